@@ -1,0 +1,87 @@
+// How the client and a running workflow talk to each other.
+import type { Problem } from './problem.ts';
+
+export type OperationKind = 'apply' | 'remove' | 'reset' | 'renewCertificates' | 'restore';
+
+/** Every operation's workflow has the name of its kind, takes one such argument and returns its last Progress. */
+export interface OperationInput {
+  format: 1;
+  /** Sorts by time and is unique: `20261225-130501-3fa9`. */
+  id: string;
+  /** Names the Temporal server and namespace. Only an operation on the same one may replace another's claim unasked. */
+  server: string;
+  /** `user@machine`. */
+  actor: string;
+  takeOver: boolean;
+}
+
+export type OperationState =
+  | 'running'
+  /** Nothing is running, and a step needs `retry`, `skip` or `cancel`. */
+  | 'parked'
+  /** Nothing is running until `approve`, `resume` or a change window. */
+  | 'waiting'
+  | 'done'
+  /** Ended with hosts skipped. */
+  | 'incomplete'
+  /** Ended before any change. */
+  | 'refused'
+  /** Ended because another operation holds the cluster. */
+  | 'held'
+  | 'failed'
+  | 'cancelled';
+
+export interface Progress {
+  format: 1;
+  id: string;
+  kind: OperationKind;
+  actor: string;
+  state: OperationState;
+  /** Milliseconds since 1970, as are all times here. */
+  startedAt: number;
+  endedAt?: number;
+  /** In the order they began. The memo leaves out those that are done. */
+  steps: Step[];
+  waiting?: { for: 'approval' | 'window' | 'resume'; reason: string; until?: number };
+  /** Why it ended as it did. */
+  problems: Problem[];
+  warnings: Problem[];
+  /** Sentences on the state in which a pause, a skip or a cancellation leaves the cluster. */
+  left: string[];
+}
+
+export interface Step {
+  /** The host's address; absent for work on the cluster as a whole. */
+  host?: string;
+  name?: string;
+  phase: string;
+  state: 'running' | 'parked' | 'done' | 'skipped' | 'stopped';
+  startedAt: number;
+  endedAt?: number;
+  attempts: number;
+  /** Those of the last failed attempt. */
+  problems: Problem[];
+  /** What it changed, a few words each. */
+  changed: string[];
+  /** What a running step is waiting for. The client fills this in from the activity's heartbeat. */
+  waitingFor?: string;
+}
+
+/** `hosts` are addresses; none means every parked step. */
+export type Command =
+  | { command: 'retry' | 'skip'; hosts: string[] }
+  | { command: 'pause' | 'resume' | 'approve' | 'cancel' };
+
+/** A signal that takes one Command. */
+export const STEER = 'steer';
+/** A query that gives Progress. The memo of the same name holds it too, updated at each change of `state`. */
+export const PROGRESS = 'progress';
+
+/** An activity's heartbeat. Its activity id starts with the index of its step and a dot. */
+export interface Heartbeat {
+  waitingFor?: string;
+}
+
+export function isOpen(state: OperationState): boolean {
+  return state === 'running' || state === 'parked' || state === 'waiting';
+}

@@ -1,0 +1,19 @@
+// Where things live on a host. All but STATE and the kubelet's binary and units are where kubeadm puts them.
+export const KUBERNETES = '/etc/kubernetes';
+export const MANIFESTS = `${KUBERNETES}/manifests`;
+export const KUBELET_DIR = '/var/lib/kubelet';
+export const KUBELET_BINARY = '/usr/local/bin/kubelet';
+export const KUBELET_UNIT = 'kubelet.service';
+export const KUBELET_CLIENT_CERTIFICATE = `${KUBELET_DIR}/pki/kubelet-client-current.pem`;
+export const NETWORK_UNIT = 'slipway-network.service';
+/** Marks the builtin network's routes in the kernel's table. */
+export const ROUTE_PROTOCOL = 173;
+
+export const STATE = '/var/lib/slipway';
+/** The latest fencing token that the host has seen. */
+export const FENCE = `${STATE}/fence`;
+export const HOST_RECORD = `${STATE}/host.json`;
+export const CLUSTER_RECORD = `${STATE}/cluster.json`;
+export const CLAIM = `${STATE}/claim.json`;
+/** Cleared by a reboot. */
+export const RUN = '/run/slipway';

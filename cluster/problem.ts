@@ -1,0 +1,37 @@
+/** What was found and what to do about it. Never holds a secret. */
+export interface Problem {
+  /** Stable, in kubeadm's style: `Swap`, `Port-6443`, `Quorum`. */
+  name: string;
+  reason: string;
+  remedy: string;
+  /** The address of the host it concerns. */
+  host?: string;
+  /** Log lines and the like. */
+  evidence?: string[];
+}
+
+/**
+ * transient: try again with back-off. not-ready: a wait ran past its deadline. refused: trying again cannot help.
+ * held: another operation has the cluster.
+ */
+export type FailureKind = 'transient' | 'not-ready' | 'refused' | 'held';
+
+export class Failure extends Error {
+  readonly kind: FailureKind;
+  readonly problems: Problem[];
+
+  constructor(kind: FailureKind, ...problems: Problem[]) {
+    super(problems.map((problem) => problem.reason).join('\n'));
+    this.name = 'Failure';
+    this.kind = kind;
+    this.problems = problems;
+  }
+}
+
+/** A gate's answer. */
+export type Verdict = { verdict: 'go' } | ({ verdict: 'wait' | 'refuse' } & Problem);
+export const GO: Verdict = { verdict: 'go' };
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,191 @@
+// A cluster file after parsing: defaults filled in, v1beta3 converted, paths absolute, patch files read.
+// It is plain JSON, holds no secret, and is stored in workflow histories and on control-plane hosts.
+import type { Json, JsonObject } from './json.ts';
+
+export interface Cluster {
+  name: string;
+  settings: Settings;
+  /** In the file's order. */
+  hosts: HostSpec[];
+  /** For control-plane hosts and workers without a pool. */
+  rollout: Rollout;
+  /** In the order in which changes reach them; the cluster's rollout is already merged into each. */
+  pools: { name: string; rollout: Rollout }[];
+  /** Exact versions, without `v`, to pass through when an upgrade spans several minors. */
+  upgradePath: string[];
+}
+
+/** What all hosts share. */
+export interface Settings {
+  /** Exact and without `v`: `1.34.3`. During an upgrade of several minors, the version of the present hop. */
+  version: string;
+  network: 'builtin' | 'none';
+  kubeletArtifact: Artifact;
+  kubeadm: ClusterConfiguration;
+  /** The user's own fields, without apiVersion, kind or defaults. */
+  kubelet: JsonObject;
+  kubeProxy: JsonObject;
+  /** kubeadm's phase names from `skipPhases`. Skipped addons show as `dns.disabled` and `proxy.disabled` instead. */
+  skipPhases: string[];
+  timeouts: Timeouts;
+}
+
+export interface Artifact {
+  /** An absolute path or an http(s) URL, with `{version}` and `{arch}` still in it. */
+  source: string;
+  /** Hex SHA-256 by `VERSION/ARCH`, such as `1.34.3/amd64`. */
+  checksums: Record<string, string>;
+}
+
+/** In seconds. */
+export interface Timeouts {
+  controlPlaneComponentHealthCheck: number;
+  kubeletHealthCheck: number;
+  kubernetesAPICall: number;
+  etcdAPICall: number;
+  /** For a node to register and become Ready. */
+  tlsBootstrap: number;
+}
+
+export type Role = 'control-plane' | 'worker';
+
+export interface HostSpec {
+  /** The node's IP address, in canonical form and without brackets. */
+  address: string;
+  role: Role;
+  /** Lower case. Absent: the host's own name. */
+  name?: string;
+  pool?: string;
+  hold?: string;
+  ssh: SshSettings;
+  /** Labels, taints, kubelet arguments and patches include the pool's and those of Init- and JoinConfiguration. */
+  labels: Record<string, string>;
+  /** Includes the control-plane taint where kubeadm would add it. */
+  taints: Taint[];
+  kubeletArgs: Argument[];
+  patches: Patch[];
+  /** `unix:///...`. Absent: the one runtime found on the host. */
+  criSocket?: string;
+  bindPort: number;
+  imagePullPolicy: 'Always' | 'IfNotPresent' | 'Never';
+  ignorePreflightErrors: string[];
+}
+
+/** A host with the facts that rendering needs. */
+export interface Node extends HostSpec {
+  name: string;
+  criSocket: string;
+  arch: 'amd64' | 'arm64';
+  /** Those of kubeadm's optional CA folders (such as /etc/pki) that exist on the host. */
+  caCertDirs: string[];
+  systemdResolved: boolean;
+}
+
+export interface SshSettings {
+  /** Where to dial; defaults to the node's address. */
+  host: string;
+  port: number;
+  user: string;
+  /** Absent: the agent at SSH_AUTH_SOCK. */
+  keyFile?: string;
+  /** `SHA256:...`, as ssh-keygen -l prints it. Overrides known_hosts and earlier pins. */
+  hostKey?: string;
+  hostKeys: 'accept-new' | 'strict';
+}
+
+export interface Taint {
+  key: string;
+  value?: string;
+  effect: 'NoSchedule' | 'PreferNoSchedule' | 'NoExecute';
+}
+
+export interface Argument {
+  name: string;
+  value: string;
+}
+
+export const COMPONENTS = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler'] as const;
+export type Component = (typeof COMPONENTS)[number];
+
+export interface Patch {
+  target: Component | 'kubeletconfiguration' | 'corednsdeployment';
+  type: 'strategic' | 'merge' | 'json';
+  patch: Json;
+}
+
+export interface Rollout {
+  /** A count, or a percentage of the pool that is rounded down to at least one host. */
+  maxUnavailable: number | `${number}%`;
+  /** How many hosts change before the operation waits for `approve`; 0 for no canary. */
+  canary: number;
+  /** How many hosts may be parked or skipped before no further one is started. */
+  maxFailures: number;
+  drain: DrainPolicy;
+  hooks: { before?: Hook; after?: Hook };
+  /** Empty: any time. */
+  windows: ChangeWindow[];
+}
+
+export interface DrainPolicy {
+  timeoutSeconds: number;
+  emptyDir: 'refuse' | 'delete';
+  barePods: 'refuse' | 'delete';
+  /** `ignore` leaves their pods running. */
+  daemonSets: 'ignore' | 'refuse';
+}
+
+/** A shell script that runs as root on the host, again and again until it exits 0 or the time is up. */
+export interface Hook {
+  run: string;
+  timeoutSeconds: number;
+}
+
+export interface ChangeWindow {
+  /** The days on which it opens; 0 is Sunday. */
+  days: number[];
+  /** Minutes after local midnight. An end at or before the start lies on the next day. */
+  start: number;
+  end: number;
+  timeZone: string;
+}
+
+/** kubeadm's v1beta4 ClusterConfiguration. The version lives in `Settings.version`. */
+export interface ClusterConfiguration {
+  clusterName: string;
+  /** As the user wrote it: the port is optional. */
+  controlPlaneEndpoint?: string;
+  imageRepository: string;
+  certificatesDir: string;
+  encryptionAlgorithm: 'RSA-2048' | 'RSA-3072' | 'RSA-4096' | 'ECDSA-P256' | 'ECDSA-P384';
+  /** Go durations, such as `8760h0m0s`. */
+  certificateValidityPeriod: string;
+  caCertificateValidityPeriod: string;
+  featureGates: Record<string, boolean>;
+  /** Subnets are comma-separated when dual-stack. */
+  networking: { serviceSubnet: string; podSubnet?: string; dnsDomain: string };
+  apiServer: ComponentSettings & { certSANs: string[] };
+  controllerManager: ComponentSettings;
+  scheduler: ComponentSettings;
+  etcd: { local: LocalEtcd };
+  dns: ImageOverride & { disabled: boolean };
+  proxy: { disabled: boolean };
+}
+
+export interface ComponentSettings {
+  extraArgs: Argument[];
+  extraEnvs: JsonObject[];
+  extraVolumes: { name: string; hostPath: string; mountPath: string; readOnly?: boolean; pathType?: string }[];
+}
+
+export interface ImageOverride {
+  imageRepository?: string;
+  imageTag?: string;
+}
+
+export interface LocalEtcd extends ImageOverride {
+  dataDir: string;
+  extraArgs: Argument[];
+  extraEnvs: JsonObject[];
+  serverCertSANs: string[];
+  peerCertSANs: string[];
+}
