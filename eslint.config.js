@@ -1,0 +1,83 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import { builtinModules } from 'node:module';
+import tseslint from 'typescript-eslint';
+
+/** The folders that each folder may import. */
+const layers = {
+  cluster: [],
+  render: ['cluster'],
+  access: ['cluster'],
+  activities: ['cluster', 'render', 'access'],
+  workflows: ['cluster'],
+  workers: ['cluster', 'render', 'access', 'activities'],
+  client: ['cluster', 'render', 'access', 'activities', 'workers'],
+  cli: ['cluster', 'render', 'access', 'activities', 'workers', 'client'],
+  console: ['cluster', 'client'],
+};
+const folders = [...Object.keys(layers), 'scripts', 'test'];
+const source = [...Object.keys(layers), 'scripts'].map((folder) => `${folder}/**/*.ts`);
+
+/** The folders of which only types may be imported. */
+const typesOnly = { workflows: ['activities'], client: ['workflows'] };
+
+function layering(folder) {
+  return folders
+    .filter((other) => other !== folder && !layers[folder].includes(other))
+    .map((other) => {
+      const allowTypeImports = typesOnly[folder]?.includes(other) ?? false;
+      const message = `${folder}/ may import ${allowTypeImports ? 'only types' : 'nothing'} from ${other}/.`;
+      return { regex: `^(\\.\\./)+${other}/`, allowTypeImports, message };
+    });
+}
+
+const noNode = {
+  regex: `^(node:|(${builtinModules.join('|')})$)`,
+  message: "This file runs inside a workflow, which has none of Node's modules.",
+};
+const noIo = {
+  regex: '^(node:)?(fs|child_process|dgram|dns|http|https|http2|tls)(/|$)',
+  message: 'Renderers are pure: do the I/O in an activity.',
+};
+const noTemporal = { regex: '^@temporalio/', message: 'This layer knows nothing of Temporal.' };
+
+function restrict(files, patterns) {
+  // The rule for imports does not see import(), so the same patterns are applied to it as syntax.
+  const dynamic = patterns.map(({ regex, message }) => ({
+    selector: `ImportExpression > Literal[value=/${regex.replaceAll('/', '\\u002F')}/]`,
+    message,
+  }));
+  return {
+    files,
+    rules: {
+      '@typescript-eslint/no-restricted-imports': ['error', { patterns }],
+      'no-restricted-syntax': ['error', ...dynamic],
+    },
+  };
+}
+
+export default defineConfig(
+  { ignores: ['dist/'] },
+  js.configs.recommended,
+  tseslint.configs.strict,
+  {
+    rules: {
+      '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }],
+    },
+  },
+  {
+    files: source,
+    extends: [tseslint.configs.strictTypeCheckedOnly],
+    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
+    rules: {
+      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
+      '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
+    },
+  },
+  Object.keys(layers).map((folder) => restrict([`${folder}/**/*.ts`], layering(folder))),
+  restrict(['cluster/**/*.ts'], [...layering('cluster'), noTemporal]),
+  restrict(['cluster/*.ts', 'cluster/gates/**/*.ts'], [...layering('cluster'), noTemporal, noNode]),
+  restrict(['workflows/**/*.ts'], [...layering('workflows'), noNode]),
+  restrict(['render/**/*.ts'], [...layering('render'), noTemporal, noIo]),
+  restrict(['access/**/*.ts'], [...layering('access'), noTemporal]),
+);

@@ -1,0 +1,25 @@
+import { defineConfig } from 'vitest/config';
+
+const MINUTE = 60_000;
+
+/** Time limits only stop a test that hangs. Those of hooks leave room to install programs on first use. */
+function project(name: string, testMinutes: number, hookMinutes: number, options = {}) {
+  const limits = { testTimeout: testMinutes * MINUTE, hookTimeout: hookMinutes * MINUTE };
+  return { test: { name, include: [`test/${name}/**/*.test.ts`], ...limits, ...options } };
+}
+
+/** A lab cluster needs the whole machine: one file at a time, after every project of a lower order. */
+const alone = (groupOrder: number) => ({ fileParallelism: false, sequence: { groupOrder } });
+
+export default defineConfig({
+  test: {
+    projects: [
+      project('unit', 1, 5),
+      project('integration', 5, 15),
+      project('workflow', 5, 15),
+      project('replay', 2, 5),
+      project('e2e', 30, 30, alone(1)),
+      project('scenarios', 90, 30, alone(2)),
+    ],
+  },
+});
