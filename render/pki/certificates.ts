@@ -1,0 +1,112 @@
+// kubeadm's certificates: who signs each, what it says and where it lives.
+import { posix } from 'node:path';
+import { canonicalIp, isIp, nthAddress, subnetsOf } from '../../cluster/net.ts';
+import type { Node, Settings } from '../../cluster/spec.ts';
+import { atLeast, minorOf } from '../../cluster/versions.ts';
+import { publicKeyOf, type Identity, type Pair } from './x509.ts';
+
+export interface File {
+  path: string;
+  content: string;
+  mode: number;
+}
+
+export interface Endpoint {
+  host: string;
+  port: number;
+}
+
+export type AuthorityName = 'ca' | 'front-proxy-ca' | 'etcd/ca';
+
+export const AUTHORITIES: { name: AuthorityName; commonName: string }[] = [
+  { name: 'ca', commonName: 'kubernetes' },
+  { name: 'front-proxy-ca', commonName: 'front-proxy-ca' },
+  { name: 'etcd/ca', commonName: 'etcd-ca' },
+];
+
+export interface Leaf {
+  /** Its path below the certificates folder, without `.crt` or `.key`. */
+  name: string;
+  ca: AuthorityName;
+  identity: Identity;
+}
+
+export const ADMINS_GROUP = 'kubeadm:cluster-admins';
+
+export function clientIdentity(commonName: string, ...organizations: string[]): Identity {
+  return { commonName, organizations, dnsNames: [], ips: [], usages: ['client'] };
+}
+
+export function kubeletIdentity(nodeName: string): Identity {
+  return clientIdentity(`system:node:${nodeName}`, 'system:nodes');
+}
+
+function serverIdentity(commonName: string, names: string[], usages: Identity['usages']): Identity {
+  const dnsNames = [...new Set(names.filter((name) => !isIp(name)))].sort();
+  return { commonName, organizations: [], dnsNames, ips: [...new Set(names.filter(isIp).map(canonicalIp))], usages };
+}
+
+/** From 1.35.5 and 1.36.1 the API server reaches kubelets through a role binding of its own, not as an admin. */
+function kubeletClientGroups(version: string): string[] {
+  return atLeast(version, minorOf(version) === 35 ? '1.35.5' : '1.36.1') ? [] : [ADMINS_GROUP];
+}
+
+export function leavesOf(settings: Settings, node: Pick<Node, 'name' | 'address'>, endpoint: Endpoint): Leaf[] {
+  const { networking, apiServer, etcd } = settings.kubeadm;
+  const service = 'kubernetes.default.svc';
+  const apiNames = [
+    ...['kubernetes', 'kubernetes.default', service, `${service}.${networking.dnsDomain}`],
+    // With two families, the `kubernetes` Service has an address only in the first.
+    ...subnetsOf(networking.serviceSubnet)
+      .slice(0, 1)
+      .map((subnet) => nthAddress(subnet, 1)),
+    ...[node.name, node.address, endpoint.host, ...apiServer.certSANs],
+  ];
+  const member = (extra: string[]) =>
+    serverIdentity(
+      node.name,
+      [node.name, 'localhost', node.address, '127.0.0.1', '::1', ...extra],
+      ['server', 'client'],
+    );
+  return [
+    { name: 'apiserver', ca: 'ca', identity: serverIdentity('kube-apiserver', apiNames, ['server']) },
+    {
+      name: 'apiserver-kubelet-client',
+      ca: 'ca',
+      identity: clientIdentity('kube-apiserver-kubelet-client', ...kubeletClientGroups(settings.version)),
+    },
+    { name: 'front-proxy-client', ca: 'front-proxy-ca', identity: clientIdentity('front-proxy-client') },
+    { name: 'etcd/server', ca: 'etcd/ca', identity: member(etcd.local.serverCertSANs) },
+    { name: 'etcd/peer', ca: 'etcd/ca', identity: member(etcd.local.peerCertSANs) },
+    { name: 'etcd/healthcheck-client', ca: 'etcd/ca', identity: clientIdentity('kube-etcd-healthcheck-client') },
+    { name: 'apiserver-etcd-client', ca: 'etcd/ca', identity: clientIdentity('kube-apiserver-etcd-client') },
+  ];
+}
+
+const pathOf = (settings: Settings, file: string) => posix.join(settings.kubeadm.certificatesDir, file);
+
+export function pairPaths(settings: Settings, name: string): { cert: string; key: string } {
+  return { cert: pathOf(settings, `${name}.crt`), key: pathOf(settings, `${name}.key`) };
+}
+
+/** The key comes first, so that a certificate on disk implies that its key was written. */
+export function pairFiles(settings: Settings, name: string, pair: Pair): File[] {
+  const paths = pairPaths(settings, name);
+  return [
+    { path: paths.key, content: pair.key, mode: 0o600 },
+    { path: paths.cert, content: pair.cert, mode: 0o644 },
+  ];
+}
+
+export function serviceAccountFiles(settings: Settings, keyPem: string): File[] {
+  return [
+    { path: pathOf(settings, 'sa.key'), content: keyPem, mode: 0o600 },
+    { path: pathOf(settings, 'sa.pub'), content: publicKeyOf(keyPem), mode: 0o600 },
+  ];
+}
+
+/** The files that all control-plane hosts share, each key before its public half. */
+export function authorityPaths(settings: Settings): string[] {
+  const pairs = AUTHORITIES.map(({ name }) => pairPaths(settings, name));
+  return [...pairs.flatMap(({ key, cert }) => [key, cert]), pathOf(settings, 'sa.key'), pathOf(settings, 'sa.pub')];
+}
