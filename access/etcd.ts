@@ -1,0 +1,155 @@
+// One etcd member, through its gRPC API. These calls and fields are the same from 3.5 to 3.7.
+import { createHash } from 'node:crypto';
+import { Readable } from 'node:stream';
+import { z } from 'zod';
+import type { EtcdMember } from '../cluster/etcd.ts';
+import { Failure, messageOf } from '../cluster/problem.ts';
+import { GrpcFailure, grpcOver } from './grpc.ts';
+import type { Credentials, Etcd } from './host.ts';
+import type { Dial } from './transport.ts';
+import { hostPort, tunnelTo, type Peer } from './tunnel.ts';
+
+const MESSAGES = `
+  message Header { uint64 clusterId = 1; uint64 id = 2; }
+  message StatusRequest {}
+  message StatusResponse {
+    Header header = 1; string version = 2; uint64 leader = 4; repeated string errors = 8; bool learner = 10;
+  }
+  message RangeRequest { string key = 1; }
+  message RangeResponse {}
+
+  message Member { uint64 id = 1; string name = 2; repeated string peerUrls = 3; bool learner = 5; }
+  message MemberListRequest { bool linearizable = 1; }
+  message MemberListResponse { repeated Member members = 2; }
+  message MemberAddRequest { repeated string peerUrls = 1; bool learner = 2; }
+  message MemberAddResponse {}
+  message MemberPromoteRequest { uint64 id = 1; }
+  message MemberPromoteResponse {}
+  message MemberRemoveRequest { uint64 id = 1; }
+  message MemberRemoveResponse {}
+  message MoveLeaderRequest { uint64 id = 1; }
+  message MoveLeaderResponse {}
+
+  message SnapshotRequest {}
+  message SnapshotResponse { bytes blob = 3; }
+`;
+
+// Several errors share a status code, so etcd's own client tells them apart by their words too.
+const ALREADY_A_VOTER = 'etcdserver: can only promote a learner member';
+const NOT_CAUGHT_UP = 'etcdserver: can only promote a learner member which is in sync with leader';
+const NO_SUCH_MEMBER = 'etcdserver: member not found';
+
+const READ_MS = 3_000;
+/** Longer than the 7 s after which etcd gives up on a proposal, so that it gets to say why. */
+const CHANGE_MS = 8_000;
+const SNAPSHOT_SILENCE_MS = 60_000;
+const DIGEST_BYTES = 32;
+
+const nothing = z.object({});
+const statusReply = z.object({
+  header: z.object({ clusterId: z.string(), id: z.string() }),
+  version: z.string(),
+  leader: z.string(),
+  errors: z.array(z.string()),
+  learner: z.boolean(),
+});
+const membersReply = z.object({
+  members: z.array(z.object({ id: z.string(), name: z.string(), peerUrls: z.array(z.string()), learner: z.boolean() })),
+});
+const snapshotReply = z.object({ blob: z.instanceof(Uint8Array) });
+
+const said = (error: unknown, words: string) => error instanceof GrpcFailure && error.words === words;
+
+export function etcdOver(dial: Dial, address: string, credentials: Credentials): Etcd & { close(): void } {
+  const peer: Peer = {
+    name: 'Etcd',
+    title: `etcd at ${address}`,
+    remedy:
+      'Check that the members are running and reach each other. Their logs are in /var/log/pods/kube-system_etcd-*.',
+  };
+  const tunnel = tunnelTo(peer, dial, { address, credentials, protocol: 'h2' });
+  const api = { origin: `https://${hostPort(address, 2379)}`, package: 'etcdserverpb', messages: MESSAGES };
+  const grpc = grpcOver(peer, tunnel, api);
+  /** Makes a member that has no leader say so at once. */
+  const metadata = { hasleader: 'true' };
+  const change = (method: string, request: Record<string, unknown>) =>
+    grpc.call({ method, request, timeoutMs: CHANGE_MS, metadata }, nothing);
+
+  /** As the quorum has it. Without a quorum, as this member last knew it: a repair has to start from something. */
+  async function members(): Promise<EtcdMember[]> {
+    const list = { method: 'Cluster/MemberList', timeoutMs: READ_MS };
+    const own = await grpc.call(list, membersReply);
+    const agreed = grpc.call({ ...list, request: { linearizable: true }, metadata }, membersReply);
+    return (await agreed.catch(() => own)).members;
+  }
+
+  async function* snapshot(): AsyncGenerator<Uint8Array, void> {
+    const call = { method: 'Maintenance/Snapshot', timeoutMs: SNAPSHOT_SILENCE_MS };
+    const hash = createHash('sha256');
+    let tail = Buffer.alloc(0);
+    for await (const { blob } of grpc.stream(call, snapshotReply)) {
+      const bytes = Buffer.concat([tail, blob]);
+      hash.update(bytes.subarray(0, -DIGEST_BYTES));
+      tail = bytes.subarray(-DIGEST_BYTES);
+      yield blob;
+    }
+    if (!hash.digest().equals(tail)) {
+      const reason = `The snapshot from ${peer.title} does not match its checksum.`;
+      throw new Failure('transient', {
+        name: 'EtcdSnapshot',
+        reason,
+        remedy: 'Take it again, or from another member.',
+      });
+    }
+  }
+
+  return {
+    members,
+
+    async status() {
+      const call = { method: 'Maintenance/Status', timeoutMs: READ_MS };
+      const { header, version, leader, errors, learner } = await grpc.call(call, statusReply);
+      const led = leader !== '0';
+      // A member that is cut off goes on naming its old leader for a while; only a read shows it.
+      if (led && !learner) {
+        await grpc
+          .call({ method: 'KV/Range', request: { key: 'health' }, timeoutMs: READ_MS, metadata }, nothing)
+          .catch((error: unknown) => errors.push(`A linearizable read failed: ${messageOf(error)}`));
+      }
+      return { ...header, ...(led && { leader }), version, healthy: led && (learner || errors.length === 0), errors };
+    },
+
+    async addLearner(peerUrl) {
+      // It is there already when the reply to an earlier attempt was lost.
+      if ((await members()).some(({ learner, peerUrls }) => learner && peerUrls.includes(peerUrl))) return;
+      await change('Cluster/MemberAdd', { peerUrls: [peerUrl], learner: true });
+    },
+
+    async promote(id) {
+      try {
+        await change('Cluster/MemberPromote', { id });
+      } catch (error) {
+        if (said(error, NOT_CAUGHT_UP)) return false;
+        if (!said(error, ALREADY_A_VOTER)) throw error;
+      }
+      return true;
+    },
+
+    async remove(id) {
+      await change('Cluster/MemberRemove', { id }).catch((error: unknown) => {
+        if (!said(error, NO_SUCH_MEMBER)) throw error;
+      });
+    },
+
+    async moveLeader(id) {
+      await change('Maintenance/MoveLeader', { id });
+    },
+
+    snapshot() {
+      // The caller may not be listening yet. The stream keeps its error for whoever reads it.
+      return Promise.resolve(Readable.from(snapshot(), { objectMode: false }).on('error', () => undefined));
+    },
+
+    close: () => grpc.close(),
+  };
+}
