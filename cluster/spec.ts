@@ -118,7 +118,7 @@ export interface Rollout {
   maxUnavailable: number | `${number}%`;
   /** How many hosts change before the operation waits for `approve`; 0 for no canary. */
   canary: number;
-  /** How many hosts may be parked or skipped before no further one is started. */
+  /** How many hosts may be parked while further ones are still started. */
   maxFailures: number;
   drain: DrainPolicy;
   hooks: { before?: Hook; after?: Hook };

@@ -1,0 +1,45 @@
+// The argument of each workflow. They are stored in histories, so fields are only ever added, and as optional ones.
+import type { OperationInput } from './operation.ts';
+import type { Phase } from './phases.ts';
+import type { Basis, HostPlan } from './plan.ts';
+import type { ClusterRecord } from './records.ts';
+import type { Cluster, HostSpec } from './spec.ts';
+
+export interface Request {
+  cluster: Cluster;
+  basis: Basis;
+  /** The first pause between attempts; it doubles each time. */
+  backoffMs: number;
+}
+
+export interface ApplyRequest extends Request {
+  hosts: (Pick<HostPlan, 'address' | 'action' | 'dropsMember'> & { phases: Phase[] })[];
+  upgrades: string[];
+  skip: Phase[];
+  ignorePreflightErrors: string[];
+}
+
+export interface RemoveRequest extends Request {
+  host: HostSpec & { name: string };
+  /** It did not answer, and the operator confirmed that it is gone. */
+  dead: boolean;
+}
+
+export interface ResetRequest extends Request {
+  /** Addresses. */
+  hosts: string[];
+}
+
+export interface RestoreRequest extends Request {
+  backup: BackupRef;
+  /** As it was when the backup was taken. */
+  record: ClusterRecord;
+}
+
+/** Files on the executor's machine. */
+export interface BackupRef {
+  path: string;
+  keyFile: string;
+}
+
+export type Input<R extends Request> = OperationInput & R;

@@ -1,0 +1,84 @@
+import type { Phase } from './phases.ts';
+import type { Problem } from './problem.ts';
+import type { Member, Revision } from './records.ts';
+import type { Node, Role } from './spec.ts';
+
+export interface Change {
+  phase: Phase;
+  /** A path, an object or a service. */
+  what: string;
+  reason: string;
+  /** A unified diff, free of secrets. */
+  diff?: string;
+  /** The component that restarts for it. */
+  restarts?: string;
+}
+
+export interface HostPlan {
+  address: string;
+  /** Absent while the host has never answered and the file gives no name. */
+  name?: string;
+  role: Role;
+  pool?: string;
+  /** excluded: outside `--limit`. unreachable: it will be tried again, and parks if it still does not answer. */
+  action: 'none' | 'join' | 'change' | 'unreachable' | 'hold' | 'excluded';
+  /** Why it is held or unreachable, or what kind of join it is. */
+  note?: string;
+  changes: Change[];
+  drain: boolean;
+  /** The id of a wiped host's former etcd member, which confirming the plan allows to be dropped. */
+  dropsMember?: string;
+}
+
+/** What `apply` would do. It holds no secret. */
+export interface Plan {
+  format: 1;
+  cluster: string;
+  /** Changes whenever the file, the options or anything that the plan acts on changes. */
+  digest: string;
+  options: PlanOptions;
+  /** The cluster does not run yet. */
+  create: boolean;
+  /** The version that the cluster runs, or is created with. */
+  from: string;
+  /** Consecutive upgrades. Each one's point of no return is its first change to the control plane. */
+  upgrades: string[];
+  hosts: HostPlan[];
+  /** To API objects and to Slipway's own record. */
+  changes: Change[];
+  /** Members of the cluster that the file no longer lists. They are left as they are. */
+  unlisted: { address: string; name: string }[];
+  /** An earlier operation did not end; applying finishes its checks even if nothing else differs. */
+  unfinished?: { operation: string; actor: string };
+  warnings: Problem[];
+}
+
+export interface PlanOptions {
+  /** Addresses, node names and pool names; empty for all. */
+  limit: string[];
+  phases: string[];
+  skipPhases: string[];
+  ignorePreflightErrors: string[];
+}
+
+/** What the survey behind a plan established, so that a workflow need not look at every host again. */
+export interface Basis {
+  /** Of the cluster record; the operation is refused as stale if it has moved on. */
+  revision?: Revision;
+  /** The highest epoch seen on any host. */
+  epoch: number;
+  /** The hosts that answered and belong, or are to belong, to the cluster. */
+  hosts: { node: Node; member: Member }[];
+  /** Addresses of control-plane hosts with a component down. They are repaired first. */
+  ailing: string[];
+}
+
+export function hasWork(plan: Plan): boolean {
+  return (
+    plan.create ||
+    plan.upgrades.length > 0 ||
+    plan.changes.length > 0 ||
+    plan.unfinished !== undefined ||
+    plan.hosts.some(({ action }) => action === 'join' || action === 'change' || action === 'unreachable')
+  );
+}

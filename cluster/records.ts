@@ -1,0 +1,106 @@
+// What Slipway keeps on the hosts. These files are the truth: Temporal's database can be lost, they cannot.
+import type { Role, Settings } from './spec.ts';
+
+/** On every control-plane host. The copy with the highest revision counts, and is written to a majority. */
+export interface ClusterRecord {
+  format: 1;
+  id: string;
+  name: string;
+  revision: Revision;
+  /**
+   * new: etcd may still be started afresh, on `seed` only. founded: it never may again.
+   * running: the API server has been up. restoring: only `restore` may go on.
+   */
+  stage: 'new' | 'founded' | 'running' | 'restoring';
+  seed: string;
+  /** The cluster CA's certificate. Once it is here, the CAs and the service-account key are fixed. */
+  ca?: string;
+  /** What the whole control plane last ran. */
+  applied: Settings;
+  /** The version of the latest upgrade that has passed its point of no return. */
+  started: string;
+  upgrade?: Upgrade;
+  members: Member[];
+}
+
+export type Revision = [epoch: number, count: number];
+
+export interface Upgrade {
+  from: string;
+  to: string;
+  startedAt: number;
+  snapshot: Snapshot;
+}
+
+export interface Snapshot {
+  host: string;
+  path: string;
+  sha256: string;
+}
+
+export interface Member extends Identity {
+  role: Role;
+  joined: boolean;
+  ssh: { host: string; port: number; user: string };
+  hostKey?: string;
+}
+
+export interface Identity {
+  address: string;
+  name: string;
+  machineId: string;
+  productUuid?: string;
+}
+
+/** On every host, from the first change on. It tells Slipway's half-done work from a foreign install. */
+export interface HostRecord {
+  format: 1;
+  cluster: { id: string; name: string };
+  name: string;
+  role: Role;
+  criSocket: string;
+  joined: boolean;
+  /** Where this host's certificates and etcd data are, so that `reset` deletes these whatever the file says now. */
+  folders: string[];
+}
+
+/** On a majority of control-plane hosts while an operation is open. */
+export interface Claim {
+  format: 1;
+  epoch: number;
+  operation: string;
+  server: string;
+  actor: string;
+  since: number;
+  released: boolean;
+}
+
+export function newestRecord(records: (ClusterRecord | undefined)[]): ClusterRecord | undefined {
+  return records
+    .filter((record) => record !== undefined)
+    .sort((a, b) => b.revision[0] - a.revision[0] || b.revision[1] - a.revision[1])[0];
+}
+
+/** The claim that still holds the cluster. A host that missed a release does not keep it alive. */
+export function openClaim(claims: (Claim | undefined)[]): Claim | undefined {
+  const known = claims.filter((claim) => claim !== undefined);
+  const highest = Math.max(...known.map((claim) => claim.epoch));
+  const latest = known.filter((claim) => claim.epoch === highest);
+  return latest.find((claim) => !latest.some((other) => other.operation === claim.operation && other.released));
+}
+
+/** The hosts of which a majority must hold a claim or a record: those that have joined, or else all that are listed. */
+export function keepersOf(record: ClusterRecord | undefined, listed: string[]): string[] {
+  const joined = record?.members.filter((member) => member.role === 'control-plane' && member.joined) ?? [];
+  return joined.length > 0 ? joined.map((member) => member.address) : listed;
+}
+
+export function isMajority(some: string[], all: string[]): boolean {
+  return all.filter((address) => some.includes(address)).length * 2 > all.length;
+}
+
+export function withMember(members: Member[], member: Member): Member[] {
+  return members.some(({ address }) => address === member.address)
+    ? members.map((other) => (other.address === member.address ? member : other))
+    : [...members, member];
+}

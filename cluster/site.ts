@@ -1,0 +1,27 @@
+import { endpointOf } from './net.ts';
+import type { Cluster, HostSpec, Settings } from './spec.ts';
+
+/** What an activity needs to know of the cluster around its host. Its size does not grow with the workers. */
+export interface Site {
+  settings: Settings;
+  endpoint: { host: string; port: number };
+  controlPlane: HostSpec[];
+}
+
+/** Enough to reach a host and its API server. */
+export type Contact = Pick<HostSpec, 'address' | 'ssh' | 'bindPort'>;
+
+export function isControlPlane(host: Pick<HostSpec, 'role'>): boolean {
+  return host.role === 'control-plane';
+}
+
+export function siteOf(cluster: Cluster, settings = cluster.settings): Site {
+  const controlPlane = cluster.hosts.filter(isControlPlane);
+  const [first] = controlPlane;
+  if (!first) throw new Error('A cluster has at least one control-plane host.');
+  return { settings, endpoint: endpointOf(settings, first), controlPlane };
+}
+
+export function atVersion(site: Site, version: string): Site {
+  return { ...site, settings: { ...site.settings, version } };
+}
