@@ -1,0 +1,48 @@
+import type { Host } from '../access/host.ts';
+import { type Candidate, criSocketOf, type Finding, judgeHost, type Probes } from '../cluster/gates/preflight.ts';
+import { messageOf } from '../cluster/problem.ts';
+
+/** Every check of one host. It only reads. */
+export async function preflightFindings(host: Host, candidate: Candidate): Promise<Finding[]> {
+  if (!candidate.facts.root) return judgeHost(candidate, { unreachablePeers: [] });
+  const [runtimeFailure, unreachablePeers, unreachableEndpoint, etcdData] = await Promise.all([
+    askRuntime(host, candidate),
+    findUnreachablePeers(host, candidate),
+    tryEndpoint(host, candidate),
+    findEtcdData(host, candidate),
+  ]);
+  return judgeHost(candidate, { runtimeFailure, unreachablePeers, unreachableEndpoint, etcdData });
+}
+
+async function askRuntime(host: Host, { spec, facts }: Candidate): Promise<Probes['runtimeFailure']> {
+  const socket = criSocketOf(spec, facts);
+  if (socket === undefined) return undefined;
+  try {
+    await host.runtime(socket).version();
+    return undefined;
+  } catch (error) {
+    // A lost connection is no finding about the runtime: then this read rejects too, and the step is tried again.
+    await host.read(['/etc/machine-id']);
+    return { socket, error: messageOf(error) };
+  }
+}
+
+async function findUnreachablePeers(host: Host, { spec, peers }: Candidate): Promise<Probes['unreachablePeers']> {
+  const targets = peers
+    .filter(({ address }) => address !== spec.address)
+    .map(({ address, bindPort }) => ({ host: address, port: bindPort }));
+  const answers = await Promise.all(targets.map((target) => host.probe(target.host, target.port)));
+  return targets.filter((_, index) => answers[index] === 'unreachable');
+}
+
+async function tryEndpoint(host: Host, { endpoint, peers }: Candidate): Promise<Probes['unreachableEndpoint']> {
+  if (peers.some(({ address, bindPort }) => address === endpoint.host && bindPort === endpoint.port)) return undefined;
+  return (await host.probe(endpoint.host, endpoint.port)) === 'unreachable' ? endpoint : undefined;
+}
+
+async function findEtcdData(host: Host, { settings, ours }: Candidate): Promise<Probes['etcdData']> {
+  if (ours) return undefined;
+  const { dataDir } = settings.kubeadm.etcd.local;
+  // A fresh disk mounted there has a lost+found.
+  return (await host.list(dataDir)).some((name) => name !== 'lost+found') ? dataDir : undefined;
+}

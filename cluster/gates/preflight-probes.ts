@@ -1,0 +1,53 @@
+// Judges what was learned by asking the host to try something.
+import { hostPort } from '../net.ts';
+import { type Check, when } from './preflight-check.ts';
+
+export interface Probes {
+  /** Why the runtime did not answer over CRI, if it did not. */
+  runtimeFailure?: { socket: string; error: string };
+  /** The other control-plane hosts' API ports from which no answer came, not even a refusal. */
+  unreachablePeers: { host: string; port: number }[];
+  unreachableEndpoint?: { host: string; port: number };
+  /** etcd's data folder, if something is in it. */
+  etcdData?: string;
+}
+
+export const PROBE_CHECKS: Check<Probes>[] = [
+  {
+    name: 'CRI',
+    neverWaived: true,
+    faults: ({ runtimeFailure }) =>
+      runtimeFailure
+        ? [
+            {
+              found: `has no runtime that answers over CRI at ${runtimeFailure.socket}: ${runtimeFailure.error.replace(/\.$/, '')}`,
+              remedy:
+                'Start the runtime. For containerd, take "cri" out of disabled_plugins in ' +
+                '/etc/containerd/config.toml and restart it.',
+            },
+          ]
+        : [],
+  },
+  {
+    name: 'Reachability',
+    faults: ({ unreachablePeers }) =>
+      when(unreachablePeers.length > 0, {
+        found: `cannot reach the control plane at ${unreachablePeers.map(({ host, port }) => hostPort(host, port)).join(', ')}`,
+        remedy: 'Check that those hosts are up, and that routes and firewalls let this host through to that port.',
+      }),
+  },
+  {
+    name: 'ControlPlaneEndpoint',
+    faults: ({ unreachableEndpoint: endpoint }) =>
+      endpoint
+        ? [
+            {
+              found: `cannot reach the endpoint ${hostPort(endpoint.host, endpoint.port)}`,
+              remedy:
+                'That is expected of a virtual IP that comes up with the cluster. Otherwise check DNS and the load balancer.',
+              warning: true,
+            },
+          ]
+        : [],
+  },
+];
