@@ -1,0 +1,39 @@
+// Reading the state of systemd and the kernel.
+import { z } from 'zod';
+import type { Host } from './host.ts';
+import type { Shell } from './transport.ts';
+
+const Routes = z.array(z.object({ dst: z.string(), gateway: z.string().default('') }));
+
+const ROUTES = `
+ip -j -4 route show table all proto "$1" || exit
+if [ -e /proc/net/if_inet6 ]; then ip -j -6 route show table all proto "$1"; fi`;
+
+export function systemOver(shell: Shell): Pick<Host, 'service' | 'journal' | 'routes'> {
+  const lines = async (script: string, ...args: string[]) =>
+    (await shell.run(script, args)).toString().split('\n').filter(Boolean);
+
+  return {
+    async service(unit) {
+      const state = await lines('systemctl show -p LoadState -p ActiveState -p UnitFileState -- "$1"', unit);
+      return {
+        exists: !state.includes('LoadState=not-found'),
+        active: state.includes('ActiveState=active') || state.includes('ActiveState=reloading'),
+        enabled: state.includes('UnitFileState=enabled'),
+      };
+    },
+    journal: (unit, count) => lines('journalctl -q --no-pager -o cat --unit="$1" --lines="$2"', unit, String(count)),
+    async routes(protocol) {
+      const families = await lines(ROUTES, String(protocol));
+      return families
+        .flatMap((family) => Routes.parse(JSON.parse(family)))
+        .map(({ dst, gateway }) => ({ to: withPrefix(dst, gateway), via: gateway }));
+    },
+  };
+}
+
+/** `ip` abbreviates the shortest and the longest prefix. */
+function withPrefix(to: string, via: string): string {
+  if (to === 'default') return via.includes(':') ? '::/0' : '0.0.0.0/0';
+  return to.includes('/') ? to : `${to}/${to.includes(':') ? 128 : 32}`;
+}
