@@ -1,0 +1,202 @@
+// The operations on one cluster. They share a workflow id, so the server lets only one be open.
+import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
+import { randomBytes } from 'node:crypto';
+import { PROGRESS, STEER } from '../cluster/operation.ts';
+import type { Command, OperationInput, OperationKind, Progress } from '../cluster/operation.ts';
+import { Failure } from '../cluster/problem.ts';
+import type { Executors } from './executors.ts';
+import { watch, type FollowOptions } from './follow.ts';
+import type { Link } from './link.ts';
+import { ask, describe, INTENT, outcome, startedBy, SUPERSEDED, terminate, withHeartbeats, type Run } from './run.ts';
+import { heldBy, heldUnreadably, misfits, nothingOpen, notOurs } from './steering.ts';
+
+/** Long enough for an executor that has just started an operation to bring up its worker. */
+const LIVENESS_PATIENCE_MS = 5000;
+
+export interface Purpose {
+  kind: OperationKind;
+  /** A digest of what is asked for. An open operation with the same one is resumed. */
+  intent: string;
+}
+
+export interface StartOptions extends Purpose {
+  /** The workflow gets this, with the fields of OperationInput added. */
+  input: object;
+  takeOver: boolean;
+  /** `if-stalled` replaces an open operation only if it is parked or waiting, or no command is running it. */
+  supersede: 'if-stalled' | 'always';
+}
+
+function newOperationId(now: number): string {
+  const time = new Date(now).toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
+  return `${time}-${randomBytes(2).toString('hex')}`;
+}
+
+export class Operations {
+  /** Names the Temporal server and namespace. That of an embedded server is lost with its database. */
+  readonly server: string;
+  readonly #cluster: string;
+  readonly #workflowId: string;
+  readonly #link: Link;
+  readonly #executors: Executors;
+  /** The run that this command started or steered. It keeps to that one, even when another takes its place. */
+  #runId?: string;
+  #closed?: Promise<void>;
+
+  constructor(cluster: string, link: Link, executors: Executors) {
+    this.server = link.server.id;
+    this.#cluster = cluster;
+    this.#workflowId = `slipway/${cluster}`;
+    this.#link = link;
+    this.#executors = executors;
+  }
+
+  /** The open operation, else the latest. While no command runs an open one, its finished steps are left out. */
+  async current(): Promise<Progress | undefined> {
+    const run = await describe(this.#link, this.#workflowId);
+    if (!run) return undefined;
+    if (!run.open) return run.progress && outcome(this.#link, run, run.progress);
+    return (await this.#observe(run)).progress;
+  }
+
+  /** The open operation, if `start` would resume it. */
+  async resumable(purpose: Purpose): Promise<Progress | undefined> {
+    const run = await describe(this.#link, this.#workflowId);
+    return run && (await this.#resumes(run, purpose)) ? (await this.#observe(run)).progress : undefined;
+  }
+
+  /** Nothing happens on a host until `follow`. */
+  async start(options: StartOptions): Promise<{ resumed: boolean; superseded?: string }> {
+    const id = newOperationId(Date.now());
+    const taskQueue = await this.#executors.queueFor(options.intent);
+    let superseded: string | undefined;
+    for (;;) {
+      await this.#executors.enlist(taskQueue);
+      this.#runId = await this.#create(id, taskQueue, options);
+      if (this.#runId) return { resumed: false, superseded };
+
+      const run = await describe(this.#link, this.#workflowId);
+      if (!run?.open) continue;
+      // This command's own, if the server took the request and its answer was lost.
+      const resumed = run.progress?.id !== id;
+      if (await this.#resumes(run, options)) {
+        if (resumed && !(await this.#signal(run, { command: 'retry', hosts: [] }))) continue;
+        this.#runId = run.runId;
+        return { resumed, superseded };
+      }
+      await this.#executors.leave();
+      await this.#mayReplace(run, options);
+      await terminate(this.#link, run, `${SUPERSEDED} operation ${id} (${options.kind}) of ${this.#actor}.`);
+      superseded = run.progress?.id ?? run.runId;
+    }
+  }
+
+  /** If no command is running the operation, this takes effect at the next `follow`. */
+  async steer(command: Command): Promise<void> {
+    const run = await describe(this.#link, this.#workflowId);
+    if (!run?.open) throw nothingOpen(this.#cluster);
+    if (!(await this.#executors.canRun(run))) throw notOurs(this.#cluster);
+    const { progress, attended } = await this.#observe(run);
+    const problems = misfits(command, progress, attended);
+    if (problems.length > 0) throw new Failure('refused', ...problems);
+    if (!(await this.#signal(run, command))) throw nothingOpen(this.#cluster);
+    this.#runId = run.runId;
+  }
+
+  /** Runs the operation until it ends, parks or waits. On abort it stays open, and the last Progress is returned. */
+  async follow(onProgress: (progress: Progress) => void, options: FollowOptions = {}): Promise<Progress> {
+    const run = await describe(this.#link, this.#workflowId, this.#runId);
+    if (!run) throw nothingOpen(this.#cluster);
+    if (!run.progress || (run.open && !(await this.#executors.canRun(run)))) throw notOurs(this.#cluster);
+    const { signal } = options;
+    let last = run.progress;
+    if (!run.open) {
+      onProgress((last = await outcome(this.#link, run, last)));
+      return last;
+    }
+    const executor = await this.#executors.enlist(run.taskQueue);
+    if (signal?.aborted) return last;
+
+    const followed = async () => {
+      for await (const progress of watch(this.#link, await executor.start(), run, last, options)) {
+        if (!signal?.aborted) onProgress((last = progress));
+      }
+    };
+    const over = new AbortController();
+    const aborted = new Promise((resolve) => signal?.addEventListener('abort', resolve, { signal: over.signal }));
+    try {
+      await Promise.race([aborted, followed()]);
+      return last;
+    } finally {
+      over.abort();
+      // `close` waits for the worker to stop, and reports a failure to do so.
+      this.#executors.leave().catch(() => undefined);
+    }
+  }
+
+  /** Stops the worker, and the embedded server if no other command is using it. */
+  close(): Promise<void> {
+    return (this.#closed ??= this.#executors
+      .leave()
+      .finally(() => this.#link.close())
+      .finally(() => this.#link.server.release()));
+  }
+
+  get #actor(): string {
+    return this.#link.workflows.options.identity;
+  }
+
+  /** The new run's id. Undefined if an operation is open. */
+  #create(id: string, taskQueue: string, { kind, intent, input, takeOver }: StartOptions): Promise<string | undefined> {
+    const common = { format: 1, id, actor: this.#actor } as const;
+    const fields: OperationInput = { ...common, server: this.server, takeOver };
+    const empty = { steps: [], problems: [], warnings: [], left: [] };
+    const progress: Progress = { ...common, kind, state: 'running', startedAt: Date.now(), ...empty };
+    return this.#link.call(async () => {
+      try {
+        const handle = await this.#link.workflows.start(kind, {
+          workflowId: this.#workflowId,
+          workflowIdConflictPolicy: 'FAIL',
+          taskQueue,
+          args: [{ ...input, ...fields }],
+          memo: { [PROGRESS]: progress, [INTENT]: intent },
+        });
+        return handle.firstExecutionRunId;
+      } catch (error) {
+        if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
+        throw error;
+      }
+    });
+  }
+
+  async #resumes(run: Run, { kind, intent }: Purpose): Promise<boolean> {
+    return run.open && run.progress?.kind === kind && run.intent === intent && this.#executors.canRun(run);
+  }
+
+  async #mayReplace(run: Run, { takeOver, supersede }: StartOptions): Promise<void> {
+    if (takeOver || (supersede === 'always' && run.progress)) return;
+    const { progress, attended } = await this.#observe(run);
+    if (attended && progress.state === 'running') throw heldBy(this.#cluster, progress);
+  }
+
+  /** The freshest Progress of an open run that can be had without a worker, and whether a command is running it. */
+  async #observe(run: Run): Promise<{ progress: Progress; attended: boolean }> {
+    if (!run.progress) throw heldUnreadably(this.#cluster, await startedBy(this.#link, run));
+    const local = await this.#executors.attend(run);
+    const answer = local === false ? undefined : await ask(this.#link, run, LIVENESS_PATIENCE_MS);
+    return { progress: answer ? withHeartbeats(answer, run) : run.progress, attended: local ?? answer !== undefined };
+  }
+
+  /** False if the run has closed. */
+  #signal({ workflowId, runId }: Run, command: Command): Promise<boolean> {
+    return this.#link.call(async () => {
+      try {
+        await this.#link.workflows.getHandle(workflowId, runId).signal(STEER, command);
+        return true;
+      } catch (error) {
+        if (error instanceof WorkflowNotFoundError) return false;
+        throw error;
+      }
+    });
+  }
+}

@@ -1,0 +1,118 @@
+// Which command may run an operation, and whether one is running it now.
+import { createHash } from 'node:crypto';
+import { realpath } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { Failure, messageOf } from '../cluster/problem.ts';
+import manifest from '../package.json' with { type: 'json' };
+import { workflowBundle, type WorkflowBundle } from '../workers/bundle.ts';
+import type { Executor } from '../workers/executor.ts';
+import { privateFolder } from '../workers/home.ts';
+import { announce, othersPresent, type Presence } from '../workers/presence.ts';
+import type { Link } from './link.ts';
+import type { Run } from './run.ts';
+
+const digest = (...parts: string[]) => createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 12);
+
+export interface ExecutorSetup {
+  cluster: string;
+  home: string;
+  keyId: string;
+  activities: object;
+  bundle?: WorkflowBundle;
+}
+
+/** This command's executor, and the others of its home. It serves one task queue at a time. */
+export class Executors {
+  readonly #link: Link;
+  readonly #setup: ExecutorSetup;
+  readonly #homePrefix: string;
+  #bundle?: Promise<WorkflowBundle>;
+  #own?: { taskQueue: string; presence: Presence; started?: Promise<Executor> };
+  #leaving: Promise<unknown> = Promise.resolve();
+
+  static async of(link: Link, setup: ExecutorSetup): Promise<Executors> {
+    return new Executors(link, setup, `slipway-${digest(hostname(), await realpath(setup.home))}-`);
+  }
+
+  private constructor(link: Link, setup: ExecutorSetup, homePrefix: string) {
+    this.#link = link;
+    this.#setup = setup;
+    this.#homePrefix = homePrefix;
+  }
+
+  #workflows(): Promise<WorkflowBundle> {
+    return (this.#bundle ??= this.#setup.bundle ? Promise.resolve(this.#setup.bundle) : workflowBundle());
+  }
+
+  #records(taskQueue: string): string {
+    return join(this.#setup.home, 'executors', digest(this.#link.server.id, taskQueue));
+  }
+
+  /** With the intent in the name, a superseded command that has not yet noticed gets none of its successor's work. */
+  async queueFor(intent: string): Promise<string> {
+    const { keyId, cluster } = this.#setup;
+    return this.#homePrefix + digest(keyId, manifest.version, (await this.#workflows()).hash, cluster, intent);
+  }
+
+  /** Whether this command has the run's keys, files and code. */
+  async canRun(run: Run): Promise<boolean> {
+    return run.intent !== undefined && run.taskQueue === (await this.queueFor(run.intent));
+  }
+
+  /** Whether a command is running it. Undefined for a run from another home, where only a query can tell. */
+  async attend({ taskQueue }: Run): Promise<boolean | undefined> {
+    if (!taskQueue.startsWith(this.#homePrefix)) return undefined;
+    if (this.#own?.taskQueue === taskQueue && this.#own.started) return true;
+    return (await othersPresent(this.#records(taskQueue), this.#own?.presence)).length > 0;
+  }
+
+  /** From now on, other commands count this one as the queue's executor, though its worker is yet to start. */
+  async enlist(taskQueue: string): Promise<{ start(): Promise<Executor> }> {
+    if (this.#own?.taskQueue !== taskQueue) await this.leave();
+    const own = (this.#own ??= { taskQueue, presence: await announce(this.#records(taskQueue)) });
+    return { start: () => (own.started ??= this.#start(taskQueue)) };
+  }
+
+  async #start(taskQueue: string): Promise<Executor> {
+    const { server, dataConverter, workflows } = this.#link;
+    const { startExecutor } = await import('../workers/executor.ts');
+    const options = {
+      server,
+      dataConverter,
+      taskQueue,
+      identity: `${workflows.options.identity}:${process.pid}`,
+      bundle: await this.#workflows(),
+      activities: this.#setup.activities,
+      logFile: join(await privateFolder(this.#setup.home, 'logs'), 'executor.log'),
+    };
+    try {
+      return await startExecutor(options);
+    } catch {
+      await server.revive();
+      return startExecutor(options).catch((error: unknown) => {
+        throw executorFailure(error);
+      });
+    }
+  }
+
+  /** Also waits for an earlier call to finish. */
+  async leave(): Promise<void> {
+    const own = this.#own;
+    this.#own = undefined;
+    const stopped = own?.started?.then(
+      (executor) => executor.stop(),
+      () => undefined,
+    );
+    this.#leaving = Promise.all([this.#leaving, own?.presence.withdraw(), stopped]);
+    await this.#leaving;
+  }
+}
+
+export function executorFailure(error: unknown): Failure {
+  return new Failure('transient', {
+    name: 'Executor',
+    reason: `This command's Temporal worker failed: ${messageOf(error)}`,
+    remedy: 'Run the command again: the operation resumes. The log is logs/executor.log in the home folder.',
+  });
+}

@@ -1,0 +1,69 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { isOpen, type Progress } from '../cluster/operation.ts';
+import type { Executor } from '../workers/executor.ts';
+import { executorFailure } from './executors.ts';
+import type { Link } from './link.ts';
+import { ask, describe, outcome, terminate, whyStuck, withHeartbeats, type Run } from './run.ts';
+
+const QUERY_EVERY_MS = 250;
+const DESCRIBE_EVERY_MS = 1000;
+const QUERY_PATIENCE_MS = 5000;
+/** Counted in queries, not on the clock, so that a laptop that slept does not give up as it wakes. */
+const MAX_UNANSWERED = 24;
+
+export interface FollowOptions {
+  signal?: AbortSignal;
+  /** Stay through a wait for a change window. */
+  waitForWindow?: boolean;
+}
+
+/** An ended state does not count until the workflow has closed, or the next operation would find this one open. */
+function needsOperator({ state, waiting }: Progress, { waitForWindow }: FollowOptions): boolean {
+  if (state === 'waiting' && waiting?.for === 'window') return !waitForWindow;
+  return isOpen(state) && state !== 'running';
+}
+
+/** Yields each new Progress of the run. The last is the one in which it ended or came to rest. */
+export async function* watch(link: Link, executor: Executor, first: Run, memo: Progress, options: FollowOptions) {
+  let run = first;
+  let last: Progress | undefined;
+  let describedAt = 0;
+  let unanswered = 0;
+  while (run.open) {
+    if (options.signal?.aborted) return;
+    const askedAt = performance.now();
+    const answer = await ask(link, run, QUERY_PATIENCE_MS);
+    if (options.signal?.aborted) return;
+    if (!answer || askedAt - describedAt >= DESCRIBE_EVERY_MS) {
+      const now = await describe(link, run.workflowId, run.runId);
+      if (!now) throw link.failure('refused', "the operation's workflow no longer exists");
+      [run, describedAt] = [now, askedAt];
+    }
+
+    if (answer) {
+      unanswered = 0;
+      const progress = withHeartbeats(answer, run);
+      if (!isDeepStrictEqual(progress, last)) yield (last = progress);
+      if (needsOperator(progress, options)) return;
+      await sleep(QUERY_EVERY_MS);
+    } else if (run.open) {
+      if (executor.failure()) throw executorFailure(executor.failure());
+      const fault = await whyStuck(link, run);
+      // The fault itself may quote a secret, and the reason for a termination is not sealed.
+      if (fault) {
+        await terminate(link, run, 'its code cannot go on');
+        const ended = await outcome(link, { ...run, endedAt: Date.now() }, last ?? memo);
+        yield {
+          ...ended,
+          problems: ended.problems.map((p) => (p.name === 'Workflow' ? { ...p, evidence: [fault] } : p)),
+        };
+        return;
+      }
+      if (++unanswered > MAX_UNANSWERED) throw executorFailure('the workflow does not answer');
+      // A query can fail at once, as it does while the server restarts.
+      await sleep(Math.min(unanswered * QUERY_EVERY_MS, Math.max(0, askedAt + QUERY_PATIENCE_MS - performance.now())));
+    }
+  }
+  yield await outcome(link, run, last ?? run.progress ?? memo);
+}

@@ -1,0 +1,58 @@
+// Starts, watches and steers operations. Importing this file loads nothing of Temporal.
+import { hostname, userInfo } from 'node:os';
+import type { WorkflowBundle } from '../workers/bundle.ts';
+import { homeOf, type Env } from '../workers/home.ts';
+import { openKeyring } from '../workers/keyring.ts';
+import { useServer } from '../workers/server.ts';
+import type { Operations } from './cluster-operations.ts';
+
+export { hasHistory } from '../workers/server.ts';
+export type { Operations, Purpose, StartOptions } from './cluster-operations.ts';
+export type { FollowOptions } from './follow.ts';
+
+export interface ConnectOptions {
+  /** The cluster's name. */
+  cluster: string;
+  env: Env;
+  /** A command that will not `follow` leaves these out, and so saves loading the worker. */
+  activities?: object;
+  /** Workflows to run in place of Slipway's own. */
+  bundle?: WorkflowBundle;
+}
+
+function actor(): string {
+  try {
+    return `${userInfo().username}@${hostname()}`;
+  } catch {
+    // A container may run under a uid that has no name.
+    return `${process.getuid?.() ?? 'unknown'}@${hostname()}`;
+  }
+}
+
+/** Starts the embedded server if need be. The caller must `close` the result. */
+export async function connectOperations({
+  cluster,
+  env,
+  activities = {},
+  bundle,
+}: ConnectOptions): Promise<Operations> {
+  const home = homeOf(env);
+  const keyring = await openKeyring(home);
+  const load = () =>
+    Promise.all([
+      import('./cluster-operations.ts'),
+      import('./link.ts'),
+      import('./executors.ts'),
+      Object.keys(activities).length > 0 && import('../workers/executor.ts'),
+    ]);
+  const server = await useServer(env, load);
+  try {
+    const [{ Operations }, { Link }, { Executors }] = await load();
+    const link = new Link(server, keyring, actor());
+    const executors = await Executors.of(link, { cluster, home, keyId: keyring[0].id, activities, bundle });
+    return new Operations(cluster, link, executors);
+  } catch (error) {
+    await server.release();
+    throw error;
+  }
+}

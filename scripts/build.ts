@@ -1,0 +1,43 @@
+// Builds the `slipway` program into a folder: tsx scripts/build.ts [folder, default dist]
+import { build } from 'esbuild';
+import { chmod, copyFile, readdir, rm, writeFile } from 'node:fs/promises';
+import { basename, join, resolve } from 'node:path';
+import { BUILT_BUNDLE } from '../workers/bundle.ts';
+import { bundleWorkflows } from '../workers/bundler.ts';
+import { FAILURE_CONVERTER } from '../workers/codec.ts';
+import { hasCode } from '../workers/state-file.ts';
+
+const root = join(import.meta.dirname, '..');
+const outdir = resolve(process.argv[2] ?? join(root, 'dist'));
+const program = join(outdir, 'slipway.js');
+
+const bundle = await bundleWorkflows();
+const { metafile } = await build({
+  absWorkingDir: root,
+  entryPoints: { slipway: 'cli/main.ts' },
+  outdir,
+  bundle: true,
+  platform: 'node',
+  target: 'node20.19',
+  format: 'esm',
+  packages: 'external',
+  // What the source imports lazily stays in a file of its own, with the packages that it loads.
+  splitting: true,
+  chunkNames: 'part-[name]-[hash]',
+  banner: { js: '#!/usr/bin/env node' },
+  define: { BUILT_BUNDLE_HASH: JSON.stringify(bundle.hash) },
+  metafile: true,
+});
+
+const written = Object.keys(metafile.outputs).map((path) => basename(path));
+for (const name of await readdir(outdir)) {
+  if (/^part-.+-[A-Z0-9]{8}\.js$/.test(name) && !written.includes(name)) await rm(join(outdir, name));
+}
+await copyFile(bundle.codePath, join(outdir, BUILT_BUNDLE));
+await copyFile(FAILURE_CONVERTER, join(outdir, basename(FAILURE_CONVERTER)));
+// Under node_modules, Node does not look as far as the project's own package.json for the module type.
+await writeFile(join(outdir, 'package.json'), '{ "type": "module" }\n', { flag: 'wx' }).catch((error: unknown) => {
+  if (!hasCode(error, 'EEXIST')) throw error;
+});
+await chmod(program, 0o755);
+console.log(program);

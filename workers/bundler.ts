@@ -1,0 +1,45 @@
+// Bundles workflows from source, for the build and for tests. A release does not contain this file.
+import sdk from '@temporalio/worker/package.json' with { type: 'json' };
+import { build } from 'esbuild';
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { rename, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { WorkflowBundle } from './bundle.ts';
+import { FAILURE_CONVERTER } from './codec.ts';
+import { exclusively } from './presence.ts';
+
+const ROOT = join(import.meta.dirname, '..');
+const CACHE = join(ROOT, 'node_modules', '.cache', 'slipway-workflows');
+
+/** esbuild follows the same imports as the SDK's bundler in a hundredth of the time. */
+async function hashOfCode(workflowsPath: string): Promise<string> {
+  const { outputFiles } = await build({
+    absWorkingDir: ROOT,
+    entryPoints: { workflows: workflowsPath, failures: FAILURE_CONVERTER },
+    bundle: true,
+    format: 'esm',
+    external: ['@temporalio/*'],
+    outdir: CACHE,
+    write: false,
+    logLevel: 'silent',
+  });
+  const hash = createHash('sha256').update(sdk.version);
+  for (const { contents } of outputFiles) hash.update(contents);
+  return hash.digest('hex').slice(0, 16);
+}
+
+/** Cached by content. */
+export async function bundleWorkflows(workflowsPath = join(ROOT, 'workflows', 'index.ts')): Promise<WorkflowBundle> {
+  const hash = await hashOfCode(workflowsPath);
+  const codePath = join(CACHE, `${hash}.js`);
+  await exclusively(join(CACHE, `${hash}.lock`), async () => {
+    if (existsSync(codePath)) return;
+    const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker');
+    const logger = new DefaultLogger('ERROR');
+    const { code } = await bundleWorkflowCode({ workflowsPath, failureConverterPath: FAILURE_CONVERTER, logger });
+    await writeFile(`${codePath}.tmp`, code);
+    await rename(`${codePath}.tmp`, codePath);
+  });
+  return { codePath, hash };
+}

@@ -1,0 +1,29 @@
+import { mkdir } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { isAbsolute, join, resolve } from 'node:path';
+import { Failure, messageOf } from '../cluster/problem.ts';
+
+export type Env = Record<string, string | undefined>;
+
+/** The full path of the folder for local state. It may not exist yet. */
+export function homeOf(env: Env): string {
+  if (env.SLIPWAY_HOME) return resolve(env.SLIPWAY_HOME);
+  // The XDG specification says to ignore a relative path.
+  if (env.XDG_STATE_HOME && isAbsolute(env.XDG_STATE_HOME)) return join(env.XDG_STATE_HOME, 'slipway');
+  return join(env.HOME || homedir(), '.local', 'state', 'slipway');
+}
+
+/** Makes a folder under the home, and the home itself, for this user only. */
+export async function privateFolder(home: string, ...names: string[]): Promise<string> {
+  const path = join(home, ...names);
+  try {
+    await mkdir(path, { recursive: true, mode: 0o700 });
+  } catch (error) {
+    throw new Failure('refused', {
+      name: 'Home',
+      reason: `Cannot keep local state in ${home}: ${messageOf(error)}`,
+      remedy: 'Set SLIPWAY_HOME to a folder that you can write to.',
+    });
+  }
+  return path;
+}

@@ -1,0 +1,57 @@
+// Chooses the Temporal server: the team's if TEMPORAL_* names one, else the embedded one.
+import type { ConnectionOptions } from '@temporalio/client';
+import { Failure, messageOf } from '../cluster/problem.ts';
+import { hasDatabase, useEmbedded } from './embedded.ts';
+import { homeOf, type Env } from './home.ts';
+
+export interface TemporalServer {
+  /** The same for as long as the server keeps its workflows. */
+  id: string;
+  namespace: string;
+  connection: { address: string; tls?: ConnectionOptions['tls']; apiKey?: string; metadata?: Record<string, string> };
+  channelArgs?: ConnectionOptions['channelArgs'];
+  /** Brings a server that stopped answering back at the same address, where that is in this command's power. */
+  revive(): Promise<void>;
+  release(): Promise<void>;
+}
+
+/** Other TEMPORAL_ variables, such as TEMPORAL_DEBUG, say nothing of a server. */
+const NAMES_A_SERVER = /^TEMPORAL_(ADDRESS|NAMESPACE|API_KEY|PROFILE|CONFIG_FILE|TLS|TLS_.+|GRPC_META_.+)$/;
+
+function teamSettings(env: Env): [string, string][] {
+  return Object.entries(env).flatMap<[string, string]>(([name, value]) =>
+    value?.trim() && NAMES_A_SERVER.test(name) ? [[name, value.trim()]] : [],
+  );
+}
+
+/** False when no operation can have run yet, so that there is no point in starting a server to ask. */
+export function hasHistory(env: Env): boolean {
+  return teamSettings(env).length > 0 || hasDatabase(homeOf(env));
+}
+
+async function useTeamServer(settings: [string, string][]): Promise<TemporalServer> {
+  const { loadClientConfigProfile, toClientOptions } = await import('@temporalio/envconfig');
+  try {
+    const profile = loadClientConfigProfile({ overrideEnvVars: Object.fromEntries(settings) });
+    const { address, apiKey, grpcMeta: metadata, namespace = 'default' } = profile;
+    if (!address) throw new Error('they give no address');
+    const connection = { address, apiKey, metadata, tls: toClientOptions(profile).connectionOptions.tls };
+    const nothing = () => Promise.resolve();
+    return { id: `${address}/${namespace}`, namespace, connection, revive: nothing, release: nothing };
+  } catch (error) {
+    // After its first line, a TOML error quotes the file, which may hold an API key.
+    const [cause = ''] = messageOf(error).split('\n');
+    throw new Failure('refused', {
+      name: 'TemporalSettings',
+      reason: `Cannot use the Temporal settings (${settings.map(([name]) => name).join(', ')}): ${cause}`,
+      remedy:
+        'Correct them, with the server in TEMPORAL_ADDRESS as host:port, or unset them to use the embedded server.',
+    });
+  }
+}
+
+/** `meanwhile` is slow work to get done while an embedded server starts. */
+export function useServer(env: Env, meanwhile?: () => Promise<unknown>): Promise<TemporalServer> {
+  const settings = teamSettings(env);
+  return settings.length > 0 ? useTeamServer(settings) : useEmbedded(homeOf(env), env, meanwhile);
+}
