@@ -153,7 +153,7 @@ async function* unpack(path: string, identityFileText: string): AsyncGenerator<E
   source.pipe(extract);
   try {
     for await (const entry of extract) {
-      const { name, mode = 0o600, size = 0, type } = entry.header;
+      const { name, mode, size, type } = entry.header;
       if (type !== 'file' || size > LIMIT_BYTES) throw new Error('unexpected entry');
       yield { name, mode: mode & 0o777, data: await buffer(entry) };
     }

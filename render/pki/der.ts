@@ -33,6 +33,7 @@ const KEY_USAGE = { digitalSignature: 0x80, keyEncipherment: 0x20, certSign: 0x0
 const primitive = (type: forge.asn1.Type, bytes: string) => asn1.create(Class.UNIVERSAL, type, false, bytes);
 const sequence = (...items: Value[]) => asn1.create(Class.UNIVERSAL, Type.SEQUENCE, true, items);
 const tagged = (tag: number, value: string | Value[]) =>
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- forge's types know only universal tags
   asn1.create(Class.CONTEXT_SPECIFIC, tag, Array.isArray(value), value);
 const oid = (id: string) => primitive(Type.OID, asn1.oidToDer(id).getBytes());
 const TRUE = primitive(Type.BOOLEAN, '\xff');
@@ -80,7 +81,8 @@ function issuerOf(ca: X509Certificate): { name: Value; keyId?: string } {
   const fields = children(children(decode(ca.raw))[0]);
   const name = fields.filter((field) => field.tagClass === Class.UNIVERSAL)[4];
   if (!name) throw new Error('The CA certificate has no subject.');
-  const wrapper = fields.find((field) => field.tagClass === Class.CONTEXT_SPECIFIC && Number(field.type) === 3);
+  // Extensions are the last tagged field, if there are any.
+  const wrapper = fields.findLast((field) => field.tagClass === Class.CONTEXT_SPECIFIC);
   const extensions = children(children(wrapper)[0]).map(children);
   const found = contents(extensions.find(([id]) => contents(id) === contents(oid(OIDS.subjectKeyId)))?.at(-1));
   return { name, keyId: found && contents(asn1.fromDer(found)) };
