@@ -37,7 +37,7 @@ const identityOf = async (host: LabHost) => ({
   machineId: await host.sh('cat /etc/machine-id'),
   productUuid: await host.sh('cat /sys/class/dmi/id/product_uuid'),
   bootId: await host.sh('cat /proc/sys/kernel/random/boot_id'),
-  hostKey: (await lab.run('ssh-keyscan', ['-t', 'ed25519', host.address])).stdout.match(/ssh-ed25519 (\S+)/)![1],
+  hostKey: (await lab.run('ssh-keyscan', ['-t', 'ed25519', host.address])).stdout.match(/ssh-ed25519 (\S+)/)?.[1],
 });
 
 async function changedBy(host: LabHost, fault: () => Promise<void>) {
@@ -65,6 +65,7 @@ describe('a lab host', { timeout: 120_000 }, () => {
   test('shares no identity with another host or with the machine', async () => {
     const [first, second] = [await identityOf(n1), await identityOf(n2)];
     const machine = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8');
+    expect(first.hostKey).toMatch(/^AAAA/);
     expect(new Set([...Object.values(first), ...Object.values(second), machine]).size).toBe(9);
   });
 
@@ -205,13 +206,13 @@ describe('a lab', { timeout: 120_000 }, () => {
     const other = await openLab(abandoned);
 
     // Side by side, the same address is a different host.
-    await other.hosts[0]!.sh('touch /etc/other');
+    await other.hosts[0]?.sh('touch /etc/other');
     expect(await ssh('root', n1, 'test -e /etc/other || echo ours')).toBe('ours\n');
     expect((await survivor.addHost()).address).toBe(n1.address);
 
     const init = readFileSync(join(other.dir, '../hosts/n1/pid'), 'utf8');
     const namespace = readlinkSync(`/proc/${init}/ns/net`);
-    expect(await other.hosts[0]!.sh('readlink /proc/1/ns/net')).toBe(`${namespace}\n`);
+    expect(await other.hosts[0]?.sh('readlink /proc/1/ns/net')).toBe(`${namespace}\n`);
     const straggler = once(other.spawn('sleep', ['600']), 'exit');
     await other.run('true');
     owner.kill('SIGKILL');
@@ -224,7 +225,7 @@ describe('a lab', { timeout: 120_000 }, () => {
     expect(existsSync(`/proc/${init}/ns/net`)).toBe(false);
     expect(existsSync(other.dir)).toBe(false);
     expect(readFileSync('/proc/mounts', 'utf8')).not.toContain(abandoned);
-    expect(await survivor.hosts[0]!.sh('hostname')).toBe('n1\n');
+    expect(await survivor.hosts[0]?.sh('hostname')).toBe('n1\n');
   });
 });
 

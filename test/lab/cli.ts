@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { Command } from 'commander';
 import { buildLab } from './build.ts';
-import { Hub } from './hub.ts';
+import { Hub, hubEnvironment } from './hub.ts';
 import { openLab, startLab } from './index.ts';
 import { labFolder, listLabs, removeLab } from './registry.ts';
 
@@ -12,7 +12,8 @@ const name = () => program.opts<{ name: string }>().name;
 /** Runs a program in the hub on this terminal, in the folder from which npm was called. */
 function attach(...argv: string[]): void {
   const args = new Hub(labFolder(name())).enter(...argv);
-  process.exitCode = spawnSync('nsenter', args, { stdio: 'inherit', cwd: process.env.INIT_CWD }).status ?? 1;
+  process.exitCode =
+    spawnSync('nsenter', args, { stdio: 'inherit', cwd: process.env.INIT_CWD, env: hubEnvironment() }).status ?? 1;
 }
 
 program

@@ -12,6 +12,7 @@ export const endpoint = `${gateway}:6443`;
 export const addressOf = (number: number) => `10.77.0.${10 + number}`;
 
 // Any host may become a control-plane host, so all are listed; only a ready API server passes the check.
+// Checking every absent one at the full rate would cost a tenth of a core, hence downinter.
 const haproxyConfig = `global
   nbthread 1
   maxconn 1000
@@ -27,7 +28,7 @@ listen kube-apiserver
   bind ${endpoint}
   balance roundrobin
   option httpchk GET /readyz
-  default-server check check-ssl verify none inter 250ms fall 3 rise 1 on-marked-down shutdown-sessions
+  default-server check check-ssl verify none inter 250ms downinter 1s fall 3 rise 1 on-marked-down shutdown-sessions
 ${Array.from({ length: maxHosts }, (_, index) => `  server n${index + 1} ${addressOf(index + 1)}:6443`).join('\n')}
 `;
 
@@ -36,6 +37,10 @@ export interface SpawnOptions {
   env?: NodeJS.ProcessEnv;
   cwd?: string;
 }
+
+/** This process's environment without its proxies, which cannot be reached from the hub. */
+export const hubEnvironment = () =>
+  Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(https?|all|no)_proxy$/i.test(name)));
 
 export class Hub {
   /** The namespace is held by a mount on this file. Once that is gone, nothing can be started in the hub. */
@@ -88,8 +93,7 @@ export class Hub {
 
   /** nsenter replaces itself with the program, so the child's pid is the program's own. */
   spawn(program: string, args: string[], { env, cwd }: SpawnOptions = {}): ChildProcessWithoutNullStreams {
-    const inherited = Object.entries(process.env).filter(([name]) => !/^(https?|all|no)_proxy$/i.test(name));
-    return spawn('nsenter', this.enter(program, ...args), { cwd, env: { ...Object.fromEntries(inherited), ...env } });
+    return spawn('nsenter', this.enter(program, ...args), { cwd, env: { ...hubEnvironment(), ...env } });
   }
 
   /** Ends every process that was started in the hub, and frees the namespace. Safe on a half-made hub. */

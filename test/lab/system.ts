@@ -43,6 +43,9 @@ done
 mount --rbind /run/lab/class /sys/class
 
 if [ ! -e /etc/lab-installed ]; then
+  chmod 755 / /etc /etc/ssh
+  chmod a+r /etc/hostname /etc/hosts /etc/resolv.conf
+  chmod 700 /root
   rm -rf /var/lib/etcd /etc/ssh/ssh_host_rsa_key* /etc/ssh/ssh_host_ecdsa_key*
   id ops >/dev/null 2>&1 || useradd --create-home --shell /bin/bash ops
   if [ -d /root/.ssh ]; then cp -r /root/.ssh /home/ops/ && chown -R ops: /home/ops; fi
