@@ -1,0 +1,154 @@
+// The builtin network: each pod hangs on its host by a veth pair, and each host routes to the others' pod ranges.
+import { canonicalIp, isCidr, isIp, isIpv6, nthAddress, subnetsOf } from '../cluster/net.ts';
+import { KUBELET_UNIT, NETWORK_UNIT, ROUTE_PROTOCOL, RUN, STATE } from '../cluster/paths.ts';
+import { Failure } from '../cluster/problem.ts';
+import type { Node, Settings } from '../cluster/spec.ts';
+import type { File } from './output.ts';
+import { unitPath } from './systemd.ts';
+
+export interface Route {
+  to: string;
+  via: string;
+}
+
+const SCRIPT = `${STATE}/network.sh`;
+const UNIT = unitPath(NETWORK_UNIT);
+const CONFLIST = '/etc/cni/net.d/10-slipway.conflist';
+
+export const NETWORK_FILES = [SCRIPT, UNIT, CONFLIST];
+
+const FAMILIES = {
+  4: { iptables: 'iptables', everywhere: '0.0.0.0/0', multicast: '224.0.0.0/4' },
+  6: { iptables: 'ip6tables', everywhere: '::/0', multicast: 'ff00::/8' },
+};
+
+const familyOf = (cidrOrIp: string) => (isIpv6(cidrOrIp.replace(/\/.*/, '')) ? 6 : 4);
+
+// The script goes through sh, so that /var may be mounted noexec. systemd-networkd drops routes that it did not make
+// when it restarts, hence PartOf.
+const UNIT_TEXT = `[Unit]
+Description=Routes and packet rules of the Kubernetes pod network
+Wants=network-online.target
+After=network-online.target systemd-networkd.service
+PartOf=systemd-networkd.service
+Before=${KUBELET_UNIT}
+StartLimitIntervalSec=0
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/bin/sh ${SCRIPT}
+
+[Install]
+WantedBy=multi-user.target
+`;
+
+function conflist(podCidrs: string[]): string {
+  const ipam = {
+    type: 'host-local',
+    // A reboot ends every pod, so it must free every address too.
+    dataDir: `${RUN}/ipam`,
+    ranges: podCidrs.map((subnet) => [{ subnet }]),
+    routes: podCidrs.map((subnet) => ({ dst: FAMILIES[familyOf(subnet)].everywhere })),
+  };
+  const plugins = [
+    { type: 'ptp', ipMasq: false, ipam },
+    { type: 'portmap', capabilities: { portMappings: true } },
+  ];
+  return `${JSON.stringify({ cniVersion: '0.3.1', name: 'slipway', plugins }, null, 2)}\n`;
+}
+
+/** A restore replaces the contents of the chains that it names in one step, and with --noflush touches no other. */
+function packetRules(podSubnet: string): string {
+  const { iptables, multicast } = FAMILIES[familyOf(podSubnet)];
+  const jump = (table: string, from: string) =>
+    ['-C', '-A']
+      .map((verb) => `${iptables} -w -t ${table} ${verb} ${from} -j SLIPWAY-${from}`)
+      .join(' 2>/dev/null ||\n  ');
+  return `${iptables}-restore -w --noflush <<'RULES'
+*nat
+:SLIPWAY-POSTROUTING - [0:0]
+-A SLIPWAY-POSTROUTING -d ${podSubnet} -j RETURN
+-A SLIPWAY-POSTROUTING -s ${podSubnet} ! -d ${multicast} -j MASQUERADE
+COMMIT
+*filter
+:SLIPWAY-FORWARD - [0:0]
+-A SLIPWAY-FORWARD -s ${podSubnet} -j ACCEPT
+-A SLIPWAY-FORWARD -d ${podSubnet} -j ACCEPT
+COMMIT
+RULES
+${jump('nat', 'POSTROUTING')}
+${jump('filter', 'FORWARD')}
+`;
+}
+
+function script(podSubnets: string[], routes: Route[]): string {
+  const replace = ({ to, via }: Route) => {
+    const gateway = familyOf(via) === familyOf(to) ? via : `inet6 ${via}`;
+    return `  ip -${familyOf(to)} route replace ${to} via ${gateway} proto ${ROUTE_PROTOCOL} || failed=1\n`;
+  };
+  // `ip` prints a route to a single address without its prefix length.
+  const wanted = routes.map(({ to }) => to.replace(familyOf(to) === 4 ? /\/32$/ : /\/128$/, ''));
+  return `#!/bin/sh
+# Written by Slipway, which replaces any edit. Running it again interrupts no traffic.
+set -eu
+
+${podSubnets.map(packetRules).join('\n')}
+set_routes() {
+  failed=0
+${routes.map(replace).join('')}  return "$failed"
+}
+
+# At boot, the link may get its address after the network is said to be online.
+tries=30
+until set_routes; do
+  tries=$((tries - 1))
+  [ "$tries" -gt 0 ] || exit 1
+  sleep 1
+done
+
+wanted=' ${wanted.join(' ')} '
+for family in -4 -6; do
+  present=$(ip -o "$family" route show proto ${ROUTE_PROTOCOL})
+  echo "$present" | while read -r to _; do
+    [ -n "$to" ] || continue
+    case "$wanted" in
+      *" $to "*) ;;
+      *) ip "$family" route del "$to" proto ${ROUTE_PROTOCOL} ;;
+    esac
+  done
+done
+`;
+}
+
+/** The ranges come from Node objects and end up in a script that root runs, so only addresses get through. */
+function checked(node: Node, podCidrs: string[], routes: Route[]): Route[] {
+  const refuse = (reason: string, remedy: string) =>
+    new Failure('refused', { name: 'BuiltinNetwork', host: node.address, reason, remedy });
+  const bad =
+    [...podCidrs, ...routes.map(({ to }) => to)].find((cidr) => !isCidr(cidr)) ??
+    routes.find(({ via }) => !isIp(via))?.via;
+  if (bad !== undefined) {
+    throw refuse(`${JSON.stringify(bad)} is not a range or an address.`, 'Check podCIDRs and addresses of the Nodes.');
+  }
+  const stranded = routes.find(({ to, via }) => familyOf(to) === 6 && familyOf(via) === 4);
+  if (stranded) {
+    throw refuse(
+      `The IPv6 pod range ${stranded.to} cannot be routed through the IPv4 address ${stranded.via}.`,
+      "Give that host's kubelet a node-ip with an address of each family, or use `network: none`.",
+    );
+  }
+  return routes
+    .map(({ to, via }) => ({ to: `${nthAddress(to, 0)}${to.slice(to.indexOf('/'))}`, via: canonicalIp(via) }))
+    .sort((a, b) => (a.to < b.to ? -1 : 1));
+}
+
+/** `podCidrs` are this node's own ranges. The CNI configuration comes last: it is what makes the node Ready. */
+export function networkFiles(settings: Settings, node: Node, podCidrs: string[], routes: Route[]): File[] {
+  const podSubnets = subnetsOf(settings.kubeadm.networking.podSubnet);
+  return [
+    { path: SCRIPT, content: script(podSubnets, checked(node, podCidrs, routes)), mode: 0o755 },
+    { path: UNIT, content: UNIT_TEXT, mode: 0o644 },
+    { path: CONFLIST, content: conflist(podCidrs), mode: 0o644 },
+  ];
+}

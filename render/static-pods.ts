@@ -1,0 +1,138 @@
+// The manifests of etcd and the control plane.
+import { z } from 'zod';
+import type { JsonObject } from '../cluster/json.ts';
+import { hostPort } from '../cluster/net.ts';
+import { MANIFESTS } from '../cluster/paths.ts';
+import { Failure } from '../cluster/problem.ts';
+import type { Component, Node, Settings } from '../cluster/spec.ts';
+import { atLeast, imagesOf } from '../cluster/versions.ts';
+import { type ComponentPod, isWildcard } from './component.ts';
+import {
+  apiServer,
+  apiServerFileFlags,
+  controllerManager,
+  controllerManagerFileFlags,
+  scheduler,
+  schedulerFileFlags,
+} from './control-plane.ts';
+import { etcd, etcdFileFlags, type EtcdStart } from './etcd.ts';
+import { byName, commandLine } from './flags.ts';
+import { SYSTEM_NAMESPACE } from './output.ts';
+import { patched } from './patches.ts';
+import { podSpec } from './pod-spec.ts';
+
+export { peerUrl } from './etcd.ts';
+export { yamlText as manifestText } from './yaml.ts';
+
+export const MANIFEST_MODE = 0o600;
+
+const PARTS = {
+  etcd: { describe: etcd, fileFlags: etcdFileFlags },
+  'kube-apiserver': { describe: apiServer, fileFlags: apiServerFileFlags },
+  'kube-controller-manager': { describe: controllerManager, fileFlags: controllerManagerFileFlags },
+  'kube-scheduler': { describe: scheduler, fileFlags: schedulerFileFlags },
+};
+
+const PROBE_PORT = 'probe-port';
+const PROBE_PERIOD = 10;
+
+const podShape = z.object({ metadata: z.object({ name: z.string() }), spec: podSpec });
+
+export function manifestPath(component: Component): string {
+  return `${MANIFESTS}/${component}.yaml`;
+}
+
+/** Those of the cluster's certificates, keys and kubeconfigs that the component's default flags name. */
+export function filesReadBy(component: Component, settings: Settings): string[] {
+  return [...new Set(Object.values(PARTS[component].fileFlags(settings)))].sort();
+}
+
+/** With the host's patches applied. Without `start`, etcd is a cluster of this node alone, as after `kubeadm init`. */
+export function staticPod(component: Component, settings: Settings, node: Node, start?: EtcdStart): JsonObject {
+  const part = PARTS[component].describe(settings, node, start);
+  const pod = {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: {
+      name: component,
+      namespace: SYSTEM_NAMESPACE,
+      labels: { component, tier: 'control-plane' },
+      ...(part.annotations && { annotations: part.annotations }),
+      // This and the empty status mean nothing, but with them a diff against kubeadm's own file is empty.
+      ...(!atLeast(settings.version, '1.34') && { creationTimestamp: null }),
+    },
+    spec: {
+      containers: [containerOf(component, settings, part)],
+      hostNetwork: true,
+      priority: 2000001000,
+      priorityClassName: 'system-node-critical',
+      securityContext: { seccompProfile: { type: 'RuntimeDefault' } },
+      volumes: part.mounts
+        .toSorted(byName)
+        .map(({ name, hostPath, pathType = '' }) => ({ name, hostPath: { path: hostPath, type: pathType } })),
+    },
+    status: {},
+  };
+  return patched(pod, component, node.patches, podShape);
+}
+
+function containerOf(component: Component, settings: Settings, part: ComponentPod): JsonObject {
+  const env = environmentOf(part.extraEnvs);
+  return {
+    name: component,
+    image: imagesOf(settings)[component],
+    imagePullPolicy: 'IfNotPresent',
+    command: [component, ...commandLine(settings.version, part.flags, part.extraArgs)],
+    ...(env.length > 0 && { env }),
+    resources: { requests: part.requests },
+    volumeMounts: part.mounts.map(({ name, mountPath, readOnly }) => ({
+      name,
+      mountPath,
+      ...(readOnly && { readOnly }),
+    })),
+    ...probesOf(settings, part),
+  };
+}
+
+/** Sorted by name; of two with one name, the later. */
+function environmentOf(variables: JsonObject[]): JsonObject[] {
+  const named = variables.map((variable) => ({ ...variable, name: z.string().parse(variable.name) }));
+  return [...new Map(named.map((variable) => [variable.name, variable])).values()].sort(byName);
+}
+
+function probesOf(settings: Settings, { probe: { host, port, scheme }, paths }: ComponentPod): JsonObject {
+  const named = atLeast(settings.version, '1.34');
+  const probe = (path: string, timing: JsonObject) => ({
+    // Without a host, the kubelet probes the node's address.
+    httpGet: { ...(!isWildcard(host) && { host }), path, port: named ? PROBE_PORT : port, scheme },
+    timeoutSeconds: 15,
+    ...timing,
+  });
+  const slow = { initialDelaySeconds: 10, periodSeconds: PROBE_PERIOD };
+  const startupTries = Math.floor(settings.timeouts.controlPlaneComponentHealthCheck / PROBE_PERIOD);
+  return {
+    ...(named && { ports: [{ name: PROBE_PORT, containerPort: port, protocol: 'TCP' }] }),
+    livenessProbe: probe(paths.liveness, { ...slow, failureThreshold: 8 }),
+    ...(paths.readiness && { readinessProbe: probe(paths.readiness, { periodSeconds: 1, failureThreshold: 3 }) }),
+    startupProbe: probe(paths.startup, { ...slow, failureThreshold: startupTries }),
+  };
+}
+
+/** Where, seen from its host, the component says whether it is healthy. */
+export function healthUrl(pod: JsonObject): string {
+  const { metadata, spec } = podShape.parse(pod);
+  // A patch puts a sidecar first, so the position says nothing.
+  const container = spec.containers.find(({ name }) => name === metadata.name);
+  const get =
+    container?.readinessProbe?.httpGet ?? container?.livenessProbe?.httpGet ?? container?.startupProbe?.httpGet;
+  const port =
+    typeof get?.port === 'string' ? container?.ports?.find(({ name }) => name === get.port)?.containerPort : get?.port;
+  if (!get || port === undefined) {
+    throw new Failure('refused', {
+      name: 'Patch',
+      reason: `The patches leave the ${metadata.name} container no HTTP probe with a known port, so its health cannot be checked.`,
+      remedy: 'Keep one of its readiness, liveness and startup probes, and the port that the probe names.',
+    });
+  }
+  return `${get.scheme.toLowerCase()}://${hostPort(get.host || '127.0.0.1', port)}${get.path.replace(/^\/?/, '/')}`;
+}

@@ -1,0 +1,16 @@
+// Where units live, and how text gets through systemd's parsers unchanged.
+
+export function unitPath(unit: string): string {
+  return `/etc/systemd/system/${unit}`;
+}
+
+/** One argument of an Exec line, with no specifier or variable expanded. */
+export function execWord(text: string): string {
+  return JSON.stringify(text).replace(/[%$]/g, '$&$&');
+}
+
+/** A line of an EnvironmentFile such that `$NAME`, in an Exec line, gives exactly these arguments. */
+export function argumentsVariable(name: string, args: string[]): string {
+  const words = args.map((word) => word.replace(/[\s"'\\]/g, '\\$&'));
+  return `${name}="${words.join(' ').replace(/["\\$`]/g, '\\$&')}"\n`;
+}

@@ -1,0 +1,45 @@
+// The ConfigMaps from which kubeadm learns about a cluster when it joins a node or upgrades one.
+import { isObject, type Json, type JsonObject } from '../cluster/json.ts';
+import type { Argument, ComponentSettings, Settings } from '../cluster/spec.ts';
+import { kubeletConfiguration } from './kubelet.ts';
+import { type ApiObject, configMap } from './output.ts';
+import { BOOTSTRAPPERS, NODES, readableBy } from './rbac.ts';
+import { yamlText } from './yaml.ts';
+
+/** Without the fields that kubeadm would leave out. It goes one level deep only: a flag's value may be empty. */
+function setFields(object: JsonObject): JsonObject {
+  const isSet = (value: Json | undefined) => (Array.isArray(value) ? value.length > 0 : isObject(value) || !!value);
+  return Object.fromEntries(Object.entries(object).filter(([, value]) => isSet(value)));
+}
+
+const argumentsOf = (args: Argument[]) => args.map(({ name, value }) => ({ name, value }));
+
+function componentOf({ extraArgs, extraEnvs, extraVolumes }: ComponentSettings): JsonObject {
+  return { extraArgs: argumentsOf(extraArgs), extraEnvs, extraVolumes: extraVolumes.map(setFields) };
+}
+
+function clusterConfiguration({ kubeadm, version }: Settings): JsonObject {
+  const { apiServer, controllerManager, scheduler, etcd, dns, proxy, featureGates, ...plain } = kubeadm;
+  return setFields({
+    ...plain,
+    apiVersion: 'kubeadm.k8s.io/v1beta4',
+    kind: 'ClusterConfiguration',
+    kubernetesVersion: `v${version}`,
+    ...(Object.keys(featureGates).length > 0 && { featureGates }),
+    apiServer: setFields({ ...componentOf(apiServer), certSANs: apiServer.certSANs }),
+    controllerManager: setFields(componentOf(controllerManager)),
+    scheduler: setFields(componentOf(scheduler)),
+    etcd: { local: setFields({ ...etcd.local, extraArgs: argumentsOf(etcd.local.extraArgs) }) },
+    dns: setFields({ ...dns }),
+    proxy: setFields(proxy),
+  });
+}
+
+export function configObjects(settings: Settings): ApiObject[] {
+  const cluster = configMap('kubeadm-config', { ClusterConfiguration: yamlText(clusterConfiguration(settings)) });
+  const kubelet = configMap('kubelet-config', { kubelet: yamlText(kubeletConfiguration(settings)) });
+  return [
+    ...readableBy(cluster, 'kubeadm:nodes-kubeadm-config', [BOOTSTRAPPERS, NODES]),
+    ...readableBy(kubelet, 'kubeadm:kubelet-config', [NODES, BOOTSTRAPPERS]),
+  ];
+}
