@@ -38,7 +38,7 @@ const DEFAULT_PATCHES: Record<number, number> = { 31: 4, 32: 3, 33: 4, 34: 3, 35
 
 /** Reads `1.34.3`, `v1.34.3` or an image tag such as `3.5.21-0`; a suffix is dropped. Throws on anything else. */
 export function parseVersion(text: string): Version {
-  const match = /^v?(\d+)\.(\d+)\.(\d+)(?:[-+_][\w.+-]+)?$/.exec(text);
+  const match = /^v?(\d+)\.(\d+)\.(\d+)(?:[-+_@][\w.+@:-]+)?$/.exec(text);
   if (!match) throw new Error(`"${text}" is not a version such as 1.34.3`);
   return { major: Number(match[1]), minor: Number(match[2]), patch: Number(match[3]) };
 }

@@ -1,0 +1,367 @@
+// `slipway init`: a cluster file from flags.
+import { Document, isSeq, visit } from 'yaml';
+import { subnetsOf as commaSeparated } from '../net.ts';
+import { InvalidFile, Place, quoted, Report } from './diagnostic.ts';
+import { splitExtraArgs } from './extra-args.ts';
+import { ip } from './formats.ts';
+import { parseFile } from './parse.ts';
+import { booleanOf, decimalOf } from './scalars.ts';
+
+const one = { repeatable: false } as const;
+const many = { repeatable: true } as const;
+
+/** `key` is the flag in camel case, as commander names it. `field` is where the value lands in the file. */
+export const INIT_FLAGS = [
+  {
+    ...one,
+    flag: 'name',
+    key: 'name',
+    value: 'NAME',
+    field: 'name',
+    help: 'name of the cluster (default: kubernetes)',
+  },
+  {
+    ...many,
+    flag: 'control-plane',
+    key: 'controlPlane',
+    value: 'IP',
+    field: 'hosts',
+    help: 'a control-plane host (required)',
+  },
+  { ...many, flag: 'worker', key: 'worker', value: 'IP', field: 'hosts', help: 'a worker host' },
+  {
+    ...one,
+    flag: 'ssh-user',
+    key: 'sshUser',
+    value: 'USER',
+    field: 'ssh.user',
+    help: 'root, or a user with sudo (default: root)',
+  },
+  {
+    ...one,
+    flag: 'ssh-key',
+    key: 'sshKey',
+    value: 'FILE',
+    field: 'ssh.keyFile',
+    help: 'private key (default: the SSH agent)',
+  },
+  {
+    ...one,
+    flag: 'network',
+    key: 'network',
+    value: 'KIND',
+    field: 'network',
+    help: 'builtin or none (default: builtin)',
+  },
+  {
+    ...one,
+    flag: 'kubernetes-version',
+    key: 'kubernetesVersion',
+    value: 'VERSION',
+    field: 'kubernetesVersion',
+    help: 'exact version, such as v1.34.3 (required)',
+  },
+  {
+    ...one,
+    flag: 'control-plane-endpoint',
+    key: 'controlPlaneEndpoint',
+    value: 'HOST[:PORT]',
+    field: 'controlPlaneEndpoint',
+    help: 'load balancer (required with several control-plane hosts)',
+  },
+  {
+    ...one,
+    flag: 'pod-network-cidr',
+    key: 'podNetworkCidr',
+    value: 'CIDR',
+    field: 'networking.podSubnet',
+    help: 'pod subnet (default with the builtin network: 10.244.0.0/16)',
+  },
+  {
+    ...one,
+    flag: 'service-cidr',
+    key: 'serviceCidr',
+    value: 'CIDR',
+    field: 'networking.serviceSubnet',
+    help: 'service subnet (default: 10.96.0.0/12)',
+  },
+  {
+    ...one,
+    flag: 'service-dns-domain',
+    key: 'serviceDnsDomain',
+    value: 'DOMAIN',
+    field: 'networking.dnsDomain',
+    help: 'DNS domain (default: cluster.local)',
+  },
+  {
+    ...one,
+    flag: 'image-repository',
+    key: 'imageRepository',
+    value: 'REPOSITORY',
+    field: 'imageRepository',
+    help: 'where control-plane images come from',
+  },
+  {
+    ...one,
+    flag: 'node-name',
+    key: 'nodeName',
+    value: 'NAME',
+    field: 'hosts.name',
+    help: 'name of the first control-plane host',
+  },
+  {
+    ...one,
+    flag: 'apiserver-advertise-address',
+    key: 'apiserverAdvertiseAddress',
+    value: 'IP',
+    field: 'hosts',
+    help: 'address of the first control-plane host',
+  },
+  {
+    ...one,
+    flag: 'apiserver-bind-port',
+    key: 'apiserverBindPort',
+    value: 'PORT',
+    field: 'localAPIEndpoint',
+    help: 'port of the API servers (default: 6443)',
+  },
+  {
+    ...many,
+    flag: 'apiserver-cert-extra-sans',
+    key: 'apiserverCertExtraSans',
+    value: 'NAMES',
+    field: 'apiServer.certSANs',
+    help: "more names and addresses for the API server's certificate",
+  },
+  {
+    ...one,
+    flag: 'cert-dir',
+    key: 'certDir',
+    value: 'DIR',
+    field: 'certificatesDir',
+    help: 'folder for certificates on the hosts',
+  },
+  {
+    ...one,
+    flag: 'cri-socket',
+    key: 'criSocket',
+    value: 'SOCKET',
+    field: 'nodeRegistration',
+    help: 'socket of the container runtime (default: the one found)',
+  },
+  {
+    ...many,
+    flag: 'feature-gates',
+    key: 'featureGates',
+    value: 'GATE=BOOL',
+    field: 'featureGates',
+    help: "kubeadm's feature gates",
+  },
+  {
+    ...one,
+    flag: 'patches',
+    key: 'patches',
+    value: 'DIR',
+    field: 'patches',
+    help: 'folder of kubeadm patches, from where the file will be',
+  },
+  {
+    ...many,
+    flag: 'skip-phases',
+    key: 'skipPhases',
+    value: 'PHASES',
+    field: 'skipPhases',
+    help: 'phases to skip, such as addon/kube-proxy',
+  },
+  {
+    ...many,
+    flag: 'apiserver-extra-args',
+    key: 'apiserverExtraArgs',
+    value: 'NAME=VALUE',
+    field: 'apiServer.extraArgs',
+    help: 'flags for the API server',
+  },
+  {
+    ...many,
+    flag: 'controller-manager-extra-args',
+    key: 'controllerManagerExtraArgs',
+    value: 'NAME=VALUE',
+    field: 'controllerManager',
+    help: 'flags for the controller manager',
+  },
+  {
+    ...many,
+    flag: 'scheduler-extra-args',
+    key: 'schedulerExtraArgs',
+    value: 'NAME=VALUE',
+    field: 'scheduler',
+    help: 'flags for the scheduler',
+  },
+] as const;
+
+/** A repeatable flag has one item for each time it is given, and an item may be a comma-separated list. */
+export type InitFlags = {
+  [Flag in (typeof INIT_FLAGS)[number] as Flag['key']]?: Flag['repeatable'] extends true ? string[] : string;
+};
+
+/** By the key that each goes above. */
+const COMMENTS: Record<string, string> = {
+  name: 'Unique among the clusters that you run.',
+  ssh: 'Root, or a user with sudo. Without keyFile the SSH agent is used. A host may have its own ssh block.',
+  network: 'builtin routes pods between hosts on one link. With none, you install a pod network yourself.',
+  hosts: 'A host also takes name, pool, labels, taints, kubeletArgs, patches and hold.',
+  kubernetesVersion: 'To upgrade, raise this and apply again.',
+  controlPlaneEndpoint: 'Must already lead to the API servers: Slipway does not set up the load balancer.',
+  networking: 'These cannot change once the cluster exists.',
+  patches: 'Read on this machine. A relative path starts at this file.',
+};
+
+/** Throws `InvalidFile`, whose diagnostics name flags, unless the result is a valid cluster file. */
+export function clusterFileFromFlags(flags: InitFlags): string {
+  const report = new Report();
+  const at = (flag: string) => new Place(report, `--${flag}`);
+  const { controlPlane, workers } = hostsOf(flags, at);
+  const missing = (flag: string, fix: string) => at(flag).error('This flag is required.', fix);
+  if (controlPlane.length === 0)
+    missing('control-plane', "Give it a host's IP address, once for each control-plane host.");
+  if (flags.kubernetesVersion === undefined) missing('kubernetes-version', 'Give an exact version, such as v1.34.3.');
+  if (controlPlane.length > 1 && flags.controlPlaneEndpoint === undefined) {
+    missing('control-plane-endpoint', "Several control-plane hosts need a load balancer's address and port.");
+  }
+  const documents = documentsOf(flags, controlPlane, workers, at);
+  report.settle();
+
+  const text = `# Check this file with \`slipway validate\`, preview with \`slipway plan\`, then \`slipway apply\`.\n${documents.join('---\n')}`;
+  try {
+    // The patches lie beside a file that does not exist yet, so they are not read.
+    parseFile(text, { file: '', home: '/', listFiles: () => [], readText: () => undefined });
+  } catch (error) {
+    if (!(error instanceof InvalidFile)) throw error;
+    throw new InvalidFile(
+      error.diagnostics.map((fault) => ({
+        ...fault,
+        file: flagsBehind(fault.field, flags),
+        line: 0,
+        column: 0,
+        field: '',
+      })),
+    );
+  }
+  return text;
+}
+
+function flagsBehind(field: string, flags: InitFlags): string {
+  const path = `${field.replace(/\[\d+]/g, '')}.`;
+  const all = INIT_FLAGS.filter((row) => path.startsWith(`${row.field}.`));
+  const exact = all.filter((row) => path === `${row.field}.`);
+  const rows = exact.length > 0 ? exact : all;
+  const given = rows.filter(({ key }) => flags[key]?.length);
+  return (given.length > 0 ? given : rows).map(({ flag }) => `--${flag}`).join(' or ') || field;
+}
+
+const listOf = (items: string[] = []) => items.flatMap((item) => commaSeparated(item));
+
+function hostsOf(flags: InitFlags, at: (flag: string) => Place) {
+  const canonical = (address: string) => ip.safeParse(address).data ?? address;
+  const listed = listOf(flags.controlPlane).map(canonical);
+  const first = flags.apiserverAdvertiseAddress === undefined ? undefined : canonical(flags.apiserverAdvertiseAddress);
+  if (first !== undefined && listed.length > 0 && !listed.includes(first)) {
+    at('apiserver-advertise-address').error(
+      `${quoted(first)} is not a control-plane host.`,
+      `Use one of: ${listed.join(', ')}.`,
+    );
+  }
+  const controlPlane = first === undefined ? listed : [first, ...listed.filter((address) => address !== first)];
+  return { controlPlane, workers: listOf(flags.worker).map(canonical) };
+}
+
+function featureGatesOf(flags: InitFlags, place: Place): Record<string, boolean | undefined> {
+  const gates = listOf(flags.featureGates).map((gate) => {
+    const [, name = gate, value = ''] = /^(.*?)\s*=\s*(.*)$/.exec(gate) ?? [];
+    if (booleanOf(value) === undefined)
+      place.error(`${quoted(gate)} is not a gate with a value.`, 'Write Name=true or Name=false.');
+    return [name, booleanOf(value)] as const;
+  });
+  return Object.fromEntries(gates);
+}
+
+function documentsOf(
+  flags: InitFlags,
+  controlPlane: string[],
+  workers: string[],
+  at: (flag: string) => Place,
+): string[] {
+  const args = (flag: string, given: string[] = []) => some(given.flatMap((text) => splitExtraArgs(text, at(flag))));
+  const network = flags.network?.toLowerCase() ?? 'builtin';
+  const ipv6 = controlPlane[0]?.includes(':') ?? false;
+  const { apiserverBindPort: port } = flags;
+  const kubeadm = (kind: string) => ({ apiVersion: 'kubeadm.k8s.io/v1beta4', kind });
+  const hosts = [
+    ...controlPlane.map((address, index) => ({
+      address,
+      role: 'control-plane',
+      name: index === 0 ? flags.nodeName?.trim().toLowerCase() : undefined,
+    })),
+    ...workers.map((address) => ({ address, role: 'worker' })),
+  ];
+  const patches = some({ directory: flags.patches });
+  const nodeRegistration = some({ criSocket: flags.criSocket });
+  const init = some({
+    localAPIEndpoint: some({ bindPort: port === undefined ? undefined : (decimalOf(port) ?? port) }),
+    nodeRegistration,
+    skipPhases: some(listOf(flags.skipPhases)),
+    patches,
+  });
+  const cluster = {
+    name: flags.name ?? 'kubernetes',
+    ssh: { user: flags.sshUser ?? 'root', keyFile: flags.sshKey },
+    network,
+    hosts,
+  };
+  const configuration = {
+    kubernetesVersion: flags.kubernetesVersion,
+    controlPlaneEndpoint: flags.controlPlaneEndpoint,
+    imageRepository: flags.imageRepository,
+    certificatesDir: flags.certDir,
+    featureGates: some(featureGatesOf(flags, at('feature-gates'))),
+    networking: {
+      podSubnet: flags.podNetworkCidr ?? (network === 'none' ? undefined : ipv6 ? 'fd00:10:244::/56' : '10.244.0.0/16'),
+      serviceSubnet: flags.serviceCidr ?? (ipv6 ? 'fd00:10:96::/112' : '10.96.0.0/12'),
+      dnsDomain: flags.serviceDnsDomain ?? 'cluster.local',
+    },
+    apiServer: some({
+      certSANs: some(listOf(flags.apiserverCertExtraSans)),
+      extraArgs: args('apiserver-extra-args', flags.apiserverExtraArgs),
+    }),
+    controllerManager: some({ extraArgs: args('controller-manager-extra-args', flags.controllerManagerExtraArgs) }),
+    scheduler: some({ extraArgs: args('scheduler-extra-args', flags.schedulerExtraArgs) }),
+  };
+  const tainted = '# Control-plane hosts run no ordinary pods. To allow them, give those hosts `taints: []`.\n';
+  return [
+    write({ apiVersion: 'slipway/v1', kind: 'Cluster', ...cluster }) + (workers.length === 0 ? tainted : ''),
+    `# From here on, the documents are kubeadm's own.\n${write({ ...kubeadm('ClusterConfiguration'), ...configuration })}`,
+    ...(init ? [write({ ...kubeadm('InitConfiguration'), ...init })] : []),
+    ...(patches && workers.length > 0 ? [write({ ...kubeadm('JoinConfiguration'), nodeRegistration, patches })] : []),
+  ];
+}
+
+/** Undefined for a list or map with nothing in it, which is then left out of the file. */
+function some<T extends object>(value: T): T | undefined {
+  return Object.values(value).some((item) => item !== undefined) ? value : undefined;
+}
+
+function write(fields: Record<string, unknown>): string {
+  const entries = Object.entries(fields).filter(([, value]) => value !== undefined);
+  const parts = entries.map(([key, value]) => {
+    // YAML 1.1 quotes words such as no and on, which kubeadm would read as booleans.
+    const document = new Document({ [key]: value }, { version: '1.1' });
+    visit(document, {
+      Map(_key, map, path) {
+        map.flow = isSeq(path.at(-1));
+      },
+    });
+    const comment = COMMENTS[key] === undefined ? '' : `# ${COMMENTS[key]}\n`;
+    return comment + document.toString({ lineWidth: 0, flowCollectionPadding: false });
+  });
+  return parts.join('');
+}
