@@ -93,9 +93,10 @@ export function apiServerOver(
   };
   const tunnel = tunnelTo(peer, dial, { address, credentials, protocol: 'http/1.1' });
   const agent = new TunnelAgent(tunnel);
+  const calls = new Set<AbortController>();
 
   async function send(request: Request): Promise<Reply> {
-    // The package's index loads every generated model, which takes 15 times as long, and those models drop fields.
+    // The package's index loads every generated model, which takes half a second, and those models drop fields.
     const client = await import('@kubernetes/client-node/dist/gen/http/http.js');
     const context = new client.RequestContext(origin + request.path, client.HttpMethod[request.method]);
     for (const [name, value] of Object.entries(request.query ?? {})) if (value) context.setQueryParam(name, value);
@@ -107,8 +108,10 @@ export function apiServerOver(
       context.setHeaderParam('Content-Type', request.contentType ?? 'application/json');
       context.setBody(JSON.stringify(request.body));
     }
-    const deadline = AbortSignal.timeout(timeoutMs);
-    context.setSignal(deadline);
+    const call = new AbortController();
+    const timer = setTimeout(() => call.abort(new Error(`timed out after ${timeoutMs / 1000} s`)), timeoutMs);
+    calls.add(call);
+    context.setSignal(call.signal);
     context.setAgent(agent);
     try {
       const response = await new client.IsomorphicFetchHttpLibrary().send(context).toPromise();
@@ -119,7 +122,10 @@ export function apiServerOver(
     } catch (error) {
       // What broke this connection has most likely broken the idle ones too.
       agent.dropIdleSockets();
-      throw tunnel.explain(deadline.aborted ? new Error(`timed out after ${timeoutMs / 1000} s`) : error);
+      throw tunnel.explain(call.signal.aborted ? call.signal.reason : error);
+    } finally {
+      clearTimeout(timer);
+      calls.delete(call);
     }
   }
 
@@ -145,7 +151,10 @@ export function apiServerOver(
       if (value === undefined) throw failure(reply, 'the body is not what the Kubernetes API sends');
       return value;
     },
-    close: () => tunnel.close(),
+    close() {
+      for (const call of calls) call.abort(new Error('the client was closed'));
+      tunnel.close();
+    },
   };
 }
 

@@ -120,14 +120,15 @@ export function kubernetesOver(
 
     async evict({ namespace, name, uid }) {
       const ref = { apiVersion: 'v1', kind: 'Pod', namespace, name };
+      // A successor may have the name, as in a StatefulSet. The precondition spares it too, but takes 10 s to say so.
+      if ((await get(ref))?.metadata.uid !== uid) return { evicted: true };
       const place = await locate(ref);
       const deleteOptions = { preconditions: { uid } };
       const body = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { namespace, name }, deleteOptions };
       const reply = await server.send({ method: 'POST', path: `${place.path}/eviction`, body });
       if (reply.ok || isAbsent(reply, place)) return { evicted: true };
       if (!isDeclined(reply)) server.text(reply);
-      // The answer may be about a successor of the same name, as in a StatefulSet.
-      return (await get(ref))?.metadata.uid === uid ? { evicted: false, reason: wordsOf(reply) } : { evicted: true };
+      return { evicted: false, reason: wordsOf(reply) };
     },
 
     text: async (path) => server.text(await server.send({ method: 'GET', path })),

@@ -133,10 +133,11 @@ function dialling(dial: Dial): Duplex {
       stream.on('error', (error) => near.destroy(error));
       if (near.destroyed) return void release(stream);
       far = stream;
-      const ended = () => near.push(null);
+      const lost = () => stream.readableEnded || near.destroy(new Error('the connection was lost'));
       stream.on('data', (chunk: Buffer) => near.destroyed || near.push(chunk) || stream.pause());
-      stream.once('end', ended).once('close', ended).resume();
-      if (stream.destroyed) ended();
+      stream.once('end', () => near.push(null));
+      stream.once('close', lost).resume();
+      if (stream.destroyed) throw new Error('the connection was closed at once');
     })
     .catch((error: unknown) => void near.destroy(error instanceof Error ? error : new Error(String(error))));
   return near;
