@@ -65,6 +65,12 @@ export class Operations {
     return run && (await this.#resumes(run, purpose)) ? (await this.#observe(run)).progress : undefined;
   }
 
+  /** Like `start`, but needs no input, as it never starts anything. False if there is nothing to resume. */
+  async resume(purpose: Purpose): Promise<boolean> {
+    const run = await describe(this.#link, this.#workflowId);
+    return run !== undefined && (await this.#resumes(run, purpose)) && this.#attach(run);
+  }
+
   /** Nothing happens on a host until `follow`. */
   async start(options: StartOptions): Promise<{ resumed: boolean; superseded?: string }> {
     const id = newOperationId(Date.now());
@@ -77,12 +83,14 @@ export class Operations {
 
       const run = await describe(this.#link, this.#workflowId);
       if (!run?.open) continue;
-      // This command's own, if the server took the request and its answer was lost.
-      const resumed = run.progress?.id !== id;
-      if (await this.#resumes(run, options)) {
-        if (resumed && !(await this.#signal(run, { command: 'retry', hosts: [] }))) continue;
+      if (run.progress?.id === id) {
+        // The server took this command's request, and its answer was lost.
         this.#runId = run.runId;
-        return { resumed, superseded };
+        return { resumed: false, superseded };
+      }
+      if (await this.#resumes(run, options)) {
+        if (await this.#attach(run)) return { resumed: true, superseded };
+        continue;
       }
       await this.#executors.leave();
       await this.#mayReplace(run, options);
@@ -171,6 +179,14 @@ export class Operations {
 
   async #resumes(run: Run, { kind, intent }: Purpose): Promise<boolean> {
     return run.open && run.progress?.kind === kind && run.intent === intent && this.#executors.canRun(run);
+  }
+
+  /** False if the run has closed. */
+  async #attach(run: Run): Promise<boolean> {
+    if (!(await this.#signal(run, { command: 'retry', hosts: [] }))) return false;
+    await this.#executors.enlist(run.taskQueue);
+    this.#runId = run.runId;
+    return true;
   }
 
   async #mayReplace(run: Run, { takeOver, supersede }: StartOptions): Promise<void> {

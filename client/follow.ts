@@ -7,6 +7,7 @@ import type { Link } from './link.ts';
 import { ask, describe, outcome, terminate, whyStuck, withHeartbeats, type Run } from './run.ts';
 
 const QUERY_EVERY_MS = 250;
+const CLOSING_MS = 25;
 const DESCRIBE_EVERY_MS = 1000;
 const QUERY_PATIENCE_MS = 5000;
 /** Counted in queries, not on the clock, so that a laptop that slept does not give up as it wakes. */
@@ -46,7 +47,7 @@ export async function* watch(link: Link, executor: Executor, first: Run, memo: P
       const progress = withHeartbeats(answer, run);
       if (!isDeepStrictEqual(progress, last)) yield (last = progress);
       if (needsOperator(progress, options)) return;
-      await sleep(QUERY_EVERY_MS);
+      await sleep(isOpen(progress.state) ? QUERY_EVERY_MS : CLOSING_MS);
     } else if (run.open) {
       if (executor.failure()) throw executorFailure(executor.failure());
       const fault = await whyStuck(link, run);
@@ -65,5 +66,6 @@ export async function* watch(link: Link, executor: Executor, first: Run, memo: P
       await sleep(Math.min(unanswered * QUERY_EVERY_MS, Math.max(0, askedAt + QUERY_PATIENCE_MS - performance.now())));
     }
   }
-  yield await outcome(link, run, last ?? run.progress ?? memo);
+  const ended = await outcome(link, run, last ?? run.progress ?? memo);
+  if (!isDeepStrictEqual(ended, last)) yield ended;
 }
