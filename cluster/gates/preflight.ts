@@ -42,7 +42,8 @@ export function nodeOf(host: HostSpec, facts: Facts, fixedName?: string): Node {
   const { arch, caCertDirs, systemdResolved } = facts;
   const criSocket = criSocketOf(host, facts);
   if (criSocket === undefined || !isSupported(arch)) {
-    const findings = [ARCHITECTURE, RUNTIME].flatMap((check) => findingsOf(check, host.address, { spec: host, facts }));
+    const seen = { spec: host, facts };
+    const findings = [ARCHITECTURE, RUNTIME].flatMap((check) => findingsOf(check, host.address, seen));
     throw new Failure('refused', ...waive(findings, []).errors);
   }
   return { ...host, name: fixedName ?? nodeNameOf(host, facts), criSocket, arch, caCertDirs, systemdResolved };
