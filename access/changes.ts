@@ -23,12 +23,17 @@ beside() {
   if [ -e "$draft" ] || [ -L "$draft" ]; then rm -rf --one-file-system "$draft" || exit; fi
 }
 commit() { mv -fT "$draft" "$1" && sync "$folder"; }
-abandon() { rm -rf --one-file-system "$draft"; exit 1; }
+# Not every program says why it could not write, so the free space is given too.
+abandon() {
+  free=$(df -h --output=avail "$folder" | tail -n 1)
+  rm -rf --one-file-system "$draft"
+  fail "$1 could not be written (\${free##* } free on its disk)"
+}
 # put PATH MODE COMMAND...: the file gets what the command prints.
 put() {
   target=$1 mode=$2; shift 2
   beside "$target"
-  (umask 077; "$@" >"$draft") && chmod "$mode" "$draft" && sync "$draft" && commit "$target" || abandon
+  (umask 077; "$@" >"$draft") && chmod "$mode" "$draft" && sync "$draft" && commit "$target" || abandon "$target"
 }
 decode() { printf %s "$1" | base64 -d; }
 # A file with no name, open for writing as 3 and for reading as 4. However the script ends, nothing of it is left.
@@ -77,11 +82,11 @@ beside "$2"
 if [ "$device" = "$(stat -c %d "$folder")" ]; then
   mv -T "$1" "$2" && sync "$folder" "\${1%/*}/"
 else
-  cp -a "$1" "$draft" && sync -f "$folder" && commit "$2" || abandon
+  cp -a "$1" "$draft" && sync -f "$folder" && commit "$2" || abandon "$2"
   rm -rf --one-file-system "$1" && sync "\${1%/*}/"
 fi`;
 
-const LINK = `beside "$1"; ln -s -- "$2" "$draft" && commit "$1" || abandon`;
+const LINK = `beside "$1"; ln -s -- "$2" "$draft" && commit "$1" || abandon "$1"`;
 
 const FOLDER = `mkdir -p -m "$2" "$1" && chmod "$2" "$1" && sync "$1" "\${1%/*}/"`;
 
@@ -124,8 +129,10 @@ export function changesOver(host: string, fenced: Shell): Omit<Changes, 'wipe'> 
     throw refusal('Mounts', reason, 'Unmount them, and retry.', mounts);
   }
 
-  const change = async (script: string, args: string[], options?: ExecOptions) =>
-    void (await run(script, args, options));
+  async function change(script: string, args: string[], options?: ExecOptions): Promise<void> {
+    await run(script, args, options);
+  }
+
   const slow = { timeoutMs: SLOW_TIMEOUT_MS };
 
   function target(path: string): string {

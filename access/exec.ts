@@ -10,9 +10,7 @@ export async function runToEnd(
   { stdin, timeoutMs = COMMAND_TIMEOUT_MS }: ExecOptions = {},
 ): Promise<Output> {
   const stop = new AbortController();
-  const stopped = new Promise<never>((_resolve, reject) => {
-    stop.signal.addEventListener('abort', () => reject(stop.signal.reason));
-  });
+  const stopped = new Promise<never>((_resolve, reject) => onAbort(stop.signal, reject));
   const timer = setTimeout(() => stop.abort(overdue(host, timeoutMs)), timeoutMs);
   if (stdin instanceof Readable) finished(stdin, { writable: false }).catch((error: unknown) => stop.abort(error));
 
@@ -36,6 +34,13 @@ export async function runToEnd(
     clearTimeout(timer);
     if (stdin instanceof Readable) stdin.destroy();
   }
+}
+
+/** Returns the function that stops listening. */
+export function onAbort(signal: AbortSignal, listener: (reason: unknown) => void): () => void {
+  const aborted = () => listener(signal.reason);
+  signal.addEventListener('abort', aborted);
+  return () => signal.removeEventListener('abort', aborted);
 }
 
 function overdue(host: string, timeoutMs: number): Failure {

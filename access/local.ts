@@ -2,9 +2,10 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { connect, type NetConnectOpts } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { messageOf } from '../cluster/problem.ts';
+import { hostPort } from '../cluster/net.ts';
+import { Failure, messageOf } from '../cluster/problem.ts';
 import { closedAlready, endNotSeen, runToEnd } from './exec.ts';
-import { DIAL_TIMEOUT_MS, DialFailure, endpoint, type Running, type Transport } from './transport.ts';
+import { DIAL_TIMEOUT_MS, DialFailure, type Running, type Transport } from './transport.ts';
 
 /** The machine that this process runs on. `prefix` is a command to run each command under, such as nsenter. */
 export function localTransport(address = 'localhost', prefix: string[] = []): Transport {
@@ -48,7 +49,7 @@ export function localTransport(address = 'localhost', prefix: string[] = []): Tr
       return socket;
     } catch (error) {
       socket.destroy();
-      if (closed) throw closedAlready(address);
+      if (error instanceof Failure) throw error;
       const refused = error instanceof Error && 'code' in error && error.code === 'ECONNREFUSED';
       const cause = signal.aborted ? `no answer within ${timeoutMs / 1000} s` : messageOf(error);
       throw new DialFailure(address, target, refused ? 'closed' : 'unreachable', cause);
@@ -59,7 +60,7 @@ export function localTransport(address = 'localhost', prefix: string[] = []): Tr
     address,
     exec: (command, options) => runToEnd(address, () => start(command), options),
     start,
-    dial: (host, port, timeoutMs) => dial({ host, port }, endpoint(host, port), timeoutMs),
+    dial: (host, port, timeoutMs) => dial({ host, port }, hostPort(host, port), timeoutMs),
     dialUnix: (path) => dial({ path }, path),
     hostKey: () => Promise.resolve(undefined),
     close() {

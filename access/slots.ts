@@ -1,3 +1,5 @@
+import { onAbort } from './exec.ts';
+
 /** At most `size` holders at once; the rest wait in the order they came. */
 export class Slots {
   private free: number;
@@ -29,10 +31,8 @@ export class Slots {
         resolve();
       };
       this.waiting.add(admit);
-      signal.addEventListener('abort', () => {
-        this.waiting.delete(admit);
-        reject(signal.reason);
-      });
+      onAbort(signal, () => this.waiting.delete(admit));
+      onAbort(signal, reject);
     });
   }
 }

@@ -2,7 +2,7 @@ import { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, ClientCallback, ClientChannel } from 'ssh2';
 import { Failure, messageOf } from '../cluster/problem.ts';
-import { endNotSeen } from './exec.ts';
+import { endNotSeen, onAbort } from './exec.ts';
 import { forAnyLoginShell } from './quote.ts';
 import type { Login } from './ssh-login.ts';
 import { DialFailure, type Running } from './transport.ts';
@@ -107,19 +107,17 @@ export class SshConnection {
 
   /** `adopt` runs before ssh2 handles another packet, so it misses no event. */
   private open<T>(opener: Opener, signal: AbortSignal, adopt: (channel: ClientChannel) => T): Promise<T> {
-    let done = (): void => undefined;
+    const undo: (() => void)[] = [];
     return new Promise<T>((resolve, reject) => {
       if (this.lost) throw this.lost;
       signal.throwIfAborted();
-      signal.addEventListener('abort', () => reject(signal.reason));
-      done = this.use(reject);
+      undo.push(onAbort(signal, reject), this.use(reject));
       opener(this.login.client, (error, channel) => {
-        if (error) return reject(error);
-        channel.on('error', () => undefined);
-        if (signal.aborted || this.lost) discard(channel);
-        else resolve(adopt(channel));
+        if (error) reject(error);
+        else if (signal.aborted || this.lost) discard(channel);
+        else resolve(adopt(channel.on('error', () => undefined)));
       });
-    }).finally(() => done());
+    }).finally(() => undo.forEach((step) => step()));
   }
 
   private use(fail: (lost: Failure) => void): () => void {
@@ -182,7 +180,7 @@ export class SshConnection {
 
 /** ssh2 frees a channel only once its output has been read. */
 function discard(channel: ClientChannel): void {
-  channel.close();
+  channel.on('error', () => undefined).close();
   channel.resume().stderr.resume();
 }
 

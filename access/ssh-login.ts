@@ -2,9 +2,9 @@
 import { readFile } from 'node:fs/promises';
 import { connect, type Socket } from 'node:net';
 import ssh2, { type Client, type ConnectConfig, type ServerHostKeyAlgorithm } from 'ssh2';
+import { hostPort } from '../cluster/net.ts';
 import { Failure, messageOf, type FailureKind } from '../cluster/problem.ts';
 import { hostKeyOf, trustFor, type HostKey, type SshTarget, type Trust, type TrustOptions } from './host-keys.ts';
-import { endpoint } from './transport.ts';
 
 export interface Login {
   client: Client;
@@ -130,7 +130,7 @@ function explain({ address, ssh }: SshTarget, error: Error, banner: string): Fai
   return failure(
     'transient',
     'SshUnreachable',
-    `${address} cannot be reached over SSH at ${endpoint(ssh.host, ssh.port)}: ${cause}.`,
+    `${address} cannot be reached over SSH at ${hostPort(ssh.host, ssh.port)}: ${cause}.`,
     'Check that the host is up, that sshd is running, and ssh.host and ssh.port.',
   );
 }

@@ -1,10 +1,11 @@
+import { hostPort } from '../cluster/net.ts';
 import { Failure } from '../cluster/problem.ts';
 import { closedAlready, runToEnd } from './exec.ts';
 import type { SshTarget, TrustOptions } from './host-keys.ts';
 import { Slots } from './slots.ts';
 import { SshConnection, type Opener } from './ssh-connection.ts';
 import { logIn } from './ssh-login.ts';
-import { COMMAND_TIMEOUT_MS, DIAL_TIMEOUT_MS, endpoint, type Running, type Transport } from './transport.ts';
+import { COMMAND_TIMEOUT_MS, DIAL_TIMEOUT_MS, type Running, type Transport } from './transport.ts';
 
 export interface SshOptions extends TrustOptions {
   /** How long a connection with nothing open on it is kept. One minute by default. */
@@ -69,7 +70,7 @@ export function sshTransport(target: SshTarget, options: SshOptions): Transport 
       });
     },
     dial: (to, port, timeoutMs) =>
-      dial((client, opened) => client.forwardOut('127.0.0.1', 0, to, port, opened), endpoint(to, port), timeoutMs),
+      dial((client, opened) => client.forwardOut('127.0.0.1', 0, to, port, opened), hostPort(to, port), timeoutMs),
     dialUnix: (path) => dial((client, opened) => client.openssh_forwardOutStreamLocal(path, opened), path),
     hostKey: async () => (await connection()).fingerprint,
     async close() {

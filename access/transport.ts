@@ -49,10 +49,6 @@ export class DialFailure extends Failure {
   }
 }
 
-export function endpoint(address: string, port: number): string {
-  return address.includes(':') ? `[${address}]:${port}` : `${address}:${port}`;
-}
-
 export interface ExecOptions {
   stdin?: Buffer | string | Readable;
   /** Two minutes by default. The command may keep running after it. */
