@@ -46,7 +46,7 @@ const SHAPE_FIXES = {
 
 function read(schema: Schema, tree: Tree, place: Place, dialect: Dialect): Json | undefined {
   const value = readValue(schema, tree, place, dialect);
-  place.present = true;
+  place.value = value;
   place.spoiled ||= value === undefined;
   return value;
 }
@@ -89,7 +89,7 @@ function readFields(schema: z.core.$ZodObject, entries: Map<string, Tree>, place
       if (value !== undefined) result[key] = value;
     }
   }
-  const missing = [...fields].filter(([key, field]) => !(key in result) && field._zod.optin !== 'optional');
+  const missing = [...fields].filter(([key, field]) => !(key in result) && field._zod.optin === undefined);
   for (const [key, field] of missing) {
     const choices = choicesOf(field);
     place

@@ -1,4 +1,5 @@
 // What is wrong with a file, and where.
+import type { Json } from '../json.ts';
 
 export interface Diagnostic {
   file: string;
@@ -64,7 +65,8 @@ export class Report {
 /** A field of a file, present or not, about which something can be reported. */
 export class Place {
   readonly children = new Map<string | number, Place>();
-  present = false;
+  /** As the file has it; undefined if it is absent or faulty. */
+  value: Json | undefined;
   /** Its fault is already reported, so whatever follows from its absence is not. */
   spoiled = false;
 

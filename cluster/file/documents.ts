@@ -1,6 +1,5 @@
 // Sorts a file's documents by kind, and reads each with the schema of its kind and API version.
 import { z } from 'zod';
-import { isObject, type Json } from '../json.ts';
 import { clusterDocument, type ClusterDocument } from './cluster-document.ts';
 import { kubeletDocument, kubeProxyDocument } from './component-documents.ts';
 import { conform, inputOf } from './conform.ts';
@@ -109,18 +108,17 @@ function identify(tree: Tree, file: Place): Typed | undefined {
     : { kind, apiVersion, body: { ...tree, entries }, place };
 }
 
-function applyFieldRules({ kind, apiVersion, place }: Typed, value: Json): void {
+function applyFieldRules({ kind, apiVersion, place }: Typed): void {
   for (const { paths, only, treatment, note, fix, unless } of FIELD_RULES.filter(({ kinds }) => kinds.includes(kind))) {
     for (const path of paths.map((path) => path.split('.'))) {
       const field = place.at(...path);
-      if (!field.present) continue;
-      const given = path.reduce<Json | undefined>((parent, key) => (isObject(parent) ? parent[key] : undefined), value);
+      if (field.value === undefined) continue;
       if (only !== undefined && !apiVersion.endsWith(only)) {
         field.error(
           `This field exists only in ${only}.`,
           (only === 'v1beta3' ? fix : undefined) ?? `Remove it, or move the document to ${V4}.`,
         );
-      } else if (treatment !== 'honoured' && given !== unless) {
+      } else if (treatment !== 'honoured' && field.value !== unless) {
         field[treatment === 'warned' ? 'warn' : 'error'](note, fix ?? 'Remove it.');
       }
     }
@@ -140,14 +138,14 @@ export function readDocuments(trees: Tree[], file: Place) {
   const identified = trees.map((tree) => identify(tree, file));
   const typed = identified.filter((document) => document !== undefined);
 
-  function read<T extends Json>(kind: keyof typeof SCHEMAS, versions: Record<string, z.ZodType<T>>): Located<T>[] {
+  function read<T>(kind: keyof typeof SCHEMAS, versions: Record<string, z.ZodType<T>>): Located<T>[] {
     const dialect = { blankIsUnset: kind !== 'Cluster', adviceOn: (path: string) => adviceOn(kind, path) };
     return typed.flatMap((document) => {
       const schema = versions[document.apiVersion];
       if (document.kind !== kind || !schema || hasTooManyHosts(document)) return [];
       const value = conform(schema, document.body, document.place, dialect);
       if (value === undefined) return [];
-      applyFieldRules(document, value);
+      applyFieldRules(document);
       return [{ value, place: document.place }];
     });
   }

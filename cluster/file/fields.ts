@@ -133,15 +133,8 @@ export const FIELD_RULES: FieldRule[] = [
 /** kubeadm's own feature gates. A gate is warned about or refused unless it has the value in `unless`. */
 export const FEATURE_GATES: Record<string, Pick<FieldRule, 'treatment' | 'note'> & { unless?: boolean }> = {
   PublicKeysECDSA: { treatment: 'honoured', note: 'Read as `encryptionAlgorithm: ECDSA-P256`.' },
-  ControlPlaneKubeletLocalMode: {
-    treatment: 'warned',
-    unless: true,
-    note: 'A control-plane kubelet always uses its own API server.',
-  },
-  NodeLocalCRISocket: {
-    treatment: 'warned',
-    note: "Where the CRI socket is recorded follows kubeadm's default for the version.",
-  },
+  ControlPlaneKubeletLocalMode: { treatment: 'honoured', note: 'As in kubeadm. From 1.35 it is always on.' },
+  NodeLocalCRISocket: { treatment: 'honoured', note: 'As in kubeadm.' },
   EtcdLearnerMode: { treatment: 'warned', unless: true, note: 'Members always join as learners.' },
   WaitForAllControlPlaneComponents: {
     treatment: 'warned',

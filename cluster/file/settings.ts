@@ -84,7 +84,7 @@ function readConfiguration({ configuration: { value, place } }: Documents, skipp
   } = value;
   const { PublicKeysECDSA: ecdsa, ...featureGates } = given.featureGates;
   checkFeatureGates(featureGates, place.at('featureGates'));
-  const algorithmGiven = place.at('encryptionAlgorithm').present;
+  const algorithmGiven = place.at('encryptionAlgorithm').value !== undefined;
   if (ecdsa !== undefined && algorithmGiven && given.encryptionAlgorithm !== (ecdsa ? 'ECDSA-P256' : 'RSA-2048')) {
     place.at('featureGates', 'PublicKeysECDSA').error('This gate contradicts encryptionAlgorithm.', 'Remove the gate.');
   }
