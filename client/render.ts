@@ -5,16 +5,14 @@ import { dirname, join, resolve } from 'node:path';
 import { canonicalIp, endpointOf, isIp } from '../cluster/net.ts';
 import { KUBERNETES } from '../cluster/paths.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
-import { COMPONENTS, type HostSpec, type Node, type Settings } from '../cluster/spec.ts';
+import { COMPONENTS, type Node } from '../cluster/spec.ts';
 import { kubeletFiles } from '../render/kubelet.ts';
 import type { File } from '../render/output.ts';
 import { renderPki } from '../render/pki/index.ts';
 import { MANIFEST_MODE, manifestPath, manifestText, staticPod } from '../render/static-pods.ts';
+import type { ParsedFile } from './load.ts';
 
-interface Loaded {
-  settings: Settings;
-  hostFor(name: string, address: string): HostSpec;
-}
+type Loaded = Pick<ParsedFile, 'settings' | 'hostFor'>;
 
 export interface RenderOptions {
   nodeName: string;

@@ -14,7 +14,7 @@ export interface ComponentPod {
   mounts: Mount[];
   requests: Record<string, string>;
   annotations?: Record<string, string>;
-  probe: { host: string; port: number; scheme: 'HTTP' | 'HTTPS' };
+  probe: { host?: string; port: number; scheme: 'HTTP' | 'HTTPS' };
   paths: { liveness: string; readiness?: string; startup: string };
 }
 
@@ -28,4 +28,9 @@ export function loopbackOf(address: string): string {
 
 export function isWildcard(address: string): boolean {
   return address === '0.0.0.0' || address === '::';
+}
+
+/** An address at which the host itself reaches a server that is bound to this one. */
+export function reachable(bindAddress: string): string {
+  return isWildcard(bindAddress) ? loopbackOf(bindAddress) : bindAddress;
 }

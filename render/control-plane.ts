@@ -4,7 +4,7 @@ import { hostPort } from '../cluster/net.ts';
 import { KUBERNETES } from '../cluster/paths.ts';
 import type { ComponentSettings, Node, Settings } from '../cluster/spec.ts';
 import { atLeast } from '../cluster/versions.ts';
-import { type ComponentPod, folderMount, loopbackOf, type Mount } from './component.ts';
+import { type ComponentPod, folderMount, isWildcard, loopbackOf, type Mount } from './component.ts';
 import { clientUrl } from './etcd.ts';
 import { byName, flagValue } from './flags.ts';
 
@@ -72,11 +72,12 @@ function withExtras({ extraArgs, extraEnvs, extraVolumes }: ComponentSettings, d
 }
 
 function localProbe({ extraArgs }: ComponentSettings, port: number): ComponentPod['probe'] {
-  return { host: flagValue(extraArgs, 'bind-address') ?? '127.0.0.1', port, scheme: 'HTTPS' };
+  const host = flagValue(extraArgs, 'bind-address') ?? '127.0.0.1';
+  return { ...(!isWildcard(host) && { host }), port, scheme: 'HTTPS' };
 }
 
 export function apiServer(settings: Settings, node: Node): ComponentPod {
-  const { apiServer: own, networking, etcd } = settings.kubeadm;
+  const { apiServer: own, networking } = settings.kubeadm;
   // The API server refuses to start with both --authorization-config and --authorization-mode.
   const hasAuthorizationFile = flagValue(own.extraArgs, 'authorization-config') !== undefined;
   return {
@@ -89,7 +90,7 @@ export function apiServer(settings: Settings, node: Node): ComponentPod {
       'authorization-mode': hasAuthorizationFile ? undefined : 'Node,RBAC',
       'enable-admission-plugins': 'NodeRestriction',
       'enable-bootstrap-token-auth': 'true',
-      'etcd-servers': flagValue(etcd.local.extraArgs, 'advertise-client-urls') ?? clientUrl(loopbackOf(node.address)),
+      'etcd-servers': clientUrl(loopbackOf(node.address)),
       'kubelet-preferred-address-types': 'InternalIP,ExternalIP,Hostname',
       'requestheader-allowed-names': 'front-proxy-client',
       'requestheader-extra-headers-prefix': 'X-Remote-Extra-',

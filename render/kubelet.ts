@@ -7,7 +7,7 @@ import { KUBELET_BINARY, KUBELET_DIR, KUBELET_UNIT, KUBERNETES, MANIFESTS } from
 import { Failure } from '../cluster/problem.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
 import { atLeast, imagesOf } from '../cluster/versions.ts';
-import { isWildcard, loopbackOf } from './component.ts';
+import { reachable } from './component.ts';
 import { dnsAddress } from './coredns.ts';
 import { withDefaults } from './defaults.ts';
 import { commandLine, flagValue } from './flags.ts';
@@ -125,5 +125,5 @@ export function kubeletHealthUrl(settings: Settings, node: Node): string {
       remedy: `Remove healthzPort and --healthz-port, or set a port such as ${HEALTH.healthzPort}.`,
     });
   }
-  return `http://${hostPort(isWildcard(address) ? loopbackOf(address) : address, port)}/healthz`;
+  return `http://${hostPort(reachable(address), port)}/healthz`;
 }

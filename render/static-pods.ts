@@ -6,7 +6,7 @@ import { MANIFESTS } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { Component, Node, Settings } from '../cluster/spec.ts';
 import { atLeast, imagesOf } from '../cluster/versions.ts';
-import { type ComponentPod, isWildcard } from './component.ts';
+import { type ComponentPod, reachable } from './component.ts';
 import {
   apiServer,
   apiServerFileFlags,
@@ -104,12 +104,12 @@ function probesOf(settings: Settings, { probe: { host, port, scheme }, paths }: 
   const named = atLeast(settings.version, '1.34');
   const probe = (path: string, timing: JsonObject) => ({
     // Without a host, the kubelet probes the node's address.
-    httpGet: { ...(!isWildcard(host) && { host }), path, port: named ? PROBE_PORT : port, scheme },
+    httpGet: { ...(host && { host }), path, port: named ? PROBE_PORT : port, scheme },
     timeoutSeconds: 15,
     ...timing,
   });
   const slow = { initialDelaySeconds: 10, periodSeconds: PROBE_PERIOD };
-  const startupTries = Math.floor(settings.timeouts.controlPlaneComponentHealthCheck / PROBE_PERIOD);
+  const startupTries = Math.ceil(settings.timeouts.controlPlaneComponentHealthCheck / PROBE_PERIOD);
   return {
     ...(named && { ports: [{ name: PROBE_PORT, containerPort: port, protocol: 'TCP' }] }),
     livenessProbe: probe(paths.liveness, { ...slow, failureThreshold: 8 }),
@@ -134,5 +134,6 @@ export function healthUrl(pod: JsonObject): string {
       remedy: 'Keep one of its readiness, liveness and startup probes, and the port that the probe names.',
     });
   }
-  return `${get.scheme.toLowerCase()}://${hostPort(get.host || '127.0.0.1', port)}${get.path.replace(/^\/?/, '/')}`;
+  const host = reachable(get.host || '0.0.0.0');
+  return `${get.scheme.toLowerCase()}://${hostPort(host, port)}${get.path.replace(/^\/?/, '/')}`;
 }

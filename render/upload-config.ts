@@ -1,8 +1,9 @@
 // The ConfigMaps from which kubeadm learns about a cluster when it joins a node or upgrades one.
 import { isObject, type Json, type JsonObject } from '../cluster/json.ts';
+import { hostPort } from '../cluster/net.ts';
 import type { Argument, ComponentSettings, Settings } from '../cluster/spec.ts';
 import { kubeletConfiguration } from './kubelet.ts';
-import { type ApiObject, configMap } from './output.ts';
+import { type ApiObject, configMap, type Endpoint } from './output.ts';
 import { BOOTSTRAPPERS, NODES, readableBy } from './rbac.ts';
 import { yamlText } from './yaml.ts';
 
@@ -18,12 +19,13 @@ function componentOf({ extraArgs, extraEnvs, extraVolumes }: ComponentSettings):
   return { extraArgs: argumentsOf(extraArgs), extraEnvs, extraVolumes: extraVolumes.map(setFields) };
 }
 
-function clusterConfiguration({ kubeadm, version }: Settings): JsonObject {
+function clusterConfiguration({ kubeadm, version }: Settings, endpoint?: Endpoint): JsonObject {
   const { apiServer, controllerManager, scheduler, etcd, dns, proxy, featureGates, ...plain } = kubeadm;
   return setFields({
     ...plain,
     apiVersion: 'kubeadm.k8s.io/v1beta4',
     kind: 'ClusterConfiguration',
+    ...(plain.controlPlaneEndpoint && endpoint && { controlPlaneEndpoint: hostPort(endpoint.host, endpoint.port) }),
     kubernetesVersion: `v${version}`,
     ...(Object.keys(featureGates).length > 0 && { featureGates }),
     apiServer: setFields({ ...componentOf(apiServer), certSANs: apiServer.certSANs }),
@@ -35,8 +37,11 @@ function clusterConfiguration({ kubeadm, version }: Settings): JsonObject {
   });
 }
 
-export function configObjects(settings: Settings): ApiObject[] {
-  const cluster = configMap('kubeadm-config', { ClusterConfiguration: yamlText(clusterConfiguration(settings)) });
+/** Given the endpoint, a controlPlaneEndpoint that has no port is stored with one, as kubeadm stores it. */
+export function configObjects(settings: Settings, endpoint?: Endpoint): ApiObject[] {
+  const cluster = configMap('kubeadm-config', {
+    ClusterConfiguration: yamlText(clusterConfiguration(settings, endpoint)),
+  });
   const kubelet = configMap('kubelet-config', { kubelet: yamlText(kubeletConfiguration(settings)) });
   return [
     ...readableBy(cluster, 'kubeadm:nodes-kubeadm-config', [BOOTSTRAPPERS, NODES]),

@@ -20,12 +20,14 @@ export function yamlText(value: JsonObject): string {
     aliasDuplicateObjects: false,
     sortMapEntries: true,
   });
+  const readsAsOtherType = (text: string) => document.schema.tags.some(({ test }) => test?.test(text));
   visit(document, {
     Scalar(_key, node) {
-      if (typeof node.value === 'string' && needsQuotes(node.value)) node.type = Scalar.QUOTE_DOUBLE;
+      if (typeof node.value !== 'string') return;
+      if (needsQuotes(node.value) || readsAsOtherType(node.value)) node.type = Scalar.QUOTE_DOUBLE;
     },
   });
   return document
-    .toString({ indentSeq: false, lineWidth: 0, singleQuote: false, doubleQuotedAsJSON: true })
+    .toString({ indentSeq: false, lineWidth: 0, singleQuote: true, doubleQuotedAsJSON: true })
     .replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
