@@ -15,7 +15,11 @@ export interface Request {
 export interface ApplyRequest extends Request {
   hosts: (Pick<HostPlan, 'address' | 'action' | 'dropsMember'> & { phases: Phase[] })[];
   upgrades: string[];
+  /** The phases with changes to API objects. */
+  objects: Phase[];
   skip: Phase[];
+  /** No flag narrows it, so afterwards the control plane runs what the file says. */
+  whole: boolean;
   ignorePreflightErrors: string[];
 }
 

@@ -32,7 +32,10 @@ export const PHASE_OF_COMPONENT = {
 
 /** `control-plane` and `control-plane/all` both stand for its three parts. */
 function phasesNamed(text: string): Phase[] {
-  const name = text.trim().toLowerCase().replace(/\/all$/, '');
+  const name = text
+    .trim()
+    .toLowerCase()
+    .replace(/\/all$/, '');
   return ALL_PHASES.filter((phase) => phase === name || phase.startsWith(`${name}/`));
 }
 

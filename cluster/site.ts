@@ -6,6 +6,8 @@ export interface Site {
   settings: Settings;
   endpoint: { host: string; port: number };
   controlPlane: HostSpec[];
+  /** The cluster CA's certificate, once there is one. */
+  ca?: string;
 }
 
 /** Enough to reach a host and its API server. */

@@ -2,8 +2,8 @@
 import type { Membership } from './etcd.ts';
 import type { Facts } from './facts.ts';
 import type { Problem } from './problem.ts';
-import type { Claim, ClusterRecord, HostRecord } from './records.ts';
-import type { HostSpec } from './spec.ts';
+import type { Claim, ClusterRecord, HostRecord, Member } from './records.ts';
+import type { HostSpec, Node } from './spec.ts';
 
 export interface Bookkeeping {
   cluster?: ClusterRecord;
@@ -28,11 +28,14 @@ export interface Sighting {
 
 export interface LiveNode {
   name: string;
-  address?: string;
+  addresses: string[];
   ready: boolean;
+  /** Why it is not Ready. */
+  complaint?: string;
   version: string;
   podCidrs: string[];
   cordoned: boolean;
+  cordonedBySlipway: boolean;
 }
 
 export interface Survey {
@@ -45,4 +48,19 @@ export interface Survey {
   nodes?: LiveNode[];
   /** The address of a control-plane host whose API server answered. */
   server?: string;
+}
+
+export function memberOf({ address, name, role, ssh }: Node, { facts, record, hostKey }: Observation): Member {
+  const { machineId, productUuid } = facts;
+  const joined = record?.joined ?? false;
+  return {
+    address,
+    name,
+    machineId,
+    productUuid,
+    role,
+    joined,
+    ssh: { host: ssh.host, port: ssh.port, user: ssh.user },
+    hostKey,
+  };
 }

@@ -84,6 +84,11 @@ export function expiryOf(certPem: string): number {
   return Date.parse(new X509Certificate(certPem).validTo);
 }
 
+/** When Slipway issued it, in milliseconds since 1970, rounded down to the second. */
+export function issuedAt(certPem: string): number {
+  return Date.parse(new X509Certificate(certPem).validFrom) + BACKDATE_MS;
+}
+
 /** The certificate's SHA-256, in hex. */
 export function fingerprintOf(certPem: string): string {
   return new X509Certificate(certPem).fingerprint256.replaceAll(':', '').toLowerCase();

@@ -1,0 +1,23 @@
+// Every activity, under the name that histories record. Each takes an Attempt first. Renaming one breaks replay.
+export { coredns, kubeProxy } from './addons.ts';
+export { createAuthorities, exportAuthorities, importAuthorities, requestAuthorities } from './authorities.ts';
+export { certs, kubeconfig } from './certs.ts';
+export { claim, readBookkeeping, release } from './claim.ts';
+export { controlPlane, reloadComponent } from './control-plane.ts';
+export { addLearner, assertEtcdHealthy, dropLearner, dropMember, findMember, promote } from './etcd-members.ts';
+export { etcd, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd.ts';
+export { runHook } from './hook.ts';
+export { inspectHost, inspectNode, inspectObjects, removedApis } from './inspect.ts';
+export { installKubeletCertificate, requestKubeletCertificate, signKubeletCertificate } from './kubelet-certificate.ts';
+export { awaitStaticPods, kubeletLog, kubeletStart, reloadKubelet } from './kubelet.ts';
+export { observeEtcd } from './membership.ts';
+export { network } from './network.ts';
+export { awaitNode, deleteNode, drain, listNodes, markNode, uncordon } from './nodes.ts';
+export { enroll, markJoined, observe, preflight, runChecks } from './preflight.ts';
+export { saveRecord } from './records.ts';
+export { ailments, repair } from './repair.ts';
+export { reset } from './reset.ts';
+export { snapshotEtcd } from './snapshot.ts';
+export { stage } from './stage.ts';
+export { bootstrapToken, uploadConfig } from './upload-config.ts';
+export { verify } from './verify.ts';

@@ -1,0 +1,70 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Changes, Host } from '../access/host.ts';
+import { Failure, messageOf, type Verdict } from '../cluster/problem.ts';
+import type { Contact } from '../cluster/site.ts';
+
+/** One try of one activity on one host. */
+export interface Attempt {
+  host: Host;
+  contact: Contact;
+  /** Fenced with this attempt's token. Absent from a survey, where touching it is a bug and throws. */
+  readonly change: Changes;
+  epoch: number;
+  operation: string;
+  signal: AbortSignal;
+  pollMs: number;
+  /** Where downloads are kept on the executor's machine. */
+  cache: string;
+  /** Tells the operator what a wait is for. */
+  waiting(reason: string | undefined): void;
+  /** Tells the operator what was changed. */
+  did(what: string): void;
+}
+
+/** Asks a gate until it says go. `evidence` is gathered only when it refuses or the time is up. */
+export async function until(
+  at: Attempt,
+  seconds: number,
+  gate: () => Promise<Verdict>,
+  evidence?: () => Promise<string[]>,
+): Promise<void> {
+  const deadline = Date.now() + seconds * 1000;
+  for (let round = 1; ; round++) {
+    const answer = await gate();
+    if (answer.verdict === 'go') break;
+    const { verdict, ...problem } = answer;
+    if (verdict === 'refuse' || Date.now() >= deadline) {
+      const lines = await evidence?.().catch((error: unknown) => [`No log could be read: ${messageOf(error)}`]);
+      throw new Failure(verdict === 'refuse' ? 'refused' : 'not-ready', {
+        ...problem,
+        reason: verdict === 'refuse' ? problem.reason : `After ${seconds} s: ${problem.reason}`,
+        evidence: [...(problem.evidence ?? []), ...(lines ?? [])],
+      });
+    }
+    at.waiting(problem.reason);
+    await sleep(at.pollMs * Math.min(4, 1 + round / 20), undefined, { signal: at.signal });
+  }
+  at.waiting(undefined);
+}
+
+export function wait(name: string, reason: string, remedy: string): Verdict {
+  return { verdict: 'wait', name, reason, remedy };
+}
+
+export async function readFile(at: Attempt, path: string): Promise<string | undefined> {
+  return (await at.host.read([path])).get(path)?.content;
+}
+
+/** Whether a health endpoint answers 200; if not, what it said. */
+export async function complaintOf(at: Attempt, url: string): Promise<string | undefined> {
+  try {
+    const { status, body } = await at.host.get(url);
+    if (status === 200) return undefined;
+    const failing = body.split('\n').filter((line) => line.startsWith('[-]'));
+    return `${url} answers ${status} ${(failing.length > 0 ? failing.join(', ') : body).slice(0, 200)}`.trim();
+  } catch (error) {
+    // Such as forwarding being off: waiting cannot help, and it says nothing of the endpoint.
+    if (error instanceof Failure && error.kind === 'refused') throw error;
+    return `${url} does not answer`;
+  }
+}

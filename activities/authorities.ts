@@ -1,0 +1,96 @@
+// The three CAs and the service-account key: made once, on one host, and copied to the others as a set.
+import { z } from 'zod';
+import { oneTimeKey, openWith, sealTo } from '../access/envelope.ts';
+import type { FileToWrite } from '../access/host.ts';
+import { RUN } from '../cluster/paths.ts';
+import { Failure } from '../cluster/problem.ts';
+import type { Site } from '../cluster/site.ts';
+import { AUTHORITIES, authorityPaths, pairFiles, pairPaths, serviceAccountFiles } from '../render/pki/certificates.ts';
+import { validityOf } from '../render/pki/index.ts';
+import { createAuthority, generateKey } from '../render/pki/x509.ts';
+import { type Attempt, readFile } from './attempt.ts';
+import { authorityOf } from './clients.ts';
+
+const ONE_TIME_KEY = `${RUN}/one-time.key`;
+const filesSchema = z.array(z.object({ path: z.string(), content: z.string(), mode: z.int() }));
+
+/** Makes what is missing and replaces nothing, so a CA that the operator put there is used. Gives the CA's certificate. */
+export async function createAuthorities(at: Attempt, site: Site): Promise<string> {
+  const { settings } = site;
+  const { encryptionAlgorithm, certificatesDir } = settings.kubeadm;
+  const found = await at.host.read(authorityPaths(settings));
+  const pairs = AUTHORITIES.map(async ({ name, commonName }) => {
+    const paths = pairPaths(settings, name);
+    if (found.has(paths.cert) && found.has(paths.key)) return [];
+    if (found.has(paths.cert)) {
+      throw new Failure('refused', {
+        name: 'ExternalCA',
+        reason: `${paths.cert} is there without its key, and Slipway cannot work with an external CA.`,
+        remedy: `Put the key at ${paths.key}, or move the certificate away to have a new CA made.`,
+      });
+    }
+    const pair = await createAuthority(commonName, encryptionAlgorithm, validityOf(settings).authority);
+    return pairFiles(settings, name, pair);
+  });
+  const accountKey = found.get(`${certificatesDir}/sa.key`)?.content ?? generateKey(encryptionAlgorithm);
+  const account = Promise.resolve(accountKey).then((key) => serviceAccountFiles(settings, key));
+  const wanted = (await Promise.all([...pairs, account])).flat();
+  await write(
+    at,
+    wanted.filter(({ path, content }) => found.get(path)?.content !== content),
+  );
+  return (await authorityOf(at, site, 'ca')).cert;
+}
+
+async function write(at: Attempt, files: FileToWrite[]): Promise<void> {
+  if (files.length > 0) await at.change.write(files);
+  for (const { path } of files) at.did(path);
+}
+
+/** The paths of the set that this host lacks. It never holds another cluster's CA in their place. */
+export async function missingAuthorities(at: Attempt, { settings, ca }: Site): Promise<string[]> {
+  const found = await at.host.read(authorityPaths(settings));
+  const path = pairPaths(settings, 'ca').cert;
+  if (found.has(path) && found.get(path)?.content !== ca) {
+    throw new Failure('refused', {
+      name: 'CertificateAuthority',
+      reason: `${path} is not this cluster's CA.`,
+      remedy: `If nothing else needs it, move ${settings.kubeadm.certificatesDir} away, then retry.`,
+    });
+  }
+  return authorityPaths(settings).filter((each) => !found.has(each));
+}
+
+/** A public key to seal the set to, or null if the host has it. The private half stays on the host, until it reboots. */
+export async function requestAuthorities(at: Attempt, site: Site): Promise<string | null> {
+  if ((await missingAuthorities(at, site)).length === 0) return null;
+  const { publicKey, privateKey } = oneTimeKey();
+  await at.change.write([{ path: ONE_TIME_KEY, content: privateKey, mode: 0o600 }]);
+  return publicKey;
+}
+
+/** The whole set, from a host that has it. */
+export async function authorityFiles(at: Attempt, site: Site): Promise<FileToWrite[]> {
+  await authorityOf(at, site, 'ca');
+  const found = await at.host.read(authorityPaths(site.settings));
+  return authorityPaths(site.settings).map((path) => {
+    const file = found.get(path);
+    if (file) return { path, ...file };
+    throw new Failure('transient', {
+      name: 'CertificateAuthority',
+      reason: `${path} is missing.`,
+      remedy: 'Bring back a control-plane host that has it, or use `slipway restore`.',
+    });
+  });
+}
+
+export async function exportAuthorities(at: Attempt, site: Site, publicKey: string): Promise<string> {
+  return sealTo(publicKey, JSON.stringify(await authorityFiles(at, site)));
+}
+
+export async function importAuthorities(at: Attempt, sealed: string): Promise<void> {
+  const privateKey = await readFile(at, ONE_TIME_KEY);
+  if (privateKey === undefined) throw new Error('The one-time key is gone; the host may have rebooted.');
+  await write(at, filesSchema.parse(JSON.parse(openWith(privateKey, sealed))));
+  await at.change.remove([ONE_TIME_KEY]);
+}

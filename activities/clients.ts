@@ -1,0 +1,52 @@
+// etcd and the API, reached from a control-plane host. Slipway signs itself a certificate in memory, so it does not
+// depend on any file that can expire.
+import type { Credentials, Etcd, Kubernetes } from '../access/host.ts';
+import { Failure } from '../cluster/problem.ts';
+import type { Site } from '../cluster/site.ts';
+import { type AuthorityName, clientIdentity, pairPaths } from '../render/pki/certificates.ts';
+import { expiryOf, issue, type Pair } from '../render/pki/x509.ts';
+import type { Attempt } from './attempt.ts';
+import { assertClaim } from './claim.ts';
+
+const VALID_SECONDS = 24 * 3600;
+const minted = new Map<string, Credentials>();
+
+/** Transient, because another control-plane host may well have it. */
+export async function authorityOf(at: Attempt, { settings, ca }: Site, name: AuthorityName): Promise<Pair> {
+  const paths = pairPaths(settings, name);
+  const found = await at.host.read([paths.cert, paths.key]);
+  const [cert, key] = [found.get(paths.cert)?.content, found.get(paths.key)?.content];
+  const foreign = name === 'ca' && ca !== undefined && cert !== ca;
+  if (cert && key && !foreign) return { cert, key };
+  throw new Failure('transient', {
+    name: 'CertificateAuthority',
+    reason: cert && key ? `${paths.cert} is not this cluster's CA.` : `${cert ? paths.key : paths.cert} is missing.`,
+    remedy: 'Run `slipway apply`: it copies the CAs from another control-plane host.',
+  });
+}
+
+async function credentialsOf(at: Attempt, site: Site, name: AuthorityName): Promise<Credentials> {
+  const authority = await authorityOf(at, site, name);
+  const known = minted.get(authority.cert);
+  if (known && expiryOf(known.cert) > Date.now() + VALID_SECONDS * 500) return known;
+  const pair = await issue(clientIdentity('slipway', 'system:masters'), 'ECDSA-P256', authority, VALID_SECONDS);
+  const credentials = { ca: authority.cert, ...pair };
+  minted.set(authority.cert, credentials);
+  return credentials;
+}
+
+/** This host's own API server. */
+export async function apiOf(at: Attempt, site: Site): Promise<Kubernetes> {
+  return at.host.kubernetes(at.contact.address, at.contact.bindPort, await credentialsOf(at, site, 'ca'));
+}
+
+export async function apiToChange(at: Attempt, site: Site): Promise<Kubernetes> {
+  const [api] = await Promise.all([apiOf(at, site), assertClaim(at)]);
+  return api;
+}
+
+/** The etcd member at any address, dialled from this host. */
+export async function etcdOf(at: Attempt, site: Site): Promise<(address: string) => Etcd> {
+  const credentials = await credentialsOf(at, site, 'etcd/ca');
+  return (address) => at.host.etcd(address, credentials);
+}

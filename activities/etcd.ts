@@ -1,0 +1,98 @@
+// The etcd member on one host: its pod and its data.
+import { z } from 'zod';
+import { GO } from '../cluster/problem.ts';
+import type { Site } from '../cluster/site.ts';
+import type { Component, Node, Settings } from '../cluster/spec.ts';
+import { manifestPath, peerUrl, staticPod } from '../render/static-pods.ts';
+import { type Attempt, until, wait } from './attempt.ts';
+import { converge, type Resource } from './converge.ts';
+import { awaitInstance, type Manifest, readManifest, sandboxesOf } from './resources/instance.ts';
+import { previousPath, runningPod } from './resources/static-pod.ts';
+
+export type Peers = { name: string; peerUrl: string }[];
+
+const podSchema = z.object({
+  spec: z.object({ containers: z.array(z.object({ command: z.array(z.string()).default([]) })) }),
+});
+
+function flagIn(manifest: Manifest | undefined, name: string): string | undefined {
+  const command = podSchema.safeParse(manifest?.pod).data?.spec.containers[0]?.command;
+  return command?.find((word) => word.startsWith(`--${name}=`))?.slice(name.length + 3);
+}
+
+function peersIn(manifest: Manifest | undefined): Peers | undefined {
+  return flagIn(manifest, 'initial-cluster')
+    ?.split(',')
+    .map((entry) => {
+      const [name = '', url = ''] = entry.split('=');
+      return { name, peerUrl: url };
+    });
+}
+
+/**
+ * `--initial-cluster` matters only at the first start, so it is kept as it is on the host and never causes a restart.
+ * With `existing`, a member that has lost its disk fails to start rather than founding an empty cluster.
+ */
+export function etcdPod(at: Attempt, site: Site, node: Node, first?: { peers?: Peers; state?: 'new' }): Resource {
+  return runningPod(at, site, node, 'etcd', (found) =>
+    staticPod('etcd', site.settings, node, {
+      initialCluster: first?.peers ?? peersIn(found) ?? [{ name: node.name, peerUrl: peerUrl(node.address) }],
+      state: first?.state ?? 'existing',
+    }),
+  );
+}
+
+/** etcd makes this folder in one rename, so it is there whole or not at all. */
+export async function hasEtcdData(at: Attempt, settings: Settings): Promise<boolean> {
+  return (await at.host.list(`${settings.kubeadm.etcd.local.dataDir}/member`)).includes('wal');
+}
+
+/** Starts the cluster's first member. Only the runbook's seed gets here, and only before the cluster is founded. */
+export async function foundEtcd(at: Attempt, site: Site, node: Node): Promise<void> {
+  if (!(await hasEtcdData(at, site.settings))) {
+    await converge(at, etcdPod(at, site, node, { state: 'new' }));
+  } else if (flagIn(await readManifest(at, 'etcd'), 'initial-cluster-state') === 'new') {
+    await awaitInstance(at, site, node, 'etcd');
+  }
+  await converge(at, etcdPod(at, site, node));
+}
+
+export function etcd(at: Attempt, site: Site, node: Node): Promise<void> {
+  return converge(at, etcdPod(at, site, node));
+}
+
+/** Starts a member that has been added to the cluster, or waits for it if an earlier attempt did. */
+export async function startMember(at: Attempt, site: Site, node: Node, peers: Peers): Promise<void> {
+  await converge(at, etcdPod(at, site, node, (await hasEtcdData(at, site.settings)) ? undefined : { peers }));
+}
+
+export function holdsEtcdData(at: Attempt, site: Site): Promise<boolean> {
+  return hasEtcdData(at, site.settings);
+}
+
+/** Takes static pods off the host and waits until their containers have stopped. */
+export async function stopPods(at: Attempt, site: Site, node: Node, components: Component[]): Promise<void> {
+  await at.change.remove(components.flatMap((component) => [manifestPath(component), previousPath(component)]));
+  await until(at, site.settings.timeouts.controlPlaneComponentHealthCheck, async () => {
+    const sandboxes = (await Promise.all(components.map((component) => sandboxesOf(at, node, component)))).flat();
+    const running = sandboxes.filter(({ containers }) => containers.some(({ state }) => state === 'running'));
+    if (running.length === 0) return GO;
+    // Stopped through the runtime, because the kubelet may be down.
+    await Promise.allSettled(running.map(({ id }) => at.host.runtime(node.criSocket).removePod(id)));
+    return wait(
+      'StopPods',
+      `${running.map(({ name }) => name).join(', ')} still running.`,
+      'Check the container runtime.',
+    );
+  });
+}
+
+/** For a host that is no member: its data would stop it from joining. The data is kept, under another name. */
+export async function retireMember(at: Attempt, site: Site, node: Node): Promise<void> {
+  await stopPods(at, site, node, ['etcd']);
+  const { dataDir } = site.settings.kubeadm.etcd.local;
+  if (!(await at.host.list(dataDir)).includes('member')) return;
+  const aside = `${dataDir}/former-member-${Date.now()}`;
+  await at.change.move(`${dataDir}/member`, aside);
+  at.did(`moved former etcd data to ${aside}`);
+}

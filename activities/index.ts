@@ -1,0 +1,38 @@
+// The activities as a Temporal worker runs them.
+import { ApplicationFailure, Context } from '@temporalio/activity';
+import type { Heartbeat } from '../cluster/operation.ts';
+import { Failure } from '../cluster/problem.ts';
+import type { Args, Call, Name } from './contract.ts';
+import { NAMES, runActivity, type Surroundings } from './run.ts';
+
+const HEARTBEAT_MS = 1000;
+
+async function supervised<K extends Name>(surroundings: Surroundings, name: K, call: Call, args: Args<K>) {
+  const context = Context.current();
+  const heartbeat: Heartbeat = {};
+  const pulse = setInterval(() => context.heartbeat(heartbeat), HEARTBEAT_MS);
+  const supervision = {
+    // The server's clock orders attempts: one that has timed out was scheduled before the one that replaces it.
+    token: call.epoch > 0 ? { epoch: call.epoch, attempt: context.info.scheduledTimestampMs } : undefined,
+    signal: context.cancellationSignal,
+    waiting(reason: string | undefined) {
+      heartbeat.waitingFor = reason;
+    },
+  };
+  try {
+    return await runActivity(surroundings, supervision, name, call, args);
+  } catch (error) {
+    if (context.cancellationSignal.aborted) return await context.cancelled;
+    throw error instanceof Failure ? ApplicationFailure.nonRetryable(error.message, error.kind, error.problems) : error;
+  } finally {
+    clearInterval(pulse);
+  }
+}
+
+export function createActivities(surroundings: Surroundings): Record<string, unknown> {
+  const activityFor =
+    <K extends Name>(name: K) =>
+    (call: Call, ...args: Args<K>) =>
+      supervised(surroundings, name, call, args);
+  return Object.fromEntries(NAMES.map((name) => [name, activityFor(name)]));
+}

@@ -1,0 +1,82 @@
+// What converging would change. It runs the checks of the very resources that the phases apply.
+import { removedApisInUse } from '../access/removed-apis.ts';
+import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
+import type { Change } from '../cluster/plan.ts';
+import type { Problem } from '../cluster/problem.ts';
+import { isControlPlane, type Site } from '../cluster/site.ts';
+import { COMPONENTS, type Node } from '../cluster/spec.ts';
+import { corednsResource, kubeProxyResource } from './addons.ts';
+import type { Attempt } from './attempt.ts';
+import { missingAuthorities } from './authorities.ts';
+import { kubeconfigs, leafCertificates } from './certs.ts';
+import { apiOf } from './clients.ts';
+import type { Resource } from './converge.ts';
+import { kubeletCertificateDifferences } from './kubelet-certificate.ts';
+import { kubeletResources } from './kubelet.ts';
+import { networkResources, type PodRange } from './network.ts';
+import { marks } from './nodes.ts';
+import { componentPod } from './repair.ts';
+import { bootstrapResource, configResource } from './upload-config.ts';
+
+type Check = [Phase, Pick<Resource, 'check'>];
+
+/** Each chain is checked in order, so that a resource knows what those ahead of it will change. */
+async function changesOf(chains: Check[][], skip: Phase[]): Promise<Change[]> {
+  const results = chains.map(async (chain) => {
+    const changes: Change[] = [];
+    for (const [phase, resource] of chain.filter(([phase]) => !skip.includes(phase))) {
+      const differences = await resource.check(new Set(changes.map(({ what }) => what)));
+      changes.push(...differences.map((difference) => ({ phase, ...difference })));
+    }
+    return changes;
+  });
+  return (await Promise.all(results)).flat();
+}
+
+function controlPlaneChecks(at: Attempt, site: Site, node: Node, renewBefore: number): Check[] {
+  return [
+    ['certs', { check: async () => (await missingAuthorities(at, site)).map((what) => ({ what, reason: 'missing' })) }],
+    ['certs', leafCertificates(at, site, node, renewBefore)],
+    ['kubeconfig', kubeconfigs(at, site, node, renewBefore)],
+    ...COMPONENTS.map((component): Check => [PHASE_OF_COMPONENT[component], componentPod(at, site, node, component)]),
+  ];
+}
+
+export function inspectHost(
+  at: Attempt,
+  site: Site,
+  node: Node,
+  scope: { ranges: PodRange[]; renewBefore: number; skip: Phase[] },
+): Promise<Change[]> {
+  const kubelet = [{ check: () => kubeletCertificateDifferences(at, site, node) }, ...kubeletResources(at, site, node)];
+  const network = site.settings.network === 'builtin' ? networkResources(at, site, node, scope.ranges) : [];
+  const chains = [
+    isControlPlane(node) ? controlPlaneChecks(at, site, node, scope.renewBefore) : [],
+    kubelet.map((resource): Check => ['kubelet-start', resource]),
+    network.map((resource): Check => ['addon/network', resource]),
+  ];
+  return changesOf(chains, scope.skip);
+}
+
+export async function inspectNode(at: Attempt, site: Site, node: Node, skip: Phase[]): Promise<Change[]> {
+  return changesOf([[['mark-control-plane', marks(await apiOf(at, site), site, node)]]], skip);
+}
+
+export async function inspectObjects(at: Attempt, site: Site, skip: Phase[]): Promise<Change[]> {
+  const api = await apiOf(at, site);
+  const checks: Check[] = [
+    ['upload-config', configResource(api, site)],
+    ['bootstrap-token', bootstrapResource(api, site)],
+    ['addon/coredns', corednsResource(api, site)],
+    ['addon/kube-proxy', kubeProxyResource(api, site)],
+  ];
+  return changesOf(
+    checks.map((check) => [check]),
+    skip,
+  );
+}
+
+/** Those that this host's API server has seen in use, and that the site's version no longer serves. */
+export async function removedApis(at: Attempt, site: Site): Promise<Problem[]> {
+  return removedApisInUse(await apiOf(at, site), site.settings.version);
+}

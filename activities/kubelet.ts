@@ -1,0 +1,129 @@
+import type { FileToWrite } from '../access/host.ts';
+import { KUBELET_BINARY, KUBELET_UNIT, MANIFESTS } from '../cluster/paths.ts';
+import { GO } from '../cluster/problem.ts';
+import { redact } from '../cluster/redact.ts';
+import { isControlPlane, type Site } from '../cluster/site.ts';
+import { COMPONENTS, type Node } from '../cluster/spec.ts';
+import { kubeletFiles, kubeletHealthUrl } from '../render/kubelet.ts';
+import { pairPaths } from '../render/pki/certificates.ts';
+import { kubeletKubeconfig } from '../render/pki/kubeconfigs.ts';
+import { stampDropIn, stampPath } from '../render/stamp.ts';
+import { type Attempt, complaintOf, readFile, until, wait } from './attempt.ts';
+import { converge, type Resource } from './converge.ts';
+import { mayRestart } from './membership.ts';
+import { files } from './resources/files.ts';
+import { awaitInstance, logOf, newRevision, readManifest } from './resources/instance.ts';
+import { restartReason, runningService, type Service } from './resources/service.ts';
+import { kubeletArtifact, RELEASES, stagedPath, stageKubelet } from './stage.ts';
+
+function renderedFiles({ settings, endpoint, ca = '' }: Site, node: Node): FileToWrite[] {
+  return [
+    { path: pairPaths(settings, 'ca').cert, content: ca, mode: 0o644 },
+    kubeletKubeconfig(settings, node, endpoint, ca),
+    ...kubeletFiles(settings, node, endpoint),
+  ];
+}
+
+function serviceOf(site: Site, node: Node): Service {
+  return { unit: KUBELET_UNIT, inputs: [KUBELET_BINARY, ...renderedFiles(site, node).map(({ path }) => path)] };
+}
+
+function binary(at: Attempt, site: Site, node: Node): Resource {
+  const { version } = site.settings;
+  return {
+    async check() {
+      const [artifact, digests] = await Promise.all([
+        kubeletArtifact(at, site, node),
+        at.host.digests([KUBELET_BINARY]),
+      ]);
+      if (digests.get(KUBELET_BINARY) === artifact.sha256) return [];
+      return [{ what: KUBELET_BINARY, reason: digests.size === 0 ? 'missing' : `becomes ${version}` }];
+    },
+    async apply() {
+      await stageKubelet(at, site, node);
+      if (isControlPlane(node)) await renewStaticPods(at);
+      await at.change.copy(stagedPath(version), KUBELET_BINARY, 0o755);
+      await at.change.remove([RELEASES]);
+    },
+  };
+}
+
+/**
+ * Another kubelet version may give the static pods new identities and restart them, some seconds after it reports
+ * healthy. Giving them new revisions while it is stopped makes that restart certain, single and possible to wait for.
+ */
+async function renewStaticPods(at: Attempt): Promise<void> {
+  const renewed = await Promise.all(
+    COMPONENTS.map(async (component) => {
+      const manifest = await readManifest(at, component);
+      return manifest ? [newRevision(component, manifest.pod, manifest.revision?.split('.')[0] ?? '')] : [];
+    }),
+  );
+  if (renewed.flat().length === 0) return;
+  await at.change.service(KUBELET_UNIT, 'stop');
+  await at.change.write(renewed.flat());
+}
+
+function running(at: Attempt, service: Service): Resource {
+  return runningService(at, service, async () => {
+    await at.change.folder(MANIFESTS, 0o755);
+    await at.change.service(KUBELET_UNIT, 'restart');
+  });
+}
+
+export function kubeletResources(at: Attempt, site: Site, node: Node): Resource[] {
+  const service = serviceOf(site, node);
+  const rendered = [...renderedFiles(site, node), stampDropIn(service.unit, service.inputs)];
+  return [binary(at, site, node), files(at, rendered), running(at, service)];
+}
+
+/** Restarting a control-plane kubelet counts as taking its etcd member down. */
+async function passGate(at: Attempt, site: Site, node: Node, differs: () => Promise<boolean>): Promise<void> {
+  if (!isControlPlane(node) || !(await readManifest(at, 'etcd')) || !(await differs())) return;
+  await mayRestart(at, site, node, { etcd: true });
+}
+
+export function kubeletLog(at: Attempt, node: Node): Promise<string[]> {
+  return logOf(at, node, undefined).then((lines) => lines.map(redact));
+}
+
+async function awaitKubelet(at: Attempt, site: Site, node: Node): Promise<void> {
+  const url = kubeletHealthUrl(site.settings, node);
+  const healthy = async () => {
+    const active = (await at.host.service(KUBELET_UNIT)).active;
+    const complaint = active ? url && (await complaintOf(at, url)) : 'its unit is not active';
+    if (!complaint) return GO;
+    const remedy =
+      'Read the log lines for the cause. Correct the file and apply it again, or repair the host and retry.';
+    return wait('KubeletHealth', `The kubelet is not up: ${complaint}.`, remedy);
+  };
+  await until(at, site.settings.timeouts.kubeletHealthCheck, healthy, () => kubeletLog(at, node));
+}
+
+export async function kubeletStart(at: Attempt, site: Site, node: Node): Promise<void> {
+  const resources = kubeletResources(at, site, node);
+  await passGate(at, site, node, async () => {
+    const differences = await Promise.all(resources.map((resource) => resource.check(new Set())));
+    return differences.flat().length > 0;
+  });
+  await converge(at, ...resources);
+  await awaitKubelet(at, site, node);
+}
+
+/** Restarts the kubelet if it has not loaded its present certificate, and changes none of its files. */
+export async function reloadKubelet(at: Attempt, site: Site, node: Node): Promise<void> {
+  const service = { unit: KUBELET_UNIT, inputs: [] };
+  await passGate(at, site, node, async () => (await restartReason(at, service, new Set())) !== undefined);
+  await converge(at, running(at, service));
+  await awaitKubelet(at, site, node);
+}
+
+/** A kubelet registers its Node only when it starts, so a host whose Node is gone must restart it. */
+export async function oweKubeletRestart(at: Attempt): Promise<void> {
+  const path = stampPath(KUBELET_UNIT);
+  if ((await readFile(at, path)) !== undefined) await at.change.remove([path]);
+}
+
+export async function awaitStaticPods(at: Attempt, site: Site, node: Node): Promise<void> {
+  for (const component of COMPONENTS) await awaitInstance(at, site, node, component);
+}

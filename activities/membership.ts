@@ -1,0 +1,94 @@
+// etcd's live membership, and the gate that every restart on a control-plane host passes just before it acts.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { EtcdMember, Membership } from '../cluster/etcd.ts';
+import { mayTakeDown } from '../cluster/gates/quorum.ts';
+import { hostPort } from '../cluster/net.ts';
+import { Failure, GO, type Verdict } from '../cluster/problem.ts';
+import type { Site } from '../cluster/site.ts';
+import type { Node } from '../cluster/spec.ts';
+import { peerUrl } from '../render/static-pods.ts';
+import { type Attempt, complaintOf, until, wait } from './attempt.ts';
+import { etcdOf } from './clients.ts';
+
+export function addressOf({ peerUrls: [url = ''] }: EtcdMember): string {
+  return new URL(url).hostname.replace(/^\[|\]$/g, '');
+}
+
+/** Empty if no member answers. The list comes from a healthy member where there is one: only its view is current. */
+async function membersSeen(at: Attempt, site: Site): Promise<Membership> {
+  const etcd = await etcdOf(at, site);
+  const ask = (address: string) =>
+    etcd(address)
+      .status()
+      .catch(() => undefined);
+  const addresses = new Set([at.contact.address, ...site.controlPlane.map(({ address }) => address)]);
+  const statuses = new Map([...addresses].map((address) => [address, ask(address)]));
+  const listFrom = (healthy: boolean) =>
+    Promise.any(
+      [...statuses].map(async ([address, status]) => {
+        if ((await status)?.healthy !== healthy) throw new Error('Not this one.');
+        return etcd(address).members();
+      }),
+    );
+  const members = await listFrom(true)
+    .catch(() => listFrom(false))
+    .catch(() => []);
+  return Promise.all(
+    members.map(async (member) => {
+      const status = await (statuses.get(addressOf(member)) ?? ask(addressOf(member)));
+      const healthy = status?.id === member.id && status.healthy;
+      return { ...member, healthy, leader: healthy && status.leader === member.id };
+    }),
+  );
+}
+
+export async function observeEtcd(at: Attempt, site: Site): Promise<Membership> {
+  const membership = await membersSeen(at, site);
+  if (membership.length > 0) return membership;
+  throw new Failure('transient', {
+    name: 'Etcd',
+    reason: 'No etcd member answers.',
+    remedy: 'Bring the control-plane hosts back. If their data is lost, use `slipway restore`.',
+  });
+}
+
+/** How often in a row this host's member must look down before that lets it restart beside another that is down. */
+const SIGHTINGS = 3;
+
+/** Passes at once if all voters are healthy. One slow answer must not make a healthy member count as down. */
+async function quorumVerdict(at: Attempt, site: Site, node: Node): Promise<Verdict> {
+  for (let sighting = 1; ; sighting++) {
+    const membership = await membersSeen(at, site);
+    // No member answers, this host's included: it is down, and restarting it is the repair.
+    const verdict = membership.length === 0 ? GO : mayTakeDown(membership, peerUrl(node.address));
+    const othersUp = membership.every(
+      (member) => member.healthy || member.learner || addressOf(member) === node.address,
+    );
+    if (verdict.verdict !== 'go' || (othersUp && membership.length > 0) || sighting === SIGHTINGS) return verdict;
+    await sleep(at.pollMs * 2, undefined, { signal: at.signal });
+  }
+}
+
+/** A working API server is not restarted while it is the only one that works of several. */
+async function apiVerdict(at: Attempt, site: Site, node: Node): Promise<Verdict> {
+  const ready = async ({ address, bindPort }: Node | Site['controlPlane'][number]) =>
+    (await complaintOf(at, `https://${hostPort(address, bindPort)}/readyz`)) === undefined;
+  const others = site.controlPlane.filter(({ address }) => address !== node.address);
+  if (others.length === 0 || !(await ready(node))) return GO;
+  for (const other of others) if (await ready(other)) return GO;
+  const voters = (await membersSeen(at, site)).filter(({ learner }) => !learner);
+  if (voters.length === 1) return GO;
+  return wait(
+    'LastApiServer',
+    `The API server on ${node.name} is the only one that is ready.`,
+    'Repair another control-plane host first; `slipway plan` shows what is wrong with it.',
+  );
+}
+
+/** Waits until this host's API server, and with `etcd` its member too, may go down. */
+export function mayRestart(at: Attempt, site: Site, node: Node, { etcd }: { etcd: boolean }): Promise<void> {
+  return until(at, site.settings.timeouts.etcdAPICall, async () => {
+    const api = await apiVerdict(at, site, node);
+    return etcd && api.verdict === 'go' ? quorumVerdict(at, site, node) : api;
+  });
+}

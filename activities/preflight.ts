@@ -1,0 +1,99 @@
+// A host's first steps: a look at it, the checks, and the record that marks it as this cluster's.
+import { hostProblems } from '../cluster/gates/ownership.ts';
+import { nodeOf, waive } from '../cluster/gates/preflight.ts';
+import { HOST_RECORD } from '../cluster/paths.ts';
+import { Failure, type Problem } from '../cluster/problem.ts';
+import type { HostRecord, Member } from '../cluster/records.ts';
+import type { Site } from '../cluster/site.ts';
+import type { HostSpec, Node } from '../cluster/spec.ts';
+import { memberOf, type Observation } from '../cluster/survey.ts';
+import type { Attempt } from './attempt.ts';
+import { readBookkeeping } from './claim.ts';
+import { converge } from './converge.ts';
+import { hasEtcdData } from './etcd.ts';
+import { oweKubeletRestart } from './kubelet.ts';
+import { preflightFindings } from './preflight-checks.ts';
+import { hostRecordIn, recordFile } from './records.ts';
+import { files } from './resources/files.ts';
+
+async function hostRecordOf(at: Attempt): Promise<HostRecord | undefined> {
+  return hostRecordIn(await at.host.read([HOST_RECORD]));
+}
+
+export async function observe(at: Attempt, site: Site): Promise<Observation> {
+  const [facts, bookkeeping, record, etcdData] = await Promise.all([
+    at.host.facts(),
+    readBookkeeping(at),
+    hostRecordOf(at),
+    hasEtcdData(at, site.settings),
+  ]);
+  return { ...bookkeeping, facts, record, etcdData, hostKey: await at.host.hostKey() };
+}
+
+export async function runChecks(
+  at: Attempt,
+  site: Site,
+  spec: HostSpec,
+  seen: Observation,
+  ignore: string[],
+): Promise<{ errors: Problem[]; warnings: Problem[] }> {
+  const { settings, endpoint, controlPlane: peers } = site;
+  const findings = await preflightFindings(at.host, {
+    settings,
+    spec,
+    facts: seen.facts,
+    ours: !!seen.record,
+    peers,
+    endpoint,
+  });
+  return waive(findings, [...spec.ignorePreflightErrors, ...ignore]);
+}
+
+export interface Admission {
+  node: Node;
+  member: Member;
+  warnings: Problem[];
+}
+
+/** Only reads. The checks are for a host that has yet to join; one that has is only identified. */
+export async function preflight(
+  at: Attempt,
+  site: Site,
+  spec: HostSpec,
+  expected: { cluster: HostRecord['cluster']; member?: Member; ignore: string[] },
+): Promise<Admission> {
+  const seen = await observe(at, site);
+  const problems = hostProblems(spec, seen, expected.cluster, expected.member);
+  if (problems.length > 0) throw new Failure('refused', ...problems);
+  const { errors, warnings } = seen.record?.joined
+    ? { errors: [], warnings: [] }
+    : await runChecks(at, site, spec, seen, expected.ignore);
+  if (errors.length > 0) throw new Failure('refused', ...errors);
+  const node = nodeOf(
+    { criSocket: seen.record?.criSocket, ...spec },
+    seen.facts,
+    seen.record?.name ?? expected.member?.name,
+  );
+  return { node, member: memberOf(node, seen), warnings };
+}
+
+function writeHostRecord(at: Attempt, { settings }: Site, node: Node, cluster: HostRecord['cluster'], joined: boolean) {
+  const { name, role, criSocket } = node;
+  const { certificatesDir, etcd } = settings.kubeadm;
+  const folders = role === 'control-plane' ? [certificatesDir, etcd.local.dataDir] : [certificatesDir];
+  return converge(
+    at,
+    files(at, [recordFile(HOST_RECORD, { format: 1, cluster, name, role, criSocket, joined, folders })]),
+  );
+}
+
+/** The first change on a host. */
+export async function enroll(at: Attempt, site: Site, node: Node, cluster: HostRecord['cluster']): Promise<void> {
+  if ((await hostRecordOf(at))?.joined) await oweKubeletRestart(at);
+  await writeHostRecord(at, site, node, cluster, false);
+}
+
+/** The last change of a join. From here on the host changes only under the rollout policy. */
+export function markJoined(at: Attempt, site: Site, node: Node, cluster: HostRecord['cluster']): Promise<void> {
+  return writeHostRecord(at, site, node, cluster, true);
+}

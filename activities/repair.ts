@@ -1,0 +1,48 @@
+import { KUBELET_UNIT } from '../cluster/paths.ts';
+import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
+import type { Site } from '../cluster/site.ts';
+import { COMPONENTS, type Component, type Node } from '../cluster/spec.ts';
+import type { Attempt } from './attempt.ts';
+import { controlPlanePod } from './control-plane.ts';
+import { converge, type Resource } from './converge.ts';
+import { etcdPod } from './etcd.ts';
+import { kubeletStart } from './kubelet.ts';
+import { instanceOf, readManifest } from './resources/instance.ts';
+
+export function componentPod(at: Attempt, site: Site, node: Node, component: Component): Resource {
+  return component === 'etcd' ? etcdPod(at, site, node) : controlPlanePod(at, site, node, component);
+}
+
+async function complaintAbout(at: Attempt, site: Site, node: Node, component: Component): Promise<string | undefined> {
+  const manifest = await readManifest(at, component);
+  return manifest ? (await instanceOf(at, site, node, component, manifest)).complaint : 'its manifest is missing';
+}
+
+/** What is down on a control-plane host, whatever the file wants there. */
+export async function ailments(at: Attempt, site: Site, node: Node): Promise<string[]> {
+  const components = COMPONENTS.map(async (component) => {
+    const complaint = await complaintAbout(at, site, node, component);
+    return complaint === undefined ? [] : [`${component}: ${complaint}`];
+  });
+  const [kubelet, ...others] = await Promise.all([at.host.service(KUBELET_UNIT), ...components]);
+  return [...(kubelet.active ? [] : ['kubelet: not running']), ...others.flat()];
+}
+
+/**
+ * Converges what is down and nothing that is up, so it may run on several hosts at once: two members that are both
+ * down can only become healthy together. In an upgrade the kubelet must not get ahead of the API servers, so it is
+ * started as it is.
+ */
+export async function repair(
+  at: Attempt,
+  site: Site,
+  node: Node,
+  scope: { skip: Phase[]; upgrading: boolean },
+): Promise<void> {
+  if (!scope.skip.includes('kubelet-start') && !(await at.host.service(KUBELET_UNIT)).active) {
+    await (scope.upgrading ? at.change.service(KUBELET_UNIT, 'restart') : kubeletStart(at, site, node));
+  }
+  for (const component of COMPONENTS.filter((each) => !scope.skip.includes(PHASE_OF_COMPONENT[each]))) {
+    if (await complaintAbout(at, site, node, component)) await converge(at, componentPod(at, site, node, component));
+  }
+}

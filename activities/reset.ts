@@ -1,0 +1,41 @@
+// Taking Kubernetes off a host.
+import * as paths from '../cluster/paths.ts';
+import { Failure } from '../cluster/problem.ts';
+import { KUBELET_UNIT_FILES } from '../render/kubelet.ts';
+import { NETWORK_FILES } from '../render/network.ts';
+import { stampDropInPath } from '../render/stamp.ts';
+import type { Attempt } from './attempt.ts';
+import { clusterRecordIn, hostRecordIn } from './records.ts';
+import { PREVIOUS } from './resources/static-pod.ts';
+import { SNAPSHOTS } from './snapshot.ts';
+import { RELEASES } from './stage.ts';
+
+const UNITS = [paths.KUBELET_UNIT, paths.NETWORK_UNIT];
+
+/**
+ * Wipes a host only if its own record says that it is this cluster's. The records go last, so a wipe that was cut
+ * short is recognised and finished. The fence stays, so a stale attempt cannot write to the wiped host.
+ */
+export async function reset(at: Attempt, cluster: { name: string; id?: string }): Promise<void> {
+  const found = await at.host.read([paths.HOST_RECORD, paths.CLUSTER_RECORD]);
+  const record = hostRecordIn(found);
+  const owner = record?.cluster ?? clusterRecordIn(found);
+  if (owner && (owner.name !== cluster.name || owner.id !== (cluster.id ?? owner.id))) {
+    throw new Failure('refused', {
+      name: 'OtherCluster',
+      reason: `The host belongs to another cluster, ${owner.name} (${owner.id}), so it was not wiped.`,
+      remedy: 'Skip it, and check its address in the file.',
+    });
+  }
+  if (record) {
+    await at.change.wipe({
+      criSocket: record.criSocket,
+      units: UNITS,
+      routeProtocol: paths.ROUTE_PROTOCOL,
+      files: [...KUBELET_UNIT_FILES, ...NETWORK_FILES, ...UNITS.map(stampDropInPath), paths.KUBELET_BINARY],
+      folders: [paths.KUBELET_DIR, ...record.folders, paths.KUBERNETES, PREVIOUS, RELEASES, SNAPSHOTS, paths.RUN],
+    });
+    at.did('wiped');
+  }
+  await at.change.remove([paths.CLUSTER_RECORD, paths.CLAIM, paths.HOST_RECORD]);
+}

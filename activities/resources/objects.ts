@@ -1,0 +1,48 @@
+import { stringify } from 'yaml';
+import type { ApiObject, Kubernetes } from '../../access/host.ts';
+import { refOf } from '../../access/objects.ts';
+import { isObject, type Json } from '../../cluster/json.ts';
+import { type Difference, diffOf, type Resource } from '../converge.ts';
+
+/** The part of `live` that `wanted` speaks of. The API server's defaults and other managers' fields are no drift. */
+function projection(live: Json | undefined, wanted: Json | undefined): Json | undefined {
+  if (Array.isArray(wanted) && Array.isArray(live)) {
+    return live.map((item, index) => projection(item, wanted[index] ?? item) ?? null);
+  }
+  if (!isObject(wanted) || !isObject(live)) return live;
+  return Object.fromEntries(Object.entries(wanted).map(([key, value]) => [key, projection(live[key], value)]));
+}
+
+function titleOf({ kind, metadata }: ApiObject): string {
+  return `${kind} ${metadata.namespace ? `${metadata.namespace}/` : ''}${metadata.name}`;
+}
+
+function differenceOf(wanted: ApiObject, live: ApiObject | undefined): Difference | undefined {
+  if (!live) return { what: titleOf(wanted), reason: 'missing' };
+  const [found, text] = [projection(live, wanted), wanted].map((value) => stringify(value, { lineWidth: 0 }));
+  if (found === text) return undefined;
+  const restarts = wanted.kind === 'Deployment' || wanted.kind === 'DaemonSet' ? wanted.metadata.name : undefined;
+  return { what: titleOf(wanted), reason: 'differs', diff: diffOf(found ?? '', text ?? ''), restarts };
+}
+
+/** API objects. `adjust` may keep parts of the live object that belong to the cluster's users. */
+export function objects(
+  api: Kubernetes,
+  rendered: ApiObject[],
+  adjust: (wanted: ApiObject, live: ApiObject | undefined) => ApiObject = (wanted) => wanted,
+): Resource {
+  const compare = () =>
+    Promise.all(
+      rendered.map(async (object) => {
+        const live = await api.get(refOf(object));
+        const wanted = adjust(object, live);
+        return { wanted, difference: differenceOf(wanted, live) };
+      }),
+    );
+  return {
+    check: async () => (await compare()).flatMap(({ difference }) => difference ?? []),
+    async apply() {
+      for (const { wanted, difference } of await compare()) if (difference) await api.apply(wanted);
+    },
+  };
+}

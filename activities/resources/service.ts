@@ -1,0 +1,41 @@
+import { stampPath } from '../../render/stamp.ts';
+import { type Attempt, readFile } from '../attempt.ts';
+import type { Resource } from '../converge.ts';
+
+export interface Service {
+  unit: string;
+  /** The files whose digests the unit records each time it starts. */
+  inputs: string[];
+}
+
+/** Why the unit must restart, judged by what it started with and never by what was just written. */
+export async function restartReason(
+  at: Attempt,
+  { unit, inputs }: Service,
+  pending: ReadonlySet<string>,
+): Promise<string | undefined> {
+  const changing = inputs.find((path) => pending.has(path));
+  if (changing) return `${changing} changes`;
+  const [state, stamp, digests] = await Promise.all([
+    at.host.service(unit),
+    readFile(at, stampPath(unit)),
+    at.host.digests(inputs),
+  ]);
+  if (!state.active) return 'not running';
+  if (!state.enabled) return 'not enabled';
+  if (stamp === undefined) return 'a restart is owed';
+  const started = new Set(stamp.split('\n'));
+  const stale = [...digests].find(([path, digest]) => !started.has(`${digest}  ${path}`));
+  return stale && `started before ${stale[0]} changed`;
+}
+
+/** A systemd unit that runs with its inputs as they are now. */
+export function runningService(at: Attempt, service: Service, restart: () => Promise<void>): Resource {
+  return {
+    async check(pending) {
+      const reason = await restartReason(at, service, pending);
+      return reason ? [{ what: service.unit, reason, restarts: service.unit.replace(/\.service$/, '') }] : [];
+    },
+    apply: restart,
+  };
+}

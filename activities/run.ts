@@ -1,0 +1,85 @@
+// Runs one activity on one host, with or without Temporal.
+import type { FencingToken, Host } from '../access/host.ts';
+import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
+import { redact } from '../cluster/redact.ts';
+import type { Contact } from '../cluster/site.ts';
+import * as all from './all.ts';
+import type { Attempt } from './attempt.ts';
+import type { Args, Call, Name, Read, Reply, Result } from './contract.ts';
+
+export interface Surroundings {
+  host(contact: Contact): Host;
+  cache: string;
+  pollMs: number;
+}
+
+export interface Supervision {
+  /** Absent for a call that may only read. */
+  token?: FencingToken;
+  signal: AbortSignal;
+  waiting(reason: string | undefined): void;
+}
+
+const ACTIVITIES: { [K in Name]: (at: Attempt, ...args: Args<K>) => Promise<Result<K>> } = all;
+const isName = (name: string): name is Name => name in ACTIVITIES;
+export const NAMES = Object.keys(ACTIVITIES).filter(isName);
+
+const EVIDENCE_WIDTH = 400;
+
+/** Whatever went wrong, as a Failure that names the host and holds no secret. */
+function failureOf(error: unknown, host: string): Failure {
+  const remedy = 'Look at the host for the cause, then retry.';
+  const failure =
+    error instanceof Failure ? error : new Failure('transient', { name: 'Error', reason: messageOf(error), remedy });
+  const problems = failure.problems.map((problem): Problem => ({
+    host,
+    ...problem,
+    reason: redact(problem.reason),
+    evidence:
+      problem.evidence &&
+      redact(problem.evidence.join('\n'))
+        .split('\n')
+        .filter(Boolean)
+        .map((line) => line.slice(0, EVIDENCE_WIDTH)),
+  }));
+  return new Failure(failure.kind, ...problems);
+}
+
+export async function runActivity<K extends Name>(
+  surroundings: Surroundings,
+  supervision: Supervision,
+  name: K,
+  { contact, operation, epoch }: Call,
+  args: Args<K>,
+): Promise<Reply<Result<K>>> {
+  const { token, signal } = supervision;
+  const host = surroundings.host(contact);
+  const changed: string[] = [];
+  const at: Attempt = {
+    host,
+    contact,
+    operation,
+    epoch,
+    signal,
+    cache: surroundings.cache,
+    pollMs: surroundings.pollMs,
+    get change() {
+      if (!token) throw new Error(`${name} tried to change a host without a claim on the cluster.`);
+      signal.throwIfAborted();
+      return host.fenced(token);
+    },
+    waiting: (reason) => supervision.waiting(reason && redact(reason)),
+    did: (what) => changed.push(what),
+  };
+  try {
+    return { value: await ACTIVITIES[name](at, ...args), changed };
+  } catch (error) {
+    throw failureOf(error, contact.address);
+  }
+}
+
+export function reader(surroundings: Surroundings): Read {
+  const supervision = { signal: new AbortController().signal, waiting: () => undefined };
+  return async (contact, name, ...args) =>
+    (await runActivity(surroundings, supervision, name, { contact, operation: '', epoch: 0 }, args)).value;
+}

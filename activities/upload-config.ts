@@ -1,0 +1,26 @@
+// What kubeadm keeps in the API: its ConfigMaps, cluster-info and their RBAC.
+import type { Kubernetes } from '../access/host.ts';
+import type { Site } from '../cluster/site.ts';
+import { adminBinding, bootstrapObjects } from '../render/rbac.ts';
+import { configObjects } from '../render/upload-config.ts';
+import type { Attempt } from './attempt.ts';
+import { apiToChange } from './clients.ts';
+import { converge, type Resource } from './converge.ts';
+import { objects } from './resources/objects.ts';
+
+export function configResource(api: Kubernetes, { settings }: Site): Resource {
+  return objects(api, [adminBinding(), ...configObjects(settings)]);
+}
+
+export function bootstrapResource(api: Kubernetes, { settings, endpoint, ca = '' }: Site): Resource {
+  return objects(api, bootstrapObjects(settings, endpoint, ca));
+}
+
+export async function uploadConfig(at: Attempt, site: Site): Promise<void> {
+  await converge(at, configResource(await apiToChange(at, site), site));
+}
+
+/** The objects that let stock kubeadm join a node and kubelets rotate their certificates. It makes no token. */
+export async function bootstrapToken(at: Attempt, site: Site): Promise<void> {
+  await converge(at, bootstrapResource(await apiToChange(at, site), site));
+}

@@ -1,0 +1,66 @@
+// `slipway apply`: creates, repairs, grows, upgrades or reconfigures, as the plan says.
+import { uuid4 } from '@temporalio/workflow';
+import type { ApplyRequest, Input } from '../cluster/inputs.ts';
+import type { Progress } from '../cluster/operation.ts';
+import { type ClusterRecord, withMember } from '../cluster/records.ts';
+import { isControlPlane } from '../cluster/site.ts';
+import { claimCluster, saveRecord } from './engine/claim.ts';
+import { operate } from './engine/operate.ts';
+import { finishInWaves } from './finish.ts';
+import { bootstrap, Joining } from './join.ts';
+import { reconfigure, repair } from './reconfigure.ts';
+import { upgrade } from './upgrade.ts';
+import { type Applying, Work } from './work.ts';
+
+export function apply(input: Input<ApplyRequest>): Promise<Progress> {
+  return operate('apply', input, async (op) => {
+    await claimCluster(op);
+    await recordIntent(op);
+    const work = new Work(op);
+    const joining = new Joining(op, work);
+    const created = op.record.stage !== 'running';
+    let upgraded = input.upgrades.length === 0;
+
+    async function changeCluster(): Promise<void> {
+      await repair(op, work);
+      await op.everywhere(work.newcomers.filter(isControlPlane), (host) => joining.join(host));
+      await op.board.until(() => op.record.stage === 'running');
+      for (const version of input.upgrades) await upgrade(op, work, version);
+      if (upgraded && !created) await reconfigure(op, work);
+      upgraded = true;
+    }
+
+    // A new worker depends on no other host, except that it must not be newer than the control plane.
+    const workers = work.newcomers.filter((host) => !isControlPlane(host));
+    await finishInWaves(op, work, [
+      changeCluster(),
+      bootstrap(op, work, joining),
+      op.everywhere(workers, (host) => op.board.until(() => upgraded).then(() => joining.join(host))),
+    ]);
+  });
+}
+
+/** The cluster's id and its hosts' keys are on the control plane before any host is changed. */
+function recordIntent(op: Applying): Promise<void> {
+  const { name, settings } = op.input.cluster;
+  const fresh = { applied: settings, started: settings.version };
+  const seed = op.nodes.find(isControlPlane)?.address ?? '';
+  const first: ClusterRecord = {
+    format: 1,
+    id: uuid4(),
+    name,
+    revision: [0, 0],
+    stage: 'new',
+    seed,
+    members: [],
+    ...fresh,
+  };
+  return saveRecord(
+    op,
+    (record) => ({
+      ...(record.stage === 'new' && fresh),
+      members: [...op.hosts.values()].map(({ member }) => member).reduce(withMember, record.members),
+    }),
+    op.stored ?? first,
+  );
+}

@@ -1,0 +1,124 @@
+// Changing one host that is in service.
+import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
+import { Failure } from '../cluster/problem.ts';
+import { isControlPlane, type Site } from '../cluster/site.ts';
+import type { HostSpec, Node, Rollout } from '../cluster/spec.ts';
+import type { Operation } from './engine/operation.ts';
+import { awaitNode, certs, kubeconfig, kubeletCertificate, preflight } from './steps.ts';
+import type { Applying, Work } from './work.ts';
+
+export const CONTROL_PLANE_PHASES: Phase[] = ['certs', 'kubeconfig', ...Object.values(PHASE_OF_COMPONENT)];
+export const NODE_PHASES: Phase[] = ['kubelet-start', 'mark-control-plane'];
+const CONTROLLERS = ['kube-controller-manager', 'kube-scheduler'] as const;
+
+/** A member that did not answer the plan is looked at now, and parks if it still does not. */
+export async function identify(op: Operation, spec: HostSpec): Promise<Node> {
+  const node = op.hosts.get(spec.address)?.node ?? (await preflight(op, spec));
+  if (op.hosts.get(spec.address)?.member.joined) return node;
+  throw new Failure('refused', {
+    name: 'Wiped',
+    host: spec.address,
+    reason: `${node.name} has been wiped, so it must join anew.`,
+    remedy: 'Run `slipway apply` again.',
+  });
+}
+
+export async function hook(
+  op: Operation,
+  site: Site,
+  node: Node,
+  { hooks }: Rollout,
+  when: 'before' | 'after',
+): Promise<void> {
+  const script = hooks[when];
+  if (script) await op.step(node, `hook/${when}`, (run) => run.on(node, 'runHook', site, node, when, script), 'begun');
+}
+
+export async function changeControlPlane(op: Applying, work: Work, site: Site, spec: HostSpec): Promise<void> {
+  const node = await identify(op, spec);
+  const { rollout } = op.input.cluster;
+  const renewBefore = op.record.upgrade?.startedAt;
+  const controllers = CONTROLLERS.filter((component) => work.needs(node, PHASE_OF_COMPONENT[component]));
+
+  await hook(op, site, node, rollout, 'before');
+  if (work.needs(node, 'certs')) await certs(op, site, node, renewBefore, 'begun');
+  if (work.needs(node, 'kubeconfig')) await kubeconfig(op, site, node, renewBefore, 'begun');
+  if (work.needs(node, 'etcd/local'))
+    await op.step(node, 'etcd/local', (run) => run.on(node, 'etcd', site, node), 'committed');
+  if (work.needs(node, 'control-plane/apiserver')) {
+    await op.step(
+      node,
+      'control-plane/apiserver',
+      (run) => run.on(node, 'controlPlane', site, node, ['kube-apiserver']),
+      'committed',
+    );
+  }
+  if (controllers.length > 0) {
+    await op.step(
+      node,
+      'control-plane/controllers',
+      (run) => run.on(node, 'controlPlane', site, node, controllers),
+      'committed',
+    );
+  }
+  await hook(op, site, node, rollout, 'after');
+}
+
+/** Drains only if the kubelet changes minor. The node is given back only once its after hook has passed. */
+export async function changeNode(
+  op: Applying,
+  work: Work,
+  site: Site,
+  spec: HostSpec,
+  rollout: Rollout,
+): Promise<void> {
+  const node = await identify(op, spec);
+  const kubelet = work.needs(node, 'kubelet-start');
+  await hook(op, site, node, rollout, 'before');
+  if (kubelet) {
+    await drain(op, site, node, rollout, 'kubelet');
+    try {
+      await restartKubelet(op, site, node);
+    } catch (error) {
+      op.board.progress.left.push(
+        `${node.name} may be down. If Slipway cordoned it, it stays so until an \`apply\` finishes it.`,
+      );
+      throw error;
+    }
+  }
+  if (work.needs(node, 'mark-control-plane'))
+    await op.step(node, 'mark-node', (run) => run.anywhere('markNode', site, node), 'committed');
+  await hook(op, site, node, rollout, 'after');
+  if (kubelet) await op.step(node, 'uncordon', (run) => run.anywhere('uncordon', site, node.name), 'committed');
+}
+
+export async function drain(
+  op: Operation,
+  site: Site,
+  host: { address: string; name: string },
+  rollout: Rollout,
+  why: 'kubelet' | 'remove',
+): Promise<void> {
+  try {
+    await op.step(host, 'drain', (run) => run.anywhere('drain', site, host.name, rollout.drain, why), 'begun');
+  } catch (error) {
+    await op.cleanUp(host, 'uncordon', `${host.name} may still be cordoned.`, (run) =>
+      run.anywhere('uncordon', site, host.name),
+    );
+    throw error;
+  }
+}
+
+async function restartKubelet(op: Operation, site: Site, node: Node): Promise<void> {
+  await kubeletCertificate(op, site, node, 0, 'committed');
+  await op.step(
+    node,
+    'kubelet-start',
+    async (run) => {
+      await run.on(node, 'kubeletStart', site, node);
+      if (isControlPlane(node)) await run.on(node, 'awaitStaticPods', site, node);
+    },
+    'committed',
+  );
+  await awaitNode(op, site, node, 'ready', 'committed');
+}

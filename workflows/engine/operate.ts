@@ -1,0 +1,39 @@
+import { isCancellation } from '@temporalio/workflow';
+import type { Input, Request } from '../../cluster/inputs.ts';
+import type { OperationKind, OperationState, Progress } from '../../cluster/operation.ts';
+import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
+import { Board, Cancelled, Skipped } from './board.ts';
+import { releaseCluster } from './claim.ts';
+import { Operation } from './operation.ts';
+
+function outcomeOf(error: unknown, { steps }: Progress): [OperationState, Problem[]] {
+  if (error instanceof Cancelled || isCancellation(error)) return ['cancelled', []];
+  if (error instanceof Skipped) return ['incomplete', []];
+  if (!(error instanceof Failure)) {
+    const remedy = 'This is a fault in Slipway; please report it. Running the command again is safe.';
+    return ['failed', [{ name: 'Internal', reason: messageOf(error), remedy }]];
+  }
+  if (error.kind === 'held') return ['held', error.problems];
+  return [steps.some(({ changed }) => changed.length > 0) ? 'failed' : 'refused', error.problems];
+}
+
+/** Runs a runbook. However it ends, the claim is released and the workflow returns what happened. */
+export async function operate<R extends Request>(
+  kind: OperationKind,
+  input: Input<R>,
+  runbook: (op: Operation<R>) => Promise<void>,
+): Promise<Progress> {
+  const { id, actor } = input;
+  const empty = { steps: [], problems: [], warnings: [], left: [] };
+  const board = new Board({ format: 1, id, kind, actor, state: 'running', startedAt: Date.now(), ...empty });
+  const op = new Operation(input, board);
+  let state: OperationState;
+  try {
+    await runbook(op);
+    state = op.skipped.size > 0 ? 'incomplete' : 'done';
+  } catch (error) {
+    [state, board.progress.problems] = outcomeOf(error, board.progress);
+  }
+  await releaseCluster(op);
+  return board.finish(state);
+}

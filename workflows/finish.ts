@@ -1,0 +1,43 @@
+// The end of an `apply`: routes to the new nodes, the record, and the last check.
+import { condition } from '@temporalio/workflow';
+import { withMember } from '../cluster/records.ts';
+import { saveRecord } from './engine/claim.ts';
+import { routes } from './steps.ts';
+import type { Applying, Work } from './work.ts';
+
+/** Finishes when all the work has ended, and before that for the hosts that have joined whenever the rest is parked. */
+export async function finishInWaves(op: Applying, work: Work, flows: Promise<void>[]): Promise<void> {
+  const state = { ended: false, served: 0 };
+  const joined = () => work.newcomers.filter(({ address }) => work.done.has(address)).length;
+
+  async function waves(): Promise<void> {
+    for (;;) {
+      await condition(() => state.ended || (op.board.isIdle() && joined() > state.served));
+      if (state.ended) return;
+      state.served = joined();
+      await finish(op, work);
+    }
+  }
+
+  await op.together([op.together(flows).finally(() => (state.ended = true)), waves()]);
+  await finish(op, work);
+}
+
+async function finish(op: Applying, work: Work): Promise<void> {
+  const site = op.site();
+  const hosts = [...op.hosts.values()];
+  const working = hosts
+    .filter(({ node, member }) => member.joined && node.hold === undefined && !op.board.isParked(node.address))
+    .map(({ node }) => node);
+  // Even a host outside --limit needs a route to a new node.
+  const routed = working.filter(
+    (node) =>
+      (work.newcomers.length > 0 && work.allows('addon/network')) ||
+      work.planOf(node)?.phases.includes('addon/network') ||
+      work.planOf(node)?.action === 'unreachable',
+  );
+  await routes(op, site, routed);
+  await saveRecord(op, (record) => ({ members: hosts.map(({ member }) => member).reduce(withMember, record.members) }));
+  const names = working.filter(({ address }) => work.done.has(address)).map(({ name }) => name);
+  await op.step(undefined, 'verify', (run) => run.anywhere('verify', site, names));
+}

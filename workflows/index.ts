@@ -1,0 +1,4 @@
+export { apply } from './apply.ts';
+export { remove } from './remove.ts';
+export { renewCertificates } from './renew-certificates.ts';
+export { reset } from './reset.ts';

@@ -1,0 +1,59 @@
+import { Failure } from '../cluster/problem.ts';
+import type { Site } from '../cluster/site.ts';
+import type { Node } from '../cluster/spec.ts';
+import type { Operation, Run } from './engine/operation.ts';
+
+/** Adds the host to etcd as a learner and promotes it, one host at a time. `stale` is a former member to drop first. */
+export function joinEtcd(op: Operation, site: Site, node: Node, stale?: string): Promise<void> {
+  const { address, name } = node;
+
+  async function attempt(run: Run): Promise<void> {
+    if (stale !== undefined) await run.anywhere('dropMember', site, address, stale);
+    const member = await run.anywhere('findMember', site, address).catch(async (error: unknown) => {
+      // This host's own member may be the one that the quorum lacks.
+      if (error instanceof Failure && (await run.on(node, 'holdsEtcdData', site)))
+        await run.on(node, 'etcd', site, node);
+      throw error;
+    });
+    if (!member) await run.on(node, 'retireMember', site, node);
+    else if (member.name !== '' && !(await run.on(node, 'holdsEtcdData', site))) throw staleMember(node);
+    await run.on(node, 'startMember', site, node, await run.anywhere('addLearner', site, address, name));
+    await run.anywhere('promote', site, address);
+  }
+
+  async function undo(run: Run): Promise<void> {
+    // The host may be why the join failed. What stays on it is set aside when it next joins.
+    if (await run.anywhere('dropLearner', site, address))
+      await run.on(node, 'retireMember', site, node).catch(() => undefined);
+  }
+
+  return op.locks.holding('etcd', async () => {
+    await op.board.safePoint();
+    try {
+      await op.step(node, 'etcd/join', attempt, 'begun');
+    } catch (error) {
+      const superseded = error instanceof Failure && error.kind === 'held';
+      const left = `${name} may still be an etcd learner, which blocks other joins until \`slipway remove ${name}\`.`;
+      if (!superseded) await op.cleanUp(node, 'etcd/drop-learner', left, undo);
+      throw error;
+    }
+  });
+}
+
+function staleMember({ address }: Node): Failure {
+  return new Failure('refused', {
+    name: 'StaleMember',
+    host: address,
+    reason: `etcd still has a member at ${address}, but the host has lost that member's data.`,
+    remedy:
+      'Run `slipway cancel`, then `slipway apply`: its plan asks to drop the member, so that the host can rejoin.',
+  });
+}
+
+/** The controllers start after the API server, because they back off while it does not answer. */
+export function startControlPlane(op: Operation, site: Site, node: Node): Promise<void> {
+  return op.step(node, 'control-plane', async (run) => {
+    await run.on(node, 'controlPlane', site, node, ['kube-apiserver']);
+    await run.on(node, 'controlPlane', site, node, ['kube-controller-manager', 'kube-scheduler']);
+  });
+}

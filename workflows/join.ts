@@ -1,0 +1,115 @@
+// Joining hosts. Creating a cluster is joining all of them, where the first, the seed, also founds it.
+import { isControlPlane } from '../cluster/site.ts';
+import type { HostSpec, Node } from '../cluster/spec.ts';
+import { Skipped } from './engine/board.ts';
+import { saveRecord } from './engine/claim.ts';
+import { joinEtcd, startControlPlane } from './join-control-plane.ts';
+import {
+  ADDONS,
+  applyObjects,
+  awaitNode,
+  certs,
+  CONFIG,
+  kubeconfig,
+  kubeletCertificate,
+  network,
+  preflight,
+} from './steps.ts';
+import type { Applying, Work } from './work.ts';
+
+export class Joining {
+  /** An API server is up. */
+  serving: boolean;
+  /** The API holds what a kubelet needs. */
+  configured: boolean;
+  readonly #op: Applying;
+  readonly #work: Work;
+
+  constructor(op: Applying, work: Work) {
+    this.#op = op;
+    this.#work = work;
+    this.serving = this.configured = op.record.stage === 'running';
+  }
+
+  async join(spec: HostSpec): Promise<void> {
+    const op = this.#op;
+    const { id, name } = op.record;
+    const node = await preflight(op, spec, op.input.ignorePreflightErrors);
+    await op.step(node, 'stage', async (run) => {
+      await run.on(node, 'enroll', op.site(), node, { id, name });
+      await run.on(node, 'stage', op.site(), node);
+    });
+    await (isControlPlane(node) ? this.#controlPlane(node) : this.#worker(node));
+
+    const site = op.site();
+    await awaitNode(op, site, node, 'registered');
+    if (this.#work.allows('mark-control-plane'))
+      await op.step(node, 'mark-node', (run) => run.anywhere('markNode', site, node));
+    if (site.settings.network === 'builtin') await network(op, site, node);
+    await awaitNode(op, site, node, 'ready');
+    await op.board.until(() => op.record.stage === 'running');
+    await op.step(node, 'joined', async (run) => {
+      // An interrupted `remove` may have left it cordoned.
+      await run.anywhere('uncordon', site, node.name);
+      await run.on(node, 'markJoined', site, node, { id, name });
+    });
+    const host = op.hosts.get(node.address);
+    if (host) host.member = { ...host.member, joined: true };
+    this.#work.done.add(node.address);
+  }
+
+  async #worker(node: Node): Promise<void> {
+    const op = this.#op;
+    // A kubelet that starts before the API answers backs off for long.
+    await op.board.until(() => this.configured);
+    await kubeletCertificate(op, op.site(), node);
+    await this.#startKubelet(node);
+  }
+
+  async #controlPlane(node: Node): Promise<void> {
+    const op = this.#op;
+    const founder = op.record.stage === 'new' && op.record.seed === node.address;
+    if (founder && op.record.ca === undefined) {
+      const ca = await op.step(node, 'certs/ca', (run) => run.on(node, 'createAuthorities', op.site()));
+      await saveRecord(op, () => ({ ca }));
+    }
+    await op.board.until(() => op.record.ca !== undefined);
+    const site = op.site();
+    await certs(op, site, node);
+    await kubeconfig(op, site, node);
+    await kubeletCertificate(op, site, node);
+    await op.board.until(() => founder || op.record.stage !== 'new');
+    await this.#startKubelet(node);
+    if (founder) {
+      await op.step(node, 'etcd/local', (run) => run.on(node, 'foundEtcd', site, node));
+      await saveRecord(op, () => ({ stage: 'founded' }));
+    } else {
+      await joinEtcd(op, site, node, this.#work.planOf(node)?.dropsMember);
+    }
+    await startControlPlane(op, site, node);
+    this.serving = true;
+  }
+
+  #startKubelet(node: Node): Promise<void> {
+    return this.#op.step(node, 'kubelet-start', (run) => run.on(node, 'kubeletStart', this.#op.site(), node));
+  }
+}
+
+/** A new cluster's API objects, as soon as there is an API. */
+export async function bootstrap(op: Applying, work: Work, joining: Joining): Promise<void> {
+  if (op.record.stage === 'running') return;
+  await op.board.until(() => joining.serving || op.skipped.has(op.record.seed));
+  if (!joining.serving) throw new Skipped();
+  await applyObjects(
+    op,
+    op.site(),
+    CONFIG.filter((phase) => work.allows(phase)),
+  );
+  joining.configured = true;
+  await applyObjects(
+    op,
+    op.site(),
+    ADDONS.filter((phase) => work.allows(phase)),
+  );
+  await saveRecord(op, () => ({ stage: 'running', applied: op.site().settings }));
+}

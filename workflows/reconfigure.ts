@@ -1,0 +1,65 @@
+// Rolling the file's settings out to the hosts in service. An upgrade does the same, at a new version.
+import { isControlPlane, type Site } from '../cluster/site.ts';
+import type { HostSpec } from '../cluster/spec.ts';
+import { changeControlPlane, changeNode, CONTROL_PLANE_PHASES, NODE_PHASES } from './change-host.ts';
+import { saveRecord } from './engine/claim.ts';
+import { controlPlaneGroup, type Group, mayDisrupt, rolling, workerGroups } from './rolling.ts';
+import { ADDONS, applyObjects, certs, CONFIG, kubeconfig, kubeletCertificate } from './steps.ts';
+import type { Applying, Work } from './work.ts';
+
+/** What is already down on the control plane is mended first, at once, and outside any window. */
+export function repair(op: Applying, work: Work): Promise<void> {
+  const { basis, skip } = op.input;
+  const ailing = op.nodes.filter(({ address }) => basis.ailing.includes(address));
+  return op.everywhere(ailing, async (node) => {
+    const site = op.site();
+    if (work.allows('certs')) await certs(op, site, node);
+    if (work.allows('kubeconfig')) await kubeconfig(op, site, node);
+    if (work.allows('kubelet-start')) await kubeletCertificate(op, site, node);
+    await op.step(node, 'repair', (run) =>
+      run.on(node, 'repair', site, node, { skip, upgrading: op.record.upgrade !== undefined }),
+    );
+  });
+}
+
+export async function reconfigure(op: Applying, work: Work): Promise<void> {
+  const site = op.site();
+  await rollControlPlane(op, work, site, work.members);
+  await rollClusterWide(op, work, site, work.members);
+  await rollWorkers(op, work, site, work.members);
+}
+
+export async function rollControlPlane(op: Applying, work: Work, site: Site, hosts: HostSpec[]): Promise<void> {
+  const due = hosts.filter((host) => isControlPlane(host) && work.needs(host, ...CONTROL_PLANE_PHASES));
+  await rolling(op, controlPlaneGroup(op, due, op.input.cluster.rollout.canary), async (host) => {
+    await changeControlPlane(op, work, site, host);
+    if (!work.needs(host, ...NODE_PHASES)) work.done.add(host.address);
+  });
+}
+
+/** The configuration in the API, the control plane's kubelets, and the addons. */
+export async function rollClusterWide(op: Applying, work: Work, site: Site, hosts: HostSpec[]): Promise<void> {
+  const { cluster, objects, upgrades, whole } = op.input;
+  const due = (phase: (typeof objects)[number]) =>
+    work.allows(phase) && (upgrades.length > 0 || objects.includes(phase));
+  const controlPlane = hosts.filter(isControlPlane);
+  const hadCanary = controlPlane.some((host) => work.needs(host, ...CONTROL_PLANE_PHASES));
+
+  await applyObjects(op, site, CONFIG.filter(due));
+  await rollNodes(op, work, site, controlPlaneGroup(op, controlPlane, hadCanary ? 0 : cluster.rollout.canary));
+  if (ADDONS.some(due)) await mayDisrupt(op, cluster.rollout.windows);
+  await applyObjects(op, site, ADDONS.filter(due));
+  if (whole || upgrades.length > 0) await saveRecord(op, () => ({ applied: site.settings, upgrade: undefined }));
+}
+
+export async function rollWorkers(op: Applying, work: Work, site: Site, hosts: HostSpec[]): Promise<void> {
+  for (const group of workerGroups(op, hosts)) await rollNodes(op, work, site, group);
+}
+
+function rollNodes(op: Applying, work: Work, site: Site, group: Group): Promise<void> {
+  const hosts = group.hosts.filter((host) => work.needs(host, ...NODE_PHASES));
+  return rolling(op, { ...group, hosts }, async (host) => {
+    await changeNode(op, work, site, host, group.rollout);
+    if (site.settings.version === op.input.cluster.settings.version) work.done.add(host.address);
+  });
+}

@@ -1,0 +1,18 @@
+// `slipway reset`: takes Kubernetes off the hosts.
+import type { Input, ResetRequest } from '../cluster/inputs.ts';
+import type { Progress } from '../cluster/operation.ts';
+import { claimCluster } from './engine/claim.ts';
+import { operate } from './engine/operate.ts';
+
+export function reset(input: Input<ResetRequest>): Promise<Progress> {
+  return operate('reset', input, async (op) => {
+    // It must work on a cluster that has lost its majority. The epoch still shuts others out of each host it wipes.
+    await claimCluster(op, []);
+    const owner = { name: input.cluster.name, id: op.stored?.id };
+    const hosts = input.cluster.hosts.filter(({ address }) => input.hosts.includes(address));
+    op.board.leaves = () => ['Some hosts have not been wiped. `slipway reset` finishes that.'];
+    await op.everywhere(hosts, (host) =>
+      op.step(op.hosts.get(host.address)?.node ?? host, 'reset', (run) => run.on(host, 'reset', owner)),
+    );
+  });
+}

@@ -1,0 +1,121 @@
+// Steps that several runbooks share.
+import { duplicateIdentities } from '../cluster/gates/preflight-identity.ts';
+import type { Phase } from '../cluster/phases.ts';
+import { Failure } from '../cluster/problem.ts';
+import type { Site } from '../cluster/site.ts';
+import type { HostSpec, Node } from '../cluster/spec.ts';
+import type { Operation } from './engine/operation.ts';
+import type { Mode } from './engine/step.ts';
+
+/** Looks at a host, checks it, and makes it known to the operation. */
+export function preflight(op: Operation, spec: HostSpec, ignore: string[] = []): Promise<Node> {
+  const { id, name, members } = op.record;
+  const subject = op.hosts.get(spec.address)?.node ?? spec;
+  return op.step(subject, 'preflight', async (run) => {
+    const expected = { cluster: { id, name }, member: members.find(({ address }) => address === spec.address), ignore };
+    const { node, member, warnings } = await run.on(spec, 'preflight', op.site(), spec, expected);
+    if (!op.hosts.has(spec.address)) {
+      const known = new Map(
+        [...members, ...[...op.hosts.values()].map((host) => host.member), member].map((each) => [each.address, each]),
+      );
+      const duplicates = duplicateIdentities([...known.values()]);
+      if (duplicates.length > 0) throw new Failure('refused', ...duplicates);
+      op.board.progress.warnings.push(...warnings);
+    }
+    op.hosts.set(spec.address, { node, member });
+    return node;
+  });
+}
+
+/** The CAs travel sealed to a key that is made on the receiving host for this attempt. */
+export function certs(op: Operation, site: Site, node: Node, renewBefore = 0, mode?: Mode): Promise<void> {
+  return op.step(
+    node,
+    'certs',
+    async (run) => {
+      const publicKey = await run.on(node, 'requestAuthorities', site);
+      if (publicKey !== null)
+        await run.on(node, 'importAuthorities', await run.anywhere('exportAuthorities', site, publicKey));
+      await run.on(node, 'certs', site, node, renewBefore);
+    },
+    mode,
+  );
+}
+
+export function kubeconfig(op: Operation, site: Site, node: Node, renewBefore = 0, mode?: Mode): Promise<void> {
+  return op.step(node, 'kubeconfig', (run) => run.on(node, 'kubeconfig', site, node, renewBefore), mode);
+}
+
+export function kubeletCertificate(op: Operation, site: Site, node: Node, renewBefore = 0, mode?: Mode): Promise<void> {
+  return op.step(
+    node,
+    'kubeconfig/kubelet',
+    async (run) => {
+      const publicKey = await run.on(node, 'requestKubeletCertificate', site, node, renewBefore);
+      if (publicKey === null) return;
+      await run.on(
+        node,
+        'installKubeletCertificate',
+        await run.anywhere('signKubeletCertificate', site, node.name, publicKey),
+      );
+    },
+    mode,
+  );
+}
+
+/** Only the API knows whether a node has arrived, and only its kubelet's log why it has not. */
+export function awaitNode(
+  op: Operation,
+  site: Site,
+  node: Node,
+  stage: 'registered' | 'ready',
+  mode?: Mode,
+): Promise<void> {
+  return op.step(
+    node,
+    stage === 'ready' ? 'node-ready' : 'register',
+    (run) =>
+      run.anywhere('awaitNode', site, node.name, stage).catch(async (error: unknown) => {
+        if (!(error instanceof Failure) || error.kind !== 'not-ready') throw error;
+        const evidence = await run.on(node, 'kubeletLog', node);
+        throw new Failure(
+          error.kind,
+          ...error.problems.map((problem) => ({ ...problem, host: node.address, evidence })),
+        );
+      }),
+    mode,
+  );
+}
+
+/** Brings the builtin network's routes on these hosts in step with the cluster's nodes. */
+export async function routes(op: Operation, site: Site, nodes: Node[]): Promise<void> {
+  if (site.settings.network !== 'builtin') return;
+  await op.everywhere(nodes, (node) => network(op, site, node));
+}
+
+export function network(op: Operation, site: Site, node: Node): Promise<void> {
+  return op.step(node, 'addon/network', async (run) => {
+    const ranges = (await run.anywhere('listNodes', site)).map(({ name, addresses, podCidrs }) => ({
+      name,
+      addresses,
+      podCidrs,
+    }));
+    await run.on(node, 'network', site, node, ranges);
+  });
+}
+
+const CLUSTER_PHASES = {
+  'upload-config': 'uploadConfig',
+  'bootstrap-token': 'bootstrapToken',
+  'addon/kube-proxy': 'kubeProxy',
+  'addon/coredns': 'coredns',
+} as const satisfies Partial<Record<Phase, string>>;
+
+export const CONFIG = ['upload-config', 'bootstrap-token'] as const;
+export const ADDONS = ['addon/kube-proxy', 'addon/coredns'] as const;
+
+export async function applyObjects(op: Operation, site: Site, phases: (keyof typeof CLUSTER_PHASES)[]): Promise<void> {
+  await op.together(
+    phases.map((phase) => op.step(undefined, phase, (run) => run.anywhere(CLUSTER_PHASES[phase], site))),
+  );
+}
