@@ -1,7 +1,7 @@
 // The Cluster document: what kubeadm has no field for.
 import { z } from 'zod';
 import { isIp } from '../net.ts';
-import { COMPONENTS } from '../spec.ts';
+import { COMPONENTS, type Patch } from '../spec.ts';
 import * as is from './formats.ts';
 import { rollout } from './rollout.ts';
 import { booleanOf } from './scalars.ts';
@@ -123,5 +123,5 @@ export const clusterDocument = z.strictObject({
 });
 
 export type ClusterDocument = z.output<typeof clusterDocument>;
-export type Traits = z.output<typeof traits>;
+export type Traits = Omit<z.output<typeof traits>, 'patches'> & { patches?: Patch[] };
 export type HostEntry = z.output<typeof host>;

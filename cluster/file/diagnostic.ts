@@ -35,7 +35,7 @@ export interface Position {
 export const NOWHERE: Position = { line: 0, column: 0 };
 
 /** A bootstrap token, a certificate key or a URL's password, even when typed into the wrong field. */
-const SECRET = /[a-z0-9]{6}\.[a-z0-9]{16}|[a-f0-9]{64}|(?<=:\/\/)[^/\s]+(?=@)/gi;
+const SECRET = /\b[a-z0-9]{6}\.[a-z0-9]{16}\b|[a-fA-F0-9]{64}|(?<=:\/\/)[^/\s]+(?=@)/g;
 const INVISIBLE = /[\p{C}\p{Z}](?<! )/gu;
 
 /** Safe to print: no secret, and no character that hides or that steers a terminal. */
@@ -53,6 +53,14 @@ export function quoted(text: string): string {
 export class Report {
   readonly errors: Diagnostic[] = [];
   readonly warnings: Diagnostic[] = [];
+  private readonly seen = new Set<string>();
+
+  /** A patch folder that two documents name is read twice, and reported on once. */
+  add(list: 'errors' | 'warnings', diagnostic: Diagnostic): void {
+    const key = JSON.stringify(diagnostic);
+    if (!this.seen.has(key)) this[list].push(diagnostic);
+    this.seen.add(key);
+  }
 
   /** Puts both lists in the file's order, and throws if there is any error. */
   settle(): void {
@@ -92,11 +100,11 @@ export class Place {
   }
 
   error(message: string, fix: string): void {
-    if (!this.spoiled) this.report.errors.push(this.describe(message, fix));
+    if (!this.spoiled) this.report.add('errors', this.describe(message, fix));
   }
 
   warn(message: string, fix: string): void {
-    if (!this.spoiled) this.report.warnings.push(this.describe(message, fix));
+    if (!this.spoiled) this.report.add('warnings', this.describe(message, fix));
   }
 
   private describe(message: string, fix: string): Diagnostic {

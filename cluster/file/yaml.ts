@@ -33,16 +33,18 @@ export function readYaml(text: string, file: Place): Tree[] | undefined {
     return { line, column: col };
   };
   const options = { schema: 'failsafe', uniqueKeys: false, prettyErrors: false, lineCounter };
-  const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n'), options);
+  const lines = text.split(/\r\n?|\n/);
+  const documents = parseAllDocuments(lines.join('\n'), options);
 
   // After its first syntax error, a document's others are mostly echoes.
   const faults = documents.flatMap((document) => document.errors.slice(0, 1));
   for (const fault of faults) {
-    const fix = SYNTAX_FIXES[fault.code] ?? 'Check the indentation, quotes and brackets here and on the line before.';
-    new Place(file.report, file.file, positionOf(fault.pos[0])).error(
-      `This is not valid YAML: ${causeOf(fault)}.`,
-      fix,
-    );
+    const position = positionOf(fault.pos[0]);
+    const fix =
+      pasteFix(lines, position) ??
+      SYNTAX_FIXES[fault.code] ??
+      'Check the indentation, quotes and brackets here and on the line before.';
+    new Place(file.report, file.file, position).error(`This is not valid YAML: ${causeOf(fault)}.`, fix);
   }
   if (faults.length > 0) return undefined;
 
@@ -54,6 +56,13 @@ export function readYaml(text: string, file: Place): Tree[] | undefined {
     file.error(error.message, 'Put what hosts share in a pool, or in the top-level ssh block.');
     return undefined;
   }
+}
+
+/** For what comes along when a file is copied from a web page. */
+function pasteFix(lines: string[], fault: Position): string | undefined {
+  if (lines.some((line) => line.startsWith('```'))) return 'Remove the Markdown fence lines (```) around the text.';
+  const special = /[^\S \t]/.test(lines[fault.line - 1] ?? '');
+  return special ? 'The line holds a no-break or other special space: retype it with plain spaces.' : undefined;
 }
 
 /** Without the source text that the parser appends to some messages, which may be a secret. */
