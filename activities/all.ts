@@ -4,6 +4,7 @@ export { createAuthorities, exportAuthorities, importAuthorities, requestAuthori
 export { certs, kubeconfig } from './certs.ts';
 export { claim, readBookkeeping, release } from './claim.ts';
 export { controlPlane, reloadComponent } from './control-plane.ts';
+export { readExpiries, signAdmin } from './credentials.ts';
 export { addLearner, assertEtcdHealthy, dropLearner, dropMember, findMember, promote } from './etcd-members.ts';
 export { etcd, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd.ts';
 export { runHook } from './hook.ts';

@@ -1,0 +1,78 @@
+// What every command shares: its common flags, its example, and how it ends.
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { EXIT, exitOfError, Interrupted } from './exit.ts';
+import { type CommonFlags, Invocation } from './invocation.ts';
+
+interface Definition<Flags> {
+  /** The name and its arguments, such as `skip <host...>`. */
+  usage: string;
+  summary: string;
+  example: string;
+  options?: Option[];
+  /** False for a command that reads no cluster file. */
+  file?: false;
+  under?: Command;
+  /** Resolves to the exit code. */
+  run: (call: Invocation, flags: Flags, args: string[]) => Promise<number>;
+}
+
+/** May be given several times, each with a comma-separated list. */
+export function listOption(flags: string, help: string): Option {
+  return new Option(flags, help).argParser((text, earlier: string[] | undefined) => {
+    const items = text.split(',').flatMap((item) => item.trim() || []);
+    // An unset variable in `--limit "$HOSTS"` must not widen a change to every host.
+    if (items.length === 0) throw new InvalidArgumentError('It is empty.');
+    return [...(earlier ?? []), ...items];
+  });
+}
+
+/** Refuses a second value, which would silently replace the first. */
+export function valueOption(flags: string, help: string): Option {
+  return new Option(flags, help).argParser((text, earlier: string | undefined) => {
+    if (text.trim() === '') throw new InvalidArgumentError('It is empty.');
+    if (earlier !== undefined && earlier !== text) throw new InvalidArgumentError('Give this flag only once.');
+    return text;
+  });
+}
+
+function formatOf(text: string): string {
+  const format = text.trim().toLowerCase();
+  if (format !== 'text' && format !== 'json') throw new InvalidArgumentError('Choose text or json.');
+  return format;
+}
+
+export class Commands {
+  exitCode: number = EXIT.done;
+
+  constructor(
+    readonly program: Command,
+    readonly signal: AbortSignal,
+  ) {}
+
+  /** The title in `--help` of the commands added from now on. */
+  heading(title: string): void {
+    this.program.commandsGroup(`${title}:`);
+  }
+
+  add<Flags>({ usage, summary, example, options = [], file, under = this.program, run }: Definition<Flags>): void {
+    const command = under.command(usage).description(summary).addHelpText('after', `\nExample:\n  ${example}`);
+    for (const option of options) command.addOption(option);
+    if (file !== false) {
+      command
+        .addOption(valueOption('-f, --file <file>', 'the cluster file (default: cluster.yaml)'))
+        .option('--allow-newer-kubernetes', 'accept a Kubernetes minor that is newer than this Slipway knows');
+    }
+    command.option('-o, --output <format>', 'text or json (default: text)', formatOf);
+    command.action(async () => {
+      const flags = command.opts<Flags & CommonFlags>();
+      const call = new Invocation(flags, this.signal);
+      try {
+        this.exitCode = await call.unlessInterrupted(run(call, flags, command.args));
+      } catch (error) {
+        this.exitCode = exitOfError(error);
+        call.output.error(error instanceof Interrupted ? call.interruption() : error, this.exitCode);
+      }
+      await call.close();
+    });
+  }
+}

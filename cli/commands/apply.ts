@@ -1,0 +1,98 @@
+import { Option } from 'commander';
+import type { ClusterClient } from '../../client/cluster.ts';
+import { hasWork, type Plan, type PlanOptions } from '../../cluster/plan.ts';
+import { type Commands, listOption, valueOption } from '../command.ts';
+import { EXIT } from '../exit.ts';
+import type { Invocation } from '../invocation.ts';
+import { carryOut, follow, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
+import { documentText } from '../output.ts';
+import { save } from '../save.ts';
+import { planLines } from '../views/plan.ts';
+import { count } from '../views/text.ts';
+
+type ScopeFlags = Partial<Record<'limit' | 'phase' | 'skipPhases' | 'ignorePreflightErrors', string[]>>;
+type PlanFlags = ScopeFlags & { exitCode?: boolean; out?: string };
+type ApplyFlags = ScopeFlags & ProposalFlags & { plan?: string };
+
+const scopeOptions = () => [
+  listOption('--limit <hosts>', 'only these addresses, node names and pools'),
+  listOption('--phase <phases>', 'only these phases, such as control-plane/apiserver'),
+  listOption('--skip-phases <phases>', 'leave out these phases'),
+  listOption('--ignore-preflight-errors <checks>', 'waive these checks, such as Swap, or all'),
+];
+
+function optionsOf({ limit = [], phase = [], skipPhases = [], ignorePreflightErrors = [] }: ScopeFlags): PlanOptions {
+  return { limit, phases: phase, skipPhases, ignorePreflightErrors };
+}
+
+const linesOf = ({ cluster }: ClusterClient, plan: Plan) =>
+  planLines(
+    plan,
+    cluster.pools.map(({ name }) => name),
+  );
+const looking = ({ cluster }: ClusterClient) => [`Looking at ${count(cluster.hosts.length, 'host')}...`];
+
+async function showPlan(call: Invocation, flags: PlanFlags): Promise<number> {
+  const client = await call.open();
+  call.output.note(looking(client));
+  const { plan, warnings } = await client.proposeApply(optionsOf(flags), { takeOver: false, readOnly: true });
+  if (flags.out !== undefined) {
+    const { isPlan } = await import('../saved-plan.ts');
+    const path = await save(flags.out, documentText('Plan', plan), { mode: 0o644, replaces: isPlan });
+    call.output.note([`Wrote ${path}. Run it with \`${call.spell('apply', '--plan', path)}\`.`]);
+  }
+  call.output.result('Plan', plan, linesOf(client, plan));
+  call.output.warn(warnings);
+  return flags.exitCode && hasWork(plan) ? EXIT.changesRemain : EXIT.done;
+}
+
+async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
+  const { assertFresh, readPlan } = await import('../saved-plan.ts');
+  const saved = flags.plan === undefined ? undefined : await readPlan(flags.plan);
+  const options = saved?.options ?? optionsOf(flags);
+  const client = await call.open();
+
+  const since = Date.now();
+  const open = await client.resumeApply(options);
+  if (open) {
+    call.beginOperating();
+    call.output.note([`Resuming operation ${open.id}.`]);
+    return follow(call, client, { since, waitForWindow: flags.waitForWindow });
+  }
+
+  call.output.note(looking(client));
+  const proposal = await client.proposeApply(options, { takeOver: flags.takeOver ?? false });
+  if (saved) assertFresh(saved, proposal.plan);
+  call.output.preview(linesOf(client, proposal.plan));
+  const question = { text: `Apply this plan to cluster ${client.cluster.name}?` };
+  return carryOut(call, client, proposal, { ...flags, yes: flags.yes ?? saved !== undefined, question });
+}
+
+export function applyCommands(commands: Commands): void {
+  commands.heading('Change the cluster');
+  commands.add({
+    usage: 'plan',
+    summary: 'Show what apply would change, restart and drain',
+    example: 'slipway plan --limit gpu --out plan.json',
+    options: [
+      new Option('--exit-code', 'exit 4 if there is anything to change'),
+      valueOption('--out <file>', 'save the plan, for apply --plan'),
+      ...scopeOptions(),
+    ],
+    run: showPlan,
+  });
+  commands.add({
+    usage: 'apply',
+    summary: 'Make the cluster match the file; run again, it resumes',
+    example: 'slipway apply -f prod.yaml --yes',
+    options: [
+      ...proposalOptions(),
+      valueOption('--plan <file>', 'run this saved plan without asking, or refuse if it is stale').conflicts(
+        scopeOptions().map((option) => option.attributeName()),
+      ),
+      windowOption(),
+      ...scopeOptions(),
+    ],
+    run: apply,
+  });
+}

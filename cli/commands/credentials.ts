@@ -1,0 +1,47 @@
+import { userInfo } from 'node:os';
+import { parseDuration } from '../../cluster/duration.ts';
+import { type Commands, valueOption } from '../command.ts';
+import { EXIT, refusal } from '../exit.ts';
+import type { Invocation } from '../invocation.ts';
+import { save } from '../save.ts';
+import { moment } from '../views/text.ts';
+
+function secondsOf(ttl: string): number {
+  const seconds = parseDuration(ttl.trim().toLowerCase());
+  if (seconds !== undefined) return seconds;
+  throw refusal(
+    'Kubeconfig',
+    `--ttl ${JSON.stringify(ttl)} is not a duration.`,
+    'Give hours or minutes, as in 8h or 1h30m.',
+  );
+}
+
+async function kubeconfig(call: Invocation, flags: { user?: string; ttl?: string; out?: string }): Promise<number> {
+  const request = { user: flags.user ?? userInfo().username, seconds: secondsOf(flags.ttl ?? '8h') };
+  const { isPersonalKubeconfig, personalKubeconfig } = await import('../../client/kubeconfig.ts');
+  const { content, ...fields } = await personalKubeconfig(await call.open(), request);
+  const terms = `${fields.user} at ${fields.server}, valid until ${moment(fields.expiresAt)}`;
+  if (flags.out === undefined) {
+    call.output.content('Kubeconfig', fields, content);
+    call.output.note([`For ${terms}.`]);
+  } else {
+    const path = await save(flags.out, content, { mode: 0o600, replaces: (old) => isPersonalKubeconfig(old, content) });
+    call.output.result('Kubeconfig', { ...fields, path }, [`Wrote ${path} for ${terms}.`]);
+  }
+  return EXIT.done;
+}
+
+export function credentialCommands(commands: Commands): void {
+  commands.heading('Credentials');
+  commands.add({
+    usage: 'kubeconfig',
+    summary: 'Print a short-lived, personal admin kubeconfig',
+    example: 'slipway kubeconfig --user ada --ttl 1h --out admin.conf',
+    options: [
+      valueOption('--user <name>', "the name in the API server's audit log (default: your login name)"),
+      valueOption('--ttl <duration>', 'how long it is valid; it cannot be revoked (default: 8h)'),
+      valueOption('--out <file>', 'write it here with mode 0600 (default: standard output)'),
+    ],
+    run: kubeconfig,
+  });
+}

@@ -1,0 +1,84 @@
+// The commands that touch no host.
+import { Option } from 'commander';
+import { resolve } from 'node:path';
+import { clusterFileFromFlags, INIT_FLAGS, type InitFlags } from '../../cluster/file/init.ts';
+import { isControlPlane } from '../../cluster/site.ts';
+import { type Commands, valueOption } from '../command.ts';
+import { EXIT } from '../exit.ts';
+import type { Invocation } from '../invocation.ts';
+import { save } from '../save.ts';
+import { count } from '../views/text.ts';
+
+function initOption({ flag, value, help, repeatable }: (typeof INIT_FLAGS)[number]): Option {
+  const flags = `--${flag} <${value.toLowerCase()}>`;
+  if (!repeatable) return valueOption(flags, help);
+  return new Option(flags, `${help}; repeatable`).argParser((text, earlier: string[] | undefined) => [
+    ...(earlier ?? []),
+    text,
+  ]);
+}
+
+async function init({ output }: Invocation, flags: InitFlags & { out?: string }): Promise<number> {
+  const content = clusterFileFromFlags(flags);
+  if (flags.out === undefined) output.content('ClusterFile', {}, content);
+  else {
+    const path = await save(flags.out, content, { mode: 0o644 });
+    output.result('ClusterFile', { path }, [`Wrote ${path}`]);
+  }
+  return EXIT.done;
+}
+
+async function load({ file, flags: { allowNewerKubernetes }, output }: Invocation) {
+  const { loadFile } = await import('../../client/load.ts');
+  const loaded = await loadFile(file, { allowNewerKubernetes });
+  output.warnOfFile(loaded.warnings);
+  return loaded;
+}
+
+async function validate(call: Invocation): Promise<number> {
+  const { cluster, settings, warnings } = await load(call);
+  const path = resolve(call.file);
+  const hosts = cluster?.hosts ?? [];
+  const controlPlane = hosts.filter(isControlPlane).length;
+  const what = cluster
+    ? `cluster ${cluster.name}, Kubernetes ${settings.version}, ${count(controlPlane, 'control-plane host')}, ${count(hosts.length - controlPlane, 'worker')}`
+    : `kubeadm's configuration for Kubernetes ${settings.version}. To apply it, add a Cluster document`;
+  const fields = { path, cluster: cluster?.name, version: settings.version, warnings };
+  call.output.result('Validation', fields, [`${path} is valid: ${what}.`]);
+  return EXIT.done;
+}
+
+export function fileCommands(commands: Commands): void {
+  commands.heading('Work on the cluster file');
+  commands.add({
+    usage: 'init',
+    summary: 'Write a cluster file from flags',
+    example:
+      'slipway init --control-plane 10.0.0.11 --worker 10.0.0.14 --kubernetes-version v1.34.3 --out cluster.yaml',
+    file: false,
+    options: [...INIT_FLAGS.map(initOption), valueOption('--out <file>', 'a new file (default: standard output)')],
+    run: init,
+  });
+  commands.add({
+    usage: 'validate',
+    summary: 'Check a cluster file or a plain kubeadm file',
+    example: 'slipway validate -f prod.yaml',
+    run: validate,
+  });
+  commands.add<{ nodeName: string; address: string; out: string }>({
+    usage: 'render',
+    summary: 'Write what a control-plane host would get, offline',
+    example: 'slipway render --node-name cp-1 --address 10.0.0.11 --out rendered',
+    options: [
+      valueOption('--node-name <name>', "the host's node name (required)"),
+      valueOption('--address <ip>', "the host's address (required)"),
+      valueOption('--out <dir>', 'the folder that stands for its root (required)'),
+    ].map((option) => option.makeOptionMandatory()),
+    async run(call, flags) {
+      const { renderHost } = await import('../../client/render.ts');
+      const paths = await renderHost(await load(call), flags);
+      call.output.result('Rendering', { paths }, paths);
+      return EXIT.done;
+    },
+  });
+}

@@ -1,0 +1,41 @@
+import { InvalidFile } from '../cluster/file/diagnostic.ts';
+import type { OperationState } from '../cluster/operation.ts';
+import { Failure } from '../cluster/problem.ts';
+
+export const EXIT = {
+  done: 0,
+  failed: 1,
+  refused: 2,
+  parked: 3,
+  changesRemain: 4,
+  held: 5,
+  waiting: 6,
+  interrupted: 130,
+} as const;
+
+export const EXIT_OF_STATE: Record<OperationState, number> = {
+  done: EXIT.done,
+  failed: EXIT.failed,
+  cancelled: EXIT.failed,
+  refused: EXIT.refused,
+  parked: EXIT.parked,
+  incomplete: EXIT.changesRemain,
+  held: EXIT.held,
+  waiting: EXIT.waiting,
+  // A command stops following a running operation only when it is interrupted.
+  running: EXIT.interrupted,
+};
+
+/** Ctrl-C or SIGTERM. */
+export class Interrupted extends Error {}
+
+export function exitOfError(error: unknown): number {
+  if (error instanceof Interrupted) return EXIT.interrupted;
+  if (error instanceof InvalidFile) return EXIT.refused;
+  if (error instanceof Failure && (error.kind === 'refused' || error.kind === 'held')) return EXIT[error.kind];
+  return EXIT.failed;
+}
+
+export function refusal(name: string, reason: string, remedy: string): Failure {
+  return new Failure('refused', { name, reason, remedy });
+}

@@ -1,0 +1,80 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ClusterClient } from '../client/cluster.ts';
+import { Failure, messageOf } from '../cluster/problem.ts';
+import { Interrupted } from './exit.ts';
+import { Output } from './output.ts';
+
+const CLOSE_PATIENCE_MS = 10_000;
+
+export interface CommonFlags {
+  file?: string;
+  output?: string;
+  allowNewerKubernetes?: boolean;
+}
+
+const shellWord = (word: string) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+/** One run of one command. */
+export class Invocation {
+  readonly output: Output;
+  readonly file: string;
+  /** From here on an interruption may leave an operation open. */
+  operating = false;
+  #client?: ClusterClient;
+
+  constructor(
+    readonly flags: CommonFlags,
+    readonly signal: AbortSignal,
+  ) {
+    this.output = new Output(flags.output === 'json');
+    this.file = flags.file ?? 'cluster.yaml';
+  }
+
+  /** A command on the same cluster, ready to be pasted into a shell. */
+  readonly spell = (...words: string[]): string => {
+    const { file, allowNewerKubernetes } = this.flags;
+    const common = [...(file ? ['-f', file] : []), ...(allowNewerKubernetes ? ['--allow-newer-kubernetes'] : [])];
+    return ['slipway', ...words, ...common].map(shellWord).join(' ');
+  };
+
+  /** The client is closed when the command ends. */
+  async open(): Promise<ClusterClient> {
+    const { openCluster } = await import('../client/cluster.ts');
+    const options = { env: process.env, allowNewerKubernetes: this.flags.allowNewerKubernetes };
+    this.#client = await openCluster(this.file, options);
+    this.output.warnOfFile(this.#client.warnings);
+    return this.#client;
+  }
+
+  /** The last check before an operation is started or steered: abandoned work goes on until the program exits. */
+  beginOperating(): void {
+    if (this.signal.aborted) throw new Interrupted();
+    this.operating = true;
+  }
+
+  unlessInterrupted<T>(work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.signal.addEventListener('abort', () => reject(new Interrupted()));
+      work.then(resolve, reject);
+    });
+  }
+
+  interruption(): Failure {
+    const [reason, remedy] = this.operating
+      ? [
+          'The operation is still open.',
+          `Carry on with \`${this.spell('resume')}\`, or end it with \`${this.spell('cancel')}\`.`,
+        ]
+      : ['No operation was started.', ''];
+    return new Failure('transient', { name: 'Interrupted', reason, remedy });
+  }
+
+  /** Neither fails nor hangs: the outcome is already told, and the next command clears up after this one. */
+  async close(): Promise<void> {
+    try {
+      await Promise.race([this.#client?.close(), sleep(CLOSE_PATIENCE_MS, undefined, { ref: false })]);
+    } catch (error) {
+      this.output.warn([{ name: 'Shutdown', reason: messageOf(error), remedy: '' }]);
+    }
+  }
+}

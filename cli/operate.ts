@@ -1,0 +1,72 @@
+// From a proposal to an exit code. A command that changes a cluster needs nothing but `carryOut`.
+import { Option } from 'commander';
+import type { ClusterClient, Proposal } from '../client/cluster.ts';
+import type { Progress } from '../cluster/operation.ts';
+import { confirm, type Question } from './confirm.ts';
+import { EXIT, EXIT_OF_STATE, Interrupted } from './exit.ts';
+import type { Invocation } from './invocation.ts';
+import { displayOf } from './progress.ts';
+import { outcomeLines } from './views/outcome.ts';
+
+export interface ProposalFlags {
+  yes?: boolean;
+  takeOver?: boolean;
+  waitForWindow?: boolean;
+}
+
+export const windowOption = () =>
+  new Option('--wait-for-window', 'stay until a change window opens, instead of exiting 6');
+
+export const proposalOptions = () => [
+  new Option('-y, --yes', 'do not ask for confirmation'),
+  new Option('--take-over', 'displace the operation of an operator who is gone'),
+];
+
+export async function carryOut(
+  call: Invocation,
+  client: ClusterClient,
+  proposal: Proposal,
+  { yes, waitForWindow, question }: ProposalFlags & { question: Question },
+): Promise<number> {
+  call.output.preview(proposal.summary);
+  call.output.warn(proposal.warnings);
+  if (proposal.empty) {
+    call.output.document('Operation', { cluster: client.cluster.name, exitCode: EXIT.done, operation: null });
+    return EXIT.done;
+  }
+  if (!yes) await confirm(question);
+  call.beginOperating();
+  const since = Date.now();
+  const { resumed, superseded } = await proposal.start();
+  if (superseded) call.output.note([`This replaces operation ${superseded}.`]);
+  if (resumed) call.output.note(['Resuming the open operation.']);
+  return follow(call, client, { since: resumed ? since : 0, waitForWindow, warned: proposal.warnings });
+}
+
+interface Following {
+  /** What happened before this time is not told again. */
+  since: number;
+  waitForWindow?: boolean;
+  warned?: Progress['warnings'];
+}
+
+/** Shows the operation until it settles, then says how it stands. */
+export async function follow(call: Invocation, client: ClusterClient, following: Following): Promise<number> {
+  const { output, signal } = call;
+  const { since, waitForWindow, warned = [] } = following;
+  const display = displayOf(process.stderr, since);
+  signal.addEventListener('abort', display.stop);
+  const operation = await client.follow(display.show, { signal, waitForWindow }).finally(display.stop);
+  if (signal.aborted) throw new Interrupted();
+
+  const exitCode = EXIT_OF_STATE[operation.state];
+  const known = new Set(warned.map(({ host, reason }) => `${host} ${reason}`));
+  output.warn(operation.warnings.filter(({ host, reason }) => !known.has(`${host} ${reason}`)));
+  const fields = { cluster: client.cluster.name, exitCode, operation };
+  const lines = ['', ...outcomeLines(operation, call.spell)];
+  if (['parked', 'failed', 'refused', 'held'].includes(operation.state)) {
+    output.note(lines);
+    output.document('Operation', fields);
+  } else output.result('Operation', fields, lines);
+  return exitCode;
+}

@@ -1,0 +1,41 @@
+import { Command, CommanderError } from 'commander';
+import manifest from '../package.json' with { type: 'json' };
+import { Commands } from './command.ts';
+import { applyCommands } from './commands/apply.ts';
+import { credentialCommands } from './commands/credentials.ts';
+import { fileCommands } from './commands/file.ts';
+import { removalCommands } from './commands/removal.ts';
+import { steeringCommands } from './commands/steering.ts';
+import { EXIT, refusal } from './exit.ts';
+import { Output } from './output.ts';
+
+/** In the order of `--help`. A group imports what is slow to load only inside its actions. */
+const GROUPS = [fileCommands, applyCommands, steeringCommands, credentialCommands, removalCommands];
+
+/** A usage error stops the parser before it has read every flag. */
+function asksForJson(args: string[]): boolean {
+  return /(^| )(-o ?|--output[ =])json( |$)/i.test(args.join(' '));
+}
+
+/** Resolves to the exit code. */
+export async function run(args: string[], signal: AbortSignal): Promise<number> {
+  const program = new Command('slipway')
+    .description('Builds, grows, upgrades and repairs Kubernetes clusters on plain Linux hosts.')
+    .version(manifest.version)
+    .helpCommand(false)
+    .showHelpAfterError('Add --help to see the flags and an example.')
+    .addHelpText('after', '\nRun `slipway COMMAND --help` for its flags and an example.')
+    .exitOverride();
+  const commands = new Commands(program, signal);
+  for (const group of GROUPS) group(commands);
+  try {
+    await program.parseAsync(args, { from: 'user' });
+    return commands.exitCode;
+  } catch (error) {
+    if (!(error instanceof CommanderError)) throw error;
+    if (error.exitCode === 0) return EXIT.done;
+    const usage = refusal('Usage', error.message.replace(/^error: /, ''), 'Add --help to see the flags.');
+    if (asksForJson(args)) new Output(true).document('Error', { exitCode: EXIT.refused, problems: usage.problems });
+    return EXIT.refused;
+  }
+}

@@ -1,0 +1,68 @@
+// Progress as lines for a log: each event once, with its time.
+import type { Progress, Step } from '../../cluster/operation.ts';
+import { type Line, moment, oneLine, some, span, type Tone, toned } from './text.ts';
+
+const FIRST_WAIT_MS = 10_000;
+const WAIT_EVERY_MS = 30_000;
+
+interface Told {
+  state: Step['state'];
+  failure: string;
+  nextWaitAt: number;
+}
+
+export const whoOf = ({ name, host }: Step) => name ?? host ?? 'cluster';
+export const reasonOf = ({ problems }: Step) => problems.map(({ reason }) => reason).join(' ');
+
+const entry = (at: number, text: string, tone?: Tone) => ({ at, line: toned(tone, `${moment(at)} ${oneLine(text)}`) });
+
+export class Journal {
+  readonly #told = new Map<string, Told>();
+  #waiting?: string;
+
+  /** Steps that ended before `since` belong to an earlier command. */
+  constructor(readonly since: number) {}
+
+  news({ steps, waiting, state }: Progress, now: number): Line[] {
+    const seen = new Map<string, number>();
+    const entries = steps.flatMap((step) => {
+      // Not the index: a Progress from the memo lacks the steps that are done.
+      const key = `${step.host} ${step.phase} ${step.startedAt}`;
+      seen.set(key, (seen.get(key) ?? 0) + 1);
+      return this.#newsOf(step, `${key} ${seen.get(key)}`, now);
+    });
+    const reason = state === 'waiting' ? waiting?.reason : undefined;
+    if (reason && reason !== this.#waiting) entries.push(entry(now, `waiting: ${reason}`, 'notice'));
+    this.#waiting = reason;
+    return entries.sort((a, b) => a.at - b.at).map(({ line }) => line);
+  }
+
+  #newsOf(step: Step, key: string, now: number) {
+    const { state, startedAt, endedAt = now, attempts, changed, waitingFor } = step;
+    const before = this.#told.get(key);
+    if (endedAt < this.since && !before) return [];
+    const entries: ReturnType<typeof entry>[] = [];
+    const tell = (at: number, text: string, tone?: Tone) =>
+      entries.push(entry(at, `${whoOf(step)} ${step.phase}: ${text}`, tone));
+    const told = { state, failure: reasonOf(step), nextWaitAt: before?.nextWaitAt ?? now + FIRST_WAIT_MS, attempts };
+
+    if (!before && startedAt >= this.since) tell(startedAt, 'started');
+    else if (state === 'running' && before?.state !== 'running') tell(now, before ? 'trying again' : 'continuing');
+    told.failure &&= `${attempts} ${told.failure}`;
+    if (state === 'running' && before?.state === 'running' && told.failure && told.failure !== before.failure) {
+      tell(now, `attempt ${attempts} failed: ${reasonOf(step)}`, 'notice');
+    }
+    if (state === 'running' && waitingFor && now >= told.nextWaitAt) {
+      tell(now, `waiting (${span(now - startedAt)}): ${waitingFor}`);
+      told.nextWaitAt = now + WAIT_EVERY_MS;
+    }
+    if (state !== before?.state) {
+      const what = changed.length > 0 ? `: ${some(changed, 4)}` : '';
+      if (state === 'done') tell(endedAt, `done in ${span(endedAt - startedAt)}${what}`);
+      else if (state === 'parked') tell(now, `parked: ${reasonOf(step)}`, 'bad');
+      else if (state !== 'running') tell(endedAt, state, 'notice');
+    }
+    this.#told.set(key, told);
+    return entries;
+  }
+}

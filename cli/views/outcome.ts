@@ -1,0 +1,103 @@
+// How an operation stands, and what to type next.
+import type { OperationKind, OperationState, Progress, Step } from '../../cluster/operation.ts';
+import { whoOf } from './journal.ts';
+import { detailLines, problemLines } from './problem.ts';
+import {
+  columns,
+  count,
+  groupedBy,
+  hostTitle,
+  indented,
+  type Line,
+  paragraphs,
+  some,
+  span,
+  type Tone,
+  toned,
+} from './text.ts';
+
+/** Turns the words of a command into one that can be pasted. */
+export type Spell = (...words: string[]) => string;
+
+export const TITLES: Record<OperationKind, string> = {
+  apply: 'apply',
+  remove: 'remove',
+  reset: 'reset',
+  renewCertificates: 'certs renew',
+  restore: 'restore',
+};
+
+const STANDINGS: Record<OperationState, [Tone, string]> = {
+  running: ['strong', 'is under way'],
+  parked: ['bad', 'is parked, and needs you'],
+  waiting: ['notice', 'is waiting'],
+  done: ['good', 'is done'],
+  incomplete: ['notice', 'ended with hosts skipped'],
+  refused: ['bad', 'was refused, and changed nothing'],
+  held: ['bad', 'stopped, because another operation holds the cluster'],
+  failed: ['bad', 'failed'],
+  cancelled: ['notice', 'was cancelled'],
+};
+
+const placeOf = ({ name, host }: Step) => (host === undefined ? 'The cluster' : hostTitle({ name, address: host }));
+const hostsOf = (steps: Step[]) => [...new Set(steps.flatMap(({ host }) => host ?? []))];
+
+export function outcomeLines(progress: Progress, spell: Spell): Line[] {
+  const { id, kind, state, steps, startedAt, endedAt, waiting, problems, left } = progress;
+  const [tone, standing] = STANDINGS[state];
+  const took = endedAt === undefined ? '' : ` after ${span(endedAt - startedAt)}`;
+  const changed = hostsOf(steps.filter((step) => step.changed.length > 0)).length;
+  const skipped = [...new Set(steps.filter((step) => step.state === 'skipped').map(whoOf))];
+  const next = columns(nextCommands(progress, spell).map(([command, why]) => [command, `# ${why}`]));
+  return paragraphs(
+    ...groupedBy(
+      steps.filter((step) => step.state === 'parked'),
+      (step) => JSON.stringify([step.phase, step.problems.map(({ reason, evidence }) => [reason, evidence])]),
+    ).map(parkedLines),
+    problemLines('error', problems),
+    [
+      toned(tone, `Operation ${id} (${TITLES[kind]}) ${standing}${took}.`),
+      ...indented([
+        ...(waiting ? [waiting.reason] : []),
+        ...(endedAt !== undefined && changed > 0 ? [`It changed ${count(changed, 'host')}.`] : []),
+        ...(skipped.length > 0 ? [`Skipped: ${some(skipped, 20)}.`] : []),
+        ...left,
+      ]),
+    ],
+    next.length > 0 ? ['Next:', ...indented(next)] : [],
+  );
+}
+
+function parkedLines(steps: [Step, ...Step[]]): Line[] {
+  const [{ phase, attempts, problems }] = steps;
+  const tries = attempts > 1 ? ` after ${attempts} attempts` : '';
+  return [
+    toned('bad', `${some(steps.map(placeOf), 20)} parked in ${phase}${tries}:`),
+    ...indented(problems.flatMap((problem) => [`[${problem.name}] ${problem.reason}`, ...detailLines(problem)])),
+  ];
+}
+
+function nextCommands({ kind, state, steps, waiting }: Progress, spell: Spell): [string, string][] {
+  const cancel: [string, string] = [spell('cancel'), 'end the operation here'];
+  const next: [string, string][] = [];
+  if (state === 'parked') {
+    const parked = steps.filter((step) => step.state === 'parked');
+    const hosts = hostsOf(parked);
+    const all = hosts.length > 1 || parked.some(({ host }) => host === undefined);
+    next.push([spell('retry', ...(all ? [] : hosts)), 'try again, once the cause is fixed']);
+    if (hosts.length > 0) {
+      const named = hosts.length > 5 ? hosts.slice(0, 1) : hosts;
+      next.push([spell('skip', ...named), `go on without ${named.length > 1 ? 'these hosts' : 'this host'}`]);
+    }
+    if (kind === 'apply') next.push([spell('apply'), 'if the fix is a change to the cluster file']);
+  }
+  if (waiting?.for === 'approval') next.push([spell('approve'), 'go on to the other hosts']);
+  if (waiting?.for === 'resume') next.push([spell('resume'), 'go on']);
+  if (waiting?.for === 'window') next.push([spell('resume', '--wait-for-window'), 'stay, and go on when it opens']);
+  if (state === 'parked' || state === 'waiting') next.push(cancel);
+  if (kind === 'apply' && state === 'done')
+    next.push([spell('kubeconfig', '--out', 'admin.conf'), 'get credentials for kubectl']);
+  if (kind === 'apply' && ['incomplete', 'cancelled', 'failed'].includes(state))
+    next.push([spell('plan'), 'see what remains']);
+  return next;
+}

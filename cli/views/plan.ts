@@ -1,0 +1,145 @@
+import { type Change, hasWork, type HostPlan, type Plan } from '../../cluster/plan.ts';
+import { minorOf } from '../../cluster/versions.ts';
+import { count, groupedBy, hostTitle, indented, type Line, paragraphs, some, type Tone, toned } from './text.ts';
+
+const ACTIONS: Record<HostPlan['action'], { mark: string; tone?: Tone; told: string; tally: string }> = {
+  unreachable: { mark: '!', tone: 'bad', told: 'unreachable', tally: 'unreachable' },
+  join: { mark: '+', tone: 'good', told: 'join', tally: 'to join' },
+  change: { mark: '~', tone: 'notice', told: 'change', tally: 'to change' },
+  hold: { mark: '=', told: 'held', tally: 'held' },
+  excluded: { mark: '=', tone: 'faint', told: 'outside --limit', tally: 'outside --limit' },
+  none: { mark: '=', tone: 'faint', told: 'no change', tally: 'unchanged' },
+};
+const DIFF_TONES: Record<string, Tone> = { '+': 'good', '-': 'bad', '@': 'faint' };
+
+const nameOf = ({ name, address }: HostPlan) => name ?? address;
+const restartsOf = (changes: Change[]) => [...new Set(changes.flatMap(({ restarts }) => restarts ?? []))];
+
+/** `pools` are the names of the pools, in the order in which changes reach them. */
+export function planLines(plan: Plan, pools: string[]): Line[] {
+  const { cluster, create, from, upgrades, unfinished, unlisted, changes } = plan;
+  const versions = [from, ...upgrades];
+  const aim = create
+    ? `create it with Kubernetes ${from}`
+    : `${upgrades.length > 0 ? 'upgrade ' : ''}Kubernetes ${versions.join(' -> ')}`;
+  const alike = groupedBy(plan.hosts, ({ address, name, ...rest }) => JSON.stringify(rest));
+  return paragraphs(
+    [toned('strong', `Cluster ${cluster}: ${aim}`), ...scopeLines(plan)],
+    unfinished ? [`Operation ${unfinished.operation} of ${unfinished.actor} did not end. Applying finishes it.`] : [],
+    ...(hasWork(plan) ? alike : alike.filter(([{ action }]) => action !== 'none')).map(hostLines),
+    changes.length > 0 ? [toned('notice', '~ The cluster as a whole'), ...indented(changeLines(changes), '    ')] : [],
+    ...upgrades.map((to, index) => upgradeLines(plan, versions[index] ?? from, to, pools)),
+    unlisted.length > 0
+      ? [
+          toned('notice', `In the cluster but not in the file: ${unlisted.map(hostTitle).join(', ')}`),
+          '  They are left as they are. `slipway remove HOST` takes one out.',
+        ]
+      : [],
+    summaryLines(plan),
+  );
+}
+
+function scopeLines({ options: { limit, phases, skipPhases, ignorePreflightErrors } }: Plan): Line[] {
+  const scope = {
+    'Only on': limit,
+    'Only phases': phases,
+    'Without phases': skipPhases,
+    'Waived checks': ignorePreflightErrors,
+  };
+  return Object.entries(scope).flatMap(([title, items]) => (items.length > 0 ? `  ${title}: ${items.join(', ')}` : []));
+}
+
+function hostLines(hosts: [HostPlan, ...HostPlan[]]): Line[] {
+  const [{ action, role, pool, note, changes, drain, dropsMember }] = hosts;
+  const { mark, tone, told } = ACTIONS[action];
+  const titles = hosts.map(hostTitle);
+  const many = hosts.length > 3;
+  const kind = `${role}${pool ? `, pool ${pool}` : ''}`;
+  const rows = Array.from({ length: Math.ceil(titles.length / 3) }, (_, row) => titles.slice(row * 3, row * 3 + 3));
+  const restarts = restartsOf(changes);
+  const details = [
+    ...(many && action !== 'none' && action !== 'excluded' ? rows.map((row) => row.join(', ')) : []),
+    ...(note ? [note] : []),
+    ...(action === 'unreachable' ? ['It is tried again, and parks if it still does not answer.'] : []),
+    ...(dropsMember ? [toned('bad', `DROPS its former etcd member ${dropsMember}`)] : []),
+    ...(drain ? [toned('notice', 'drained first: its pods are evicted')] : []),
+    ...changeLines(changes),
+    ...(restarts.length > 0 ? [toned('notice', `restarts ${restarts.join(', ')}`)] : []),
+  ];
+  const who = many ? count(hosts.length, 'host') : titles.join(', ');
+  return [toned(tone, `${mark} ${who} [${kind}]: ${told}`), ...indented(details, '    ')];
+}
+
+function changeLines(changes: Change[]): Line[] {
+  return groupedBy(changes, ({ phase }) => phase).flatMap((group) => [
+    toned('strong', group[0].phase),
+    ...indented(group.flatMap(({ what, reason, diff }) => [`${what}: ${reason}`, ...indented(diffLines(diff))])),
+  ]);
+}
+
+/** Without the header, which names the file once more. */
+function diffLines(diff = ''): Line[] {
+  const lines = diff === '' ? [] : diff.replace(/\n$/, '').split('\n');
+  const firstHunk = Math.max(
+    0,
+    lines.findIndex((line) => line.startsWith('@@')),
+  );
+  return lines.slice(firstHunk).map((line) => toned(DIFF_TONES[line.charAt(0)], line));
+}
+
+function upgradeLines({ hosts }: Plan, from: string, to: string, pools: string[]): Line[] {
+  const taking = hosts.filter(({ action }) => action !== 'hold' && action !== 'excluded');
+  const controlPlane = taking
+    .filter(({ role }) => role === 'control-plane')
+    .map(nameOf)
+    .join(', ');
+  const drained = (group: HostPlan[]) =>
+    minorOf(from) !== minorOf(to) && group.some(({ drain }) => drain) ? ', each drained first' : '';
+  const workers = [undefined, ...pools].flatMap((name) => {
+    const group = taking.filter(({ role, pool, action }) => role === 'worker' && pool === name && action !== 'join');
+    const title = name === undefined ? 'workers' : `pool ${name}`;
+    return group.length > 0 ? `Kubelets of ${title}${drained(group)}: ${some(group.map(nameOf), 8)}` : [];
+  });
+  const before = [
+    `Stage the binaries and images of ${to}; nothing stops`,
+    'Check etcd and version skew, then take a verified etcd snapshot',
+  ];
+  const after = [
+    `etcd and the control plane, one host at a time: ${controlPlane}`,
+    `Kubelets of the control plane, one host at a time${drained(taking.filter(({ role }) => role === 'control-plane'))}`,
+    "The cluster's configuration and addons",
+    ...workers,
+  ];
+  const numbered = (steps: string[], first: number) => steps.map((step, index) => `${first + index}. ${step}`);
+  return [
+    toned('strong', `Upgrade ${from} -> ${to}`),
+    ...indented([
+      ...numbered(before, 1),
+      toned('bad', `-- POINT OF NO RETURN: from here, only a restore leads back to ${from} --`),
+      ...numbered(after, before.length + 1),
+    ]),
+  ];
+}
+
+/** Last, because it is what stays on the screen above the question. */
+function summaryLines(plan: Plan): Line[] {
+  const { hosts, changes, upgrades } = plan;
+  const tallies = Object.entries(ACTIONS).flatMap(([action, { tally }]) => {
+    const amount = hosts.filter((host) => host.action === action).length;
+    return amount > 0 ? `${count(amount, 'host')} ${tally}` : [];
+  });
+  if (!hasWork(plan)) return [toned('good', `Nothing to change: ${tallies.join(', ')}.`)];
+  const risks = {
+    'Restarts on': hosts.filter((host) => restartsOf(host.changes).length > 0),
+    Drains: hosts.filter(({ drain }) => drain),
+    'Drops the former etcd member of': hosts.filter(({ dropsMember }) => dropsMember),
+  };
+  const wide = changes.length > 0 ? [`${count(changes.length, 'change')} to the cluster as a whole`] : [];
+  return [
+    toned('strong', `Plan: ${[...tallies, ...wide].join(', ')}.`),
+    ...Object.entries(risks).flatMap(([title, group]) =>
+      group.length > 0 ? `  ${title} ${some(group.map(nameOf), 8)}.` : [],
+    ),
+    ...(upgrades.length > 0 ? ['  An upgrade cannot be undone past its point of no return.'] : []),
+  ];
+}

@@ -1,0 +1,81 @@
+// A personal admin kubeconfig. Its key is made here and goes nowhere else, and no API server is needed.
+import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
+import { hostPort } from '../cluster/net.ts';
+import { kubeconfigText, readKubeconfig } from '../render/pki/kubeconfigs.ts';
+import { expiryOf, generateKey, publicKeyOf } from '../render/pki/x509.ts';
+import type { ClusterClient } from './cluster.ts';
+
+const LONGEST_SECONDS = 365 * 24 * 3600;
+/** X.509's limit on a common name. */
+const LONGEST_NAME = 64;
+
+export interface PersonalKubeconfig {
+  user: string;
+  server: string;
+  expiresAt: number;
+  content: string;
+}
+
+const refusal = (reason: string, remedy: string) => new Failure('refused', { name: 'Kubeconfig', reason, remedy });
+
+function assertFit(user: string, seconds: number): void {
+  if (user === '' || user.length > LONGEST_NAME || /\p{C}/u.test(user)) {
+    throw refusal(`A user's name has 1 to ${LONGEST_NAME} printable characters.`, 'Give another with --user.');
+  }
+  if (/^system:/i.test(user)) {
+    throw refusal(`Names such as ${user} belong to Kubernetes' own components.`, 'Give your own name with --user.');
+  }
+  if (!(seconds >= 60 && seconds <= LONGEST_SECONDS)) {
+    throw refusal('A kubeconfig is valid for at least a minute and at most a year.', 'Give a --ttl from 1m to 8760h.');
+  }
+}
+
+export function problemsOn(host: string, error: unknown): Problem[] {
+  const problems =
+    error instanceof Failure
+      ? error.problems
+      : [{ name: 'Host', reason: messageOf(error), remedy: 'Check the host, and try again.' }];
+  return problems.map((problem) => ({ host, ...problem }));
+}
+
+export async function personalKubeconfig(
+  client: Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read'>,
+  request: { user: string; seconds: number },
+): Promise<PersonalKubeconfig> {
+  const [user, seconds] = [request.user.trim(), request.seconds];
+  assertFit(user, seconds);
+  const survey = await client.survey();
+  const hosts = survey.hosts.filter(({ spec }) => spec.role === 'control-plane');
+  const problems = hosts.flatMap(({ spec, problems }) =>
+    problems.map((problem) => ({ host: spec.address, ...problem })),
+  );
+  if (!survey.record?.ca && hosts.every(({ seen }) => seen)) {
+    throw refusal(`Cluster ${client.cluster.name} has no CA yet.`, 'Create the cluster with `slipway apply`.');
+  }
+
+  const site = client.site(survey);
+  const key = await generateKey(site.settings.kubeadm.encryptionAlgorithm);
+  const server = `https://${hostPort(site.endpoint.host, site.endpoint.port)}`;
+  // Without the record's CA to compare with, a host of another cluster could sign.
+  for (const { spec } of hosts.filter(({ seen }) => seen && site.ca)) {
+    try {
+      const { cert, ca } = await client.read(spec, 'signAdmin', site, { user, publicKey: publicKeyOf(key), seconds });
+      const content = kubeconfigText({ clusterName: client.cluster.name, server, ca, user, pair: { cert, key } });
+      return { user, server, expiresAt: expiryOf(cert), content };
+    } catch (error) {
+      problems.push(...problemsOn(spec.address, error));
+    }
+  }
+  const remedy = 'Bring back any one control-plane host.';
+  throw new Failure('transient', ...problems, {
+    name: 'Kubeconfig',
+    reason: 'No control-plane host could sign.',
+    remedy,
+  });
+}
+
+/** Whether `text` holds nothing but an earlier personal kubeconfig for the same server as `fresh`. */
+export function isPersonalKubeconfig(text: string, fresh: string): boolean {
+  const shape = (config: string) => config.replace(/-data: .*/g, '');
+  return readKubeconfig(text) !== undefined && shape(text) === shape(fresh);
+}
