@@ -14,7 +14,7 @@ export { awaitStaticPods, kubeletLog, kubeletStart, reloadKubelet } from './kube
 export { observeEtcd } from './membership.ts';
 export { network } from './network.ts';
 export { awaitNode, deleteNode, drain, listNodes, markNode, uncordon } from './nodes.ts';
-export { enroll, markJoined, observe, preflight, runChecks } from './preflight.ts';
+export { endpointServes, enroll, markJoined, observe, preflight, rehearse, runChecks } from './preflight.ts';
 export { saveRecord } from './records.ts';
 export { ailments, repair } from './repair.ts';
 export { reset } from './reset.ts';

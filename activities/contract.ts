@@ -5,7 +5,7 @@ import type { Attempt } from './attempt.ts';
 
 export type Name = keyof typeof all;
 export type Args<K extends Name> = Parameters<(typeof all)[K]> extends [Attempt, ...infer Rest] ? Rest : never;
-export type Result<K extends Name> = Awaited<ReturnType<(typeof all)[K]>>;
+export type Result<K extends Name> = ReturnType<(typeof all)[K]> extends Promise<infer T> ? T : never;
 
 /** Every activity's first argument, from which its Attempt is made. */
 export interface Call {

@@ -1,12 +1,15 @@
 // A host's first steps: a look at it, the checks, and the record that marks it as this cluster's.
 import { hostProblems } from '../cluster/gates/ownership.ts';
-import { nodeOf, waive } from '../cluster/gates/preflight.ts';
+import { waive } from '../cluster/gates/preflight.ts';
+import { hostPort } from '../cluster/net.ts';
 import { HOST_RECORD } from '../cluster/paths.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
 import type { HostRecord, Member } from '../cluster/records.ts';
-import type { Site } from '../cluster/site.ts';
-import type { HostSpec, Node } from '../cluster/spec.ts';
-import { memberOf, type Observation } from '../cluster/survey.ts';
+import { isControlPlane, type Site } from '../cluster/site.ts';
+import { COMPONENTS, type HostSpec, type Node } from '../cluster/spec.ts';
+import { identified, type Observation } from '../cluster/survey.ts';
+import { kubeletFiles } from '../render/kubelet.ts';
+import { staticPod } from '../render/static-pods.ts';
 import type { Attempt } from './attempt.ts';
 import { readBookkeeping } from './claim.ts';
 import { converge } from './converge.ts';
@@ -15,6 +18,7 @@ import { oweKubeletRestart } from './kubelet.ts';
 import { preflightFindings } from './preflight-checks.ts';
 import { hostRecordIn, recordFile } from './records.ts';
 import { files } from './resources/files.ts';
+import { kubeletArtifact } from './stage.ts';
 
 async function hostRecordOf(at: Attempt): Promise<HostRecord | undefined> {
   return hostRecordIn(await at.host.read([HOST_RECORD]));
@@ -49,6 +53,19 @@ export async function runChecks(
   return waive(findings, [...spec.ignorePreflightErrors, ...ignore]);
 }
 
+/** Fails where joining or upgrading the host would: on a patch that does not apply, or a kubelet that cannot be had. */
+export async function rehearse(at: Attempt, site: Site, node: Node): Promise<void> {
+  if (isControlPlane(node)) for (const component of COMPONENTS) staticPod(component, site.settings, node);
+  kubeletFiles(site.settings, node);
+  await kubeletArtifact(at, site, node);
+}
+
+/** Whether some Kubernetes API server answers at the endpoint, with or without letting an unknown client in. */
+export async function endpointServes(at: Attempt, { endpoint }: Site): Promise<boolean> {
+  const answer = await at.host.get(`https://${hostPort(endpoint.host, endpoint.port)}/version`).catch(() => undefined);
+  return /"gitVersion"|"kind":\s*"Status"/.test(answer?.body ?? '');
+}
+
 export interface Admission {
   node: Node;
   member: Member;
@@ -69,12 +86,7 @@ export async function preflight(
     ? { errors: [], warnings: [] }
     : await runChecks(at, site, spec, seen, expected.ignore);
   if (errors.length > 0) throw new Failure('refused', ...errors);
-  const node = nodeOf(
-    { criSocket: seen.record?.criSocket, ...spec },
-    seen.facts,
-    seen.record?.name ?? expected.member?.name,
-  );
-  return { node, member: memberOf(node, seen), warnings };
+  return { ...identified(spec, seen, expected.member), warnings };
 }
 
 function writeHostRecord(at: Attempt, { settings }: Site, node: Node, cluster: HostRecord['cluster'], joined: boolean) {

@@ -8,8 +8,8 @@ import { apiToChange } from './clients.ts';
 import { converge, type Resource } from './converge.ts';
 import { objects } from './resources/objects.ts';
 
-export function configResource(api: Kubernetes, { settings }: Site): Resource {
-  return objects(api, [adminBinding(), ...configObjects(settings)]);
+export function configResource(api: Kubernetes, { settings, endpoint }: Site): Resource {
+  return objects(api, [adminBinding(), ...configObjects(settings, endpoint)]);
 }
 
 export function bootstrapResource(api: Kubernetes, { settings, endpoint, ca = '' }: Site): Resource {

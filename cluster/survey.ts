@@ -1,6 +1,8 @@
 // What a look at the hosts and the API finds. Plans and gates are pure functions of these.
 import type { Membership } from './etcd.ts';
 import type { Facts } from './facts.ts';
+import { nodeOf } from './gates/preflight.ts';
+import { hostPort } from './net.ts';
 import type { Problem } from './problem.ts';
 import type { Claim, ClusterRecord, HostRecord, Member } from './records.ts';
 import type { HostSpec, Node } from './spec.ts';
@@ -24,6 +26,8 @@ export interface Sighting {
   spec: HostSpec;
   seen?: Observation;
   problems: Problem[];
+  /** It was not merely silent: the login, its host key or one of its records was rejected. */
+  refused: boolean;
 }
 
 export interface LiveNode {
@@ -50,17 +54,24 @@ export interface Survey {
   server?: string;
 }
 
-export function memberOf({ address, name, role, ssh }: Node, { facts, record, hostKey }: Observation): Member {
+/** A host as a node and as a member. Its name and runtime are the ones it joined with. */
+export function identified(
+  spec: HostSpec,
+  seen: Observation,
+  known: Member | undefined,
+): { node: Node; member: Member } {
+  const { facts, record, hostKey } = seen;
+  const criSocket = spec.criSocket ?? record?.criSocket;
+  const node = nodeOf({ ...spec, criSocket }, facts, record?.name ?? spec.name ?? known?.name);
+  const { address, name, role, ssh } = node;
   const { machineId, productUuid } = facts;
   const joined = record?.joined ?? false;
-  return {
-    address,
-    name,
-    machineId,
-    productUuid,
-    role,
-    joined,
-    ssh: { host: ssh.host, port: ssh.port, user: ssh.user },
-    hostKey,
-  };
+  const login = { host: ssh.host, port: ssh.port, user: ssh.user };
+  return { node, member: { address, name, machineId, productUuid, role, joined, ssh: login, hostKey } };
+}
+
+export function etcdMemberAt(membership: Membership | undefined, address: string): Membership[number] | undefined {
+  return membership?.find(({ peerUrls }) =>
+    peerUrls.some((url) => url.startsWith(`https://${hostPort(address, 2380)}`)),
+  );
 }

@@ -1,0 +1,206 @@
+// The second half of a plan: a closer look at each host in scope, and at the API.
+import { createHash } from 'node:crypto';
+import type { Read } from '../activities/contract.ts';
+import { assess, type AssessedHost, type Assessment } from '../cluster/assess.ts';
+import { unknownChecks, waive } from '../cluster/gates/preflight.ts';
+import type { ApplyRequest } from '../cluster/inputs.ts';
+import { canonical } from '../cluster/json.ts';
+import type { Change, Plan, PlanOptions } from '../cluster/plan.ts';
+import { cautions, recordChanges } from '../cluster/plan-notes.ts';
+import { Failure, type Problem } from '../cluster/problem.ts';
+import { atVersion, isControlPlane, type Site, siteOf } from '../cluster/site.ts';
+import type { Cluster, HostSpec, Node } from '../cluster/spec.ts';
+import type { Survey } from '../cluster/survey.ts';
+import { minorOf } from '../cluster/versions.ts';
+import { basisOf, eachHost } from './survey.ts';
+
+export function digestOf(value: unknown): string {
+  return createHash('sha256').update(canonical(value)).digest('hex');
+}
+
+const UNKNOWN = 'cannot be compared while no API server answers';
+
+class Planner {
+  readonly ailing: string[] = [];
+  readonly ignore: string[];
+  readonly site: Site;
+  readonly server: HostSpec | undefined;
+
+  constructor(
+    readonly read: Read,
+    cluster: Cluster,
+    readonly survey: Survey,
+    readonly found: Assessment,
+    options: PlanOptions,
+  ) {
+    this.ignore = found.skip.includes('preflight') ? ['all'] : options.ignorePreflightErrors;
+    this.site = { ...siteOf(cluster), ca: survey.record?.ca };
+    this.server = cluster.hosts.find(({ address }) => address === survey.server);
+  }
+
+  note({ errors, warnings }: { errors: Problem[]; warnings: Problem[] }): void {
+    this.found.errors.push(...errors);
+    this.found.warnings.push(...warnings);
+  }
+
+  /** A host that stops answering half-way counts as unreachable. A refusal refuses the whole plan. */
+  async look(host: AssessedHost): Promise<void> {
+    const { plan, known } = host;
+    if (!known || (plan.action !== 'join' && plan.action !== 'change')) return;
+    try {
+      await (plan.action === 'join' ? this.#newcomer(host, known.node) : this.#member(host, known.node));
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      if (error.kind === 'refused') this.found.errors.push(...error.problems);
+      else if (plan.action === 'change') Object.assign(plan, { action: 'unreachable', note: error.message });
+      else this.found.warnings.push(...error.problems);
+    }
+  }
+
+  async #newcomer({ spec, seen }: AssessedHost, node: Node): Promise<void> {
+    const { read, site, found } = this;
+    if (seen && !seen.record?.joined) this.note(await read(node, 'runChecks', site, spec, seen, this.ignore));
+    const versions = isControlPlane(node) ? [found.present, ...found.upgrades] : [site.settings.version];
+    for (const version of versions) await read(node, 'rehearse', atVersion(site, version), node);
+  }
+
+  async #member({ plan }: AssessedHost, node: Node): Promise<void> {
+    const { read, site, server, survey, found } = this;
+    const { skip, upgrades } = found;
+    const renewBefore = upgrades.length === 0 ? 0 : (survey.record?.upgrade?.startedAt ?? Date.now());
+    const [changes, marks, ailments] = await Promise.all([
+      read(node, 'inspectHost', site, node, { ranges: survey.nodes ?? [], renewBefore, skip }),
+      server ? read(server, 'inspectNode', site, node, skip) : [],
+      isControlPlane(node) ? read(node, 'ailments', site, node) : [],
+      ...upgrades.slice(0, -1).map((version) => read(node, 'rehearse', atVersion(site, version), node)),
+    ]);
+    if (ailments.length > 0) {
+      this.ailing.push(node.address);
+      plan.note = `Repaired first: ${ailments.join('; ')}.`;
+    }
+    const live = survey.nodes?.find(({ name }) => name === node.name);
+    const cordon = live?.cordonedBySlipway
+      ? 'still cordoned by Slipway'
+      : !survey.nodes && isControlPlane(node) && UNKNOWN;
+    const uncordon: Change[] =
+      cordon && !skip.includes('kubelet-start')
+        ? [{ phase: 'kubelet-start', what: `Node ${node.name}`, reason: cordon }]
+        : [];
+    plan.changes = [...changes, ...marks, ...uncordon];
+    plan.drain =
+      live !== undefined && !skip.includes('kubelet-start') && minorOf(live.version) !== minorOf(site.settings.version);
+    if (plan.changes.length === 0) plan.action = 'none';
+  }
+
+  async objects(): Promise<Change[]> {
+    const { read, site, server, survey, found } = this;
+    if (survey.record?.stage !== 'running') return [];
+    if (server) return read(server, 'inspectObjects', site, found.skip);
+    const phases = (['upload-config', 'bootstrap-token', 'addon/coredns', 'addon/kube-proxy'] as const).filter(
+      (phase) => !found.skip.includes(phase),
+    );
+    return phases.map((phase) => ({ phase, what: 'API objects', reason: UNKNOWN }));
+  }
+
+  /** Each API server knows only of the requests that it has had itself. */
+  async removedApis(): Promise<void> {
+    if (this.found.upgrades.length === 0) return;
+    const servers = this.found.hosts.filter(({ spec, known }) => isControlPlane(spec) && known?.member.joined);
+    const answers = await Promise.all(
+      servers.map(({ spec }) => this.read(spec, 'removedApis', this.site).catch(() => [])),
+    );
+    const distinct = new Map(answers.flat().map((problem) => [problem.reason, problem]));
+    this.note(
+      waive(
+        [...distinct.values()].map((problem) => ({ ...problem, severity: 'error', waivable: true })),
+        this.ignore,
+      ),
+    );
+  }
+
+  async foreignEndpoint(): Promise<void> {
+    const first = this.site.controlPlane[0];
+    if (
+      (this.survey.record?.stage ?? 'new') !== 'new' ||
+      !first ||
+      !(await this.read(first, 'endpointServes', this.site))
+    )
+      return;
+    this.found.errors.push({
+      name: 'EndpointInUse',
+      reason: `A Kubernetes API server already answers at ${this.site.endpoint.host}:${this.site.endpoint.port}, so a cluster exists.`,
+      remedy: "List that cluster's control-plane hosts in the file, or give the new cluster an endpoint of its own.",
+    });
+  }
+}
+
+function refuseIfAny(errors: Problem[]): void {
+  // The same fault, such as a missing kubelet, is found once for each host.
+  const distinct = new Map(errors.map((problem) => [canonical(problem), problem]));
+  if (distinct.size > 0) throw new Failure('refused', ...distinct.values());
+}
+
+export async function makePlan(
+  read: Read,
+  cluster: Cluster,
+  survey: Survey,
+  options: PlanOptions,
+): Promise<{ plan: Plan; request: Omit<ApplyRequest, 'backoffMs'> }> {
+  const found = assess(cluster, survey, options);
+  refuseIfAny(found.errors);
+  const planner = new Planner(read, cluster, survey, found, options);
+  const [objects] = await Promise.all([
+    planner.objects(),
+    eachHost(found.hosts, (host) => planner.look(host)),
+    planner.removedApis(),
+    planner.foreignEndpoint(),
+  ]);
+  refuseIfAny(found.errors);
+
+  const { record, claim } = survey;
+  const { upgrades, skip, unlisted } = found;
+  const known = found.hosts.flatMap((host) => host.known ?? []);
+  const whole = options.limit.length + options.phases.length + options.skipPhases.length === 0;
+  const hosts = found.hosts.map(({ plan }) => plan);
+  const changes = [...objects, ...(whole ? recordChanges(cluster, record, found.hosts) : [])];
+  const create = record?.stage !== 'running';
+  const from = create ? found.present : record.applied.version;
+  const body = { cluster: cluster.name, options, create, from, upgrades, hosts, changes, unlisted };
+  // Where the key and the kubelet lie on the operator's machine does not make it another plan.
+  const portable = {
+    ...cluster,
+    settings: { ...cluster.settings, kubeletArtifact: undefined },
+    hosts: cluster.hosts.map((host) => ({ ...host, ssh: undefined })),
+  };
+  const unknown = unknownChecks(
+    options.ignorePreflightErrors.filter((name) => name.toLowerCase() !== 'removedapis'),
+  ).map((name) => ({
+    name: 'UnknownCheck',
+    reason: `--ignore-preflight-errors names ${name}, which is no check of Slipway's.`,
+    remedy: 'Use the name that a failed check prints.',
+  }));
+  const plan: Plan = {
+    format: 1,
+    digest: digestOf([body, portable, record?.id]),
+    ...body,
+    unfinished: claim && { operation: claim.operation, actor: claim.actor },
+    warnings: [...found.warnings, ...unknown, ...cautions(cluster, survey, hosts)],
+  };
+  const phasesOf = (all: Change[]) => [...new Set(all.map(({ phase }) => phase))];
+  const request = {
+    cluster,
+    basis: basisOf(survey, known, planner.ailing),
+    hosts: hosts.map(({ address, action, dropsMember, changes }) => ({
+      address,
+      action,
+      dropsMember,
+      phases: phasesOf(changes),
+    })),
+    upgrades,
+    objects: phasesOf(objects),
+    skip,
+    whole,
+    ignorePreflightErrors: planner.ignore,
+  };
+  return { plan, request };
+}

@@ -1,0 +1,166 @@
+// What `remove`, `reset` and `certs renew` would do, from a survey.
+import { whyNoMajority } from '../cluster/gates/lifecycle.ts';
+import { hostProblems } from '../cluster/gates/ownership.ts';
+import type { RemoveRequest, Request, ResetRequest } from '../cluster/inputs.ts';
+import { canonicalIp, isIp } from '../cluster/net.ts';
+import { Failure, type Problem } from '../cluster/problem.ts';
+import type { ClusterRecord, Member } from '../cluster/records.ts';
+import { isControlPlane } from '../cluster/site.ts';
+import type { Cluster, HostSpec } from '../cluster/spec.ts';
+import type { Survey } from '../cluster/survey.ts';
+import { basisOf, membersOf } from './survey.ts';
+
+export interface Draft<R extends Request> {
+  summary: string[];
+  warnings: Problem[];
+  empty: boolean;
+  request: Omit<R, 'backoffMs'>;
+}
+
+/** The record of a cluster that runs, read from a majority. */
+export function runningRecord(cluster: Cluster, survey: Survey): ClusterRecord {
+  const problems = whyNoMajority(survey);
+  if (problems.length > 0) throw new Failure('refused', ...problems);
+  if (survey.record?.stage === 'running') return survey.record;
+  const next = survey.record?.stage === 'restoring' ? 'restore' : 'apply';
+  const reason = `No cluster ${cluster.name} runs on these hosts yet.`;
+  throw new Failure('refused', {
+    name: 'NoCluster',
+    reason,
+    remedy: `Check the file, or run \`slipway ${next}\` first.`,
+  });
+}
+
+/** `word` is an address or a node name, as a user types it. */
+export function memberNamed(members: Member[], word: string): Member | undefined {
+  const text = word.trim().toLowerCase();
+  return members.find(({ address, name }) => name === text || (isIp(text) && address === canonicalIp(text)));
+}
+
+/** A member that the file no longer lists is reached as it was before, with the key of the hosts that are listed. */
+export function withMemberListed(cluster: Cluster, { address, name, role, ssh }: Member): Cluster {
+  const [model] = [...cluster.hosts.filter((host) => host.role === role), ...cluster.hosts];
+  if (!model || cluster.hosts.some((host) => host.address === address)) return cluster;
+  const host: HostSpec = {
+    ...model,
+    address,
+    name,
+    role,
+    pool: undefined,
+    hold: undefined,
+    ssh: { ...model.ssh, ...ssh, hostKey: undefined },
+  };
+  return { ...cluster, hosts: [...cluster.hosts, host] };
+}
+
+export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, member: Member): Draft<RemoveRequest> {
+  const record = runningRecord(cluster, survey);
+  const { address, name, role } = member;
+  const sighting = survey.hosts.find(({ spec }) => spec.address === address);
+  if (!sighting) throw new Error(`${address} was not surveyed.`);
+  if (
+    role === 'control-plane' &&
+    !record.members.some((other) => other.address !== address && isControlPlane(other) && other.joined)
+  ) {
+    const reason = `${name} is the last control-plane host: the cluster's data would go with it.`;
+    throw new Failure('refused', {
+      name: 'Quorum',
+      host: address,
+      reason,
+      remedy: 'Join another first, or use `slipway reset`.',
+    });
+  }
+  const known = membersOf(cluster, survey);
+  const dead = !known.some(({ node }) => node.address === address);
+  const ready = survey.nodes?.find((node) => node.name === name)?.ready ?? true;
+  const summary = [
+    `Remove ${name} (${address}, ${role}) from ${cluster.name}:`,
+    ready
+      ? '  drain it, honouring disruption budgets'
+      : '  it is not Ready, so it is not drained; its pods are deleted with its Node',
+    ...(role === 'control-plane' ? ['  drop its etcd member, moving the leadership first if it has it'] : []),
+    dead ? '  leave its disk as it is' : '  wipe it: the kubelet, certificates, pods and any etcd data',
+    '  delete its Node',
+  ];
+  const warnings: Problem[] = [];
+  if (dead) {
+    const reason = `${name} is taken for dead and will not be wiped. ${sighting.problems[0]?.reason ?? 'Another machine answers at its address.'}`;
+    warnings.push({
+      name: 'DeadHost',
+      host: address,
+      reason,
+      remedy: "It still holds the cluster's keys: do not boot it again with that disk.",
+    });
+  }
+  if (file.hosts.some((host) => host.address === address)) {
+    warnings.push({
+      name: 'StillListed',
+      host: address,
+      reason: `The file still lists ${name}.`,
+      remedy: 'Take it out, or the next `apply` joins it again.',
+    });
+  }
+  const request = { cluster, basis: basisOf(survey, known), host: { ...sighting.spec, name, role }, dead };
+  return { summary, warnings, empty: false, request };
+}
+
+export function draftReset(cluster: Cluster, survey: Survey): Draft<ResetRequest> {
+  const present = survey.hosts.filter(({ spec }) => spec.hold === undefined);
+  const known = membersOf(cluster, survey).filter(({ node }) => node.hold === undefined);
+  const refusals = present.flatMap(({ spec, seen, refused, problems }) => {
+    const member = survey.record?.members.find(({ address }) => address === spec.address);
+    const asJoined = { ...spec, name: undefined, role: seen?.record?.role ?? member?.role ?? spec.role };
+    return seen
+      ? hostProblems(asJoined, seen, { id: survey.record?.id, name: cluster.name }, member)
+      : refused
+        ? problems
+        : [];
+  });
+  if (refusals.length > 0) throw new Failure('refused', ...refusals);
+  const targets = present.filter(({ seen }) => !seen || (seen.record ?? seen.cluster ?? seen.claim));
+  const listed = new Set(cluster.hosts.map(({ address }) => address));
+  const spared = [
+    ...survey.hosts.filter(({ spec }) => spec.hold !== undefined).map(({ spec }) => `${spec.address} is held`),
+    ...present
+      .filter(({ seen }) => seen && !seen.record && seen.facts.kubeletKubeconfigs.length > 0)
+      .map(({ spec }) => `${spec.address} has an install that is not Slipway's`),
+    ...(survey.record?.members ?? [])
+      .filter(({ address }) => !listed.has(address))
+      .map(({ name }) => `${name} is not in the file`),
+  ];
+  const summary = [
+    `Destroy the cluster ${cluster.name}, with all its data, by wiping:`,
+    ...targets.map(
+      ({ spec, seen }) =>
+        `  ${seen?.record?.name ?? spec.name ?? ''} ${spec.address} (${spec.role}${seen ? '' : ', does not answer'})`,
+    ),
+  ];
+  return {
+    summary: targets.length > 0 ? summary : [],
+    warnings: spared.map((reason) => ({
+      name: 'LeftAlone',
+      reason: `${reason}, so it is not wiped.`,
+      remedy: 'Wipe it by other means if it should be.',
+    })),
+    empty: targets.length === 0,
+    request: { cluster, basis: basisOf(survey, known), hosts: targets.map(({ spec }) => spec.address) },
+  };
+}
+
+export function draftRenewal(cluster: Cluster, survey: Survey): Draft<Request> {
+  runningRecord(cluster, survey);
+  const known = membersOf(cluster, survey);
+  const hosts = known.filter(({ node, member }) => member.joined && node.hold === undefined);
+  const servers = hosts.filter(({ node }) => isControlPlane(node)).length;
+  const summary = [
+    `Renew the certificates of ${cluster.name}. The CAs stay as they are.`,
+    `  on ${servers} control-plane hosts: every leaf certificate and kubeconfig, then restart the components, host by host`,
+    `  on ${hosts.length} hosts: the kubelet's client certificate, then restart the kubelet`,
+  ];
+  return {
+    summary,
+    warnings: survey.hosts.flatMap(({ problems }) => problems),
+    empty: false,
+    request: { cluster, basis: basisOf(survey, known) },
+  };
+}

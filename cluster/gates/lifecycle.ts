@@ -1,0 +1,124 @@
+// Whether the file may be applied to the cluster as it was found. Each function gives the reasons why not.
+import { canonical } from '../json.ts';
+import type { Problem, Verdict } from '../problem.ts';
+import { type ClusterRecord, isMajority, keepersOf } from '../records.ts';
+import { isControlPlane } from '../site.ts';
+import type { Settings } from '../spec.ts';
+import type { Sighting, Survey } from '../survey.ts';
+import { etcdVersionOf } from '../versions.ts';
+import { etcdStep, neverBackwards } from './skew.ts';
+
+export const objection = (verdict: Verdict): Problem[] => {
+  if (verdict.verdict === 'go') return [];
+  const { verdict: _, ...problem } = verdict;
+  return [problem];
+};
+
+const controlPlaneOf = ({ hosts }: Survey) => hosts.filter(({ spec }) => isControlPlane(spec));
+
+/** Unknown is not absent: a control-plane host that is silent may hold a cluster. */
+export function whyNotCreate(survey: Survey, leftOut: (host: Sighting) => boolean): Problem[] {
+  const { record, hosts } = survey;
+  const problems = controlPlaneOf(survey).flatMap((host): Problem[] => {
+    const { spec, seen } = host;
+    if (!seen) {
+      const reason = `${host.problems[0]?.reason ?? ''} A cluster is created only when every control-plane host has answered.`;
+      return [{ name: 'ControlPlaneUnknown', host: spec.address, reason, remedy: host.problems[0]?.remedy ?? '' }];
+    }
+    if (leftOut(host)) {
+      const reason = 'A cluster is created on all its control-plane hosts, and this one is held or outside --limit.';
+      return [
+        { name: 'ControlPlaneLeftOut', host: spec.address, reason, remedy: 'Include it, or take it out of the file.' },
+      ];
+    }
+    if (!seen.etcdData || spec.address === record?.seed) return [];
+    const remedy =
+      "If it is this cluster's, use `slipway restore` or `slipway reset`. Slipway never deletes another install's data.";
+    return [{ name: 'EtcdData', host: spec.address, reason: 'It has etcd data, so a cluster has run here.', remedy }];
+  });
+  const orphan = hosts.find(({ seen }) => seen?.record && !record);
+  if (orphan) {
+    problems.push({
+      name: 'ControlPlaneLost',
+      host: orphan.spec.address,
+      reason: 'It belongs to a cluster of which no control-plane host in the file has a record.',
+      remedy:
+        'List its control-plane hosts, bring the cluster back with `slipway restore`, or start afresh with `slipway reset`.',
+    });
+  }
+  if (record && !controlPlaneOf(survey).some(({ spec }) => spec.address === record.seed)) {
+    const reason = `The cluster's creation began on ${record.seed}, which the file no longer lists as a control-plane host.`;
+    problems.push({ name: 'SeedGone', reason, remedy: 'List it again, or start afresh with `slipway reset`.' });
+  }
+  return problems;
+}
+
+/** The record can be trusted, and a claim taken, only with a majority. */
+export function whyNoMajority(survey: Survey): Problem[] {
+  const keepers = keepersOf(
+    survey.record,
+    controlPlaneOf(survey).map(({ spec }) => spec.address),
+  );
+  const answered = survey.hosts.filter(({ seen }) => seen).map(({ spec }) => spec.address);
+  if (isMajority(answered, keepers)) return [];
+  const silent = keepers.filter((address) => !answered.includes(address));
+  return [
+    ...survey.hosts.filter(({ spec }) => silent.includes(spec.address)).flatMap(({ problems }) => problems),
+    {
+      name: 'Majority',
+      reason: `A majority of the ${keepers.length} control-plane hosts is needed, and these are silent or not in the file: ${silent.join(', ')}.`,
+      remedy: 'Bring them back. If they are lost for good, use `slipway restore`.',
+    },
+  ];
+}
+
+const FIXED: Record<string, (settings: Settings) => unknown> = {
+  'networking.podSubnet': ({ kubeadm }) => kubeadm.networking.podSubnet,
+  'networking.serviceSubnet': ({ kubeadm }) => kubeadm.networking.serviceSubnet,
+  'networking.dnsDomain': ({ kubeadm }) => kubeadm.networking.dnsDomain,
+  certificatesDir: ({ kubeadm }) => kubeadm.certificatesDir,
+  'etcd.local.dataDir': ({ kubeadm }) => kubeadm.etcd.local.dataDir,
+  network: ({ network }) => network,
+};
+
+export function changedFixedSettings(applied: Settings, wanted: Settings): Problem[] {
+  return Object.entries(FIXED).flatMap(([field, valueOf]) => {
+    const [before, after] = [applied, wanted].map((settings) => canonical(valueOf(settings) ?? ''));
+    const reason = `${field} is ${before} on the cluster and cannot change, but the file says ${after}.`;
+    return before === after ? [] : [{ name: 'FixedSetting', reason, remedy: 'Put the former value back.' }];
+  });
+}
+
+export function whyNotChange(survey: Survey, record: ClusterRecord, wanted: Settings): Problem[] {
+  if (record.stage === 'restoring') {
+    return [
+      {
+        name: 'Restoring',
+        reason: 'A restore was begun and has not finished.',
+        remedy: 'Run `slipway restore` again.',
+      },
+    ];
+  }
+  const dataLost = controlPlaneOf(survey).every(({ seen }) => seen && !seen.etcdData);
+  const lost = {
+    name: 'EtcdDataLost',
+    reason: "No control-plane host has etcd's data any more, and Slipway never starts an empty cluster in its place.",
+    remedy: 'Bring the cluster back with `slipway restore`, or start afresh with `slipway reset`.',
+  };
+  const fixed = changedFixedSettings(record.applied, wanted);
+  return [
+    ...whyNoMajority(survey),
+    ...fixed,
+    ...(dataLost && fixed.length === 0 ? [lost] : []),
+    ...objection(neverBackwards(record.started, wanted.version)),
+  ];
+}
+
+/** etcd's way from what it runs, through each of these settings in turn. */
+export function etcdPath(applied: Settings, stops: Settings[]): { errors: Problem[]; warnings: Problem[] } {
+  const steps = stops.map((stop, index) => etcdStep(etcdVersionOf(stops[index - 1] ?? applied), etcdVersionOf(stop)));
+  return {
+    errors: steps.flatMap(({ verdict }) => objection(verdict)),
+    warnings: steps.flatMap(({ warning }) => warning ?? []),
+  };
+}

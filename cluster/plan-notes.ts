@@ -1,0 +1,59 @@
+// The parts of a plan that come from no resource.
+import type { AssessedHost } from './assess.ts';
+import { canonical } from './json.ts';
+import type { Change, HostPlan } from './plan.ts';
+import type { Problem } from './problem.ts';
+import type { ClusterRecord, Member } from './records.ts';
+import { isControlPlane } from './site.ts';
+import type { Cluster, Settings } from './spec.ts';
+import type { Survey } from './survey.ts';
+
+/** Leaves out what concerns only the operator's own run. */
+const essence = ({ version, kubeadm, kubelet, kubeProxy }: Settings) =>
+  canonical({ version, kubeadm, kubelet, kubeProxy });
+const identity = ({ name, joined, hostKey, machineId }: Member) => canonical({ name, joined, hostKey, machineId });
+
+export function recordChanges(cluster: Cluster, record: ClusterRecord | undefined, hosts: AssessedHost[]): Change[] {
+  if (record?.stage !== 'running') return [];
+  const recorded = new Map(record.members.map((member) => [member.address, identity(member)]));
+  const outdated = hosts.flatMap(({ known, plan }) => {
+    const current = !known || plan.action === 'join' || recorded.get(plan.address) === identity(known.member);
+    return current ? [] : [`the identity of ${known.node.name}`];
+  });
+  if (essence(record.applied) !== essence(cluster.settings)) outdated.unshift("the file's settings");
+  return outdated.length > 0
+    ? [{ phase: 'upload-config', what: "Slipway's record", reason: `takes ${outdated.join(', ')}` }]
+    : [];
+}
+
+const DISRUPTIVE = ['etcd', 'kube-apiserver', 'kubelet'];
+
+export function cautions(cluster: Cluster, { etcd = [], nodes = [] }: Survey, hosts: HostPlan[]): Problem[] {
+  const warnings: Problem[] = [];
+  const voters = etcd.filter(({ learner }) => !learner).length;
+  const restarts = hosts
+    .filter(isControlPlane)
+    .flatMap(({ changes }) => changes.flatMap((change) => change.restarts ?? []));
+  const outage = voters === 1 ? DISRUPTIVE : voters === 2 ? ['etcd', 'kubelet'] : [];
+  if (restarts.some((component) => outage.includes(component))) {
+    warnings.push({
+      name: 'Outage',
+      reason: `With ${voters === 1 ? 'one control-plane host' : 'two etcd voters'}, a restart means a short outage of the API.`,
+      remedy: 'Running pods are not affected. Three control-plane hosts avoid it.',
+    });
+  }
+  const joining = cluster.settings.network === 'builtin' && hosts.some(({ action }) => action === 'join');
+  const live = new Map(nodes.map((node) => [node.name, node]));
+  for (const { address: host, name = '', action } of hosts) {
+    const node = live.get(name);
+    if (node && action === 'hold' && joining) {
+      const reason = `${name} is held, so it gets no route to the pods of the hosts that join.`;
+      warnings.push({ name: 'HeldRoutes', host, reason, remedy: 'Apply again once the hold is lifted.' });
+    }
+    if (node && !node.ready && action === 'none') {
+      const reason = `${name} is as the file wants it, but is not Ready: ${node.complaint ?? 'it has not reported'}`;
+      warnings.push({ name: 'NodeReady', host, reason, remedy: 'Read `journalctl -u kubelet` on the host.' });
+    }
+  }
+  return warnings;
+}
