@@ -1,0 +1,97 @@
+// A fake machine as a Host.
+import { Readable } from 'node:stream';
+import type { Credentials, Host, Runtime } from '../../access/host.ts';
+import { unitPath } from '../../render/systemd.ts';
+import { apiClient } from './api.ts';
+import { changesOn } from './changes.ts';
+import { reconcile } from './controllers.ts';
+import { etcdClient, transient } from './etcd.ts';
+import { CA, type Machine, sha256 } from './machine.ts';
+import { ENDPOINT } from './world.ts';
+
+const DNS_SERVICE = '10.96.0.10';
+const KUBELET_HEALTH_PORT = 10248;
+
+function runtimeOn(machine: Machine): Runtime {
+  const { pods, images, world } = machine;
+  return {
+    version: async () => ({ name: 'containerd', version: '2.1.0' }),
+    async pods(labels = {}) {
+      const all = [...pods.byName.values()].map((pod) => pod.view());
+      world.lookedAt(machine);
+      return all.filter(({ name }) => name === (labels['io.kubernetes.pod.name'] ?? name));
+    },
+    log: async (id, lines) => pods.logs.get(id)?.slice(-lines) ?? [],
+    hasImage: async (image) => images.has(image),
+    pull: async (image) => void images.add(image),
+    removePod: async (id) => pods.byName.forEach((pod) => pod.id === id && pods.remove(pod)),
+  };
+}
+
+/** It answers even while the machine is off: reaching it is the business of a Line. */
+export function hostOf(machine: Machine): Host {
+  const { world } = machine;
+
+  /** Asks the machine at an address, and lets a moment pass there afterwards. */
+  function dial<T>(address: string, ask: (target: Machine) => T | undefined): T {
+    const target = address === '127.0.0.1' ? machine : world.behind(address);
+    const answer = target && ask(target);
+    queueMicrotask(() => world.lookedAt(target));
+    if (answer === undefined) throw transient('Connection', `Nothing answers at ${address}.`);
+    return answer;
+  }
+
+  const trusts = (target: Machine, path: string, { ca }: Credentials) => target.disk.text(path) === ca;
+  const found = (paths: string[]) =>
+    paths.flatMap((path) => (machine.disk.file(path) ? [{ path, ...machine.disk.existing(path) }] : []));
+
+  function health(target: Machine, port: number) {
+    if (port === KUBELET_HEALTH_PORT) return target.kubelet && { status: 200, body: 'ok' };
+    const name = [...target.pods.byName.values()].find((pod) => pod.spec.port === port)?.spec.name ?? '';
+    if (!target.pods.serving(name)) return undefined;
+    const lacksEtcd = name === 'kube-apiserver' && !world.storeAt(target);
+    return lacksEtcd ? { status: 500, body: '[-]etcd failed: reason withheld' } : { status: 200, body: 'ok' };
+  }
+
+  return {
+    hostKey: async () => `SHA256:${sha256(machine.address).slice(0, 43)}`,
+    facts: async () => machine.facts(),
+    read: async (paths) => new Map(found(paths).map(({ path, bytes, mode }) => [path, { content: `${bytes}`, mode }])),
+    download: async (path) => Readable.from([machine.disk.existing(path).bytes]),
+    digests: async (paths) => new Map(found(paths).map(({ path, bytes }) => [path, sha256(bytes)])),
+    list: async (folder) => machine.disk.list(folder),
+    async service(unit) {
+      const { active = false, enabled = false } = machine.units.get(unit) ?? {};
+      return { exists: machine.disk.file(unitPath(unit)) !== undefined, active, enabled };
+    },
+    journal: async (_unit, lines) => machine.journal.slice(-lines),
+    routes: async () => structuredClone(machine.routes),
+    async probe(address, port) {
+      if (address === DNS_SERVICE) {
+        return world.store?.list('Pod', { labels: 'k8s-app=kube-dns' }).length ? 'open' : 'closed';
+      }
+      // As with the real ones, the load balancer accepts connections with no server behind it.
+      if (address === ENDPOINT) return 'open';
+      const target = world.behind(address);
+      if (!target) return 'unreachable';
+      return target.facts().ports.includes(port) ? 'open' : 'closed';
+    },
+    get: async (url) => dial(new URL(url).hostname, (target) => health(target, Number(new URL(url).port))),
+    runtime: () => runtimeOn(machine),
+    etcd: (address, credentials) =>
+      etcdClient(() =>
+        dial(address, (target) => {
+          const pod = target.pods.serving('etcd');
+          return pod && trusts(target, pod.flag('trusted-ca-file') ?? '', credentials) ? pod.etcd : undefined;
+        }),
+      ),
+    kubernetes: (address, _port, credentials) =>
+      apiClient(world, () => {
+        const store = dial(address, (target) => (trusts(target, CA, credentials) ? world.storeAt(target) : undefined));
+        reconcile(world, store);
+        return store;
+      }),
+    fenced: (token) => changesOn(machine, token),
+    close: async () => undefined,
+  };
+}

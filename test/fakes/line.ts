@@ -1,0 +1,62 @@
+// One operator's connections to the fake hosts, and the faults on them.
+import type { Host } from '../../access/host.ts';
+import { transient } from './etcd.ts';
+import { hostOf } from './host.ts';
+import type { World } from './world.ts';
+
+/** The methods that give a client at once, each with those of the client's methods that change something. */
+const CLIENTS: Record<string, RegExp> = {
+  fenced: /./,
+  runtime: /^(pull|removePod)$/,
+  etcd: /^(addLearner|promote|remove|moveLeader)$/,
+  kubernetes: /^(apply|patch|delete|evict)$/,
+};
+
+export interface Change {
+  /** The machine that it went to or through. */
+  host: string;
+  /** Such as `fenced.write` or `etcd.promote`. */
+  call: string;
+  args: unknown[];
+}
+
+export class Line {
+  /** Every call that may have changed something, in order. */
+  readonly changes: Change[] = [];
+  /** Runs before a change arrives, and may hold it up. */
+  before: (change: Change) => unknown = () => undefined;
+  /** Runs once a change is made. If it gives true, the reply is lost. */
+  after: (change: Change) => unknown = () => undefined;
+  /** Nothing gets through any more, as when the operator's process is killed. */
+  cut = false;
+  readonly #world: World;
+
+  constructor(world: World) {
+    this.#world = world;
+  }
+
+  readonly host = ({ address }: { address: string }): Host => {
+    const machine = this.#world.machines.get(address);
+    if (!machine) throw new Error(`There is no machine at ${address}.`);
+    const lost = () => transient('SSH', `The connection to ${address} was lost.`);
+
+    const over = (client: object, kind?: string) => {
+      const methods = Object.entries(client).map(([name, method]) => {
+        if (!kind && name in CLIENTS) return [name, (...args: unknown[]) => over(method(...args), name)];
+        if (name === 'close') return [name, method];
+        const call = async (...args: unknown[]) => {
+          const change = kind && CLIENTS[kind]?.test(name) && { host: machine.name, call: `${kind}.${name}`, args };
+          if (change && !this.cut) await this.before(change);
+          if (this.cut || !machine.up) throw lost();
+          const result = await method(...args);
+          if (change) this.changes.push(change);
+          if (change && this.after(change) === true) throw lost();
+          return result;
+        };
+        return [name, call];
+      });
+      return Object.fromEntries(methods);
+    };
+    return over(hostOf(machine));
+  };
+}

@@ -1,0 +1,156 @@
+// One fake Linux host: its disk, its systemd units and its routes.
+import { createHash, randomUUID, X509Certificate } from 'node:crypto';
+import type { Route } from '../../access/host.ts';
+import type { Facts } from '../../cluster/facts.ts';
+import * as paths from '../../cluster/paths.ts';
+import { NETWORK_FILES } from '../../render/network.ts';
+import { stampDropInPath, stampPath } from '../../render/stamp.ts';
+import { unitPath } from '../../render/systemd.ts';
+import { healthyFacts, networkAt } from '../fixtures/facts.ts';
+import { Disk } from './disk.ts';
+import { expired, StaticPods } from './static-pods.ts';
+import type { World } from './world.ts';
+
+export const sha256 = (content: string | Buffer) => createHash('sha256').update(content).digest('hex');
+export const CA = `${paths.KUBERNETES}/pki/ca.crt`;
+
+/** What the fake kubelet's binary holds. */
+export const kubeletProgram = (version: string) => `kubelet ${version}\n`;
+
+interface Kubelet {
+  version: string;
+  name: string;
+  /** The API server accepts the certificate that it started with. */
+  trusted: boolean;
+  /** A kubelet creates its Node once after it starts, and never again. */
+  registered: boolean;
+}
+
+export class Machine {
+  readonly world: World;
+  readonly address: string;
+  /** What differs from a healthy host. */
+  readonly traits: Partial<Facts>;
+  readonly pods = new StaticPods(this);
+  /** `wanted` is set from a start to a stop: systemd keeps trying such a unit. */
+  readonly units = new Map<string, { enabled: boolean; wanted: boolean; active: boolean }>();
+  /** By program: the last words with which it exits on this host. */
+  readonly broken = new Map<string, string>();
+  readonly images = new Set<string>();
+  disk = new Disk();
+  routes: Route[] = [];
+  journal: string[] = [];
+  kubelet?: Kubelet;
+  up = true;
+  bootId = randomUUID();
+
+  constructor(world: World, address: string, hostname: string) {
+    this.world = world;
+    this.address = address;
+    this.traits = { hostname, machineId: sha256(address).slice(0, 32) };
+  }
+
+  get name(): string {
+    return (this.traits.hostname ?? '').toLowerCase();
+  }
+
+  facts(): Facts {
+    return healthyFacts({
+      bootId: this.bootId,
+      network: networkAt(this.address),
+      ports: [22, ...(this.kubelet ? [10248, 10250] : []), ...this.pods.ports()],
+      cniConfigs: this.disk.list('/etc/cni/net.d'),
+      kubeletKubeconfigs: [`${paths.KUBERNETES}/kubelet.conf`].filter((path) => this.disk.file(path)),
+      kubeletRunning: this.kubelet !== undefined,
+      manifests: this.pods.manifests().map(({ file, name }) => ({ file, pod: name && `kube-system/${name}` })),
+      ...this.traits,
+    });
+  }
+
+  /** Lets a moment pass. */
+  step(): void {
+    if (!this.up) return;
+    for (const [name, unit] of this.units) if (unit.wanted && !unit.active) this.run(name);
+    this.pods.step();
+  }
+
+  restart(name: string): void {
+    if (!this.disk.file(unitPath(name))) throw new Error(`Unit ${name} not found.`);
+    this.stop(name);
+    this.units.set(name, { enabled: true, wanted: true, active: false });
+    this.run(name);
+  }
+
+  stop(name: string): void {
+    Object.assign(this.units.get(name) ?? {}, { wanted: false, active: false });
+    if (name === paths.KUBELET_UNIT) this.kubelet = undefined;
+  }
+
+  run(name: string): void {
+    this.stamp(name);
+    const active = name === paths.KUBELET_UNIT ? this.runKubelet() : this.runNetwork();
+    Object.assign(this.units.get(name) ?? {}, { active });
+    if (active) this.world.note(this.name, 'start', name.replace('.service', ''));
+  }
+
+  /** What the drop-in's ExecStartPre does. Its first word is the script, and its second the stamp. */
+  stamp(unit: string): void {
+    const words = this.disk.text(stampDropInPath(unit))?.match(/"(\\.|[^"\\])*"/g);
+    if (!words) return;
+    const lines = words.slice(2).flatMap((word) => {
+      const file = this.disk.file(JSON.parse(word));
+      return file ? [`${sha256(file.bytes)}  ${JSON.parse(word)}\n`] : [];
+    });
+    this.disk.write(stampPath(unit), lines.join(''));
+  }
+
+  runNetwork(): boolean {
+    const script = this.disk.text(NETWORK_FILES[0] ?? '') ?? '';
+    this.routes = [...script.matchAll(/route replace (\S+) via (\S+)/g)].map(([, to = '', via = '']) => ({ to, via }));
+    return true;
+  }
+
+  runKubelet(): boolean {
+    const version = /^kubelet (\S+)/.exec(this.disk.text(paths.KUBELET_BINARY) ?? '')?.[1];
+    const flags = this.disk.text(`${paths.KUBELET_DIR}/kubeadm-flags.env`)?.split(/[\s"]/) ?? [];
+    const pem = this.disk.text(paths.KUBELET_CLIENT_CERTIFICATE);
+    const fault = this.world.faultOf(this, 'kubelet', flags);
+    if (!version || !pem || expired(pem) || fault) {
+      this.journal.push(fault ?? 'failed to run Kubelet: unable to load bootstrap kubeconfig');
+      return false;
+    }
+    const name = flags.findLast((flag) => flag.startsWith('--hostname-override='))?.split('=')[1] ?? this.name;
+    const [cert, ca] = [new X509Certificate(pem), this.disk.text(CA)];
+    const trusted =
+      !!ca && cert.verify(new X509Certificate(ca).publicKey) && cert.subject.endsWith(`CN=system:node:${name}`);
+    this.kubelet = { version, name, trusted, registered: false };
+    this.journal.push(`Started kubelet v${version}`);
+    this.world.invariants.kubeletStarted(this, version, name);
+    return true;
+  }
+
+  powerOff(): void {
+    this.up = false;
+    for (const name of this.units.keys()) this.stop(name);
+    this.pods.halt();
+    this.routes = [];
+    this.disk.remove('/run');
+  }
+
+  /** Returns once all that can start has started. */
+  reboot(): void {
+    this.powerOff();
+    Object.assign(this, { up: true, bootId: randomUUID() });
+    for (const unit of this.units.values()) unit.wanted = unit.enabled;
+    this.world.settle();
+  }
+
+  /** A fresh system with the same name, identity and SSH host key. */
+  wipe(): void {
+    this.disk = new Disk();
+    this.units.clear();
+    this.images.clear();
+    this.kubelet = undefined;
+    this.reboot();
+  }
+}

@@ -1,0 +1,129 @@
+// Fake hosts and the cluster on them, all in memory.
+//
+// No clock runs here. A machine moves on by one moment when it is looked at, and the rest of the world far more
+// slowly. So code that does not wait for a restart goes on while that restart is still under way, on any computer.
+import { reconcile } from './controllers.ts';
+import type { EtcdCluster } from './etcd.ts';
+import { Invariants } from './invariants.ts';
+import { Machine } from './machine.ts';
+import type { Store } from './store.ts';
+
+/** A load balancer over every API server. */
+export const ENDPOINT = '192.0.2.1';
+const LOOKS_PER_WORLD_STEP = 40;
+const STEPS_TO_SETTLE = 6;
+
+export interface WorldEvent {
+  host: string;
+  did: 'start' | 'cordon' | 'uncordon' | 'script' | 'wipe';
+  /** The program that started, or the script's text. */
+  what?: string;
+}
+
+export class World {
+  /** By address. */
+  readonly machines = new Map<string, Machine>();
+  readonly etcdClusters: EtcdCluster[] = [];
+  readonly invariants = new Invariants(this);
+  /** Any program exits when it is given one of these flags. */
+  readonly unknownFlags = new Set<string>();
+  /** These scripts exit with 1, and all others with 0. */
+  readonly failingScripts = new Set<string>();
+  events: WorldEvent[] = [];
+  metrics = '';
+  ids = 0;
+  looks = 0;
+
+  add(hostname: string, address = `192.0.2.${11 + this.machines.size}`): Machine {
+    const machine = new Machine(this, address, hostname);
+    this.machines.set(address, machine);
+    return machine;
+  }
+
+  machine(name: string): Machine {
+    const machine = [...this.machines.values()].find((each) => each.name === name);
+    if (!machine) throw new Error(`There is no machine ${name}.`);
+    return machine;
+  }
+
+  get etcd(): EtcdCluster | undefined {
+    return this.etcdClusters.at(-1);
+  }
+
+  get store(): Store | undefined {
+    return this.etcd?.store;
+  }
+
+  get violations(): string[] {
+    return this.invariants.violations;
+  }
+
+  /** `HOST PROGRAM` for each start since `events` was last emptied. */
+  get restarts(): string[] {
+    return this.events.filter(({ did }) => did === 'start').map(({ host, what }) => `${host} ${what}`);
+  }
+
+  /** The nodes that were cordoned, in order. */
+  get drains(): string[] {
+    return this.events.filter(({ did }) => did === 'cordon').map(({ host }) => host);
+  }
+
+  note(host: string, did: WorldEvent['did'], what?: string): void {
+    this.events.push({ host, did, what });
+  }
+
+  nextId(): string {
+    return String(++this.ids);
+  }
+
+  faultOf(machine: Machine, program: string, command: string[]): string | undefined {
+    const unknown = command.map((word) => word.split('=')[0] ?? '').find((flag) => this.unknownFlags.has(flag));
+    return unknown ? `Error: unknown flag: ${unknown}` : machine.broken.get(program);
+  }
+
+  kubeletOf(nodeName: string): Machine | undefined {
+    return [...this.machines.values()].find(({ kubelet }) => kubelet?.trusted && kubelet.name === nodeName);
+  }
+
+  /** What this machine's API server serves, if it is ready. */
+  storeAt({ pods }: Machine): Store | undefined {
+    const cluster = pods.serving('kube-apiserver') && pods.serving('etcd')?.etcd?.cluster;
+    return cluster?.leader() ? cluster.store : undefined;
+  }
+
+  /** The machine that answers at this address. */
+  behind(address: string): Machine | undefined {
+    const machines = [...this.machines.values()].filter(({ up }) => up);
+    return machines.find((machine) => (address === ENDPOINT ? this.storeAt(machine) : machine.address === address));
+  }
+
+  lookedAt(machine: Machine | undefined): void {
+    const moving = ++this.looks % LOOKS_PER_WORLD_STEP === 0 ? this.machines.values() : [machine];
+    for (const each of moving) each?.step();
+  }
+
+  /** Lets everything finish that is under way. */
+  settle(): void {
+    for (let step = 0; step < STEPS_TO_SETTLE; step++) for (const machine of this.machines.values()) machine.step();
+    if (this.store && this.behind(ENDPOINT)) reconcile(this, this.store);
+  }
+
+  /** An independent world in the same state, with no events yet. */
+  clone(): World {
+    return Object.assign(copy(this, new Map()), { events: [] });
+  }
+}
+
+/** Like structuredClone, but objects keep their class. That is why the fakes have no private fields. */
+function copy<T>(value: T, copies: Map<unknown, unknown>): T {
+  if (typeof value !== 'object' || value === null || Buffer.isBuffer(value)) return value;
+  if (value instanceof Set) return new Set(value) as T;
+  if (Array.isArray(value)) return value.map((item) => copy(item, copies)) as T;
+  if (value instanceof Map) return new Map(copy([...value], copies)) as T;
+  if (!copies.has(value)) {
+    const twin = Object.create(Object.getPrototypeOf(value));
+    copies.set(value, twin);
+    for (const [key, field] of Object.entries(value)) twin[key] = copy(field, copies);
+  }
+  return copies.get(value) as T;
+}
