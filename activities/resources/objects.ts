@@ -19,7 +19,9 @@ function titleOf({ kind, metadata }: ApiObject): string {
 
 function differenceOf(wanted: ApiObject, live: ApiObject | undefined): Difference | undefined {
   if (!live) return { what: titleOf(wanted), reason: 'missing' };
-  const [found, text] = [projection(live, wanted), wanted].map((value) => stringify(value, { lineWidth: 0 }));
+  const [found, text] = [projection(live, wanted), wanted].map((value) =>
+    stringify(value, { lineWidth: 0, aliasDuplicateObjects: false }),
+  );
   if (found === text) return undefined;
   const restarts = wanted.kind === 'Deployment' || wanted.kind === 'DaemonSet' ? wanted.metadata.name : undefined;
   return { what: titleOf(wanted), reason: 'differs', diff: diffOf(found ?? '', text ?? ''), restarts };
