@@ -57,11 +57,7 @@ export class Commands {
   add<Flags>({ usage, summary, example, options = [], file, under = this.program, run }: Definition<Flags>): void {
     const command = under.command(usage).description(summary).addHelpText('after', `\nExample:\n  ${example}`);
     for (const option of options) command.addOption(option);
-    if (file !== false) {
-      command
-        .addOption(valueOption('-f, --file <file>', 'the cluster file (default: cluster.yaml)'))
-        .option('--allow-newer-kubernetes', 'accept a Kubernetes minor that is newer than this Slipway knows');
-    }
+    if (file !== false) command.addOption(valueOption('-f, --file <file>', 'the cluster file (default: cluster.yaml)'));
     command.option('-o, --output <format>', 'text or json (default: text)', formatOf);
     command.action(async () => {
       const flags = command.opts<Flags & CommonFlags>();

@@ -9,7 +9,6 @@ const CLOSE_PATIENCE_MS = 10_000;
 export interface CommonFlags {
   file?: string;
   output?: string;
-  allowNewerKubernetes?: boolean;
 }
 
 const shellWord = (word: string) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
@@ -32,16 +31,14 @@ export class Invocation {
 
   /** A command on the same cluster, ready to be pasted into a shell. */
   readonly spell = (...words: string[]): string => {
-    const { file, allowNewerKubernetes } = this.flags;
-    const common = [...(file ? ['-f', file] : []), ...(allowNewerKubernetes ? ['--allow-newer-kubernetes'] : [])];
-    return ['slipway', ...words, ...common].map(shellWord).join(' ');
+    const { file } = this.flags;
+    return ['slipway', ...words, ...(file ? ['-f', file] : [])].map(shellWord).join(' ');
   };
 
   /** The client is closed when the command ends. */
   async open(): Promise<ClusterClient> {
     const { openCluster } = await import('../client/cluster.ts');
-    const options = { env: process.env, allowNewerKubernetes: this.flags.allowNewerKubernetes };
-    this.#client = await openCluster(this.file, options);
+    this.#client = await openCluster(this.file, { env: process.env });
     this.output.warnOfFile(this.#client.warnings);
     return this.#client;
   }

@@ -79,7 +79,6 @@ export function assertFresh(saved: SavedPlan, plan: Plan): void {
 }
 
 function differences(saved: SavedPlan, now: SavedPlan): string[] {
-  if (saved.cluster !== now.cluster) return [`It is for cluster ${saved.cluster}, not ${now.cluster}.`];
   const [was, is] = [saved, now].map(({ from, upgrades }) => [from, ...upgrades].join(' -> '));
   const before = new Map(saved.hosts.map((host) => [host.address, host]));
   const listed = new Set(now.hosts.map(({ address }) => address));

@@ -1,5 +1,5 @@
 // A personal admin kubeconfig. Its key is made here and goes nowhere else, and no API server is needed.
-import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
+import { Failure } from '../cluster/problem.ts';
 import { hostPort } from '../cluster/net.ts';
 import { kubeconfigText, readKubeconfig } from '../render/pki/kubeconfigs.ts';
 import { expiryOf, generateKey, publicKeyOf } from '../render/pki/x509.ts';
@@ -30,14 +30,6 @@ function assertFit(user: string, seconds: number): void {
   }
 }
 
-export function problemsOn(host: string, error: unknown): Problem[] {
-  const problems =
-    error instanceof Failure
-      ? error.problems
-      : [{ name: 'Host', reason: messageOf(error), remedy: 'Check the host, and try again.' }];
-  return problems.map((problem) => ({ host, ...problem }));
-}
-
 export async function personalKubeconfig(
   client: Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read'>,
   request: { user: string; seconds: number },
@@ -46,9 +38,7 @@ export async function personalKubeconfig(
   assertFit(user, seconds);
   const survey = await client.survey();
   const hosts = survey.hosts.filter(({ spec }) => spec.role === 'control-plane');
-  const problems = hosts.flatMap(({ spec, problems }) =>
-    problems.map((problem) => ({ host: spec.address, ...problem })),
-  );
+  const problems = hosts.flatMap((host) => host.problems);
   if (!survey.record?.ca && hosts.every(({ seen }) => seen)) {
     throw refusal(`Cluster ${client.cluster.name} has no CA yet.`, 'Create the cluster with `slipway apply`.');
   }
@@ -63,7 +53,8 @@ export async function personalKubeconfig(
       const content = kubeconfigText({ clusterName: client.cluster.name, server, ca, user, pair: { cert, key } });
       return { user, server, expiresAt: expiryOf(cert), content };
     } catch (error) {
-      problems.push(...problemsOn(spec.address, error));
+      if (!(error instanceof Failure)) throw error;
+      problems.push(...error.problems);
     }
   }
   const remedy = 'Bring back any one control-plane host.';
@@ -74,7 +65,7 @@ export async function personalKubeconfig(
   });
 }
 
-/** Whether `text` holds nothing but an earlier personal kubeconfig for the same server as `fresh`. */
+/** Whether `text` holds nothing but an earlier personal kubeconfig of the same user and server as `fresh`. */
 export function isPersonalKubeconfig(text: string, fresh: string): boolean {
   const shape = (config: string) => config.replace(/-data: .*/g, '');
   return readKubeconfig(text) !== undefined && shape(text) === shape(fresh);

@@ -2,7 +2,7 @@ import { Option } from 'commander';
 import type { ClusterClient } from '../../client/cluster.ts';
 import { hasWork, type Plan, type PlanOptions } from '../../cluster/plan.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
-import { EXIT } from '../exit.ts';
+import { EXIT, refusal } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { carryOut, follow, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
 import { documentText } from '../output.ts';
@@ -35,7 +35,7 @@ const looking = ({ cluster }: ClusterClient) => [`Looking at ${count(cluster.hos
 async function showPlan(call: Invocation, flags: PlanFlags): Promise<number> {
   const client = await call.open();
   call.output.note(looking(client));
-  const { plan, warnings } = await client.proposeApply(optionsOf(flags), { takeOver: false, readOnly: true });
+  const { plan, warnings } = await client.proposeApply(optionsOf(flags), { readOnly: true });
   if (flags.out !== undefined) {
     const { isPlan } = await import('../saved-plan.ts');
     const path = await save(flags.out, documentText('Plan', plan), { mode: 0o644, replaces: isPlan });
@@ -51,6 +51,10 @@ async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
   const saved = flags.plan === undefined ? undefined : await readPlan(flags.plan);
   const options = saved?.options ?? optionsOf(flags);
   const client = await call.open();
+  if (saved && saved.cluster !== client.cluster.name) {
+    const reason = `The saved plan is for cluster ${saved.cluster}, not ${client.cluster.name}.`;
+    throw refusal('SavedPlan', reason, "Give that cluster's file with -f.");
+  }
 
   const since = Date.now();
   const open = await client.resumeApply(options);
@@ -61,7 +65,7 @@ async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
   }
 
   call.output.note(looking(client));
-  const proposal = await client.proposeApply(options, { takeOver: flags.takeOver ?? false });
+  const proposal = await client.proposeApply(options, { takeOver: flags.takeOver });
   if (saved) assertFresh(saved, proposal.plan);
   call.output.preview(linesOf(client, proposal.plan));
   const question = { text: `Apply this plan to cluster ${client.cluster.name}?` };
@@ -83,7 +87,7 @@ export function applyCommands(commands: Commands): void {
   });
   commands.add({
     usage: 'apply',
-    summary: 'Make the cluster match the file; run again, it resumes',
+    summary: 'Make the cluster match the file, or resume',
     example: 'slipway apply -f prod.yaml --yes',
     options: [
       ...proposalOptions(),

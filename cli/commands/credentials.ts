@@ -3,7 +3,9 @@ import { parseDuration } from '../../cluster/duration.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT, refusal } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
+import { carryOut, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
 import { save } from '../save.ts';
+import { certificateLines } from '../views/certificates.ts';
 import { moment } from '../views/text.ts';
 
 function secondsOf(ttl: string): number {
@@ -43,5 +45,35 @@ export function credentialCommands(commands: Commands): void {
       valueOption('--out <file>', 'write it here with mode 0600 (default: standard output)'),
     ],
     run: kubeconfig,
+  });
+  const under = commands.program
+    .command('certs')
+    .description('Check or renew the certificates on all hosts')
+    .helpCommand(false)
+    .addHelpText('after', '\nExample:\n  slipway certs check');
+  commands.add({
+    under,
+    usage: 'check',
+    summary: 'Show when each certificate expires; exit 1 if one is unfit',
+    example: 'slipway certs check -f prod.yaml',
+    async run(call) {
+      const { checkCertificates } = await import('../../client/certificates.ts');
+      const report = await checkCertificates(await call.open());
+      call.output.result('Certificates', report, certificateLines(report, call.spell));
+      return report.ok ? EXIT.done : EXIT.failed;
+    },
+  });
+  commands.add<ProposalFlags>({
+    under,
+    usage: 'renew',
+    summary: 'Renew all but the CAs, with rolling restarts',
+    example: 'slipway certs renew --yes',
+    options: [...proposalOptions(), windowOption()],
+    async run(call, flags) {
+      const client = await call.open();
+      const proposal = await client.proposeRenewal({ takeOver: flags.takeOver });
+      const question = { text: `Renew the certificates of cluster ${client.cluster.name}?` };
+      return carryOut(call, client, proposal, { ...flags, question });
+    },
   });
 }

@@ -28,9 +28,9 @@ async function init({ output }: Invocation, flags: InitFlags & { out?: string })
   return EXIT.done;
 }
 
-async function load({ file, flags: { allowNewerKubernetes }, output }: Invocation) {
+async function load({ file, output }: Invocation) {
   const { loadFile } = await import('../../client/load.ts');
-  const loaded = await loadFile(file, { allowNewerKubernetes });
+  const loaded = await loadFile(file);
   output.warnOfFile(loaded.warnings);
   return loaded;
 }

@@ -5,12 +5,12 @@ export function removalCommands(commands: Commands): void {
   commands.heading('Take hosts out');
   commands.add<ProposalFlags>({
     usage: 'remove <host>',
-    summary: 'Drain a host, take it out of the cluster and wipe it',
+    summary: 'Drain a host, take it out and wipe it',
     example: 'slipway remove worker-2',
     options: proposalOptions(),
     async run(call, flags, [host = '']) {
       const client = await call.open();
-      const proposal = await client.proposeRemove(host, { takeOver: flags.takeOver ?? false });
+      const proposal = await client.proposeRemove(host, { takeOver: flags.takeOver });
       const question = { text: `Remove this host from cluster ${client.cluster.name}?`, name: host.trim() };
       return carryOut(call, client, proposal, { ...flags, question });
     },
@@ -22,7 +22,7 @@ export function removalCommands(commands: Commands): void {
     options: proposalOptions(),
     async run(call, flags) {
       const client = await call.open();
-      const proposal = await client.proposeReset({ takeOver: flags.takeOver ?? false });
+      const proposal = await client.proposeReset({ takeOver: flags.takeOver });
       const question = { text: 'Destroy this cluster and all its data?', name: client.cluster.name };
       return carryOut(call, client, proposal, { ...flags, question });
     },

@@ -1,6 +1,8 @@
 import type { Command } from '../../cluster/operation.ts';
 import type { Commands } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
+import { EXIT } from '../exit.ts';
+import { statusLines } from '../views/status.ts';
 import { follow, windowOption } from '../operate.ts';
 
 const STEERING: { command: Command['command']; hosts?: string; summary: string; example?: string }[] = [
@@ -16,12 +18,26 @@ async function steer(call: Invocation, command: Command, waitForWindow?: boolean
   const client = await call.open();
   const since = Date.now();
   call.beginOperating();
-  await client.steer(command);
+  // Nobody can tell a change window to open: all that such an operation needs is a command that runs it.
+  const awaitsWindow = command.command === 'resume' && (await client.current())?.waiting?.for === 'window';
+  if (!awaitsWindow) await client.steer(command);
   return follow(call, client, { since, waitForWindow });
 }
 
 export function steeringCommands(commands: Commands): void {
   commands.heading('Watch and steer the open operation');
+  commands.add({
+    usage: 'status',
+    summary: "Show the hosts' health and the latest operation",
+    example: 'slipway status -f prod.yaml -o json',
+    async run(call) {
+      const { statusOf } = await import('../../client/status.ts');
+      const status = await statusOf(await call.open());
+      call.output.result('Status', status, statusLines(status, call.spell, Date.now()));
+      call.output.warn(status.warnings);
+      return EXIT.done;
+    },
+  });
   for (const { command, hosts = '', summary, example = '-f prod.yaml' } of STEERING) {
     commands.add<{ waitForWindow?: boolean }>({
       usage: `${command} ${hosts}`.trim(),

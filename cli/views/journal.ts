@@ -7,7 +7,9 @@ const WAIT_EVERY_MS = 30_000;
 
 interface Told {
   state: Step['state'];
-  failure: string;
+  reason: string;
+  /** The latest attempt that is known to have failed. */
+  failed: number;
   nextWaitAt: number;
 }
 
@@ -44,13 +46,17 @@ export class Journal {
     const entries: ReturnType<typeof entry>[] = [];
     const tell = (at: number, text: string, tone?: Tone) =>
       entries.push(entry(at, `${whoOf(step)} ${step.phase}: ${text}`, tone));
-    const told = { state, failure: reasonOf(step), nextWaitAt: before?.nextWaitAt ?? now + FIRST_WAIT_MS, attempts };
+    const reason = reasonOf(step);
+    const isOld = !before && startedAt < this.since;
+    // A step keeps its last failure while it tries again. So a new reason is this attempt's, and an old one may not be.
+    const latest = isOld || reason !== before?.reason || state === 'parked' ? attempts : attempts - 1;
+    const failed = Math.max(before?.failed ?? 0, reason ? latest : 0);
+    const told = { state, reason, failed, nextWaitAt: before?.nextWaitAt ?? now + FIRST_WAIT_MS };
 
-    if (!before && startedAt >= this.since) tell(startedAt, 'started');
+    if (!before && !isOld) tell(startedAt, 'started');
     else if (state === 'running' && before?.state !== 'running') tell(now, before ? 'trying again' : 'continuing');
-    told.failure &&= `${attempts} ${told.failure}`;
-    if (state === 'running' && before?.state === 'running' && told.failure && told.failure !== before.failure) {
-      tell(now, `attempt ${attempts} failed: ${reasonOf(step)}`, 'notice');
+    if (state === 'running' && !isOld && failed > (before?.failed ?? 0)) {
+      tell(now, `attempt ${failed} failed: ${reason}`, 'notice');
     }
     if (state === 'running' && waitingFor && now >= told.nextWaitAt) {
       tell(now, `waiting (${span(now - startedAt)}): ${waitingFor}`);

@@ -42,7 +42,7 @@ const STANDINGS: Record<OperationState, [Tone, string]> = {
 const placeOf = ({ name, host }: Step) => (host === undefined ? 'The cluster' : hostTitle({ name, address: host }));
 const hostsOf = (steps: Step[]) => [...new Set(steps.flatMap(({ host }) => host ?? []))];
 
-export function outcomeLines(progress: Progress, spell: Spell): Line[] {
+export function outcomeLines(progress: Progress, spell: Spell, details: Line[] = []): Line[] {
   const { id, kind, state, steps, startedAt, endedAt, waiting, problems, left } = progress;
   const [tone, standing] = STANDINGS[state];
   const took = endedAt === undefined ? '' : ` after ${span(endedAt - startedAt)}`;
@@ -58,6 +58,7 @@ export function outcomeLines(progress: Progress, spell: Spell): Line[] {
     [
       toned(tone, `Operation ${id} (${TITLES[kind]}) ${standing}${took}.`),
       ...indented([
+        ...details,
         ...(waiting ? [waiting.reason] : []),
         ...(endedAt !== undefined && changed > 0 ? [`It changed ${count(changed, 'host')}.`] : []),
         ...(skipped.length > 0 ? [`Skipped: ${some(skipped, 20)}.`] : []),

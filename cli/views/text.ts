@@ -38,9 +38,9 @@ export function paragraphs(...parts: Line[][]): Line[] {
   return parts.filter((part) => part.length > 0).flatMap((part, index) => (index > 0 ? ['', ...part] : part));
 }
 
-export function columns(rows: string[][]): string[] {
+export function columns(rows: string[][], leastWidths: number[] = []): string[] {
   const cells = rows.map((row) => row.map(oneLine));
-  const widths: number[] = [];
+  const widths = [...leastWidths];
   for (const row of cells) row.forEach((cell, at) => (widths[at] = Math.max(widths[at] ?? 0, cell.length)));
   return cells.map((row) =>
     row

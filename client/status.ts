@@ -1,0 +1,129 @@
+// How a cluster stands. Whatever does not answer is reported as unknown, so this works in any outage.
+import { hostProblems } from '../cluster/gates/ownership.ts';
+import { isOpen, type Progress } from '../cluster/operation.ts';
+import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
+import type { Claim, ClusterRecord, Upgrade } from '../cluster/records.ts';
+import { isControlPlane } from '../cluster/site.ts';
+import type { Node, Role } from '../cluster/spec.ts';
+import { etcdMemberAt, type LiveNode, type Sighting, type Survey } from '../cluster/survey.ts';
+import type { ClusterClient } from './cluster.ts';
+import { membersOf } from './survey.ts';
+
+export interface HostStatus {
+  address: string;
+  name?: string;
+  role: Role;
+  reachable: boolean;
+  /** Absent when neither the host nor the cluster's record tells. */
+  joined?: boolean;
+  hold?: string;
+  node?: Pick<LiveNode, 'ready' | 'complaint' | 'version' | 'cordoned'>;
+  etcd?: { learner: boolean; leader: boolean; healthy: boolean };
+  /** The control-plane components that are down, each with why. */
+  down: string[];
+  problems: Problem[];
+}
+
+export interface Status {
+  cluster: string;
+  /** absent: every control-plane host answered, and none knows of the cluster. */
+  stage: ClusterRecord['stage'] | 'absent' | 'unknown';
+  /** What the control plane runs. */
+  version?: string;
+  /** What the file asks for. */
+  wanted: string;
+  upgrade?: Upgrade;
+  apiAnswers: boolean;
+  /** Absent when no member answered. */
+  etcd?: { voters: number; healthy: number };
+  hosts: HostStatus[];
+  /** Members, Nodes and etcd members that the file does not list. */
+  unlisted: string[];
+  /** That of an operation which this Temporal server does not have open. */
+  claim?: Claim;
+  /** The open operation, or else the latest. */
+  operation?: Progress;
+  warnings: Problem[];
+}
+
+type Client = Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read' | 'current'>;
+
+export async function statusOf(client: Client): Promise<Status> {
+  const { cluster } = client;
+  const warnings: Problem[] = [];
+  const [survey, operation] = await Promise.all([
+    client.survey(),
+    client.current().catch((error: unknown) => {
+      const remedy = error instanceof Failure ? (error.problems[0]?.remedy ?? '') : '';
+      warnings.push({ name: 'Operation', reason: `The latest operation is unknown: ${messageOf(error)}`, remedy });
+      return undefined;
+    }),
+  ]);
+  const { record, claim, etcd } = survey;
+  const nodes = new Map(membersOf(cluster, survey).map(({ node }) => [node.address, node]));
+  const hosts = await Promise.all(
+    survey.hosts.map((host) => hostStatus(client, survey, host, nodes.get(host.spec.address))),
+  );
+  const voters = etcd?.filter(({ learner }) => !learner);
+  const isOurs = operation !== undefined && isOpen(operation.state) && operation.id === claim?.operation;
+  return {
+    cluster: cluster.name,
+    stage: record?.stage ?? (hosts.filter(isControlPlane).every(({ reachable }) => reachable) ? 'absent' : 'unknown'),
+    version: record?.applied.version,
+    wanted: cluster.settings.version,
+    upgrade: record?.upgrade,
+    apiAnswers: survey.nodes !== undefined,
+    etcd: voters && { voters: voters.length, healthy: voters.filter(({ healthy }) => healthy).length },
+    hosts,
+    unlisted: unlistedOf(survey, hosts),
+    claim: isOurs ? undefined : claim,
+    operation,
+    warnings,
+  };
+}
+
+async function hostStatus(
+  client: Client,
+  survey: Survey,
+  { spec, seen, problems }: Sighting,
+  node?: Node,
+): Promise<HostStatus> {
+  const { address, role, hold } = spec;
+  const { record } = survey;
+  const member = record?.members.find((each) => each.address === address);
+  const name = member?.name ?? seen?.record?.name ?? spec.name;
+  const live = survey.nodes?.find((each) => each.name === name || each.addresses.includes(address));
+  const etcd = etcdMemberAt(survey.etcd, address);
+  const status: HostStatus = {
+    address,
+    name,
+    role,
+    reachable: seen !== undefined,
+    joined: seen ? (seen.record?.joined ?? false) : record && (member?.joined ?? false),
+    hold,
+    node: live && { ready: live.ready, complaint: live.complaint, version: live.version, cordoned: live.cordoned },
+    etcd: etcd && { learner: etcd.learner, leader: etcd.leader, healthy: etcd.healthy },
+    down: [],
+    problems: seen ? hostProblems(spec, seen, { id: record?.id, name: client.cluster.name }, member) : problems,
+  };
+  if (!node || !isControlPlane(node) || !seen?.record) return status;
+  try {
+    return { ...status, down: await client.read(node, 'ailments', client.site(survey), node) };
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    return { ...status, problems: [...status.problems, ...error.problems] };
+  }
+}
+
+function unlistedOf({ record, nodes = [], etcd = [] }: Survey, hosts: HostStatus[]): string[] {
+  const known = new Set(hosts.flatMap(({ address, name }) => [address, name ?? address]));
+  const matched = hosts.map(({ address }) => etcdMemberAt(etcd, address));
+  const names = [
+    ...(record?.members ?? []).filter(({ address }) => !known.has(address)).map(({ name }) => name),
+    ...nodes
+      .filter(({ name, addresses }) => ![name, ...addresses].some((word) => known.has(word)))
+      .map(({ name }) => name),
+    ...etcd.filter((member) => !matched.includes(member)).map(({ name, peerUrls }) => name || peerUrls.join(',')),
+  ];
+  return [...new Set(names)];
+}
