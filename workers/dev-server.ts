@@ -19,7 +19,7 @@ const LOG = 'server.log';
 const START_PATIENCE_MS = 60_000;
 const LINGER_SECONDS = 15;
 
-const DYNAMIC_SETTINGS = {
+export const DYNAMIC_SETTINGS = {
   // Without these three, any short timer or retry takes a second.
   'history.transferProcessorMaxPollRPS': 1000,
   'history.timerProcessorMaxPollRPS': 1000,
@@ -95,7 +95,7 @@ async function findProgram(env: Env): Promise<string> {
   });
 }
 
-async function freePort(preferred = 0): Promise<number> {
+export async function freePort(preferred = 0): Promise<number> {
   const probe = createServer((socket) => socket.destroy()).listen(preferred, LOOPBACK);
   try {
     await once(probe, 'listening');
