@@ -64,7 +64,7 @@ export async function readPlan(file: string): Promise<SavedPlan> {
 
 export function assertFresh(saved: SavedPlan, plan: Plan): void {
   const now = schema.parse(plan);
-  const evidence = differences(saved, now);
+  const evidence = differences(schema.parse(saved), now);
   // Comparing the content too catches a file that was edited to show something other than what its digest stands for.
   if (saved.digest === now.digest && evidence.length === 0) return;
   throw new Failure('refused', {

@@ -1,4 +1,5 @@
 // Progress as lines for a log: each event once, with its time.
+import { posix } from 'node:path';
 import type { Progress, Step } from '../../cluster/operation.ts';
 import { type Line, moment, oneLine, some, span, type Tone, toned } from './text.ts';
 
@@ -16,6 +17,7 @@ interface Told {
 export const whoOf = ({ name, host }: Step) => name ?? host ?? 'cluster';
 export const reasonOf = ({ problems }: Step) => problems.map(({ reason }) => reason).join(' ');
 
+const shortName = (what: string) => (/^\/\S+$/.test(what) ? posix.basename(what) : what);
 const entry = (at: number, text: string, tone?: Tone) => ({ at, line: toned(tone, `${moment(at)} ${oneLine(text)}`) });
 
 export class Journal {
@@ -63,7 +65,7 @@ export class Journal {
       told.nextWaitAt = now + WAIT_EVERY_MS;
     }
     if (state !== before?.state) {
-      const what = changed.length > 0 ? `: ${some(changed, 4)}` : '';
+      const what = changed.length > 0 ? `: ${some([...new Set(changed.map(shortName))], 4)}` : '';
       if (state === 'done') tell(endedAt, `done in ${span(endedAt - startedAt)}${what}`);
       else if (state === 'parked') tell(now, `parked: ${reasonOf(step)}`, 'bad');
       else if (state !== 'running') tell(endedAt, state, 'notice');

@@ -1,20 +1,7 @@
 // How an operation stands, and what to type next.
 import type { OperationKind, OperationState, Progress, Step } from '../../cluster/operation.ts';
-import { whoOf } from './journal.ts';
 import { detailLines, problemLines } from './problem.ts';
-import {
-  columns,
-  count,
-  groupedBy,
-  hostTitle,
-  indented,
-  type Line,
-  paragraphs,
-  some,
-  span,
-  type Tone,
-  toned,
-} from './text.ts';
+import { count, groupedBy, hostTitle, indented, type Line, paragraphs, some, span, type Tone, toned } from './text.ts';
 
 /** Turns the words of a command into one that can be pasted. */
 export type Spell = (...words: string[]) => string;
@@ -47,8 +34,9 @@ export function outcomeLines(progress: Progress, spell: Spell, details: Line[] =
   const [tone, standing] = STANDINGS[state];
   const took = endedAt === undefined ? '' : ` after ${span(endedAt - startedAt)}`;
   const changed = hostsOf(steps.filter((step) => step.changed.length > 0)).length;
-  const skipped = [...new Set(steps.filter((step) => step.state === 'skipped').map(whoOf))];
-  const next = columns(nextCommands(progress, spell).map(([command, why]) => [command, `# ${why}`]));
+  const commands = nextCommands(progress, spell);
+  const width = Math.max(...commands.map(([command]) => command.length));
+  const next = commands.map(([command, why]) => `${command.padEnd(width)}  # ${why}`);
   return paragraphs(
     ...groupedBy(
       steps.filter((step) => step.state === 'parked'),
@@ -61,7 +49,6 @@ export function outcomeLines(progress: Progress, spell: Spell, details: Line[] =
         ...details,
         ...(waiting ? [waiting.reason] : []),
         ...(endedAt !== undefined && changed > 0 ? [`It changed ${count(changed, 'host')}.`] : []),
-        ...(skipped.length > 0 ? [`Skipped: ${some(skipped, 20)}.`] : []),
         ...left,
       ]),
     ],
