@@ -65,7 +65,13 @@ export interface Changes {
   /** Runs an operator's script. The lock is not held while it runs. */
   script(text: string, env: Record<string, string>, timeoutMs: number): Promise<{ code: number; output: string }>;
   /** Stops the units and all pods, then deletes these files and folders, the routes, and the packet rules of Kubernetes. */
-  wipe(what: { criSocket?: string; folders: string[]; files: string[]; units: string[]; routeProtocol: number }): Promise<void>;
+  wipe(what: {
+    criSocket?: string;
+    folders: string[];
+    files: string[];
+    units: string[];
+    routeProtocol: number;
+  }): Promise<void>;
 }
 
 export interface FileState {
@@ -106,8 +112,8 @@ export interface Runtime {
   log(containerId: string, lines: number): Promise<string[]>;
   hasImage(image: string): Promise<boolean>;
   pull(image: string): Promise<void>;
-  /** Stops and removes a sandbox with its containers. */
-  removePod(id: string): Promise<void>;
+  /** Stops and removes a sandbox with its containers, which get `graceSeconds` to exit by themselves. */
+  removePod(id: string, graceSeconds?: number): Promise<void>;
 }
 
 export interface RuntimePod {
@@ -168,7 +174,11 @@ export interface Kubernetes {
   /** What is not there is no error. */
   delete(ref: ObjectRef): Promise<void>;
   /** A pod that is gone counts as evicted. */
-  evict(pod: { namespace: string; name: string; uid: string }): Promise<{ evicted: true } | { evicted: false; reason: string }>;
+  evict(pod: {
+    namespace: string;
+    name: string;
+    uid: string;
+  }): Promise<{ evicted: true } | { evicted: false; reason: string }>;
   /** Any path, such as /metrics, as text. */
   text(path: string): Promise<string>;
 }

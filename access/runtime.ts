@@ -28,6 +28,8 @@ const MESSAGES = `
   }
   message ListContainersRequest {}
   message ListContainersResponse { repeated Container containers = 1; }
+  message StopContainerRequest { string id = 1; int64 graceSeconds = 2; }
+  message StopContainerResponse {}
   message ContainerStatus { string message = 11; string logPath = 15; }
   message ContainerStatusRequest { string id = 1; }
   message ContainerStatusResponse { ContainerStatus status = 1; }
@@ -161,7 +163,14 @@ export function runtimeOver(dial: Dial, shell: Shell): Runtime & { close(): void
       }
     },
 
-    async removePod(id) {
+    async removePod(id, graceSeconds = 0) {
+      if (graceSeconds > 0) {
+        const { containers } = await call('RuntimeService/ListContainers', {}, containersReply);
+        const stops = containers
+          .filter(({ podId }) => podId === id)
+          .map((each) => call('RuntimeService/StopContainer', { id: each.id, graceSeconds }, nothing, STOP_MS));
+        await Promise.all(stops.map((stop) => stop.catch(unlessGone)));
+      }
       await call('RuntimeService/StopPodSandbox', { id }, nothing, STOP_MS).catch(unlessGone);
       await call('RuntimeService/RemovePodSandbox', { id }, nothing, STOP_MS).catch(unlessGone);
     },

@@ -1,13 +1,14 @@
 // The etcd member on one host: its pod and its data.
 import { z } from 'zod';
-import { GO } from '../cluster/problem.ts';
+import { KUBELET_UNIT } from '../cluster/paths.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Component, Node, Settings } from '../cluster/spec.ts';
 import { manifestPath, peerUrl, staticPod } from '../render/static-pods.ts';
-import { type Attempt, until, wait } from './attempt.ts';
+import type { Attempt } from './attempt.ts';
 import { converge, type Resource } from './converge.ts';
-import { awaitInstance, type Manifest, readManifest, sandboxesOf } from './resources/instance.ts';
+import { awaitInstance, type Manifest, readManifest } from './resources/instance.ts';
 import { previousPath, runningPod } from './resources/static-pod.ts';
+import { halt, sandboxesOf } from './resources/swap.ts';
 
 export type Peers = { name: string; peerUrl: string }[];
 
@@ -70,21 +71,14 @@ export function holdsEtcdData(at: Attempt, site: Site): Promise<boolean> {
   return hasEtcdData(at, site.settings);
 }
 
-/** Takes static pods off the host and waits until their containers have stopped. */
-export async function stopPods(at: Attempt, site: Site, node: Node, components: Component[]): Promise<void> {
-  await at.change.remove(components.flatMap((component) => [manifestPath(component), previousPath(component)]));
-  await until(at, site.settings.timeouts.controlPlaneComponentHealthCheck, async () => {
-    const sandboxes = (await Promise.all(components.map((component) => sandboxesOf(at, node, component)))).flat();
-    const running = sandboxes.filter(({ containers }) => containers.some(({ state }) => state === 'running'));
-    if (running.length === 0) return GO;
-    // Stopped through the runtime, because the kubelet may be down.
-    await Promise.allSettled(running.map(({ id }) => at.host.runtime(node.criSocket).removePod(id)));
-    return wait(
-      'StopPods',
-      `${running.map(({ name }) => name).join(', ')} still running.`,
-      'Check the container runtime.',
-    );
-  });
+/** Takes static pods off the host. When this returns, their containers have stopped. */
+export async function stopPods(at: Attempt, _site: Site, node: Node, components: Component[]): Promise<void> {
+  const manifests = components.map(manifestPath);
+  const sandboxes = await Promise.all(components.map((component) => sandboxesOf(at, node, component)));
+  if (sandboxes.flat().length > 0 || (await at.host.read(manifests)).size > 0) await halt(at, node, components);
+  await at.change.remove([...manifests, ...components.map(previousPath)]);
+  const kubelet = await at.host.service(KUBELET_UNIT);
+  if (kubelet.exists && !kubelet.active) await at.change.service(KUBELET_UNIT, 'restart');
 }
 
 /** For a host that is no member: its data would stop it from joining. The data is kept, under another name. */

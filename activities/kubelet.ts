@@ -12,8 +12,9 @@ import { type Attempt, complaintOf, readFile, until, wait } from './attempt.ts';
 import { converge, type Resource } from './converge.ts';
 import { mayRestart } from './membership.ts';
 import { files } from './resources/files.ts';
-import { awaitInstance, logOf, newRevision, readManifest } from './resources/instance.ts';
+import { awaitInstance, logOf, readManifest } from './resources/instance.ts';
 import { restartReason, runningService, type Service } from './resources/service.ts';
+import { halt } from './resources/swap.ts';
 import { kubeletArtifact, RELEASES, stagedPath, stageKubelet } from './stage.ts';
 
 function renderedFiles({ settings, endpoint, ca = '' }: Site, node: Node): FileToWrite[] {
@@ -41,7 +42,7 @@ function binary(at: Attempt, site: Site, node: Node): Resource {
     },
     async apply() {
       await stageKubelet(at, site, node);
-      if (isControlPlane(node)) await renewStaticPods(at);
+      if (isControlPlane(node)) await haltStaticPods(at, node);
       await at.change.copy(stagedPath(version), KUBELET_BINARY, 0o755);
       await at.change.remove([RELEASES]);
     },
@@ -50,18 +51,10 @@ function binary(at: Attempt, site: Site, node: Node): Resource {
 
 /**
  * Another kubelet version may give the static pods new identities and restart them, some seconds after it reports
- * healthy. Giving them new revisions while it is stopped makes that restart certain, single and possible to wait for.
+ * healthy. Stopping them together with the old kubelet makes that restart certain, single and possible to wait for.
  */
-async function renewStaticPods(at: Attempt): Promise<void> {
-  const renewed = await Promise.all(
-    COMPONENTS.map(async (component) => {
-      const manifest = await readManifest(at, component);
-      return manifest ? [newRevision(component, manifest.pod, manifest.revision?.split('.')[0] ?? '')] : [];
-    }),
-  );
-  if (renewed.flat().length === 0) return;
-  await at.change.service(KUBELET_UNIT, 'stop');
-  await at.change.write(renewed.flat());
+async function haltStaticPods(at: Attempt, node: Node): Promise<void> {
+  if (await readManifest(at, 'etcd')) await halt(at, node, COMPONENTS);
 }
 
 function running(at: Attempt, service: Service): Resource {

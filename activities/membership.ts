@@ -2,13 +2,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { EtcdMember, Membership } from '../cluster/etcd.ts';
 import { mayTakeDown } from '../cluster/gates/quorum.ts';
-import { hostPort } from '../cluster/net.ts';
 import { Failure, GO, type Verdict } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import { peerUrl } from '../render/static-pods.ts';
-import { type Attempt, complaintOf, until, wait } from './attempt.ts';
+import { type Attempt, until, wait } from './attempt.ts';
 import { etcdOf } from './clients.ts';
+import { apiIsReady } from './resources/swap.ts';
 
 export function addressOf({ peerUrls: [url = ''] }: EtcdMember): string {
   return new URL(url).hostname.replace(/^\[|\]$/g, '');
@@ -71,11 +71,9 @@ async function quorumVerdict(at: Attempt, site: Site, node: Node): Promise<Verdi
 
 /** A working API server is not restarted while it is the only one that works of several. */
 async function apiVerdict(at: Attempt, site: Site, node: Node): Promise<Verdict> {
-  const ready = async ({ address, bindPort }: Node | Site['controlPlane'][number]) =>
-    (await complaintOf(at, `https://${hostPort(address, bindPort)}/readyz`)) === undefined;
   const others = site.controlPlane.filter(({ address }) => address !== node.address);
-  if (others.length === 0 || !(await ready(node))) return GO;
-  for (const other of others) if (await ready(other)) return GO;
+  if (others.length === 0 || !(await apiIsReady(at, node))) return GO;
+  for (const other of others) if (await apiIsReady(at, other)) return GO;
   const voters = (await membersSeen(at, site)).filter(({ learner }) => !learner);
   if (voters.length === 1) return GO;
   return wait(

@@ -16,11 +16,14 @@ import { filesReadBy, healthUrl, manifestPath, manifestText } from '../../render
 import { type Attempt, complaintOf, until } from '../attempt.ts';
 import { etcdOf } from '../clients.ts';
 import { sha256 } from '../converge.ts';
+import { halt, sandboxesOf } from './swap.ts';
 
 export const REVISION = 'slipway.io/revision';
 const LOG_LINES = 15;
 /** A component that has exited this often will not come up by waiting. */
 const FATAL_EXITS = 3;
+/** Longer than a pod's grace period: a kubelet that has started nothing by then is stuck on the old pod. */
+const STUCK_MS = 40_000;
 
 export interface Manifest {
   /** Without the revision. */
@@ -72,17 +75,14 @@ export function newRevision(component: Component, pod: JsonObject, digest: strin
   return { path: manifestPath(component), content, mode: 0o600 };
 }
 
-export function sandboxesOf(at: Attempt, node: Node, name: string) {
-  const labels = { 'io.kubernetes.pod.namespace': 'kube-system', 'io.kubernetes.pod.name': `${name}-${node.name}` };
-  return at.host.runtime(node.criSocket).pods(labels);
-}
-
 export interface Instance {
   /** Newest first. */
   containers: RuntimeContainer[];
   /** Absent when it runs and is healthy. */
   complaint?: string;
   crashing: boolean;
+  /** An instance of another revision is still there. */
+  blocked: boolean;
 }
 
 /** The instance that the manifest on disk describes. */
@@ -97,18 +97,19 @@ export async function instanceOf(
   const own = sandboxes.filter(({ annotations }) => annotations[REVISION] === manifest.revision);
   const containers = (own.find(({ ready }) => ready)?.containers ?? []).filter(({ name }) => name === component);
   const [newest] = containers;
+  const blocked = sandboxes.some((pod) => pod.ready && !own.includes(pod));
   if (newest?.state !== 'running') {
     const exited = newest?.state === 'exited';
     const crashing = exited && newest.attempt + 1 >= FATAL_EXITS;
-    return { containers, crashing, complaint: exited ? 'it has exited' : 'the kubelet has not started it' };
+    return { containers, crashing, blocked, complaint: exited ? 'it has exited' : 'the kubelet has not started it' };
   }
   // Until the old instance is gone, it may be the one that answers on the port.
   if (sandboxes.some((pod) => !own.includes(pod) && pod.containers.some(({ state }) => state === 'running'))) {
-    return { containers, crashing: false, complaint: 'the old instance is still running' };
+    return { containers, crashing: false, blocked, complaint: 'the old instance is still running' };
   }
   const complaint =
     component === 'etcd' ? await etcdComplaint(at, site, node) : await complaintOf(at, healthUrl(manifest.pod));
-  return { containers, crashing: false, complaint };
+  return { containers, crashing: false, blocked, complaint };
 }
 
 async function etcdComplaint(at: Attempt, site: Site, node: Node): Promise<string | undefined> {
@@ -127,6 +128,7 @@ export async function awaitInstance(at: Attempt, site: Site, node: Node, compone
   if (!manifest) throw new Error(`${manifestPath(component)} is missing.`);
   let containers: RuntimeContainer[] = [];
   let first: string | undefined;
+  let stuckAt = Date.now() + STUCK_MS;
   await until(
     at,
     site.settings.timeouts.controlPlaneComponentHealthCheck,
@@ -134,6 +136,11 @@ export async function awaitInstance(at: Attempt, site: Site, node: Node, compone
       const instance = await instanceOf(at, site, node, component, manifest);
       containers = instance.containers;
       if (instance.complaint === undefined) return GO;
+      if (instance.blocked && Date.now() > stuckAt) {
+        stuckAt = Infinity;
+        await halt(at, node, [component]);
+        await at.change.service(KUBELET_UNIT, 'restart');
+      }
       // Exits from before this wait, such as those of earlier reboots, prove nothing about now.
       first ??= containers[0]?.id;
       const fatal = instance.crashing && containers[0]?.id !== first;

@@ -1,3 +1,4 @@
+import type { FileToWrite } from '../../access/host.ts';
 import { canonical, type JsonObject } from '../../cluster/json.ts';
 import { KUBELET_UNIT, STATE } from '../../cluster/paths.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
@@ -8,6 +9,7 @@ import { type Attempt, readFile } from '../attempt.ts';
 import { type Difference, diffOf, type Resource } from '../converge.ts';
 import { mayRestart } from '../membership.ts';
 import { awaitInstance, inputsDigest, instanceOf, type Manifest, newRevision, readManifest } from './instance.ts';
+import { apiIsReady, halt } from './swap.ts';
 
 /** The last manifest that was seen healthy, kept while its successor has not been. */
 export const PREVIOUS = `${STATE}/previous`;
@@ -45,7 +47,14 @@ export function runningPod(
       await mayRestart(at, site, node, { etcd: component === 'etcd' });
     }
     const previous = found && healthy ? [{ path: previousPath(component), content: found.text, mode: 0o600 }] : [];
-    await at.change.write([...previous, newRevision(component, wantedFor(found), digest)]);
+    await install([...previous, newRevision(component, wantedFor(found), digest)], found !== undefined);
+  }
+
+  async function install(files: FileToWrite[], replacing: boolean): Promise<void> {
+    const unaided = replacing && !(await apiIsReady(at, node));
+    if (unaided) await halt(at, node, [component]);
+    await at.change.write(files);
+    if (unaided) await at.change.service(KUBELET_UNIT, 'restart');
   }
 
   /** Only a component that failed by itself is put back: a lost connection says nothing about it. */
@@ -53,7 +62,7 @@ export function runningPod(
     if (!(failure instanceof Failure) || failure.problems[0]?.name !== 'ComponentHealth') throw failure;
     const previous = await readFile(at, previousPath(component));
     if (previous === undefined) throw failure;
-    await at.change.write([{ path: what, content: previous, mode: 0o600 }]);
+    await install([{ path: what, content: previous, mode: 0o600 }], true);
     const outcome = await awaitInstance(at, site, node, component).then(
       async () => {
         await at.change.remove([previousPath(component)]);
