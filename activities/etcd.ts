@@ -6,7 +6,7 @@ import type { Component, Node, Settings } from '../cluster/spec.ts';
 import { manifestPath, peerUrl, staticPod } from '../render/static-pods.ts';
 import type { Attempt } from './attempt.ts';
 import { converge, type Resource } from './converge.ts';
-import { awaitInstance, type Manifest, readManifest } from './resources/instance.ts';
+import { type Manifest, readManifest } from './resources/instance.ts';
 import { previousPath, runningPod } from './resources/static-pod.ts';
 import { halt, sandboxesOf } from './resources/swap.ts';
 
@@ -50,11 +50,9 @@ export async function hasEtcdData(at: Attempt, settings: Settings): Promise<bool
 
 /** Starts the cluster's first member. Only the runbook's seed gets here, and only before the cluster is founded. */
 export async function foundEtcd(at: Attempt, site: Site, node: Node): Promise<void> {
-  if (!(await hasEtcdData(at, site.settings))) {
+  const founding = flagIn(await readManifest(at, 'etcd'), 'initial-cluster-state') === 'new';
+  if (founding || !(await hasEtcdData(at, site.settings)))
     await converge(at, etcdPod(at, site, node, { state: 'new' }));
-  } else if (flagIn(await readManifest(at, 'etcd'), 'initial-cluster-state') === 'new') {
-    await awaitInstance(at, site, node, 'etcd');
-  }
   await converge(at, etcdPod(at, site, node));
 }
 
