@@ -102,7 +102,8 @@ test('the corrected file finishes, and leaves nothing parked', async (trial) => 
 test("an upgrade under faults loses no write and no quorum, and refuses yesterday's file on the way", async (trial) => {
   const yesterday = await trial.writeFile({ path: 'yesterday.yaml' });
   const { faults } = await chaoticUpgrade(trial, '1.34.3', {
-    seed: process.env.CHAOS_SEED ?? '1',
+    // Seed 8 kills Slipway, reboots a host and deletes the home.
+    seed: process.env.CHAOS_SEED ?? '8',
     faults: 3,
     async whenHalfUpgraded() {
       const versions = Object.values(await onEach(trial.controlPlane, apiServerVersion));
