@@ -37,13 +37,18 @@ function binary(at: Attempt, site: Site, node: Node): Resource {
         kubeletArtifact(at, site, node),
         at.host.digests([KUBELET_BINARY]),
       ]);
-      if (digests.get(KUBELET_BINARY) === artifact.sha256) return [];
-      return [{ what: KUBELET_BINARY, reason: digests.size === 0 ? 'missing' : `becomes ${version}` }];
+      if (digests.get(KUBELET_BINARY) !== artifact.sha256) {
+        return [{ what: KUBELET_BINARY, reason: digests.size === 0 ? 'missing' : `becomes ${version}` }];
+      }
+      const leftover = (await at.host.list(RELEASES)).includes(version);
+      return leftover ? [{ what: RELEASES, reason: 'left by an interrupted change' }] : [];
     },
-    async apply() {
-      await stageKubelet(at, site, node);
-      if (isControlPlane(node)) await haltStaticPods(at, node);
-      await at.change.copy(stagedPath(version), KUBELET_BINARY, 0o755);
+    async apply(differences) {
+      if (differences.some(({ what }) => what === KUBELET_BINARY)) {
+        await stageKubelet(at, site, node);
+        if (isControlPlane(node)) await haltStaticPods(at, node);
+        await at.change.copy(stagedPath(version), KUBELET_BINARY, 0o755);
+      }
       await at.change.remove([RELEASES]);
     },
   };
