@@ -23,6 +23,8 @@ export interface Change {
 export class Line {
   /** Every call that may have changed something, in order. */
   readonly changes: Change[] = [];
+  /** Why the far end turned changes down. */
+  readonly errors: unknown[] = [];
   /** Runs before a change arrives, and may hold it up. */
   before: (change: Change) => unknown = () => undefined;
   /** Runs once a change is made. If it gives true, the reply is lost. */
@@ -48,7 +50,10 @@ export class Line {
           const change = kind && CLIENTS[kind]?.test(name) && { host: machine.name, call: `${kind}.${name}`, args };
           if (change && !this.cut) await this.before(change);
           if (this.cut || !machine.up) throw lost();
-          const result = await method(...args);
+          const result = await method(...args).catch((error: unknown) => {
+            if (change) this.errors.push(error);
+            throw error;
+          });
           if (change) this.changes.push(change);
           if (change && this.after(change) === true) throw lost();
           return result;

@@ -24,6 +24,8 @@ interface Kubelet {
   trusted: boolean;
   /** A kubelet creates its Node once after it starts, and never again. */
   registered: boolean;
+  /** Until it has heard from its host's API server, a kubelet starts static pods but stops none. */
+  heard: boolean;
 }
 
 export class Machine {
@@ -123,7 +125,7 @@ export class Machine {
     const [cert, ca] = [new X509Certificate(pem), this.disk.text(CA)];
     const trusted =
       !!ca && cert.verify(new X509Certificate(ca).publicKey) && cert.subject.endsWith(`CN=system:node:${name}`);
-    this.kubelet = { version, name, trusted, registered: false };
+    this.kubelet = { version, name, trusted, registered: false, heard: false };
     this.journal.push(`Started kubelet v${version}`);
     this.world.invariants.kubeletStarted(this, version, name);
     return true;

@@ -110,11 +110,12 @@ export class StaticPods {
     if (!kubelet) return;
     const minor = minorOf(kubelet.version);
     const wanted = new Map(this.manifests().flatMap(({ name, text }) => (name ? [[name, text] as const] : [])));
-    for (const [name, pod] of this.byName) {
+    kubelet.heard ||= world.storeAt(this.machine) !== undefined;
+    for (const [name, pod] of kubelet.heard ? this.byName : []) {
       if (wanted.get(name) !== pod.text || pod.kubeletMinor !== minor) this.remove(pod);
     }
     for (const [name, text] of wanted) {
-      const pod = this.byName.get(name) ?? new StaticPod(world.nextId(), kubelet.name, text, minor);
+      const pod = this.byName.get(name) ?? new StaticPod(`${name}#${world.nextId()}`, kubelet.name, text, minor);
       this.byName.set(name, pod);
       if (pod.attempt < 0 || pod.lastWords !== undefined) this.start(pod);
     }

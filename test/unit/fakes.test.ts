@@ -31,6 +31,7 @@ async function addNode(world, name) {
   machine.disk.write(KUBELET_CLIENT_CERTIFICATE, cert + key);
   machine.disk.write(unitPath(KUBELET_UNIT), '');
   runKubelet(machine, '1.33.4');
+  machine.kubelet.heard = true;
   return machine;
 }
 
