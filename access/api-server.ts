@@ -1,6 +1,8 @@
 // Requests to one API server, and what its refusals mean.
 import { Agent } from 'node:https';
 import { PassThrough, type Duplex } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { JsonObject } from '../cluster/json.ts';
 import { Failure } from '../cluster/problem.ts';
@@ -47,7 +49,6 @@ export interface ApiServer {
   close(): void;
 }
 
-/** sshd allows 10 channels on a connection, and commands need most of them. */
 const MAX_SOCKETS = 3;
 /** The request itself is wrong. 401 and 403 are not among these: a starting server gives both until RBAC is loaded. */
 const WRONG_REQUEST = new Set([400, 405, 413, 415, 422]);
@@ -59,7 +60,7 @@ class TunnelAgent extends Agent {
   readonly #tunnel: Tunnel;
 
   constructor(tunnel: Tunnel) {
-    super({ keepAlive: true, maxSockets: MAX_SOCKETS });
+    super({ keepAlive: true, maxSockets: 1 });
     this.#tunnel = tunnel;
   }
 
@@ -92,10 +93,27 @@ export function apiServerOver(
     remedy: 'Check that it is running and ready. Its log is in /var/log/pods/kube-system_kube-apiserver-*.',
   };
   const tunnel = tunnelTo(peer, dial, { address, credentials, protocol: 'http/1.1' });
-  const agent = new TunnelAgent(tunnel);
+  const idle: TunnelAgent[] = [];
+  const inTurn = pLimit(MAX_SOCKETS);
   const calls = new Set<AbortController>();
 
-  async function send(request: Request): Promise<Reply> {
+  /**
+   * The client's HTTP library takes a chunked reply for cut off if its socket is already serving the next request.
+   * So each socket has an agent to itself, which is handed on only once the reply has closed.
+   */
+  function send(request: Request): Promise<Reply> {
+    return inTurn(async () => {
+      const agent = idle.pop() ?? new TunnelAgent(tunnel);
+      try {
+        return await sendThrough(agent, request);
+      } finally {
+        await nextTurn();
+        idle.push(agent);
+      }
+    });
+  }
+
+  async function sendThrough(agent: TunnelAgent, request: Request): Promise<Reply> {
     // The package's index loads every generated model, which takes half a second, and those models drop fields.
     const client = await import('@kubernetes/client-node/dist/gen/http/http.js');
     const context = new client.RequestContext(origin + request.path, client.HttpMethod[request.method]);
@@ -121,7 +139,7 @@ export function apiServerOver(
       return { request, code, ok, text, status: ok ? undefined : parse(text, statusSchema) };
     } catch (error) {
       // What broke this connection has most likely broken the idle ones too.
-      agent.dropIdleSockets();
+      for (const each of idle) each.dropIdleSockets();
       throw tunnel.explain(call.signal.aborted ? call.signal.reason : error);
     } finally {
       clearTimeout(timer);

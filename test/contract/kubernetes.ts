@@ -65,6 +65,14 @@ export function kubernetesContract(name: string, start: () => Promise<Kubernetes
       }
     });
 
+    test('many large replies at once all arrive whole', async () => {
+      const big = configMap('big', { text: 'x'.repeat(20_000) });
+      await api.apply(big);
+      const copies = await Promise.all(Array.from({ length: 20 }, () => api.get(refOf(big))));
+      expect(copies.map((copy) => copy?.data)).toEqual(Array(20).fill(big.data));
+      await api.delete(refOf(big));
+    });
+
     test('an object is applied, read and deleted', async () => {
       const object = configMap('whole', { text: 'naïve\r\n\t"yes": 🚢\n', number: '007' });
       await api.apply(object);
