@@ -3,7 +3,7 @@ export { coredns, kubeProxy } from './addons.ts';
 export { createAuthorities, exportAuthorities, importAuthorities, requestAuthorities } from './authorities.ts';
 export { certs, kubeconfig } from './certs.ts';
 export { claim, readBookkeeping, release } from './claim.ts';
-export { controlPlane, reloadComponent } from './control-plane.ts';
+export { controlPlane, reloadControlPlane } from './control-plane.ts';
 export { readExpiries, signAdmin } from './credentials.ts';
 export { addLearner, assertEtcdHealthy, dropLearner, dropMember, findMember, promote } from './etcd-members.ts';
 export { etcd, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd.ts';

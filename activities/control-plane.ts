@@ -1,28 +1,31 @@
 import type { Site } from '../cluster/site.ts';
-import type { Component, Node } from '../cluster/spec.ts';
+import { type Component, COMPONENTS, type Node } from '../cluster/spec.ts';
 import { manifestPath, staticPod } from '../render/static-pods.ts';
 import type { Attempt } from './attempt.ts';
 import { converge, type Resource } from './converge.ts';
-import { runningPod } from './resources/static-pod.ts';
+import { wantedEtcd } from './etcd.ts';
+import { runningPods, type WantedPod } from './resources/static-pod.ts';
 
-export type Server = Exclude<Component, 'etcd'>;
-
-export function controlPlanePod(at: Attempt, site: Site, node: Node, component: Server): Resource {
-  return runningPod(at, site, node, component, () => staticPod(component, site.settings, node));
+export function componentPods(at: Attempt, site: Site, node: Node, components: Component[]): Resource {
+  const wanted = (component: Component): WantedPod =>
+    component === 'etcd'
+      ? wantedEtcd(site, node)
+      : { component, podFor: () => staticPod(component, site.settings, node) };
+  return runningPods(at, site, node, components.map(wanted));
 }
 
-/** Components given together start together, and each is waited for even if another fails. */
-export async function controlPlane(at: Attempt, site: Site, node: Node, components: Server[]): Promise<void> {
-  const runs = components.map((component) => converge(at, controlPlanePod(at, site, node, component)));
-  await Promise.allSettled(runs);
-  await Promise.all(runs);
+export function controlPlane(at: Attempt, site: Site, node: Node, components: Component[]): Promise<void> {
+  return converge(at, componentPods(at, site, node, components));
 }
 
-/** Restarts a component whose certificates have changed, with its manifest otherwise as it is on the host. */
-export function reloadComponent(at: Attempt, site: Site, node: Node, component: Component): Promise<void> {
-  const resource = runningPod(at, site, node, component, (found) => {
-    if (!found) throw new Error(`${manifestPath(component)} is missing; \`slipway apply\` writes it.`);
-    return found.pod;
+/** Restarts the components whose certificates have changed, with their manifests otherwise as they are on the host. */
+export function reloadControlPlane(at: Attempt, site: Site, node: Node): Promise<void> {
+  const asFound = (component: Component): WantedPod => ({
+    component,
+    podFor(found) {
+      if (!found) throw new Error(`${manifestPath(component)} is missing; \`slipway apply\` writes it.`);
+      return found.pod;
+    },
   });
-  return converge(at, resource);
+  return converge(at, runningPods(at, site, node, COMPONENTS.map(asFound)));
 }

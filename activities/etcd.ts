@@ -7,10 +7,15 @@ import { manifestPath, peerUrl, staticPod } from '../render/static-pods.ts';
 import type { Attempt } from './attempt.ts';
 import { converge, type Resource } from './converge.ts';
 import { type Manifest, readManifest } from './resources/instance.ts';
-import { previousPath, runningPod } from './resources/static-pod.ts';
+import { previousPath, runningPods, type WantedPod } from './resources/static-pod.ts';
 import { halt, sandboxesOf } from './resources/swap.ts';
 
 export type Peers = { name: string; peerUrl: string }[];
+
+interface FirstStart {
+  peers?: Peers;
+  state?: 'new';
+}
 
 const podSchema = z.object({
   spec: z.object({ containers: z.array(z.object({ command: z.array(z.string()).default([]) })) }),
@@ -34,13 +39,19 @@ function peersIn(manifest: Manifest | undefined): Peers | undefined {
  * `--initial-cluster` matters only at the first start, so it is kept as it is on the host and never causes a restart.
  * With `existing`, a member that has lost its disk fails to start rather than founding an empty cluster.
  */
-export function etcdPod(at: Attempt, site: Site, node: Node, first?: { peers?: Peers; state?: 'new' }): Resource {
-  return runningPod(at, site, node, 'etcd', (found) =>
-    staticPod('etcd', site.settings, node, {
-      initialCluster: first?.peers ?? peersIn(found) ?? [{ name: node.name, peerUrl: peerUrl(node.address) }],
-      state: first?.state ?? 'existing',
-    }),
-  );
+export function wantedEtcd(site: Site, node: Node, first?: FirstStart): WantedPod {
+  return {
+    component: 'etcd',
+    podFor: (found) =>
+      staticPod('etcd', site.settings, node, {
+        initialCluster: first?.peers ?? peersIn(found) ?? [{ name: node.name, peerUrl: peerUrl(node.address) }],
+        state: first?.state ?? 'existing',
+      }),
+  };
+}
+
+export function etcdPod(at: Attempt, site: Site, node: Node, first?: FirstStart): Resource {
+  return runningPods(at, site, node, [wantedEtcd(site, node, first)]);
 }
 
 /** etcd makes this folder in one rename, so it is there whole or not at all. */

@@ -10,12 +10,12 @@ import type { Attempt } from './attempt.ts';
 import { missingAuthorities } from './authorities.ts';
 import { kubeconfigs, leafCertificates } from './certs.ts';
 import { apiOf } from './clients.ts';
+import { componentPods } from './control-plane.ts';
 import type { Resource } from './converge.ts';
 import { kubeletCertificateDifferences } from './kubelet-certificate.ts';
 import { kubeletResources } from './kubelet.ts';
 import { networkResources, type PodRange } from './network.ts';
 import { marks } from './nodes.ts';
-import { componentPod } from './repair.ts';
 import { bootstrapResource, configResource } from './upload-config.ts';
 
 type Check = [Phase, Pick<Resource, 'check'>];
@@ -38,7 +38,10 @@ function controlPlaneChecks(at: Attempt, site: Site, node: Node, renewBefore: nu
     ['certs', { check: async () => (await missingAuthorities(at, site)).map((what) => ({ what, reason: 'missing' })) }],
     ['certs', leafCertificates(at, site, node, renewBefore)],
     ['kubeconfig', kubeconfigs(at, site, node, renewBefore)],
-    ...COMPONENTS.map((component): Check => [PHASE_OF_COMPONENT[component], componentPod(at, site, node, component)]),
+    ...COMPONENTS.map((component): Check => [
+      PHASE_OF_COMPONENT[component],
+      componentPods(at, site, node, [component]),
+    ]),
   ];
 }
 

@@ -3,15 +3,9 @@ import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
 import type { Site } from '../cluster/site.ts';
 import { COMPONENTS, type Component, type Node } from '../cluster/spec.ts';
 import type { Attempt } from './attempt.ts';
-import { controlPlanePod } from './control-plane.ts';
-import { converge, type Resource } from './converge.ts';
-import { etcdPod } from './etcd.ts';
+import { controlPlane } from './control-plane.ts';
 import { kubeletStart } from './kubelet.ts';
 import { instanceOf, readManifest } from './resources/instance.ts';
-
-export function componentPod(at: Attempt, site: Site, node: Node, component: Component): Resource {
-  return component === 'etcd' ? etcdPod(at, site, node) : controlPlanePod(at, site, node, component);
-}
 
 async function complaintAbout(at: Attempt, site: Site, node: Node, component: Component): Promise<string | undefined> {
   const manifest = await readManifest(at, component);
@@ -43,6 +37,6 @@ export async function repair(
     await (scope.upgrading ? at.change.service(KUBELET_UNIT, 'restart') : kubeletStart(at, site, node));
   }
   for (const component of COMPONENTS.filter((each) => !scope.skip.includes(PHASE_OF_COMPONENT[each]))) {
-    if (await complaintAbout(at, site, node, component)) await converge(at, componentPod(at, site, node, component));
+    if (await complaintAbout(at, site, node, component)) await controlPlane(at, site, node, [component]);
   }
 }

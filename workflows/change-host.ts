@@ -2,14 +2,13 @@
 import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
 import { Failure } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
-import type { HostSpec, Node, Rollout } from '../cluster/spec.ts';
+import { COMPONENTS, type HostSpec, type Node, type Rollout } from '../cluster/spec.ts';
 import type { Operation } from './engine/operation.ts';
 import { awaitNode, certs, kubeconfig, kubeletCertificate, preflight } from './steps.ts';
 import type { Applying, Work } from './work.ts';
 
 export const CONTROL_PLANE_PHASES: Phase[] = ['certs', 'kubeconfig', ...Object.values(PHASE_OF_COMPONENT)];
 export const NODE_PHASES: Phase[] = ['kubelet-start', 'mark-control-plane'];
-const CONTROLLERS = ['kube-controller-manager', 'kube-scheduler'] as const;
 
 /** A member that did not answer the plan is looked at now, and parks if it still does not. */
 export async function identify(op: Operation, spec: HostSpec): Promise<Node> {
@@ -38,29 +37,13 @@ export async function changeControlPlane(op: Applying, work: Work, site: Site, s
   const node = await identify(op, spec);
   const { rollout } = op.input.cluster;
   const renewBefore = op.record.upgrade?.startedAt;
-  const controllers = CONTROLLERS.filter((component) => work.needs(node, PHASE_OF_COMPONENT[component]));
+  const components = COMPONENTS.filter((component) => work.needs(node, PHASE_OF_COMPONENT[component]));
 
   await hook(op, site, node, rollout, 'before');
   if (work.needs(node, 'certs')) await certs(op, site, node, renewBefore, 'begun');
   if (work.needs(node, 'kubeconfig')) await kubeconfig(op, site, node, renewBefore, 'begun');
-  if (work.needs(node, 'etcd/local'))
-    await op.step(node, 'etcd/local', (run) => run.on(node, 'etcd', site, node), 'committed');
-  if (work.needs(node, 'control-plane/apiserver')) {
-    await op.step(
-      node,
-      'control-plane/apiserver',
-      (run) => run.on(node, 'controlPlane', site, node, ['kube-apiserver']),
-      'committed',
-    );
-  }
-  if (controllers.length > 0) {
-    await op.step(
-      node,
-      'control-plane/controllers',
-      (run) => run.on(node, 'controlPlane', site, node, controllers),
-      'committed',
-    );
-  }
+  if (components.length > 0)
+    await op.step(node, 'control-plane', (run) => run.on(node, 'controlPlane', site, node, components), 'committed');
   await hook(op, site, node, rollout, 'after');
 }
 

@@ -2,7 +2,7 @@
 import type { Input, Request } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { isControlPlane } from '../cluster/site.ts';
-import { COMPONENTS, type HostSpec } from '../cluster/spec.ts';
+import type { HostSpec } from '../cluster/spec.ts';
 import { identify } from './change-host.ts';
 import { claimCluster } from './engine/claim.ts';
 import { operate } from './engine/operate.ts';
@@ -33,14 +33,13 @@ export function renewCertificates(input: Input<Request>): Promise<Progress> {
     async function reload(host: HostSpec): Promise<void> {
       const node = await identify(op, host);
       await op.step(node, 'restart/kubelet', (run) => run.on(node, 'reloadKubelet', site, node), 'committed');
-      for (const component of isControlPlane(node) ? COMPONENTS : []) {
-        await op.step(
-          node,
-          `restart/${component}`,
-          (run) => run.on(node, 'reloadComponent', site, node, component),
-          'committed',
-        );
-      }
+      if (!isControlPlane(node)) return;
+      await op.step(
+        node,
+        'restart/control-plane',
+        (run) => run.on(node, 'reloadControlPlane', site, node),
+        'committed',
+      );
     }
 
     // The operator has asked for this now, and it may be the repair of an outage: no window or canary holds it up.
