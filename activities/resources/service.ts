@@ -16,16 +16,12 @@ export async function restartReason(
 ): Promise<string | undefined> {
   const changing = inputs.find((path) => pending.has(path));
   if (changing) return `${changing} changes`;
-  const [state, stamp, digests] = await Promise.all([
-    at.host.service(unit),
-    readFile(at, stampPath(unit)),
-    at.host.digests(inputs),
-  ]);
+  const [state, stamp] = await Promise.all([at.host.service(unit), readFile(at, stampPath(unit))]);
   if (!state.active) return 'not running';
   if (!state.enabled) return 'not enabled';
   if (stamp === undefined) return 'a restart is owed';
   const started = new Set(stamp.split('\n'));
-  const stale = [...digests].find(([path, digest]) => !started.has(`${digest}  ${path}`));
+  const stale = [...(await at.host.digests(inputs))].find(([path, digest]) => !started.has(`${digest}  ${path}`));
   return stale && `started before ${stale[0]} changed`;
 }
 

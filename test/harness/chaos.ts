@@ -18,9 +18,9 @@ import { assertDataAndQuorum, type Monitor, monitored, type Report } from './mon
 import type { Trial } from './trial.ts';
 
 /** A few less than each operation has on three control-plane hosts and two workers, so that every fault comes due. */
-const STEPS = { upgrade: 45, join: 12 };
-/** The phases that restart part of a control-plane host, each followed by another step on that host. */
-const CHANGING = ['etcd/local', 'control-plane/apiserver', 'kubelet-start'];
+const STEPS = { upgrade: 40, join: 12 };
+/** The phases that restart a control-plane host's components. */
+const CHANGING = ['control-plane', 'kubelet-start'];
 /** How often a command may stop short after one fault. */
 const STOPS_PER_FAULT = 2;
 const PARKED = 3;
@@ -63,7 +63,7 @@ class ChaosRun {
         await this.#goOn();
       } else if (this.#command.events.length === 0) {
         await sleep(50);
-      } else if (interlude && events.some(({ phase }) => phase === 'control-plane/controllers')) {
+      } else if (interlude && events.some(({ who, phase }) => who === 'n2' && phase === 'certs')) {
         await interlude();
         interlude = undefined;
       } else if (fault && begun >= fault.step) {

@@ -57,7 +57,10 @@ export class Trial {
   /** Writes cluster.yaml, which commands read by default, unless `path` names another file. */
   writeFile(extra: Partial<ClusterFileOptions> = {}): Promise<string> {
     const { version, controlPlane, workers } = this;
-    return this.lab.clusterFile({ version, controlPlane, workers, ...extra });
+    // Three dozen RSA keys take many seconds on shared cores, so only one-host clusters use kubeadm's default.
+    const keys = this.lab.hosts.length > 1 && { encryptionAlgorithm: 'ECDSA-P256' };
+    const configuration = { ...keys, ...extra.configuration };
+    return this.lab.clusterFile({ version, controlPlane, workers, ...extra, configuration });
   }
 
   /** Gets the credentials for `kubectl` as a user would. */
