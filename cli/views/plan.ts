@@ -23,10 +23,13 @@ export function planLines(plan: Plan, pools: string[]): Line[] {
     ? `create it with Kubernetes ${from}`
     : `${upgrades.length > 0 ? 'upgrade ' : ''}Kubernetes ${versions.join(' -> ')}`;
   const alike = groupedBy(plan.hosts, ({ address, name, ...rest }) => JSON.stringify(rest));
+  const shown: Shown = new Map();
   return paragraphs(
     [toned('strong', `Cluster ${cluster}: ${aim}`), ...scopeLines(plan)],
     unfinished ? [`Operation ${unfinished.operation} of ${unfinished.actor} did not end. Applying finishes it.`] : [],
-    ...(hasWork(plan) ? alike : alike.filter(([{ action }]) => action !== 'none')).map(hostLines),
+    ...(hasWork(plan) ? alike : alike.filter(([{ action }]) => action !== 'none')).map((hosts) =>
+      hostLines(hosts, shown),
+    ),
     changes.length > 0 ? [toned('notice', '~ The cluster as a whole'), ...indented(changeLines(changes), '    ')] : [],
     ...upgrades.map((to, index) => upgradeLines(plan, versions[index] ?? from, to, pools)),
     unlisted.length > 0
@@ -49,7 +52,25 @@ function scopeLines({ options: { limit, phases, skipPhases, ignorePreflightError
   return Object.entries(scope).flatMap(([title, items]) => (items.length > 0 ? `  ${title}: ${items.join(', ')}` : []));
 }
 
-function hostLines(hosts: [HostPlan, ...HostPlan[]]): Line[] {
+/** The first host on which each edit has been shown. */
+type Shown = Map<string, string>;
+
+/** An edit that differs from an earlier host's only in the host's own name and address is not shown again. */
+function abridged(host: HostPlan, shown: Shown): Change[] {
+  const own = [host.address, host.name];
+  return host.changes.map((change) => {
+    if (change.diff === undefined) return change;
+    const edits = change.diff.split('\n').filter((line) => /^[-+]/.test(line));
+    const words = edits.join('\n').split(/([\s=,"/]|:\d+\b)/);
+    const key = JSON.stringify([change.what, words.map((word) => (own.includes(word) ? null : word))]);
+    const first = shown.get(key);
+    if (first !== undefined) return { ...change, reason: `${change.reason}, as on ${first}`, diff: undefined };
+    shown.set(key, nameOf(host));
+    return change;
+  });
+}
+
+function hostLines(hosts: [HostPlan, ...HostPlan[]], shown: Shown): Line[] {
   const [{ action, role, pool, note, changes, drain, dropsMember }] = hosts;
   const { mark, tone, told } = ACTIONS[action];
   const titles = hosts.map(hostTitle);
@@ -63,7 +84,7 @@ function hostLines(hosts: [HostPlan, ...HostPlan[]]): Line[] {
     ...(action === 'unreachable' ? ['It is tried again, and parks if it still does not answer.'] : []),
     ...(dropsMember ? [toned('bad', `DROPS its former etcd member ${dropsMember}`)] : []),
     ...(drain ? [toned('notice', 'drained first: its pods are evicted')] : []),
-    ...changeLines(changes),
+    ...changeLines(abridged(hosts[0], shown)),
     ...(restarts.length > 0 ? [toned('notice', `restarts ${restarts.join(', ')}`)] : []),
   ];
   const who = many ? count(hosts.length, 'host') : titles.join(', ');
@@ -106,8 +127,8 @@ function upgradeLines({ hosts }: Plan, from: string, to: string, pools: string[]
   ];
   const after = [
     `etcd and the control plane, one host at a time: ${controlPlane}`,
-    `Kubelets of the control plane, one host at a time${drained(taking.filter(({ role }) => role === 'control-plane'))}`,
-    "The cluster's configuration and addons",
+    `The cluster's configuration, then the control plane's kubelets, one host at a time${drained(taking.filter(({ role }) => role === 'control-plane'))}`,
+    'The addons',
     ...workers,
   ];
   const numbered = (steps: string[], first: number) => steps.map((step, index) => `${first + index}. ${step}`);

@@ -78,10 +78,17 @@ Plan: 1 host to join, 3 hosts to change.
 `);
   });
 
+  test("shows an edit once when it differs only in the hosts' own names and addresses", () => {
+    const edit = (n, value) => [{ ...change, diff: `@@ -1 +1 @@\n+--name=n${n} --url=192.0.2.${n}:80 --max=${value}` }];
+    const hosts = [1, 2, 3].map((n) => host(n, { changes: edit(n, n === 3 ? 9 : 5) }));
+    const text = printed(planLines(planWith(hosts), []));
+    expect(text.match(/--max=\d|as on n\d/g)).toEqual(['--max=5', 'as on n1', '--max=9']);
+  });
+
   test('lists the steps of each upgrade around its point of no return, with pools in their order', () => {
     const hosts = [host(1, { role: 'control-plane' }), host(2, { pool: 'a' }), host(3, { pool: 'b' }), host(4)];
     const text = printed(planLines(planWith(hosts, { from: '1.32.3', upgrades: ['1.33.4', '1.34.3'] }), ['b', 'a']));
-    const steps = 'Stage.*snapshot.*POINT OF NO RETURN.*control plane.*n1.*Kubelets.*addons.*workers: n4.*b: n3.*a: n2';
+    const steps = 'Stage.*snapshot.*POINT OF NO RETURN.*control plane.*n1.*kubelets.*addons.*workers: n4.*b: n3.*a: n2';
     expect(text).toMatch(new RegExp(`Upgrade 1.32.3 -> 1.33.4.*${steps}.*Upgrade 1.33.4 -> 1.34.3.*${steps}`, 's'));
   });
 
