@@ -45,10 +45,13 @@ export function hostOf(machine: Machine): Host {
   const found = (paths: string[]) =>
     paths.flatMap((path) => (machine.disk.file(path) ? [{ path, ...machine.disk.existing(path) }] : []));
 
-  function health(target: Machine, port: number) {
+  function answer(target: Machine, url: URL) {
+    const port = Number(url.port);
     if (port === KUBELET_HEALTH_PORT) return target.kubelet && { status: 200, body: 'ok' };
     const name = [...target.pods.byName.values()].find((pod) => pod.spec.port === port)?.spec.name ?? '';
-    if (!target.pods.serving(name)) return undefined;
+    const pod = target.pods.serving(name);
+    if (!pod) return undefined;
+    if (url.pathname === '/version') return { status: 200, body: JSON.stringify({ gitVersion: `v${pod.version}` }) };
     const lacksEtcd = name === 'kube-apiserver' && !world.storeAt(target);
     return lacksEtcd ? { status: 500, body: '[-]etcd failed: reason withheld' } : { status: 200, body: 'ok' };
   }
@@ -76,7 +79,7 @@ export function hostOf(machine: Machine): Host {
       if (!target) return 'unreachable';
       return target.facts().ports.includes(port) ? 'open' : 'closed';
     },
-    get: async (url) => dial(new URL(url).hostname, (target) => health(target, Number(new URL(url).port))),
+    get: async (url) => dial(new URL(url).hostname, (target) => answer(target, new URL(url))),
     runtime: () => runtimeOn(machine),
     etcd: (address, credentials) =>
       etcdClient(() =>

@@ -1,0 +1,148 @@
+// Edits to the file, and hand edits on hosts.
+import { describe, expect, test } from 'vitest';
+import { nodeRef } from '../../access/objects.ts';
+import { assertFresh } from '../../cli/saved-plan.ts';
+import { KUBELET_DIR } from '../../cluster/paths.ts';
+import { manifestPath } from '../../render/static-pods.ts';
+import { addressOf, CONTROL_PLANE, expectNoWork, expectState, nodeOf, parkedIn, problemsOf, running } from './rig.ts';
+
+const file = { hosts: [...CONTROL_PLANE, 'w1', 'w2'] };
+const extraArgs = (name, value) => ({ extraArgs: [{ name, value }] });
+const on = (hosts, program) => hosts.map((host) => `${host} ${program}`);
+
+test.each([
+  ['a flag', { configuration: { scheduler: extraArgs('v', '2') } }, on(CONTROL_PLANE, 'kube-scheduler')],
+  ['a SAN', { configuration: { apiServer: { certSANs: ['api.example'] } } }, on(CONTROL_PLANE, 'kube-apiserver')],
+  ['a kubelet setting', { kubelet: { maxPods: 50 } }, on(file.hosts, 'kubelet')],
+  ["one host's kubelet flag", { entries: { w2: { kubeletArgs: { v: '2' } } } }, ['w2 kubelet']],
+  ['a label', { entries: { w1: { labels: { rack: 'a' } } } }, []],
+])('changing %s restarts what the plan says and what it affects, and drains nothing', async (_, edit, restarts) => {
+  const { world, operator } = await running(file);
+  const { hosts } = await operator.plan({ ...file, ...edit });
+  const planned = hosts.flatMap(({ name, changes }) =>
+    changes.flatMap((each) => (each.restarts ? `${name} ${each.restarts}` : [])),
+  );
+  expectState(await operator.apply({ ...file, ...edit }), 'done');
+  expect({ planned, restarts: world.restarts, drains: world.drains }).toEqual({
+    planned: restarts,
+    restarts,
+    drains: [],
+  });
+  await expectNoWork(operator, { ...file, ...edit });
+});
+
+test("a host's API server and kubelet restart with its etcd member, and nothing else does", async () => {
+  const { world, operator } = await running(file);
+  expectState(
+    await operator.apply({ ...file, configuration: { etcd: { local: extraArgs('log-level', 'warn') } } }),
+    'done',
+  );
+  expect(world.restarts).toEqual(
+    CONTROL_PLANE.flatMap((host) => [`${host} kubelet`, `${host} etcd`, `${host} kube-apiserver`]),
+  );
+});
+
+test("labels and taints that leave the file leave the Node, and other people's stay", async () => {
+  const { world, operator } = await running(file);
+  const theirs = { key: 'theirs', effect: 'NoSchedule' };
+  world.store.patch(nodeRef('w1'), { metadata: { labels: { owner: 'them' } }, spec: { taints: [theirs] } });
+  const marks = () => ({ labels: nodeOf(world, 'w1').metadata.labels, taints: nodeOf(world, 'w1').spec.taints });
+  const before = marks();
+
+  const marked = { ...file, entries: { w1: { labels: { rack: 'a' }, taints: ['gpu=yes:NoSchedule'] } } };
+  expectState(await operator.apply(marked), 'done');
+  const gpu = { key: 'gpu', value: 'yes', effect: 'NoSchedule' };
+  expect(marks()).toEqual({ labels: { ...before.labels, rack: 'a' }, taints: [theirs, gpu] });
+  expectState(await operator.apply(file), 'done');
+  expect(marks()).toEqual(before);
+});
+
+test('a hand edit shows as a diff, makes a saved plan stale, and is undone', async () => {
+  const { world, operator } = await running(file);
+  const saved = await operator.plan(file);
+  assertFresh(saved, await operator.plan(file));
+  const [{ disk }, path] = [world.machine('w1'), `${KUBELET_DIR}/config.yaml`];
+  const original = disk.text(path);
+  disk.write(path, `${original}maxPods: 3\n`);
+
+  const plan = await operator.plan(file);
+  expect(plan.hosts.flatMap(({ changes }) => changes)[0]).toMatchObject({
+    what: path,
+    diff: expect.stringContaining('\n-maxPods: 3'),
+  });
+  expect(() => assertFresh(saved, plan)).toThrow('stale');
+  expectState(await operator.apply(file), 'done');
+  expect(disk.text(path)).toBe(original);
+});
+
+test("a bad flag is put back on the one host that it reached, with the server's own error", async () => {
+  const { world, operator } = await running(file);
+  const withFlag = (name) => ({ ...file, configuration: { apiServer: extraArgs(name, '7') } });
+  const manifests = () => CONTROL_PLANE.map((host) => world.machine(host).disk.text(manifestPath('kube-apiserver')));
+  const before = manifests();
+  world.unknownFlags.add('--audit-log-maxaeg');
+
+  const progress = expectState(await operator.apply(withFlag('audit-log-maxaeg')), 'parked');
+  expect(parkedIn(progress)).toEqual(['cp1 control-plane']);
+  expect(problemsOf(progress)).toMatchObject([
+    {
+      reason: expect.stringContaining('was put back as it was, and is healthy'),
+      evidence: expect.arrayContaining(['Error: unknown flag: --audit-log-maxaeg']),
+    },
+  ]);
+  expect(manifests()).toEqual(before);
+  expect(world.restarts).toEqual(['cp1 kube-apiserver', 'cp1 kube-apiserver']);
+
+  expectState(await operator.apply(withFlag('audit-log-maxage')), 'done');
+  await expectNoWork(operator, withFlag('audit-log-maxage'));
+});
+
+describe('while one etcd member is down', () => {
+  const edited = { ...file, configuration: { etcd: { local: extraArgs('log-level', 'warn') } } };
+
+  test('because its host is off, no other is restarted, even after a skip', async () => {
+    const { world, operator } = await running(file);
+    world.machine('cp3').powerOff();
+    const progress = expectState(await operator.apply({ ...edited, timeouts: { etcdAPICall: '1s' } }), 'parked');
+    expect(problemsOf(progress)).toMatchObject([{ name: 'Quorum', host: addressOf('cp1') }]);
+    expect(problemsOf(await operator.steer('skip'))).toMatchObject([{ name: 'Quorum', host: addressOf('cp2') }]);
+    expect(world.restarts).toEqual([]);
+  });
+
+  test('because its manifest is gone, it is repaired first', async () => {
+    const { world, operator } = await running(file);
+    world.machine('cp3').disk.remove(manifestPath('etcd'));
+    world.settle();
+    expectState(await operator.apply(edited), 'done');
+    expect(world.restarts.filter((each) => each.endsWith('etcd'))).toEqual(on(['cp3', 'cp1', 'cp2'], 'etcd'));
+  });
+});
+
+describe('an apply is narrowed', () => {
+  const edited = {
+    ...file,
+    kubelet: { maxPods: 50 },
+    configuration: { scheduler: extraArgs('v', '2'), apiServer: extraArgs('v', '2') },
+  };
+
+  test('by --limit to a host, and the next one does the rest', async () => {
+    const { world, operator } = await running(file);
+    expectState(await operator.apply(edited, { limit: ['W2'] }), 'done');
+    expect(world.restarts).toEqual(['w2 kubelet']);
+    expectState(await operator.apply(edited), 'done');
+    expect(world.restarts.filter((restart) => restart.startsWith('w'))).toEqual(['w2 kubelet', 'w1 kubelet']);
+    await expectNoWork(operator, edited);
+  });
+
+  test('by --phase to one component', async () => {
+    const { world, operator } = await running(file);
+    expectState(await operator.apply(edited, { phases: ['control-plane/apiserver'] }), 'done');
+    expect(world.restarts).toEqual(on(CONTROL_PLANE, 'kube-apiserver'));
+  });
+
+  test('by --skip-phases to the others', async () => {
+    const { world, operator } = await running(file);
+    expectState(await operator.apply(edited, { skipPhases: ['control-plane'] }), 'done');
+    expect(world.restarts).toEqual(on(file.hosts, 'kubelet'));
+  });
+});
