@@ -136,6 +136,18 @@ export async function markNode(at: Attempt, site: Site, node: Node): Promise<voi
   await converge(at, marks(await apiToChange(at, site), site, node));
 }
 
+/** `silent` is the removal of a host that does not answer Slipway. */
+export type DrainReason = 'kubelet' | 'remove' | 'silent';
+
+const KUBELET_PORT = 10250;
+
+async function needsDrain(at: Attempt, site: Site, node: LiveNode, why: DrainReason): Promise<boolean> {
+  if (why === 'kubelet') return minorOf(node.version) !== minorOf(site.settings.version);
+  // The pods of a host that is down never finish leaving, and serve nothing. Its Node says Ready for a minute more.
+  if (!node.ready) return false;
+  return why === 'remove' || (await at.host.probe(node.addresses[0] ?? node.name, KUBELET_PORT)) === 'open';
+}
+
 /**
  * Drains a node that is about to be removed, or whose kubelet is about to change minor. A drain that cannot finish
  * gives the node back, so that a parked host keeps taking pods.
@@ -145,12 +157,11 @@ export async function drain(
   site: Site,
   name: string,
   policy: DrainPolicy,
-  why: 'remove' | 'kubelet',
+  why: DrainReason,
 ): Promise<void> {
   const api = await apiToChange(at, site);
   const node = await findNode(api, name);
-  // The pods of a node that is down never finish leaving, and serve nothing.
-  if (!node?.ready || (why === 'kubelet' && minorOf(node.version) === minorOf(site.settings.version))) return;
+  if (!node || !(await needsDrain(at, site, node, why))) return;
   if (await cordon(api, name, at.operation)) at.did(`cordoned ${name}`);
   try {
     await until(at, policy.timeoutSeconds, () => drainOnce(api, name, policy));

@@ -76,7 +76,7 @@ export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, me
   const summary = [
     `Remove ${name} (${address}, ${role}) from ${cluster.name}:`,
     ready
-      ? '  drain it, honouring disruption budgets'
+      ? `  drain it${dead ? ' if its kubelet still answers' : ''}, honouring disruption budgets`
       : '  it is not Ready, so it is not drained; its pods are deleted with its Node',
     ...(role === 'control-plane' ? ['  drop its etcd member, moving the leadership first if it has it'] : []),
     dead ? '  leave its disk as it is' : '  wipe it: the kubelet, certificates, pods and any etcd data',

@@ -1,4 +1,5 @@
 // Changing one host that is in service.
+import type { DrainReason } from '../activities/nodes.ts';
 import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
 import { Failure } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
@@ -80,7 +81,7 @@ export async function drain(
   site: Site,
   host: { address: string; name: string },
   rollout: Rollout,
-  why: 'kubelet' | 'remove',
+  why: DrainReason,
 ): Promise<void> {
   try {
     await op.step(host, 'drain', (run) => run.anywhere('drain', site, host.name, rollout.drain, why), 'begun');

@@ -18,7 +18,7 @@ export function remove(input: Input<RemoveRequest>): Promise<Progress> {
     op.hosts.delete(host.address);
 
     await op.board.safePoint();
-    await drain(op, site, host, rollout, 'remove');
+    await drain(op, site, host, rollout, dead ? 'silent' : 'remove');
     op.board.leaves = () => [`${host.name} is partly removed. \`slipway remove ${host.name}\` finishes that.`];
     if (isControlPlane(host))
       await op.step(host, 'etcd/remove', (run) => run.anywhere('dropMember', site, host.address, null));
