@@ -118,6 +118,8 @@ async function download(url: URL, given: string | undefined, folder: string, not
   return wanted;
 }
 
+export const isLocal = ({ source }: Artifact) => !/^https?:\/\//i.test(source);
+
 /** Whoever sends the stream to a host must have it checked there against `sha256`: a local file can still change. */
 export async function openArtifact(
   artifact: Artifact,
@@ -128,7 +130,7 @@ export async function openArtifact(
   const source = artifact.source.replaceAll('{version}', version).replaceAll('{arch}', arch);
   const given = artifact.checksums[`${version}/${arch}`]?.toLowerCase();
 
-  if (!/^https?:\/\//i.test(source)) {
+  if (isLocal(artifact)) {
     const sha256 = await digestOf(source).catch((error: unknown) => {
       throw failure('refused', `Cannot read ${source}: ${messageOf(error)}`, FIX_SOURCE);
     });

@@ -3,6 +3,7 @@ import type { FencingToken, Host } from '../access/host.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import { redact } from '../cluster/redact.ts';
 import type { Contact } from '../cluster/site.ts';
+import type { Artifact } from '../cluster/spec.ts';
 import * as all from './all.ts';
 import type { Attempt } from './attempt.ts';
 import type { Args, Call, Name, Read, Reply, Result } from './contract.ts';
@@ -10,6 +11,8 @@ import type { Args, Call, Name, Read, Reply, Result } from './contract.ts';
 export interface Surroundings {
   host(contact: Contact): Host;
   cache: string;
+  /** For an executor on another machine than the command: where it keeps what the operation names. */
+  locate?: (artifact: Artifact) => Artifact;
   pollMs: number;
 }
 
@@ -62,6 +65,7 @@ export async function runActivity<K extends Name>(
     epoch,
     signal,
     cache: surroundings.cache,
+    locate: surroundings.locate ?? ((artifact) => artifact),
     pollMs: surroundings.pollMs,
     get change() {
       if (!token) throw new Error(`${name} tried to change a host without a claim on the cluster.`);

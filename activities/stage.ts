@@ -10,7 +10,7 @@ export const RELEASES = `${STATE}/releases`;
 export const stagedPath = (version: string) => `${RELEASES}/${version}/kubelet`;
 
 export function kubeletArtifact(at: Attempt, { settings }: Site, node: Node) {
-  return openArtifact(settings.kubeletArtifact, settings.version, node.arch, at.cache);
+  return openArtifact(at.locate(settings.kubeletArtifact), settings.version, node.arch, at.cache);
 }
 
 export async function stageKubelet(at: Attempt, site: Site, node: Node): Promise<void> {

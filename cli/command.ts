@@ -11,6 +11,8 @@ interface Definition<Flags> {
   options?: Option[];
   /** False for a command that reads no cluster file. */
   file?: false;
+  /** It ends by itself when interrupted, and that is no failure. */
+  longLived?: true;
   under?: Command;
   /** Resolves to the exit code. */
   run: (call: Invocation, flags: Flags, args: string[]) => Promise<number>;
@@ -54,7 +56,8 @@ export class Commands {
     this.program.commandsGroup(`${title}:`);
   }
 
-  add<Flags>({ usage, summary, example, options = [], file, under = this.program, run }: Definition<Flags>): void {
+  add<Flags>(definition: Definition<Flags>): void {
+    const { usage, summary, example, options = [], file, longLived, under = this.program, run } = definition;
     const command = under.command(usage).description(summary).addHelpText('after', `\nExample:\n  ${example}`);
     for (const option of options) command.addOption(option);
     if (file !== false) command.addOption(valueOption('-f, --file <file>', 'the cluster file (default: cluster.yaml)'));
@@ -63,7 +66,8 @@ export class Commands {
       const flags = command.opts<Flags & CommonFlags>();
       const call = new Invocation(flags, this.signal);
       try {
-        this.exitCode = await call.unlessInterrupted(run(call, flags, command.args));
+        const running = run(call, flags, command.args);
+        this.exitCode = await (longLived ? running : call.unlessInterrupted(running));
       } catch (error) {
         this.exitCode = exitOfError(error);
         call.output.error(error instanceof Interrupted ? call.interruption() : error, this.exitCode);

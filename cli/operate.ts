@@ -12,6 +12,7 @@ export interface ProposalFlags {
   yes?: boolean;
   takeOver?: boolean;
   waitForWindow?: boolean;
+  detach?: boolean;
 }
 
 export const windowOption = () =>
@@ -26,7 +27,7 @@ export async function carryOut(
   call: Invocation,
   client: ClusterClient,
   proposal: Proposal,
-  { yes, waitForWindow, question }: ProposalFlags & { question: Question },
+  { yes, waitForWindow, detach, question }: ProposalFlags & { question: Question },
 ): Promise<number> {
   call.output.preview(proposal.summary);
   call.output.warn(proposal.warnings);
@@ -40,23 +41,38 @@ export async function carryOut(
   const { resumed, superseded } = await proposal.start();
   if (superseded) call.output.note([`This replaces operation ${superseded}.`]);
   if (resumed) call.output.note(['Resuming the open operation.']);
+  if (detach) return leave(call, client);
   return follow(call, client, { since: resumed ? since : 0, waitForWindow, warned: proposal.warnings });
+}
+
+/** Says which operation the workers now have. */
+export async function leave(call: Invocation, client: ClusterClient): Promise<number> {
+  const operation = await client.current();
+  call.output.result('Operation', { cluster: client.cluster.name, exitCode: EXIT.done, operation }, [
+    '',
+    `Operation ${operation?.id ?? ''} is with the workers. Wait for it with \`${call.spell('status', '--wait')}\`.`,
+  ]);
+  return EXIT.done;
 }
 
 interface Following {
   /** What happened before this time is not told again. */
   since: number;
   waitForWindow?: boolean;
+  onlyWatch?: boolean;
   warned?: Progress['warnings'];
 }
 
 /** Shows the operation until it settles, then says how it stands. */
 export async function follow(call: Invocation, client: ClusterClient, following: Following): Promise<number> {
   const { output, signal } = call;
-  const { since, waitForWindow, warned = [] } = following;
+  const { since, waitForWindow, onlyWatch, warned = [] } = following;
   const display = displayOf(process.stderr, since);
   signal.addEventListener('abort', display.stop);
-  const operation = await client.follow(display.show, { signal, waitForWindow }).finally(display.stop);
+  const onSilence = () => output.note(['Nothing is running the operation. Waiting up to two minutes for a worker...']);
+  const operation = await client
+    .follow(display.show, { signal, waitForWindow, onlyWatch, onSilence })
+    .finally(display.stop);
   if (signal.aborted) throw new Interrupted();
 
   const exitCode = EXIT_OF_STATE[operation.state];

@@ -6,11 +6,12 @@ import { credentialCommands } from './commands/credentials.ts';
 import { fileCommands } from './commands/file.ts';
 import { removalCommands } from './commands/removal.ts';
 import { steeringCommands } from './commands/steering.ts';
+import { teamCommands } from './commands/team.ts';
 import { EXIT, refusal } from './exit.ts';
 import { Output } from './output.ts';
 
 /** In the order of `--help`. A group imports what is slow to load only inside its actions. */
-const GROUPS = [fileCommands, applyCommands, steeringCommands, credentialCommands, removalCommands];
+const GROUPS = [fileCommands, applyCommands, steeringCommands, credentialCommands, removalCommands, teamCommands];
 
 /** A usage error stops the parser before it has read every flag. */
 function asksForJson(args: string[]): boolean {

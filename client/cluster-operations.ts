@@ -3,12 +3,15 @@ import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@te
 import { randomBytes } from 'node:crypto';
 import { PROGRESS, STEER } from '../cluster/operation.ts';
 import type { Command, OperationInput, OperationKind, Progress } from '../cluster/operation.ts';
+import type { Needs } from '../cluster/probe.ts';
 import { Failure } from '../cluster/problem.ts';
-import type { Executors } from './executors.ts';
-import { watch, type FollowOptions } from './follow.ts';
+import { assertServed } from './detached.ts';
+import { isDetached, ownRunner, type Executors } from './executors.ts';
+import { needsOperator, watch, type FollowOptions, type Runner } from './follow.ts';
 import type { Link } from './link.ts';
-import { ask, describe, INTENT, outcome, startedBy, SUPERSEDED, terminate, withHeartbeats, type Run } from './run.ts';
-import { heldBy, heldUnreadably, misfits, nothingOpen, notOurs } from './steering.ts';
+import { ask, describe, INTENT, outcome, startedBy, SUPERSEDED, terminate, withHeartbeats } from './run.ts';
+import { workflowIdOf, type Run } from './run.ts';
+import { heldBy, heldUnreadably, misfits, nothingOpen, notOurs, unattended } from './steering.ts';
 
 /** Long enough for an executor that has just started an operation to bring up its worker. */
 const LIVENESS_PATIENCE_MS = 5000;
@@ -17,6 +20,10 @@ export interface Purpose {
   kind: OperationKind;
   /** A digest of what is asked for. An open operation with the same one is resumed. */
   intent: string;
+  /** The same without what belongs to one machine. It is the intent of a detached operation. */
+  portableIntent?: string;
+  /** Leave it to the long-lived workers. */
+  detach?: boolean;
 }
 
 export interface StartOptions extends Purpose {
@@ -26,6 +33,9 @@ export interface StartOptions extends Purpose {
   /** `if-stalled` replaces an open operation only if it is parked or waiting, or no command is running it. */
   supersede: 'if-stalled' | 'always';
 }
+
+const intentOf = ({ intent, portableIntent = intent }: Purpose, detached = false) =>
+  detached ? portableIntent : intent;
 
 function newOperationId(now: number): string {
   const time = new Date(now).toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
@@ -43,10 +53,10 @@ export class Operations {
   #runId?: string;
   #closed?: Promise<void>;
 
-  constructor(cluster: string, link: Link, executors: Executors) {
-    this.server = link.server.id;
+  constructor(cluster: string, server: string, link: Link, executors: Executors) {
+    this.server = server;
     this.#cluster = cluster;
-    this.#workflowId = `slipway/${cluster}`;
+    this.#workflowId = workflowIdOf(cluster);
     this.#link = link;
     this.#executors = executors;
   }
@@ -71,13 +81,20 @@ export class Operations {
     return run !== undefined && (await this.#resumes(run, purpose)) && this.#attach(run);
   }
 
-  /** Nothing happens on a host until `follow`. */
+  /** Refuses unless a long-lived worker answers, and has what it takes. */
+  async assertServed(needs: Needs): Promise<void> {
+    await assertServed(this.#link, this.#cluster, await this.#executors.workersQueue(), needs);
+  }
+
+  /** Unless it is detached, nothing happens on a host until `follow`. */
   async start(options: StartOptions): Promise<{ resumed: boolean; superseded?: string }> {
     const id = newOperationId(Date.now());
-    const taskQueue = await this.#executors.queueFor(options.intent);
+    const taskQueue = await (options.detach
+      ? this.#executors.workersQueue()
+      : this.#executors.queueFor(options.intent));
     let superseded: string | undefined;
     for (;;) {
-      await this.#executors.enlist(taskQueue);
+      if (!options.detach) await this.#executors.enlist(taskQueue);
       this.#runId = await this.#create(id, taskQueue, options);
       if (this.#runId) return { resumed: false, superseded };
 
@@ -103,7 +120,7 @@ export class Operations {
   async steer(command: Command): Promise<void> {
     const run = await describe(this.#link, this.#workflowId);
     if (!run?.open) throw nothingOpen(this.#cluster);
-    if (!(await this.#executors.canRun(run))) throw notOurs(this.#cluster);
+    if (!(await this.#maySteer(run))) throw notOurs(this.#cluster);
     const { progress, attended } = await this.#observe(run);
     const problems = misfits(command, progress, attended);
     if (problems.length > 0) throw new Failure('refused', ...problems);
@@ -111,22 +128,26 @@ export class Operations {
     this.#runId = run.runId;
   }
 
-  /** Runs the operation until it ends, parks or waits. On abort it stays open, and the last Progress is returned. */
+  /**
+   * Runs the operation, or watches a detached one, until it ends, parks or waits. On abort it stays open, and the last
+   * Progress is returned.
+   */
   async follow(onProgress: (progress: Progress) => void, options: FollowOptions = {}): Promise<Progress> {
     const run = await describe(this.#link, this.#workflowId, this.#runId);
     if (!run) throw nothingOpen(this.#cluster);
-    if (!run.progress || (run.open && !(await this.#executors.canRun(run)))) throw notOurs(this.#cluster);
+    if (!run.progress || (run.open && !options.onlyWatch && !(await this.#maySteer(run)))) throw notOurs(this.#cluster);
     const { signal } = options;
     let last = run.progress;
     if (!run.open) {
       onProgress((last = await outcome(this.#link, run, last)));
       return last;
     }
-    const executor = await this.#executors.enlist(run.taskQueue);
+    const own = options.onlyWatch || isDetached(run) ? undefined : await this.#executors.enlist(run.taskQueue);
     if (signal?.aborted) return last;
 
     const followed = async () => {
-      for await (const progress of watch(this.#link, await executor.start(), run, last, options)) {
+      const runner = own ? ownRunner(await own.start(run.keyId)) : this.#otherRunner(run, options);
+      for await (const progress of watch(this.#link, runner, run, last, options)) {
         if (!signal?.aborted) onProgress((last = progress));
       }
     };
@@ -155,7 +176,9 @@ export class Operations {
   }
 
   /** The new run's id. Undefined if an operation is open. */
-  #create(id: string, taskQueue: string, { kind, intent, input, takeOver }: StartOptions): Promise<string | undefined> {
+  #create(id: string, taskQueue: string, options: StartOptions): Promise<string | undefined> {
+    const { kind, input, takeOver } = options;
+    const intent = intentOf(options, options.detach);
     const common = { format: 1, id, actor: this.#actor } as const;
     const fields: OperationInput = { ...common, server: this.server, takeOver };
     const empty = { steps: [], problems: [], warnings: [], left: [] };
@@ -177,14 +200,34 @@ export class Operations {
     });
   }
 
-  async #resumes(run: Run, { kind, intent }: Purpose): Promise<boolean> {
-    return run.open && run.progress?.kind === kind && run.intent === intent && this.#executors.canRun(run);
+  /** A detached run that no worker answers for is superseded instead, so that lost workers block nothing. */
+  async #resumes(run: Run, purpose: Purpose): Promise<boolean> {
+    if (!run.open || run.progress?.kind !== purpose.kind) return false;
+    if (run.intent !== intentOf(purpose, isDetached(run))) return false;
+    return isDetached(run) ? (await this.#observe(run)).attended : !purpose.detach && this.#executors.canRun(run);
+  }
+
+  async #maySteer(run: Run): Promise<boolean> {
+    return isDetached(run) ? run.progress !== undefined : this.#executors.canRun(run);
+  }
+
+  #otherRunner({ keyId }: Run, options: FollowOptions): Runner {
+    return {
+      hasLeft: async (run, unanswered) => {
+        // After a command of one's own, the memo may be older than that command.
+        const rests = options.onlyWatch && run.progress && needsOperator(run.progress, options);
+        if (rests || (await this.#executors.attend(run)) === false) return true;
+        if (unanswered === 2) options.onSilence?.();
+        return false;
+      },
+      silence: () => unattended(this.#cluster, keyId),
+    };
   }
 
   /** False if the run has closed. */
   async #attach(run: Run): Promise<boolean> {
     if (!(await this.#signal(run, { command: 'retry', hosts: [] }))) return false;
-    await this.#executors.enlist(run.taskQueue);
+    if (!isDetached(run)) await this.#executors.enlist(run.taskQueue);
     this.#runId = run.runId;
     return true;
   }
@@ -204,10 +247,10 @@ export class Operations {
   }
 
   /** False if the run has closed. */
-  #signal({ workflowId, runId }: Run, command: Command): Promise<boolean> {
+  #signal({ workflowId, runId, keyId }: Run, command: Command): Promise<boolean> {
     return this.#link.call(async () => {
       try {
-        await this.#link.workflows.getHandle(workflowId, runId).signal(STEER, command);
+        await this.#link.sealingWith(keyId).getHandle(workflowId, runId).signal(STEER, command);
         return true;
       } catch (error) {
         if (error instanceof WorkflowNotFoundError) return false;

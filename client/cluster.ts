@@ -17,6 +17,7 @@ import { type Env, homeOf } from '../workers/home.ts';
 import { loadCluster } from './load.ts';
 import { connectOperations, type FollowOptions, hasHistory, type Operations } from './operations.ts';
 import { digestOf, makePlan } from './plan.ts';
+import { needsOf, portable } from './portable.ts';
 import {
   type Draft,
   draftRemoval,
@@ -41,7 +42,12 @@ export interface ProposalOptions {
   takeOver?: boolean;
 }
 
-/** What an operation would do. Nothing has changed until `start`, and nothing runs until `follow`. */
+export interface ApplyOptions extends ProposalOptions {
+  /** Leaves the operation to the long-lived workers. It is refused unless one answers, and has all that it needs. */
+  detach?: boolean;
+}
+
+/** What an operation would do. Nothing has changed until `start`, and nothing runs until `follow` unless it is detached. */
 export interface Proposal {
   summary: string[];
   warnings: Problem[];
@@ -83,19 +89,22 @@ export class ClusterClient {
   /** With `readOnly`, no Temporal server is started, and a claim on the cluster is reported rather than refused. */
   async proposeApply(
     options: PlanOptions,
-    how: ProposalOptions & { readOnly?: boolean } = {},
+    how: ApplyOptions & { readOnly?: boolean } = {},
   ): Promise<Proposal & { plan: Plan }> {
     const found = how.readOnly ? await this.survey() : await this.surveyUnclaimed(how);
     const { plan, request } = await makePlan(this.read, this.cluster, found, options);
+    if (how.detach && hasWork(plan)) {
+      await (await this.#connect()).assertServed(await needsOf(request, this.#surroundings.cache));
+    }
     const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), request };
     return { ...this.propose('apply', options, draft, how), plan };
   }
 
   /** Resumes the open operation if it is this very request. */
-  async resumeApply(options: PlanOptions): Promise<Progress | undefined> {
-    if (!(await hasHistory(this.#options.env))) return undefined;
+  async resumeApply(options: PlanOptions, { detach }: ApplyOptions = {}): Promise<Progress | undefined> {
+    if (!hasHistory(this.#options.env)) return undefined;
     const operations = await this.#connect();
-    const purpose = this.#purpose('apply', options);
+    const purpose = { ...this.#purpose('apply', options), detach };
     const progress = await operations.resumable(purpose);
     return progress && (await operations.resume(purpose)) ? progress : undefined;
   }
@@ -128,7 +137,7 @@ export class ClusterClient {
 
   /** The open operation, or else the latest. */
   async current(): Promise<Progress | undefined> {
-    return (await hasHistory(this.#options.env)) ? (await this.#connect()).current() : undefined;
+    return hasHistory(this.#options.env) ? (await this.#connect()).current() : undefined;
   }
 
   /** Hosts may be given by address or by node name. */
@@ -165,16 +174,26 @@ export class ClusterClient {
     kind: OperationKind,
     detail: unknown,
     { request, ...draft }: Draft<R>,
-    { takeOver = false }: ProposalOptions,
+    { takeOver = false, detach }: ApplyOptions,
   ): Proposal {
     const input = { ...request, backoffMs: this.#options.backoffMs ?? 500 };
     const start = async () =>
-      (await this.#connect()).start({ ...this.#purpose(kind, detail), input, takeOver, supersede: 'if-stalled' });
+      (await this.#connect()).start({
+        ...this.#purpose(kind, detail),
+        input,
+        takeOver,
+        detach,
+        supersede: 'if-stalled',
+      });
     return { ...draft, start };
   }
 
   #purpose(kind: OperationKind, detail: unknown) {
-    return { kind, intent: digestOf([this.cluster, detail]) };
+    return {
+      kind,
+      intent: digestOf([this.cluster, detail]),
+      portableIntent: digestOf([portable(this.cluster), detail]),
+    };
   }
 
   #connect(): Promise<Operations> {

@@ -6,18 +6,31 @@ import { join } from 'node:path';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import manifest from '../package.json' with { type: 'json' };
 import { workflowBundle, type WorkflowBundle } from '../workers/bundle.ts';
+import { sealingConverter } from '../workers/codec.ts';
 import type { Executor } from '../workers/executor.ts';
 import { privateFolder } from '../workers/home.ts';
+import { sealingWith } from '../workers/keyring.ts';
 import { announce, othersPresent, type Presence } from '../workers/presence.ts';
+import type { Runner } from './follow.ts';
 import type { Link } from './link.ts';
 import type { Run } from './run.ts';
 
 const digest = (...parts: string[]) => createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 12);
 
+const WORKERS_PREFIX = 'slipway-workers-';
+
+/** The queue of the long-lived workers. It holds nothing of a machine, so all who have the key and the code find it. */
+export function workersQueue(cluster: string, keyId: string, bundle: WorkflowBundle): string {
+  return WORKERS_PREFIX + digest(keyId, manifest.version, bundle.hash, cluster);
+}
+
+/** Whether long-lived workers run it. Commands then only steer and watch. */
+export const isDetached = ({ taskQueue }: Run) => taskQueue.startsWith(WORKERS_PREFIX);
+
 export interface ExecutorSetup {
   cluster: string;
   home: string;
-  keyId: string;
+  serverId: string;
   activities: object;
   bundle?: WorkflowBundle;
 }
@@ -46,18 +59,22 @@ export class Executors {
   }
 
   #records(taskQueue: string): string {
-    return join(this.#setup.home, 'executors', digest(this.#link.server.id, taskQueue));
+    return join(this.#setup.home, 'executors', digest(this.#setup.serverId, taskQueue));
   }
 
   /** With the intent in the name, a superseded command that has not yet noticed gets none of its successor's work. */
-  async queueFor(intent: string): Promise<string> {
-    const { keyId, cluster } = this.#setup;
+  async queueFor(intent: string, keyId = this.#link.keyring[0].id): Promise<string> {
+    const { cluster } = this.#setup;
     return this.#homePrefix + digest(keyId, manifest.version, (await this.#workflows()).hash, cluster, intent);
+  }
+
+  async workersQueue(): Promise<string> {
+    return workersQueue(this.#setup.cluster, this.#link.keyring[0].id, await this.#workflows());
   }
 
   /** Whether this command has the run's keys, files and code. */
   async canRun(run: Run): Promise<boolean> {
-    return run.intent !== undefined && run.taskQueue === (await this.queueFor(run.intent));
+    return run.intent !== undefined && run.taskQueue === (await this.queueFor(run.intent, run.keyId));
   }
 
   /** Whether a command is running it. Undefined for a run from another home, where only a query can tell. */
@@ -68,23 +85,23 @@ export class Executors {
   }
 
   /** From now on, other commands count this one as the queue's executor, though its worker is yet to start. */
-  async enlist(taskQueue: string): Promise<{ start(): Promise<Executor> }> {
+  async enlist(taskQueue: string): Promise<{ start(keyId: string): Promise<Executor> }> {
     if (this.#own?.taskQueue !== taskQueue) await this.leave();
     const own = (this.#own ??= { taskQueue, presence: await announce(this.#records(taskQueue)) });
-    return { start: () => (own.started ??= this.#start(taskQueue)) };
+    return { start: (keyId) => (own.started ??= this.#start(taskQueue, keyId)) };
   }
 
-  async #start(taskQueue: string): Promise<Executor> {
-    const { server, dataConverter, workflows } = this.#link;
+  async #start(taskQueue: string, keyId: string): Promise<Executor> {
+    const { server, keyring, workflows } = this.#link;
     const { startExecutor } = await import('../workers/executor.ts');
     const options = {
       server,
-      dataConverter,
+      dataConverter: sealingConverter(sealingWith(keyring, keyId)),
       taskQueue,
       identity: `${workflows.options.identity}:${process.pid}`,
       bundle: await this.#workflows(),
       activities: this.#setup.activities,
-      logFile: join(await privateFolder(this.#setup.home, 'logs'), 'executor.log'),
+      log: join(await privateFolder(this.#setup.home, 'logs'), 'executor.log'),
     };
     try {
       return await startExecutor(options);
@@ -109,7 +126,14 @@ export class Executors {
   }
 }
 
-export function executorFailure(error: unknown): Failure {
+export function ownRunner(executor: Executor): Runner {
+  return {
+    hasLeft: () => (executor.failure() ? Promise.reject(executorFailure(executor.failure())) : Promise.resolve(false)),
+    silence: () => executorFailure('the workflow does not answer'),
+  };
+}
+
+function executorFailure(error: unknown): Failure {
   return new Failure('transient', {
     name: 'Executor',
     reason: `This command's Temporal worker failed: ${messageOf(error)}`,

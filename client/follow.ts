@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { isOpen, type Progress } from '../cluster/operation.ts';
-import type { Executor } from '../workers/executor.ts';
-import { executorFailure } from './executors.ts';
+import type { Failure } from '../cluster/problem.ts';
 import type { Link } from './link.ts';
 import { ask, describe, outcome, terminate, whyStuck, withHeartbeats, type Run } from './run.ts';
 
@@ -17,16 +16,28 @@ export interface FollowOptions {
   signal?: AbortSignal;
   /** Stay through a wait for a change window. */
   waitForWindow?: boolean;
+  /** Never run the operation in this process. One that nothing runs is then returned as it stands. */
+  onlyWatch?: boolean;
+  /** Called when an operation that runs elsewhere has stopped answering, and the wait for it begins. */
+  onSilence?: () => void;
+}
+
+/** Whoever runs the operation that is watched. */
+export interface Runner {
+  /** Asked after each query that goes unanswered. True ends the watch with the Progress that the memo holds. */
+  hasLeft(run: Run, unanswered: number): Promise<boolean>;
+  /** For when it has been silent for too long. */
+  silence(): Failure;
 }
 
 /** An ended state does not count until the workflow has closed, or the next operation would find this one open. */
-function needsOperator({ state, waiting }: Progress, { waitForWindow }: FollowOptions): boolean {
+export function needsOperator({ state, waiting }: Progress, { waitForWindow }: FollowOptions): boolean {
   if (state === 'waiting' && waiting?.for === 'window') return !waitForWindow;
   return isOpen(state) && state !== 'running';
 }
 
 /** Yields each new Progress of the run. The last is the one in which it ended or came to rest. */
-export async function* watch(link: Link, executor: Executor, first: Run, memo: Progress, options: FollowOptions) {
+export async function* watch(link: Link, runner: Runner, first: Run, memo: Progress, options: FollowOptions) {
   let run = first;
   let last: Progress | undefined;
   let describedAt = 0;
@@ -49,7 +60,10 @@ export async function* watch(link: Link, executor: Executor, first: Run, memo: P
       if (needsOperator(progress, options)) return;
       await sleep(isOpen(progress.state) ? QUERY_EVERY_MS : CLOSING_MS);
     } else if (run.open) {
-      if (executor.failure()) throw executorFailure(executor.failure());
+      if (await runner.hasLeft(run, ++unanswered)) {
+        yield run.progress ?? memo;
+        return;
+      }
       const fault = await whyStuck(link, run);
       // The fault itself may quote a secret, and the reason for a termination is not sealed.
       if (fault) {
@@ -61,7 +75,7 @@ export async function* watch(link: Link, executor: Executor, first: Run, memo: P
         };
         return;
       }
-      if (++unanswered > MAX_UNANSWERED) throw executorFailure('the workflow does not answer');
+      if (unanswered > MAX_UNANSWERED) throw runner.silence();
       // A query can fail at once, as it does while the server restarts.
       await sleep(Math.min(unanswered * QUERY_EVERY_MS, Math.max(0, askedAt + QUERY_PATIENCE_MS - performance.now())));
     }

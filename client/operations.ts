@@ -20,7 +20,7 @@ export interface ConnectOptions {
   bundle?: WorkflowBundle;
 }
 
-function actor(): string {
+export function actor(): string {
   try {
     return `${userInfo().username}@${hostname()}`;
   } catch {
@@ -49,8 +49,12 @@ export async function connectOperations({
   try {
     const [{ Operations }, { Link }, { Executors }] = await load();
     const link = new Link(server, keyring, actor());
-    const executors = await Executors.of(link, { cluster, home, keyId: keyring[0].id, activities, bundle });
-    return new Operations(cluster, link, executors);
+    const serverId = await link.serverId().catch(async (error: unknown) => {
+      await link.close();
+      throw error;
+    });
+    const executors = await Executors.of(link, { cluster, home, serverId, activities, bundle });
+    return new Operations(cluster, serverId, link, executors);
   } catch (error) {
     await server.release();
     throw error;

@@ -12,6 +12,8 @@ export const INTENT = 'intent';
 /** How the reason for a termination starts when another operation took this one's place. */
 export const SUPERSEDED = 'Superseded by';
 
+export const workflowIdOf = (cluster: string) => `slipway/${cluster}`;
+
 export interface RunId {
   workflowId: string;
   runId: string;
@@ -24,6 +26,8 @@ export interface Run extends RunId {
   /** From the memo. Both are absent if this keyring or this version cannot read it. */
   progress?: Progress;
   intent?: string;
+  /** Of the key that it started with. */
+  keyId: string;
   /** By the index of the step. */
   waitingFor: Map<number, string>;
   /** How often the pending workflow task has been tried. */
@@ -71,6 +75,7 @@ export async function describe(link: Link, workflowId: string, runId?: string): 
       ? Number(info.closeTime.seconds) * 1000 + Math.ceil((info.closeTime.nanos ?? 0) / 1e6)
       : undefined,
     ...(isKnownFormat(progress) && { progress, intent: await unsealed<string>(link, info.memo?.fields?.[INTENT]) }),
+    keyId: Buffer.from(info.memo?.fields?.[INTENT]?.metadata?.keyId ?? []).toString(),
     waitingFor,
     taskAttempts: found.pendingWorkflowTask?.attempt ?? 0,
   };

@@ -38,6 +38,16 @@ export function nothingOpen(cluster: string): Failure {
   });
 }
 
+export function unattended(cluster: string, keyId: string): Failure {
+  return new Failure('transient', {
+    name: 'NoWorker',
+    reason: `Nothing has been running the open operation on cluster ${cluster} for two minutes.`,
+    remedy:
+      `If it is detached, it goes on by itself once a \`slipway worker\` has its version and key ${keyId}. ` +
+      'Or run `slipway apply`, which replaces it and looks at the hosts afresh.',
+  });
+}
+
 export function notOurs(cluster: string): Failure {
   return new Failure('refused', {
     name: 'OtherExecutor',

@@ -1,10 +1,16 @@
-// The worker inside a command, which runs an operation's workflow and activities.
+// The Temporal worker, inside a command or `slipway worker`, which runs an operation's workflow and activities.
 import type { Context } from '@temporalio/activity';
 import { ApplicationFailure, type DataConverter } from '@temporalio/common';
-import { NativeConnection, Worker, type ActivityInterceptors } from '@temporalio/worker';
+import {
+  NativeConnection,
+  Worker,
+  type ActivityInterceptors,
+  type ActivityInterceptorsFactory,
+} from '@temporalio/worker';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../cluster/problem.ts';
 import type { WorkflowBundle } from './bundle.ts';
-import { logSdkTo } from './sdk-log.ts';
+import { logSdkTo, type SdkLog } from './sdk-log.ts';
 import type { TemporalServer } from './server.ts';
 
 const STOP_PATIENCE_MS = 2000;
@@ -16,43 +22,48 @@ export interface ExecutorOptions {
   dataConverter: DataConverter;
   bundle: WorkflowBundle;
   activities: object;
-  logFile: string;
+  log: SdkLog;
+  /** How long running activities get to finish once it is told to stop. None by default. */
+  graceMs?: number;
+  /** Sees every attempt. */
+  observer?: ActivityInterceptorsFactory;
 }
 
 export interface Executor {
   /** Why it stopped by itself, if it did. */
   failure(): unknown;
-  /** Aborts the running activities and does not wait for them. */
+  /** Takes no more work. After the grace time it aborts the running activities, and does not wait for them. */
   stop(): Promise<void>;
 }
 
 /** Reports an attempt as failed as soon as a shutdown aborts it, so that the next command need not wait for a timeout. */
-function abandonOnShutdown(context: Context, stopping: () => boolean): ActivityInterceptors {
+function abandonOnShutdown(context: Context): ActivityInterceptors {
   const abandoned = () =>
     new Promise<never>((_, reject) => {
-      context.cancelled.catch(() => {
-        if (stopping()) reject(ApplicationFailure.retryable('The command was interrupted.', 'Interrupted'));
+      context.cancelled.catch((error: unknown) => {
+        if (messageOf(error) !== 'WORKER_SHUTDOWN') return;
+        reject(ApplicationFailure.retryable('Its executor was stopped.', 'Interrupted'));
       });
     });
   return { inbound: { execute: (input, next) => Promise.race([abandoned(), next(input)]) } };
 }
 
-export async function startExecutor({ server, bundle, logFile, ...options }: ExecutorOptions): Promise<Executor> {
-  logSdkTo(logFile);
-  let stopping = false;
+export async function startExecutor(setup: ExecutorOptions): Promise<Executor> {
+  const { server, bundle, log, graceMs = 0, observer, ...options } = setup;
+  logSdkTo(log);
   const connection = await NativeConnection.connect(server.connection);
   const worker = await Worker.create({
     ...options,
     connection,
     namespace: server.namespace,
     workflowBundle: { codePath: bundle.codePath },
-    interceptors: { activity: [(context) => abandonOnShutdown(context, () => stopping)] },
+    interceptors: { activity: [...(observer ? [observer] : []), abandonOnShutdown] },
     // After `kill -9`, this is how long the server keeps offering work to the dead worker.
     stickyQueueScheduleToStartTimeout: '1s',
     // Heartbeats carry what a step is waiting for to the screen, and cancellation to the step.
     maxHeartbeatThrottleInterval: '1s',
     defaultHeartbeatThrottleInterval: '1s',
-    shutdownGraceTime: 0,
+    shutdownGraceTime: graceMs,
   }).catch(async (error: unknown) => {
     await connection.close();
     throw error;
@@ -69,10 +80,9 @@ export async function startExecutor({ server, bundle, logFile, ...options }: Exe
   return {
     failure: () => failure,
     async stop() {
-      stopping = true;
       if (worker.getState() === 'RUNNING') worker.shutdown();
       // A worker whose server is gone keeps trying to report to it.
-      await Promise.race([ended, sleep(STOP_PATIENCE_MS, undefined, { ref: false })]);
+      await Promise.race([ended, sleep(graceMs + STOP_PATIENCE_MS, undefined, { ref: false })]);
     },
   };
 }

@@ -1,12 +1,13 @@
 // Chooses the Temporal server: the team's if TEMPORAL_* names one, else the embedded one.
 import type { ConnectionOptions } from '@temporalio/client';
+import { z } from 'zod';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import { hasDatabase, useEmbedded } from './embedded.ts';
 import { homeOf, type Env } from './home.ts';
 
 export interface TemporalServer {
-  /** The same for as long as the server keeps its workflows. */
-  id: string;
+  /** The same for as long as the server keeps its workflows. A team's server has to be asked for it. */
+  id?: string;
   namespace: string;
   connection: { address: string; tls?: ConnectionOptions['tls']; apiKey?: string; metadata?: Record<string, string> };
   channelArgs?: ConnectionOptions['channelArgs'];
@@ -24,9 +25,16 @@ function teamSettings(env: Env): [string, string][] {
   );
 }
 
+function forbidsEmbedded(env: Env): boolean {
+  const setting = z.stringbool().safeParse(env.SLIPWAY_NO_EMBEDDED?.trim() || 'false');
+  if (setting.success) return setting.data;
+  const reason = `SLIPWAY_NO_EMBEDDED is ${JSON.stringify(env.SLIPWAY_NO_EMBEDDED)}, which is neither true nor false.`;
+  throw new Failure('refused', { name: 'TemporalSettings', reason, remedy: 'Set it to 1 or 0.' });
+}
+
 /** False when no operation can have run yet, so that there is no point in starting a server to ask. */
 export function hasHistory(env: Env): boolean {
-  return teamSettings(env).length > 0 || hasDatabase(homeOf(env));
+  return teamSettings(env).length > 0 || forbidsEmbedded(env) || hasDatabase(homeOf(env));
 }
 
 async function useTeamServer(settings: [string, string][]): Promise<TemporalServer> {
@@ -37,7 +45,7 @@ async function useTeamServer(settings: [string, string][]): Promise<TemporalServ
     if (!address) throw new Error('they give no address');
     const connection = { address, apiKey, metadata, tls: toClientOptions(profile).connectionOptions.tls };
     const nothing = () => Promise.resolve();
-    return { id: `${address}/${namespace}`, namespace, connection, revive: nothing, release: nothing };
+    return { namespace, connection, revive: nothing, release: nothing };
   } catch (error) {
     // After its first line, a TOML error quotes the file, which may hold an API key.
     const [cause = ''] = messageOf(error).split('\n');
@@ -51,7 +59,13 @@ async function useTeamServer(settings: [string, string][]): Promise<TemporalServ
 }
 
 /** `meanwhile` is slow work to get done while an embedded server starts. */
-export function useServer(env: Env, meanwhile?: () => Promise<unknown>): Promise<TemporalServer> {
+export async function useServer(env: Env, meanwhile?: () => Promise<unknown>): Promise<TemporalServer> {
   const settings = teamSettings(env);
-  return settings.length > 0 ? useTeamServer(settings) : useEmbedded(homeOf(env), env, meanwhile);
+  if (settings.length > 0) return useTeamServer(settings);
+  if (!forbidsEmbedded(env)) return useEmbedded(homeOf(env), env, meanwhile);
+  throw new Failure('refused', {
+    name: 'TemporalSettings',
+    reason: 'SLIPWAY_NO_EMBEDDED forbids the embedded Temporal server, and no other is set.',
+    remedy: "Set TEMPORAL_ADDRESS to your team's server, as host:port.",
+  });
 }

@@ -4,7 +4,7 @@ import { hasWork, type Plan, type PlanOptions } from '../../cluster/plan.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT, refusal } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { carryOut, follow, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
+import { carryOut, follow, leave, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
 import { documentText } from '../output.ts';
 import { save } from '../save.ts';
 import { planLines } from '../views/plan.ts';
@@ -57,15 +57,16 @@ async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
   }
 
   const since = Date.now();
-  const open = await client.resumeApply(options);
+  const open = await client.resumeApply(options, { detach: flags.detach });
   if (open) {
     call.beginOperating();
     call.output.note([`Resuming operation ${open.id}.`]);
+    if (flags.detach) return leave(call, client);
     return follow(call, client, { since, waitForWindow: flags.waitForWindow });
   }
 
   call.output.note(looking(client));
-  const proposal = await client.proposeApply(options, { takeOver: flags.takeOver });
+  const proposal = await client.proposeApply(options, { takeOver: flags.takeOver, detach: flags.detach });
   if (saved) assertFresh(saved, proposal.plan);
   call.output.preview(linesOf(client, proposal.plan));
   const question = { text: `Apply this plan to cluster ${client.cluster.name}?` };
@@ -94,6 +95,7 @@ export function applyCommands(commands: Commands): void {
       valueOption('--plan <file>', 'run this saved plan without asking, or refuse if it is stale').conflicts(
         scopeOptions().map((option) => option.attributeName()),
       ),
+      new Option('--detach', 'leave the operation to `slipway worker`, and exit').conflicts('waitForWindow'),
       windowOption(),
       ...scopeOptions(),
     ],

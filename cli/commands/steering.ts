@@ -1,3 +1,4 @@
+import { Option } from 'commander';
 import type { Command } from '../../cluster/operation.ts';
 import type { Commands } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
@@ -24,13 +25,24 @@ async function steer(call: Invocation, command: Command, waitForWindow?: boolean
   return follow(call, client, { since, waitForWindow });
 }
 
+async function watch(call: Invocation, waitForWindow?: boolean): Promise<number> {
+  const client = await call.open();
+  call.operating = true;
+  return follow(call, client, { since: 0, waitForWindow, onlyWatch: true });
+}
+
 export function steeringCommands(commands: Commands): void {
   commands.heading('Watch and steer the open operation');
-  commands.add({
+  commands.add<{ wait?: boolean; waitForWindow?: boolean }>({
     usage: 'status',
     summary: "Show the hosts' health and the latest operation",
     example: 'slipway status -f prod.yaml -o json',
-    async run(call) {
+    options: [
+      new Option('--wait', 'watch the latest operation until it ends, parks or waits, and exit with its code'),
+      windowOption().implies({ wait: true }),
+    ],
+    async run(call, { wait, waitForWindow }) {
+      if (wait) return watch(call, waitForWindow);
       const { statusOf } = await import('../../client/status.ts');
       const status = await statusOf(await call.open());
       call.output.result('Status', status, statusLines(status, call.spell, Date.now()));

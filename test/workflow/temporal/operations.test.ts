@@ -145,7 +145,8 @@ describe.concurrent('on one server', () => {
   test("an operation under another operator's key holds the cluster, except against --take-over", async () => {
     await parked('foreign');
     const other = await connect(await newEnv({ TEMPORAL_ADDRESS: address }), 'foreign');
-    expect(other.server).toBe(`${address}/default`);
+    const byName = await connect(await newEnv({ TEMPORAL_ADDRESS: address.replace('127.0.0.1', 'localhost') }), 'any');
+    expect(byName.server).toBe(other.server);
     await expect(other.start(request('first', { supersede: 'always' }))).rejects.toMatchObject({
       kind: 'held',
       message: expect.stringMatching(/^\S+@\S+ has an operation open.*another key/),
@@ -169,8 +170,8 @@ describe.concurrent('on one server', () => {
   });
 
   test('a namespace that does not exist is an error, not an empty history', async () => {
-    const operations = await connect(await newEnv({ TEMPORAL_ADDRESS: address, TEMPORAL_NAMESPACE: 'typo' }), 'any');
-    await expect(operations.current()).rejects.toMatchObject(refusal('refused', 'typo'));
+    const operations = connect(await newEnv({ TEMPORAL_ADDRESS: address, TEMPORAL_NAMESPACE: 'typo' }), 'any');
+    await expect(operations).rejects.toMatchObject(refusal('refused', 'typo'));
   });
 });
 
