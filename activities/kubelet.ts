@@ -62,17 +62,19 @@ async function haltStaticPods(at: Attempt, node: Node): Promise<void> {
   if (await readManifest(at, 'etcd')) await halt(at, node, COMPONENTS);
 }
 
-function running(at: Attempt, service: Service): Resource {
+/** The wait is part of the restart, so that a kubelet that exits at once is reported with its log. */
+function running(at: Attempt, site: Site, node: Node, service: Service): Resource {
   return runningService(at, service, async () => {
     await at.change.folder(MANIFESTS, 0o755);
     await at.change.service(KUBELET_UNIT, 'restart');
+    await awaitKubelet(at, site, node);
   });
 }
 
 export function kubeletResources(at: Attempt, site: Site, node: Node): Resource[] {
   const service = serviceOf(site, node);
   const rendered = [...renderedFiles(site, node), stampDropIn(service.unit, service.inputs)];
-  return [binary(at, site, node), files(at, rendered), running(at, service)];
+  return [binary(at, site, node), files(at, rendered), running(at, site, node, service)];
 }
 
 /** Restarting a control-plane kubelet counts as taking its etcd member down. */
@@ -112,7 +114,7 @@ export async function kubeletStart(at: Attempt, site: Site, node: Node): Promise
 export async function reloadKubelet(at: Attempt, site: Site, node: Node): Promise<void> {
   const service = { unit: KUBELET_UNIT, inputs: [] };
   await passGate(at, site, node, async () => (await restartReason(at, service, new Set())) !== undefined);
-  await converge(at, running(at, service));
+  await converge(at, running(at, site, node, service));
   await awaitKubelet(at, site, node);
 }
 
