@@ -5,13 +5,13 @@ import { messageOf } from '../cluster/problem.ts';
 /** Every check of one host. It only reads. */
 export async function preflightFindings(host: Host, candidate: Candidate): Promise<Finding[]> {
   if (!candidate.facts.root) return judgeHost(candidate, { unreachablePeers: [] });
-  const [runtimeFailure, unreachablePeers, unreachableEndpoint, etcdData] = await Promise.all([
+  const [runtimeFailure, peers, unreachableEndpoint, etcdData] = await Promise.all([
     askRuntime(host, candidate),
-    findUnreachablePeers(host, candidate),
+    tryPeers(host, candidate),
     tryEndpoint(host, candidate),
     findEtcdData(host, candidate),
   ]);
-  return judgeHost(candidate, { runtimeFailure, unreachablePeers, unreachableEndpoint, etcdData });
+  return judgeHost(candidate, { runtimeFailure, ...peers, unreachableEndpoint, etcdData });
 }
 
 async function askRuntime(host: Host, { spec, facts }: Candidate): Promise<Probes['runtimeFailure']> {
@@ -27,12 +27,16 @@ async function askRuntime(host: Host, { spec, facts }: Candidate): Promise<Probe
   }
 }
 
-async function findUnreachablePeers(host: Host, { spec, peers }: Candidate): Promise<Probes['unreachablePeers']> {
+async function tryPeers(
+  host: Host,
+  { spec, peers }: Candidate,
+): Promise<Pick<Probes, 'unreachablePeers' | 'reachesServer'>> {
   const targets = peers
     .filter(({ address }) => address !== spec.address)
     .map(({ address, bindPort }) => ({ host: address, port: bindPort }));
   const answers = await Promise.all(targets.map((target) => host.probe(target.host, target.port)));
-  return targets.filter((_, index) => answers[index] === 'unreachable');
+  const unreachablePeers = targets.filter((_, index) => answers[index] === 'unreachable');
+  return { unreachablePeers, reachesServer: answers.includes('open') };
 }
 
 async function tryEndpoint(host: Host, { endpoint, peers }: Candidate): Promise<Probes['unreachableEndpoint']> {

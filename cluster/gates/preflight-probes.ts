@@ -7,6 +7,8 @@ export interface Probes {
   runtimeFailure?: { socket: string; error: string };
   /** The other control-plane hosts' API ports from which no answer came, not even a refusal. */
   unreachablePeers: { host: string; port: number }[];
+  /** Another control-plane host's API port is open, so a cluster runs, and it may have lost a host. */
+  reachesServer?: boolean;
   unreachableEndpoint?: { host: string; port: number };
   /** etcd's data folder, if something is in it. */
   etcdData?: string;
@@ -30,10 +32,11 @@ export const PROBE_CHECKS: Check<Probes>[] = [
   },
   {
     name: 'Reachability',
-    faults: ({ unreachablePeers }) =>
+    faults: ({ unreachablePeers, reachesServer }) =>
       when(unreachablePeers.length > 0, {
         found: `cannot reach the control plane at ${unreachablePeers.map(({ host, port }) => hostPort(host, port)).join(', ')}`,
         remedy: 'Check that those hosts are up, and that routes and firewalls let this host through to that port.',
+        warning: reachesServer,
       }),
   },
   {
