@@ -9,7 +9,7 @@ import { type Attempt, readFile } from '../attempt.ts';
 import { type Difference, diffOf, type Resource } from '../converge.ts';
 import { mayRestart } from '../membership.ts';
 import { awaitInstance, inputsDigest, instanceOf, type Manifest, newRevision, readManifest } from './instance.ts';
-import { apiIsReady, halt } from './swap.ts';
+import { apiIsReady, halt, removeSandboxes, sandboxesOf } from './swap.ts';
 
 /** Holds the last manifest that was seen healthy, for as long as its successor has not been. */
 export const PREVIOUS = `${STATE}/previous`;
@@ -102,7 +102,12 @@ async function install(at: Attempt, node: Node, replaced: Component[], files: Fi
   const unaided = replaced.includes('etcd') || !serving;
   const halted = unaided ? [...new Set([...replaced, ...(serving ? (['kube-apiserver'] as const) : [])])] : [];
   if (halted.length > 0) await halt(at, node, halted);
+  // Left to the kubelet, an API server would sit out its whole grace period for the sake of open watches.
+  const lingering =
+    !unaided && replaced.includes('kube-apiserver') ? await sandboxesOf(at, node, 'kube-apiserver') : [];
   if (files.length > 0) await at.change.write(files);
+  // The kubelet is removing it too, and may get there first.
+  await removeSandboxes(at, node, lingering).catch(() => undefined);
   if (!(await at.host.service(KUBELET_UNIT)).active) await at.change.service(KUBELET_UNIT, 'restart');
   return halted;
 }
