@@ -21,7 +21,7 @@ const STANDINGS: Record<OperationState, [Tone, string]> = {
   done: ['good', 'is done'],
   incomplete: ['notice', 'ended with hosts skipped'],
   refused: ['bad', 'was refused, and changed nothing'],
-  held: ['bad', 'stopped, because another operation holds the cluster'],
+  held: ['bad', 'gave way to another operation'],
   failed: ['bad', 'failed'],
   cancelled: ['notice', 'was cancelled'],
 };
