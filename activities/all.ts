@@ -1,6 +1,8 @@
 // Every activity, under the name that histories record. Each takes an Attempt first. Renaming one breaks replay.
 export { coredns, kubeProxy } from './addons.ts';
 export { createAuthorities, exportAuthorities, importAuthorities, requestAuthorities } from './authorities.ts';
+export { upgradeSnapshots, writeBackup } from './backup.ts';
+export { reconnectKubelet, rescueDns, restartKubeProxy } from './catch-up.ts';
 export { certs, kubeconfig } from './certs.ts';
 export { claim, readBookkeeping, release } from './claim.ts';
 export { controlPlane, reloadControlPlane } from './control-plane.ts';
@@ -18,6 +20,7 @@ export { endpointServes, enroll, markJoined, observe, preflight, rehearse, runCh
 export { saveRecord } from './records.ts';
 export { ailments, repair } from './repair.ts';
 export { reset } from './reset.ts';
+export { etcdListens, restoreAuthorities, restoreSnapshot, stopControlPlane } from './restore.ts';
 export { snapshotEtcd } from './snapshot.ts';
 export { stage } from './stage.ts';
 export { bootstrapToken, uploadConfig } from './upload-config.ts';

@@ -93,6 +93,11 @@ export async function stopPods(at: Attempt, _site: Site, node: Node, components:
 /** For a host that is no member: its data would stop it from joining. The data is kept, under another name. */
 export async function retireMember(at: Attempt, site: Site, node: Node): Promise<void> {
   await stopPods(at, site, node, ['etcd']);
+  await setDataAside(at, site);
+}
+
+/** etcd must have stopped. */
+export async function setDataAside(at: Attempt, site: Site): Promise<void> {
   const { dataDir } = site.settings.kubeadm.etcd.local;
   if (!(await at.host.list(dataDir)).includes('member')) return;
   const aside = `${dataDir}/former-member-${Date.now()}`;

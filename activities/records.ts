@@ -22,6 +22,7 @@ export const clusterRecordSchema: z.ZodType<ClusterRecord> = z.looseObject({
   ca: text.optional(),
   applied: z.custom<Settings>((value) => z.object({ version: text, kubeadm: z.object({}) }).safeParse(value).success),
   started: text,
+  etcdOffset: z.int().optional(),
   upgrade: z
     .looseObject({
       from: text,
@@ -81,7 +82,9 @@ function reader<T>(path: string, schema: z.ZodType<T>): (found: Found) => T | un
   };
 }
 
-export const clusterRecordIn = reader(CLUSTER_RECORD, clusterRecordSchema);
+/** A cluster record at any path. */
+export const recordIn = (path: string) => reader(path, clusterRecordSchema);
+export const clusterRecordIn = recordIn(CLUSTER_RECORD);
 export const hostRecordIn = reader(HOST_RECORD, hostRecordSchema);
 export const claimIn = reader(CLAIM, claimSchema);
 

@@ -38,7 +38,7 @@ async function workload(api: Kubernetes, kind: string, name: string) {
     .parse(await api.get({ apiVersion: 'apps/v1', kind, namespace: 'kube-system', name }));
 }
 
-async function systemPods(api: Kubernetes, app: string) {
+export async function systemPods(api: Kubernetes, app: string) {
   const pods = await api.list(
     { apiVersion: 'v1', kind: 'Pod', namespace: 'kube-system' },
     { labels: `k8s-app=${app}` },

@@ -2,6 +2,7 @@ import { Command, CommanderError } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
 import { Commands } from './command.ts';
 import { applyCommands } from './commands/apply.ts';
+import { backupCommands } from './commands/backup.ts';
 import { credentialCommands } from './commands/credentials.ts';
 import { fileCommands } from './commands/file.ts';
 import { removalCommands } from './commands/removal.ts';
@@ -11,7 +12,15 @@ import { EXIT, refusal } from './exit.ts';
 import { Output } from './output.ts';
 
 /** In the order of `--help`. A group imports what is slow to load only inside its actions. */
-const GROUPS = [fileCommands, applyCommands, steeringCommands, credentialCommands, removalCommands, teamCommands];
+const GROUPS = [
+  fileCommands,
+  applyCommands,
+  steeringCommands,
+  credentialCommands,
+  backupCommands,
+  removalCommands,
+  teamCommands,
+];
 
 /** A usage error stops the parser before it has read every flag. */
 function asksForJson(args: string[]): boolean {

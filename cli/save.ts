@@ -6,12 +6,14 @@ import { refusal } from './exit.ts';
 
 export interface Saving {
   mode: number;
+  /** The flag that named the file. */
+  flag?: string;
   /** Whether a file that holds this text may be replaced. Without it, none may. */
   replaces?: (text: string) => boolean;
 }
 
 /** Writes the file that `--out` names, whole or not at all, and returns its full path. */
-export async function save(file: string, content: string, { mode, replaces }: Saving): Promise<string> {
+export async function save(file: string, content: string, { mode, replaces, flag = '--out' }: Saving): Promise<string> {
   const path = resolve(file);
   const found = await stat(path).catch(() => undefined);
   try {
@@ -23,7 +25,7 @@ export async function save(file: string, content: string, { mode, replaces }: Sa
     throw refusal(
       'Output',
       `Cannot write ${path}: ${messageOf(error)}.`,
-      'Give --out a new file in a folder that you may write to.',
+      `Give ${flag} a new file in a folder that you may write to.`,
     );
   }
   return path;

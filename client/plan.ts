@@ -134,7 +134,7 @@ class Planner {
   }
 }
 
-function refuseIfAny(errors: Problem[]): void {
+export function refuseIfAny(errors: Problem[]): void {
   // The same fault, such as a missing kubelet, is found once for each host.
   const distinct = new Map(errors.map((problem) => [canonical(problem), problem]));
   if (distinct.size > 0) throw new Failure('refused', ...distinct.values());

@@ -36,14 +36,23 @@ export interface ResetRequest extends Request {
 
 export interface RestoreRequest extends Request {
   backup: BackupRef;
-  /** As it was when the backup was taken. */
+  /** The backup's, brought in line with the hosts that there are now. Its `seed` gets the snapshot. */
   record: ClusterRecord;
+  /** What to add to the snapshot's revision. */
+  bump: number;
+  /** The addresses of the hosts that hold nothing of the cluster. */
+  fresh: string[];
+  /** The Nodes of control-plane hosts that are gone. */
+  replaced: string[];
+  ignorePreflightErrors: string[];
 }
 
 /** Files on the executor's machine. */
 export interface BackupRef {
   path: string;
   keyFile: string;
+  /** Tells this backup from any other that is put at the path. */
+  id?: string;
 }
 
 export type Input<R extends Request> = OperationInput & R;

@@ -20,6 +20,8 @@ export interface ClusterRecord {
   /** The version of the latest upgrade that has passed its point of no return. */
   started: string;
   upgrade?: Upgrade;
+  /** How much restores have added to etcd's revision, in all. */
+  etcdOffset?: number;
   members: Member[];
 }
 

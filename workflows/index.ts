@@ -3,3 +3,4 @@ export { probe } from './probe.ts';
 export { remove } from './remove.ts';
 export { renewCertificates } from './renew-certificates.ts';
 export { reset } from './reset.ts';
+export { restore } from './restore.ts';

@@ -4,17 +4,8 @@ import type { HostSpec, Node } from '../cluster/spec.ts';
 import { Skipped } from './engine/board.ts';
 import { saveRecord } from './engine/claim.ts';
 import { joinEtcd, startControlPlane } from './join-control-plane.ts';
-import {
-  ADDONS,
-  applyObjects,
-  awaitNode,
-  certs,
-  CONFIG,
-  kubeconfig,
-  kubeletCertificate,
-  network,
-  preflight,
-} from './steps.ts';
+import { arrive, credentials, enlist, markJoined, startKubelet } from './join-steps.ts';
+import { ADDONS, applyObjects, CONFIG, kubeletCertificate, preflight } from './steps.ts';
 import type { Applying, Work } from './work.ts';
 
 export class Joining {
@@ -33,28 +24,14 @@ export class Joining {
 
   async join(spec: HostSpec): Promise<void> {
     const op = this.#op;
-    const { id, name } = op.record;
     const node = await preflight(op, spec, op.input.ignorePreflightErrors);
-    await op.step(node, 'stage', async (run) => {
-      await run.on(node, 'enroll', op.site(), node, { id, name });
-      await run.on(node, 'stage', op.site(), node);
-    });
+    await enlist(op, op.site(), node);
     await (isControlPlane(node) ? this.#controlPlane(node) : this.#worker(node));
 
     const site = op.site();
-    await awaitNode(op, site, node, 'registered');
-    if (this.#work.allows('mark-control-plane'))
-      await op.step(node, 'mark-node', (run) => run.anywhere('markNode', site, node));
-    if (site.settings.network === 'builtin') await network(op, site, node);
-    await awaitNode(op, site, node, 'ready');
+    await arrive(op, site, node, this.#work.allows('mark-control-plane'));
     await op.board.until(() => op.record.stage === 'running');
-    await op.step(node, 'joined', async (run) => {
-      // An interrupted `remove` may have left it cordoned.
-      await run.anywhere('uncordon', site, node.name);
-      await run.on(node, 'markJoined', site, node, { id, name });
-    });
-    const host = op.hosts.get(node.address);
-    if (host) host.member = { ...host.member, joined: true };
+    await markJoined(op, site, node);
     this.#work.done.add(node.address);
   }
 
@@ -63,7 +40,7 @@ export class Joining {
     // A kubelet that starts before the API answers backs off for long.
     await op.board.until(() => this.configured);
     await kubeletCertificate(op, op.site(), node);
-    await this.#startKubelet(node);
+    await startKubelet(op, op.site(), node);
   }
 
   async #controlPlane(node: Node): Promise<void> {
@@ -75,11 +52,9 @@ export class Joining {
     }
     await op.board.until(() => op.record.ca !== undefined);
     const site = op.site();
-    await certs(op, site, node);
-    await kubeconfig(op, site, node);
-    await kubeletCertificate(op, site, node);
+    await credentials(op, site, node);
     await op.board.until(() => founder || op.record.stage !== 'new');
-    await this.#startKubelet(node);
+    await startKubelet(op, op.site(), node);
     if (founder) {
       await op.step(node, 'etcd/local', (run) => run.on(node, 'foundEtcd', site, node));
       await saveRecord(op, () => ({ stage: 'founded' }));
@@ -88,10 +63,6 @@ export class Joining {
     }
     await startControlPlane(op, site, node);
     this.serving = true;
-  }
-
-  #startKubelet(node: Node): Promise<void> {
-    return this.#op.step(node, 'kubelet-start', (run) => run.on(node, 'kubeletStart', this.#op.site(), node));
   }
 }
 

@@ -2,7 +2,7 @@
 // never stops a static pod, and starts no other of the same name, so a changed manifest alone would do nothing.
 import { hostPort } from '../../cluster/net.ts';
 import { KUBELET_UNIT } from '../../cluster/paths.ts';
-import type { Component, Node } from '../../cluster/spec.ts';
+import type { Node } from '../../cluster/spec.ts';
 import { type Attempt, complaintOf } from '../attempt.ts';
 
 /** Enough for etcd to hand over its leadership, and for the API server to answer what it has begun. */
@@ -25,7 +25,7 @@ export async function removeSandboxes(at: Attempt, node: Node, sandboxes: { id: 
 }
 
 /** Stops the kubelet and then these pods, etcd last. Whenever the kubelet starts again, it starts what is on disk. */
-export async function halt(at: Attempt, node: Node, components: readonly Component[]): Promise<void> {
+export async function halt(at: Attempt, node: Node, components: readonly string[]): Promise<void> {
   await at.change.service(KUBELET_UNIT, 'stop');
   for (const batch of [components.filter((each) => each !== 'etcd'), components.filter((each) => each === 'etcd')]) {
     const sandboxes = (await Promise.all(batch.map((component) => sandboxesOf(at, node, component)))).flat();

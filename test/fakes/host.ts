@@ -17,14 +17,17 @@ function runtimeOn(machine: Machine): Runtime {
   return {
     version: async () => ({ name: 'containerd', version: '2.1.0' }),
     async pods(labels = {}) {
-      const all = [...pods.byName.values()].map((pod) => pod.view());
+      const all = [...pods.byName.values()].map((pod) => pod.view()).concat(pods.restorePod ?? []);
       world.lookedAt(machine);
       return all.filter(({ name }) => name === (labels['io.kubernetes.pod.name'] ?? name));
     },
     log: async (id, lines) => pods.logs.get(id)?.slice(-lines) ?? [],
     hasImage: async (image) => images.has(image),
     pull: async (image) => void images.add(image),
-    removePod: async (id) => pods.byName.forEach((pod) => pod.id === id && pods.remove(pod)),
+    async removePod(id) {
+      if (pods.restorePod?.id === id) pods.restorePod = undefined;
+      pods.byName.forEach((pod) => pod.id === id && pods.remove(pod));
+    },
   };
 }
 

@@ -7,6 +7,7 @@ import { minorOf } from '../../cluster/versions.ts';
 import { healthUrl } from '../../render/static-pods.ts';
 import { type EtcdProcess, startEtcd } from './etcd.ts';
 import type { Machine } from './machine.ts';
+import { runRestorePod } from './restore-pod.ts';
 
 const STARTING_STEPS = 2;
 
@@ -74,6 +75,8 @@ export class StaticPods {
   /** By container id. */
   readonly logs = new Map<string, string[]>();
   readonly machine: Machine;
+  /** Once it has run, and until it is removed through the runtime. */
+  restorePod?: RuntimePod;
 
   constructor(machine: Machine) {
     this.machine = machine;
@@ -108,6 +111,7 @@ export class StaticPods {
       if (pod.etcd?.removed) [pod.etcd, pod.lastWords] = [undefined, 'the member has been permanently removed'];
     }
     if (!kubelet) return;
+    this.restorePod ??= runRestorePod(this.machine, kubelet.name);
     const minor = minorOf(kubelet.version);
     const wanted = new Map(this.manifests().flatMap(({ name, text }) => (name ? [[name, text] as const] : [])));
     kubelet.heard ||= world.storeAt(this.machine) !== undefined;
@@ -147,5 +151,6 @@ export class StaticPods {
 
   halt(): void {
     this.byName.clear();
+    this.restorePod = undefined;
   }
 }

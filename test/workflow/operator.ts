@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { openCluster } from '../../client/cluster.ts';
 import { digestOf } from '../../client/plan.ts';
+import { proposeRestore } from '../../client/restore.ts';
 import { useServer } from '../../workers/server.ts';
 import { Line } from '../fakes/line.ts';
 import { kubeletProgram } from '../fakes/machine.ts';
@@ -176,6 +177,10 @@ export class Operator {
 
   async renew(file: File) {
     return this.#carryOut(await (await this.open(file)).proposeRenewal());
+  }
+
+  async restore(file: File, options) {
+    return this.#carryOut(await proposeRestore(await this.open(file), options));
   }
 
   /** Sends the command, as from a second terminal. */

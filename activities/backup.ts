@@ -1,0 +1,118 @@
+// What a backup holds, and how it is made and opened. Its file and its key are on the machine that runs Slipway.
+import { randomUUID } from 'node:crypto';
+import { readFile, stat } from 'node:fs/promises';
+import type { Readable } from 'node:stream';
+import { z } from 'zod';
+import { badBackup } from '../access/age.ts';
+import { readArchive, writeArchive } from '../access/archive.ts';
+import type { FileToWrite } from '../access/host.ts';
+import type { BackupRef } from '../cluster/inputs.ts';
+import { messageOf } from '../cluster/problem.ts';
+import type { ClusterRecord } from '../cluster/records.ts';
+import type { Site } from '../cluster/site.ts';
+import type { Settings } from '../cluster/spec.ts';
+import { AUTHORITIES, authorityPaths, pairPaths } from '../render/pki/certificates.ts';
+import { matches } from '../render/pki/x509.ts';
+import type { Attempt } from './attempt.ts';
+import { authorityFiles } from './authorities.ts';
+import { etcdOf } from './clients.ts';
+import { clusterRecordSchema, recordIn } from './records.ts';
+import { SNAPSHOTS } from './snapshot.ts';
+
+const KEY_FILE_BYTES = 2 ** 20;
+
+const manifestSchema = z.object({
+  id: z.string(),
+  writtenAt: z.number(),
+  /** The snapshot is older than the file: it was taken before the upgrade to this version. */
+  beforeUpgradeTo: z.string().optional(),
+  record: clusterRecordSchema,
+});
+
+export interface Backup extends z.infer<typeof manifestSchema> {
+  authorities: FileToWrite[];
+  snapshot(): Readable;
+}
+
+export async function readKeyFile(path: string): Promise<string> {
+  try {
+    const found = await stat(path);
+    // A restore reads the key several times, which a pipe does not allow.
+    if (!found.isFile() || found.size > KEY_FILE_BYTES) throw new Error('it is not a small, regular file.');
+    return await readFile(path, 'utf8');
+  } catch (error) {
+    // Someone may have given the key itself in place of its file.
+    if (/AGE-SECRET-KEY-/i.test(path)) throw badBackup('--key takes a file, not the key itself.', 'Give its path.');
+    const remedy = 'Give the file that `slipway backup --new-key` wrote.';
+    throw badBackup(`Cannot read the key file ${path}: ${messageOf(error)}`, remedy);
+  }
+}
+
+/** Exactly the CAs and the service-account key: no other path in an archive ever reaches a host. */
+function authoritiesAmong(files: FileToWrite[], settings: Settings, ca: string | undefined, where: string) {
+  const contentOf = (path: string) => {
+    const file = files.find((each) => each.path === path);
+    if (!file) throw badBackup(`${path} is missing ${where}.`);
+    return file.content;
+  };
+  for (const { name } of AUTHORITIES) {
+    const paths = pairPaths(settings, name);
+    const pair = { cert: contentOf(paths.cert), key: contentOf(paths.key) };
+    if (!matches(pair) || (name === 'ca' && pair.cert !== ca)) {
+      const remedy = 'Put the right pair on the control-plane hosts, and take a new backup.';
+      throw badBackup(`${paths.cert} ${where} does not go with its key, or with the cluster's record.`, remedy);
+    }
+  }
+  return authorityPaths(settings).map((path) => ({
+    path,
+    content: contentOf(path),
+    mode: path.endsWith('.key') ? 0o600 : 0o644,
+  }));
+}
+
+/** Verifies all of it. With an `id`, it must be the very backup that was confirmed. */
+export async function openBackup({ path, keyFile, id }: BackupRef): Promise<Backup> {
+  const { manifest, files, snapshot } = await readArchive(path, await readKeyFile(keyFile));
+  const { data } = manifestSchema.safeParse(manifest);
+  if (!data) throw badBackup(`This release cannot read the cluster's record in ${path}.`, 'Upgrade Slipway.');
+  if (id !== undefined && data.id !== id) {
+    const remedy = 'Put the first one back and retry, or run `slipway restore` again to use this one.';
+    throw badBackup(`${path} was replaced by another backup after the restore began.`, remedy);
+  }
+  const { applied, ca } = data.record;
+  return { ...data, snapshot, authorities: authoritiesAmong(files, applied, ca, `in ${path}`) };
+}
+
+export interface UpgradeSnapshot {
+  path: string;
+  /** The version that the upgrade led to. */
+  to: string;
+  record: ClusterRecord;
+}
+
+/** Those that upgrades have left on this host. */
+export async function upgradeSnapshots(at: Attempt): Promise<UpgradeSnapshot[]> {
+  const versions = (await at.host.list(SNAPSHOTS)).flatMap((name) => /^before-(.+)\.db$/.exec(name)?.[1] ?? []);
+  const snapshots = versions.map((to) => ({ to, path: `${SNAPSHOTS}/before-${to}.db` }));
+  const found = await at.host.read(snapshots.map(({ path }) => `${path}.json`));
+  return snapshots.flatMap((snapshot) => {
+    const record = recordIn(`${snapshot.path}.json`)(found);
+    return record ? [{ ...snapshot, record }] : [];
+  });
+}
+
+/** Packs this host's CAs with a fresh snapshot of its member, or with one from an upgrade. It changes no host. */
+export async function writeBackup(
+  at: Attempt,
+  site: Site,
+  source: UpgradeSnapshot | { record: ClusterRecord },
+  { path, recipient }: { path: string; recipient: string },
+): Promise<{ sha256: string; bytes: number }> {
+  const { record } = source;
+  const kept = 'path' in source ? source : undefined;
+  const files = authoritiesAmong(await authorityFiles(at, site), record.applied, record.ca, 'on the host');
+  const fields = { id: randomUUID(), writtenAt: Date.now(), beforeUpgradeTo: kept?.to, record };
+  const manifest = z.record(z.string(), z.json()).parse(JSON.parse(JSON.stringify(fields)));
+  const snapshot = await (kept ? at.host.download(kept.path) : (await etcdOf(at, site))(at.contact.address).snapshot());
+  return writeArchive(path, recipient, { manifest, files, snapshot });
+}

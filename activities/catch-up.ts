@@ -1,0 +1,72 @@
+// After a restore, the API's view of nodes and pods is as old as the backup, and theirs of the API is too new.
+import { z } from 'zod';
+import type { Kubernetes } from '../access/host.ts';
+import { KUBELET_BINARY } from '../cluster/paths.ts';
+import { GO } from '../cluster/problem.ts';
+import type { Site } from '../cluster/site.ts';
+import type { Node } from '../cluster/spec.ts';
+import { kubeletKubeconfig } from '../render/pki/kubeconfigs.ts';
+import { type Attempt, until, wait } from './attempt.ts';
+import { apiToChange } from './clients.ts';
+import { converge } from './converge.ts';
+import { oweKubeletRestart, reloadKubelet } from './kubelet.ts';
+import { listNodes } from './nodes.ts';
+import { files } from './resources/files.ts';
+import { kubeletArtifact } from './stage.ts';
+import { systemPods } from './verify.ts';
+
+/** False, with nothing done, for a kubelet of another version: changing that takes a drain, which is for `apply`. */
+export async function reconnectKubelet(at: Attempt, site: Site, node: Node): Promise<boolean> {
+  const [artifact, digests] = await Promise.all([kubeletArtifact(at, site, node), at.host.digests([KUBELET_BINARY])]);
+  if (digests.get(KUBELET_BINARY) !== artifact.sha256) return false;
+  await converge(at, files(at, [kubeletKubeconfig(site.settings, node, site.endpoint, site.ca ?? '')]));
+  await oweKubeletRestart(at);
+  await reloadKubelet(at, site, node);
+  return true;
+}
+
+const podRef = (name: string) => ({ apiVersion: 'v1', kind: 'Pod', namespace: 'kube-system', name });
+
+/** Its packet rules stay meanwhile. A new pod that is Ready also proves that its node's kubelet follows the API. */
+export async function restartKubeProxy(at: Attempt, site: Site, names: string[]): Promise<void> {
+  if (site.settings.kubeadm.proxy.disabled) return;
+  const api = await apiToChange(at, site);
+  const pods = (await systemPods(api, 'kube-proxy')).filter(({ spec }) => names.includes(spec.nodeName ?? ''));
+  for (const { metadata } of pods) await api.delete(podRef(metadata.name));
+  if (pods.length > 0) at.did('restarted kube-proxy');
+}
+
+const leaseSchema = z.object({ spec: z.object({ renewTime: z.string() }) });
+
+async function heartbeatOf(api: Kubernetes, name: string): Promise<string | undefined> {
+  const ref = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', namespace: 'kube-node-lease', name };
+  return leaseSchema.safeParse(await api.get(ref)).data?.spec.renewTime;
+}
+
+/**
+ * Takes CoreDNS off nodes that are gone, which Kubernetes would do only after minutes. A node other than the working
+ * ones in `names` may be Ready only in the backup, so it is watched until it renews its lease or is marked as down.
+ */
+export async function rescueDns(at: Attempt, site: Site, names: string[]): Promise<void> {
+  if (site.settings.kubeadm.dns.disabled || site.settings.network === 'none') return;
+  const api = await apiToChange(at, site);
+  const firstHeartbeats = new Map<string, string | undefined>();
+  await until(at, site.settings.timeouts.controlPlaneComponentHealthCheck, async () => {
+    const [pods, nodes] = await Promise.all([systemPods(api, 'kube-dns'), listNodes(at, site)]);
+    for (const { metadata, spec } of pods) {
+      const name = spec.nodeName;
+      if (!name || names.includes(name)) continue;
+      if (nodes.some((node) => node.name === name && node.ready)) {
+        const heartbeat = await heartbeatOf(api, name);
+        if (!firstHeartbeats.has(name)) firstHeartbeats.set(name, heartbeat);
+        if (heartbeat === undefined || heartbeat !== firstHeartbeats.get(name)) continue;
+      } else {
+        await api.delete(podRef(metadata.name));
+        at.did(`moved CoreDNS off ${name}`);
+      }
+      const remedy = 'Check that the controller manager runs.';
+      return wait('CoreDNS', `CoreDNS has a pod on ${name}, which has not been heard from.`, remedy);
+    }
+    return GO;
+  });
+}

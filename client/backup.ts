@@ -1,0 +1,180 @@
+// Taking a backup. It only reads, so it needs no claim and no Temporal, and works beside any operation.
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { badBackup } from '../access/age.ts';
+import { recipientOf } from '../access/archive.ts';
+import { openBackup, readKeyFile, type UpgradeSnapshot } from '../activities/backup.ts';
+import type { Read } from '../activities/contract.ts';
+import { hostProblems } from '../cluster/gates/ownership.ts';
+import { Failure, type Problem } from '../cluster/problem.ts';
+import { type ClusterRecord, newestRecord } from '../cluster/records.ts';
+import { isControlPlane } from '../cluster/site.ts';
+import type { HostSpec, Settings } from '../cluster/spec.ts';
+import { etcdMemberAt, type Survey } from '../cluster/survey.ts';
+import type { ClusterClient } from './cluster.ts';
+
+export { newBackupKey } from '../access/archive.ts';
+
+export interface BackupOptions {
+  path: string;
+  key: { keyFile: string } | { recipient: string };
+  /** Packs the snapshot that the last upgrade took, in place of a new one. */
+  beforeUpgrade?: boolean;
+}
+
+export interface BackupReport {
+  cluster: string;
+  path: string;
+  sha256: string;
+  bytes: number;
+  /** The address of the host that it came from. */
+  host: string;
+  /** The version of Kubernetes that it restores. */
+  version: string;
+  beforeUpgradeTo?: string;
+  /** Without the secret key, the file can only be compared with what was written to it. */
+  verified: 'decrypted' | 'checksum';
+  warnings: Problem[];
+}
+
+interface Source {
+  host: HostSpec;
+  snapshot: UpgradeSnapshot | { record: ClusterRecord };
+  warnings: Problem[];
+}
+
+/** What the control plane reads from its hosts beyond the PKI. */
+export function filesLeftOut({ kubeadm }: Settings): Problem[] {
+  const { apiServer, controllerManager, scheduler } = kubeadm;
+  const volumes = [apiServer, controllerManager, scheduler].flatMap(({ extraVolumes }) => extraVolumes);
+  const keys = apiServer.extraArgs.filter(({ name }) => name === 'encryption-provider-config');
+  const paths = [...new Set([...volumes.map(({ hostPath }) => hostPath), ...keys.map(({ value }) => value)])];
+  if (paths.length === 0) return [];
+  const reason = `A backup does not hold these files of the control plane: ${paths.join(', ')}.`;
+  const secrets = keys.length > 0 ? ' Without the encryption keys, Secrets cannot be read.' : '';
+  return [{ name: 'FilesLeftOut', reason, remedy: `Keep a copy, and put it on new hosts before a restore.${secrets}` }];
+}
+
+function recordToBackUp(name: string, { record, hosts }: Survey): ClusterRecord {
+  if (record?.stage === 'running') return record;
+  const silent = hosts.filter(({ spec }) => isControlPlane(spec)).flatMap(({ problems }) => problems);
+  if (!record && silent.length > 0) throw new Failure('transient', ...silent);
+  const [reason, remedy] =
+    record?.stage === 'restoring'
+      ? ['A restore was begun and has not finished.', 'Run `slipway restore` again.']
+      : [`No cluster ${name} runs on these hosts.`, 'Check the file, or run `slipway apply` first.'];
+  throw new Failure('refused', { name: 'NoCluster', reason, remedy });
+}
+
+/** The leader first. A member without a quorum comes last: it is the best that is left of such a cluster. */
+function liveSources(servers: HostSpec[], { etcd }: Survey, record: ClusterRecord): Source[] {
+  const voters = servers.flatMap((host) => {
+    const member = etcdMemberAt(etcd, host.address);
+    return member && !member.learner
+      ? [{ host, rank: [member.leader, member.healthy, true].indexOf(true), member }]
+      : [];
+  });
+  const reason = 'Its etcd member has no quorum or is unhealthy, so the backup may lack the latest writes.';
+  const remedy = 'Keep the earlier backups too.';
+  return voters
+    .sort((a, b) => a.rank - b.rank)
+    .map(({ host, member }) => ({
+      host,
+      snapshot: { record },
+      warnings: member.healthy ? [] : [{ name: 'EtcdHealth', host: host.address, reason, remedy }],
+    }));
+}
+
+async function upgradeSources(read: Read, servers: HostSpec[], record: ClusterRecord): Promise<Source[]> {
+  const lists = servers.map(async (host) =>
+    (await read(host, 'upgradeSnapshots')).map((snapshot) => ({ host, snapshot })),
+  );
+  const kept = (await Promise.all(lists)).flat().filter(({ snapshot }) => snapshot.record.id === record.id);
+  const newest = newestRecord(kept.map(({ snapshot }) => snapshot.record));
+  const warnings = record.members
+    .filter((member) => isControlPlane(member) && !servers.some(({ address }) => address === member.address))
+    .map(({ address, name }) => ({
+      name: 'HostUnread',
+      host: address,
+      reason: `${name} was not read, and may hold the snapshot of a later upgrade.`,
+      remedy: 'If the version is not the one you want, bring it back and run this again.',
+    }));
+  const source = kept.find(({ snapshot }) => snapshot.record === newest);
+  if (source) return [{ ...source, warnings }];
+  const reason = 'No control-plane host that answers holds a snapshot from before an upgrade.';
+  throw new Failure(
+    'refused',
+    { name: 'NoSnapshot', reason, remedy: 'Use a backup from before the upgrade.' },
+    ...warnings,
+  );
+}
+
+async function verify({ path, key }: BackupOptions, sha256: string): Promise<BackupReport['verified']> {
+  const hash = createHash('sha256');
+  await pipeline(createReadStream(path), hash);
+  if (hash.digest('hex') !== sha256) throw badBackup(`${path} differs from what was written.`, 'Check its disk.');
+  if (!('keyFile' in key)) return 'checksum';
+  await openBackup({ path, keyFile: key.keyFile });
+  return 'decrypted';
+}
+
+/** No lock keeps an upgrade or a restore from starting between the look at the record and the snapshot. */
+async function assertRecordHolds(read: Read, { host, snapshot }: Source): Promise<void> {
+  if ('path' in snapshot) return;
+  const { record } = snapshot;
+  const now = newestRecord([record, (await read(host, 'readBookkeeping')).cluster]);
+  if (now?.started === record.started && now.etcdOffset === record.etcdOffset) return;
+  throw badBackup('An upgrade or a restore began during the backup, so none was written.', 'Take it again.');
+}
+
+/** The file is there only if this resolves. */
+export async function takeBackup(
+  client: Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read'>,
+  options: BackupOptions,
+): Promise<BackupReport> {
+  const { cluster, read } = client;
+  const { key } = options;
+  const path = resolve(options.path);
+  const recipient = 'keyFile' in key ? await recipientOf(await readKeyFile(key.keyFile)) : key.recipient;
+  const survey = await client.survey();
+  const record = recordToBackUp(cluster.name, survey);
+  const problems: Problem[] = [];
+  const servers = survey.hosts.flatMap(({ spec, seen, problems: silence }) => {
+    if (!isControlPlane(spec)) return [];
+    const member = record.members.find(({ address }) => address === spec.address);
+    const faults = seen ? hostProblems(spec, seen, record, member) : silence;
+    problems.push(...faults);
+    return seen?.record && faults.length === 0 ? [spec] : [];
+  });
+
+  const sources = options.beforeUpgrade
+    ? await upgradeSources(read, servers, record)
+    : liveSources(servers, survey, record);
+  for (const source of sources) {
+    const { host, snapshot, warnings } = source;
+    let written;
+    try {
+      written = await read(host, 'writeBackup', client.site(survey), snapshot, { path, recipient });
+      await assertRecordHolds(read, source);
+      return {
+        ...written,
+        cluster: cluster.name,
+        path,
+        host: host.address,
+        version: snapshot.record.started,
+        beforeUpgradeTo: 'to' in snapshot ? snapshot.to : undefined,
+        verified: await verify(options, written.sha256),
+        warnings: [...warnings, ...filesLeftOut(snapshot.record.applied)],
+      };
+    } catch (error) {
+      if (written) await rm(path, { force: true });
+      if (!(error instanceof Failure) || error.kind === 'refused') throw error;
+      problems.push(...error.problems);
+    }
+  }
+  const remedy = 'Bring back the etcd member of any one control-plane host.';
+  throw new Failure('transient', ...problems, { name: 'Backup', reason: 'No host could give a snapshot.', remedy });
+}

@@ -1,0 +1,43 @@
+// The parts of a join, in their order. `apply` and `restore` differ in what they wait for between them.
+import type { Site } from '../cluster/site.ts';
+import type { Node } from '../cluster/spec.ts';
+import type { Operation } from './engine/operation.ts';
+import { awaitNode, certs, kubeconfig, kubeletCertificate, network } from './steps.ts';
+
+export function enlist(op: Operation, site: Site, node: Node): Promise<void> {
+  const { id, name } = op.record;
+  return op.step(node, 'stage', async (run) => {
+    await run.on(node, 'enroll', site, node, { id, name });
+    await run.on(node, 'stage', site, node);
+  });
+}
+
+/** All that a control-plane host proves itself with. */
+export async function credentials(op: Operation, site: Site, node: Node): Promise<void> {
+  await certs(op, site, node);
+  await kubeconfig(op, site, node);
+  await kubeletCertificate(op, site, node);
+}
+
+export function startKubelet(op: Operation, site: Site, node: Node): Promise<void> {
+  return op.step(node, 'kubelet-start', (run) => run.on(node, 'kubeletStart', site, node));
+}
+
+/** From a kubelet that runs to a Node that is Ready. `marked` gives it its labels and taints. */
+export async function arrive(op: Operation, site: Site, node: Node, marked: boolean): Promise<void> {
+  await awaitNode(op, site, node, 'registered');
+  if (marked) await op.step(node, 'mark-node', (run) => run.anywhere('markNode', site, node));
+  if (site.settings.network === 'builtin') await network(op, site, node);
+  await awaitNode(op, site, node, 'ready');
+}
+
+export async function markJoined(op: Operation, site: Site, node: Node): Promise<void> {
+  const { id, name } = op.record;
+  await op.step(node, 'joined', async (run) => {
+    // An interrupted `remove` may have left it cordoned.
+    await run.anywhere('uncordon', site, node.name);
+    await run.on(node, 'markJoined', site, node, { id, name });
+  });
+  const host = op.hosts.get(node.address);
+  if (host) host.member = { ...host.member, joined: true };
+}

@@ -1,0 +1,69 @@
+// `slipway restore`: builds the control plane anew from a backup. No host's etcd data is ever deleted.
+import type { Input, RestoreRequest } from '../cluster/inputs.ts';
+import type { Progress } from '../cluster/operation.ts';
+import { isControlPlane } from '../cluster/site.ts';
+import type { Node } from '../cluster/spec.ts';
+import { claimCluster, saveRecord } from './engine/claim.ts';
+import { operate } from './engine/operate.ts';
+import {
+  allows,
+  catchUp,
+  finishJoin,
+  joinControlPlane,
+  onAll,
+  prepare,
+  recordRunning,
+  startFromBackup,
+  stop,
+} from './restore-steps.ts';
+import { ADDONS, applyObjects, CONFIG, routes } from './steps.ts';
+
+export function restore(input: Input<RestoreRequest>): Promise<Progress> {
+  return operate('restore', input, async (op) => {
+    const servers = op.nodes.filter(isControlPlane);
+    const workers = op.nodes.filter((node) => !isControlPlane(node));
+    const isSeed = ({ address }: Node) => address === input.record.seed;
+    const site = { ...op.site(input.record.applied), ca: input.record.ca };
+    const working: Node[] = [];
+
+    await claimCluster(
+      op,
+      servers.map(({ address }) => address),
+    );
+    await onAll(op, servers, (node) => prepare(op, site, node));
+    await op.board.safePoint();
+    await saveRecord(op, () => ({ stage: 'restoring' }), input.record);
+    op.board.leaves = () => [
+      'The control plane is not whole, and `apply` refuses it. `slipway restore` finishes that.',
+    ];
+    await onAll(op, servers, (node) => stop(op, site, node));
+    await onAll(op, servers.filter(isSeed), (node) => startFromBackup(op, site, node));
+    await applyObjects(
+      op,
+      site,
+      [...CONFIG, ...ADDONS].filter((phase) => allows(site, phase)),
+    );
+    for (const name of input.replaced)
+      await op.step(undefined, 'delete-node', (run) => run.anywhere('deleteNode', site, name));
+
+    const controlPlane = op.everywhere(servers, async (node) => {
+      if (!isSeed(node)) await joinControlPlane(op, site, node);
+      working.push(await finishJoin(op, site, node));
+    });
+    await op.together([
+      controlPlane.then(() => recordRunning(op)),
+      op.everywhere(workers, async (node) => working.push(...(await catchUp(op, site, node)))),
+    ]);
+
+    await recordRunning(op);
+    await routes(
+      op,
+      site,
+      op.nodes.filter(({ address }) => op.hosts.get(address)?.member.joined),
+    );
+    const names = working.map(({ name }) => name);
+    await op.step(undefined, 'restart/kube-proxy', (run) => run.anywhere('restartKubeProxy', site, names));
+    await op.step(undefined, 'restart/coredns', (run) => run.anywhere('rescueDns', site, names));
+    await op.step(undefined, 'verify', (run) => run.anywhere('verify', site, names));
+  });
+}
