@@ -4,12 +4,12 @@ export { createAuthorities, exportAuthorities, importAuthorities, requestAuthori
 export { upgradeSnapshots, writeBackup } from './backup.ts';
 export { reconnectKubelet, rescueDns, restartKubeProxy } from './catch-up.ts';
 export { certs, kubeconfig } from './certs.ts';
-export { claim, readBookkeeping, release } from './claim.ts';
+export { assertClaim, claim, readBookkeeping, release } from './claim.ts';
 export { controlPlane, reloadControlPlane } from './control-plane.ts';
 export { readExpiries, signAdmin } from './credentials.ts';
 export { addLearner, assertEtcdHealthy, dropLearner, dropMember, findMember, promote } from './etcd-members.ts';
 export { etcd, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd.ts';
-export { runHook } from './hook.ts';
+export { oweHook, runHook } from './hook.ts';
 export { inspectHost, inspectNode, inspectObjects, removedApis } from './inspect.ts';
 export { installKubeletCertificate, requestKubeletCertificate, signKubeletCertificate } from './kubelet-certificate.ts';
 export { awaitStaticPods, kubeletLog, kubeletStart, reloadKubelet } from './kubelet.ts';

@@ -96,11 +96,11 @@ export async function dropMember(at: Attempt, site: Site, address: string, id: s
   });
 }
 
-/** Undoes a join that was skipped or cancelled, so that its learner does not block the next one. True if none is left. */
+/** Undoes a join that was skipped or cancelled, so that its learner does not block the next one. True if there was one. */
 export async function dropLearner(at: Attempt, site: Site, address: string): Promise<boolean> {
   const member = await findMember(at, site, address);
   if (member?.learner) await dropMember(at, site, address, member.id);
-  return member?.learner ?? true;
+  return member?.learner ?? false;
 }
 
 /** An upgrade starts only on a cluster that can lose a member. */

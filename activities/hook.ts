@@ -1,10 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { STATE } from '../cluster/paths.ts';
 import { GO } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Hook, Node } from '../cluster/spec.ts';
-import { type Attempt, until } from './attempt.ts';
+import { type Attempt, readFile, until } from './attempt.ts';
+import type { Difference } from './converge.ts';
 
 const OUTPUT_LINES = 15;
+/** Empty, and there from before a host's change until its after hook has passed. */
+export const HOOK_OWED = `${STATE}/hook-owed`;
+
+export function oweHook(at: Attempt): Promise<void> {
+  return at.change.write([{ path: HOOK_OWED, content: '', mode: 0o600 }]);
+}
+
+export async function owedHook(at: Attempt): Promise<Difference[]> {
+  const owed = (await readFile(at, HOOK_OWED)) !== undefined;
+  return owed ? [{ what: 'the after hook', reason: 'has not passed since the last change' }] : [];
+}
 
 /** Runs the operator's script until it exits 0. */
 export async function runHook(
@@ -32,4 +45,5 @@ export async function runHook(
       evidence: output.trimEnd().split('\n').filter(Boolean).slice(-OUTPUT_LINES),
     };
   });
+  if (when === 'after') await at.change.remove([HOOK_OWED]);
 }

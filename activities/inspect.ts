@@ -12,6 +12,7 @@ import { kubeconfigs, leafCertificates } from './certs.ts';
 import { apiOf } from './clients.ts';
 import { componentPods } from './control-plane.ts';
 import type { Resource } from './converge.ts';
+import { owedHook } from './hook.ts';
 import { kubeletCertificateDifferences } from './kubelet-certificate.ts';
 import { kubeletResources } from './kubelet.ts';
 import { networkResources, type PodRange } from './network.ts';
@@ -49,11 +50,14 @@ export function inspectHost(
   at: Attempt,
   site: Site,
   node: Node,
-  scope: { ranges: PodRange[]; renewBefore: number; skip: Phase[] },
+  scope: { ranges: PodRange[]; renewBefore: number; skip: Phase[]; afterHook: boolean },
 ): Promise<Change[]> {
   const kubelet = [{ check: () => kubeletCertificateDifferences(at, site, node) }, ...kubeletResources(at, site, node)];
   const network = site.settings.network === 'builtin' ? networkResources(at, site, node, scope.ranges) : [];
+  // Under the first phase of the host's own change, so that no other host goes ahead of it.
+  const hook: Check = [isControlPlane(node) ? 'certs' : 'mark-control-plane', { check: () => owedHook(at) }];
   const chains = [
+    scope.afterHook ? [hook] : [],
     isControlPlane(node) ? controlPlaneChecks(at, site, node, scope.renewBefore) : [],
     kubelet.map((resource): Check => ['kubelet-start', resource]),
     network.map((resource): Check => ['addon/network', resource]),

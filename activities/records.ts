@@ -39,6 +39,7 @@ export const clusterRecordSchema: z.ZodType<ClusterRecord> = z.looseObject({
       productUuid: text.optional(),
       role,
       joined: z.boolean(),
+      voter: z.boolean().optional(),
       ssh: z.object({ host: text, port: z.int(), user: text }),
       hostKey: text.optional(),
     }),

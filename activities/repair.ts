@@ -6,6 +6,7 @@ import type { Attempt } from './attempt.ts';
 import { controlPlane } from './control-plane.ts';
 import { kubeletStart } from './kubelet.ts';
 import { instanceOf, readManifest } from './resources/instance.ts';
+import { hasKubelet } from './stage.ts';
 
 async function complaintAbout(at: Attempt, site: Site, node: Node, component: Component): Promise<string | undefined> {
   const manifest = await readManifest(at, component);
@@ -24,8 +25,8 @@ export async function ailments(at: Attempt, site: Site, node: Node): Promise<str
 
 /**
  * Converges what is down and nothing that is up, so it may run on several hosts at once: two members that are both
- * down can only become healthy together. In an upgrade the kubelet must not get ahead of the API servers, so it is
- * started as it is.
+ * down can only become healthy together. In an upgrade the kubelet must not get ahead of the API servers, so one
+ * that still has the old binary is started as it is.
  */
 export async function repair(
   at: Attempt,
@@ -33,8 +34,10 @@ export async function repair(
   node: Node,
   scope: { skip: Phase[]; upgrading: boolean },
 ): Promise<void> {
-  if (!scope.skip.includes('kubelet-start') && !(await at.host.service(KUBELET_UNIT)).active) {
-    await (scope.upgrading ? at.change.service(KUBELET_UNIT, 'restart') : kubeletStart(at, site, node));
+  const active = async () => (await at.host.service(KUBELET_UNIT)).active;
+  if (!scope.skip.includes('kubelet-start') && (!(await active()) || (await complaintAbout(at, site, node, 'etcd')))) {
+    if (!scope.upgrading || (await hasKubelet(at, site, node))) await kubeletStart(at, site, node);
+    else if (!(await active())) await at.change.service(KUBELET_UNIT, 'restart');
   }
   for (const component of COMPONENTS.filter((each) => !scope.skip.includes(PHASE_OF_COMPONENT[each]))) {
     if (await complaintAbout(at, site, node, component)) await controlPlane(at, site, node, [component]);

@@ -5,6 +5,7 @@ import { KUBELET_UNIT_FILES } from '../render/kubelet.ts';
 import { NETWORK_FILES } from '../render/network.ts';
 import { stampDropInPath } from '../render/stamp.ts';
 import type { Attempt } from './attempt.ts';
+import { HOOK_OWED } from './hook.ts';
 import { clusterRecordIn, hostRecordIn } from './records.ts';
 import { PREVIOUS } from './resources/static-pod.ts';
 import { SNAPSHOTS } from './snapshot.ts';
@@ -32,7 +33,7 @@ export async function reset(at: Attempt, cluster: { name: string; id?: string })
       criSocket: record.criSocket,
       units: UNITS,
       routeProtocol: paths.ROUTE_PROTOCOL,
-      files: [...KUBELET_UNIT_FILES, ...NETWORK_FILES, ...UNITS.map(stampDropInPath), paths.KUBELET_BINARY],
+      files: [...KUBELET_UNIT_FILES, ...NETWORK_FILES, ...UNITS.map(stampDropInPath), paths.KUBELET_BINARY, HOOK_OWED],
       folders: [paths.KUBELET_DIR, ...record.folders, paths.KUBERNETES, PREVIOUS, RELEASES, SNAPSHOTS, paths.RUN],
     });
     at.did('wiped');

@@ -7,6 +7,7 @@ import type { Artifact } from '../cluster/spec.ts';
 import * as all from './all.ts';
 import type { Attempt } from './attempt.ts';
 import type { Args, Call, Name, Read, Reply, Result } from './contract.ts';
+import { assertEnrolled } from './enrolment.ts';
 
 export interface Surroundings {
   host(contact: Contact): Host;
@@ -76,6 +77,7 @@ export async function runActivity<K extends Name>(
     did: (what) => changed.push(what),
   };
   try {
+    await assertEnrolled(at, name);
     return { value: await ACTIVITIES[name](at, ...args), changed };
   } catch (error) {
     throw failureOf(error, contact.address);

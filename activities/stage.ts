@@ -13,6 +13,12 @@ export function kubeletArtifact(at: Attempt, { settings }: Site, node: Node) {
   return openArtifact(at.locate(settings.kubeletArtifact), settings.version, node.arch, at.cache);
 }
 
+/** Whether the installed binary is that of the site's version. */
+export async function hasKubelet(at: Attempt, site: Site, node: Node): Promise<boolean> {
+  const [artifact, digests] = await Promise.all([kubeletArtifact(at, site, node), at.host.digests([KUBELET_BINARY])]);
+  return digests.get(KUBELET_BINARY) === artifact.sha256;
+}
+
 export async function stageKubelet(at: Attempt, site: Site, node: Node): Promise<void> {
   const path = stagedPath(site.settings.version);
   const [artifact, digests] = await Promise.all([

@@ -20,6 +20,7 @@ import { digestOf, makePlan } from './plan.ts';
 import { needsOf, portable } from './portable.ts';
 import {
   type Draft,
+  draftLeftover,
   draftRemoval,
   draftRenewal,
   draftReset,
@@ -113,6 +114,8 @@ export class ClusterClient {
     const first = await this.surveyUnclaimed(how);
     const members = first.record?.members ?? runningRecord(this.cluster, first).members;
     const member = memberNamed(members, host);
+    const leftover = member ? undefined : draftLeftover(this.cluster, first, host);
+    if (leftover) return this.propose('reset', leftover.request.hosts, leftover, how);
     if (!member) {
       const remedy = `Its members are ${members.map(({ name }) => name).join(', ')}.`;
       throw new Failure('refused', {

@@ -5,10 +5,11 @@ import { assess, type AssessedHost, type Assessment } from '../cluster/assess.ts
 import { unknownChecks, waive } from '../cluster/gates/preflight.ts';
 import type { ApplyRequest } from '../cluster/inputs.ts';
 import { canonical } from '../cluster/json.ts';
+import { isVital } from '../cluster/phases.ts';
 import type { Change, Plan, PlanOptions } from '../cluster/plan.ts';
 import { cautions, recordChanges } from '../cluster/plan-notes.ts';
-import { Failure, type Problem } from '../cluster/problem.ts';
-import { atVersion, isControlPlane, type Site, siteOf } from '../cluster/site.ts';
+import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
+import { atVersion, isControlPlane, rolloutOf, type Site, siteOf } from '../cluster/site.ts';
 import type { Cluster, HostSpec, Node } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { minorOf } from '../cluster/versions.ts';
@@ -28,7 +29,7 @@ class Planner {
 
   constructor(
     readonly read: Read,
-    cluster: Cluster,
+    readonly cluster: Cluster,
     readonly survey: Survey,
     readonly found: Assessment,
     options: PlanOptions,
@@ -68,8 +69,9 @@ class Planner {
     const { read, site, server, survey, found } = this;
     const { skip, upgrades } = found;
     const renewBefore = upgrades.length === 0 ? 0 : (survey.record?.upgrade?.startedAt ?? Date.now());
+    const afterHook = rolloutOf(this.cluster, node).hooks.after !== undefined;
     const [changes, marks, ailments] = await Promise.all([
-      read(node, 'inspectHost', site, node, { ranges: survey.nodes ?? [], renewBefore, skip }),
+      read(node, 'inspectHost', site, node, { ranges: survey.nodes ?? [], renewBefore, skip, afterHook }),
       server ? read(server, 'inspectNode', site, node, skip) : [],
       isControlPlane(node) ? read(node, 'ailments', site, node) : [],
       ...upgrades.slice(0, -1).map((version) => read(node, 'rehearse', atVersion(site, version), node)),
@@ -107,7 +109,9 @@ class Planner {
     if (this.found.upgrades.length === 0) return;
     const servers = this.found.hosts.filter(({ spec, known }) => isControlPlane(spec) && known?.member.joined);
     const answers = await Promise.all(
-      servers.map(({ spec }) => this.read(spec, 'removedApis', this.site).catch(() => [])),
+      servers.map(({ spec }) =>
+        this.read(spec, 'removedApis', this.site).catch((error: unknown) => this.#unasked(spec, error)),
+      ),
     );
     const distinct = new Map(answers.flat().map((problem) => [problem.reason, problem]));
     this.note(
@@ -116,6 +120,12 @@ class Planner {
         this.ignore,
       ),
     );
+  }
+
+  #unasked({ address: host }: HostSpec, error: unknown): [] {
+    const reason = `Its API server could not be asked which removed APIs are in use: ${messageOf(error)}`;
+    this.found.warnings.push({ name: 'RemovedAPIs', host, reason, remedy: 'Plan again once it answers.' });
+    return [];
   }
 
   async foreignEndpoint(): Promise<void> {
@@ -160,7 +170,7 @@ export async function makePlan(
   const { record, claim } = survey;
   const { upgrades, skip, unlisted } = found;
   const known = found.hosts.flatMap((host) => host.known ?? []);
-  const whole = options.limit.length + options.phases.length + options.skipPhases.length === 0;
+  const whole = !skip.some(isVital);
   const hosts = found.hosts.map(({ plan }) => plan);
   const changes = [...objects, ...(whole ? recordChanges(cluster, record, found.hosts) : [])];
   const create = record?.stage !== 'running';

@@ -32,7 +32,7 @@ export function runningRecord(cluster: Cluster, survey: Survey): ClusterRecord {
 }
 
 /** `word` is an address or a node name, as a user types it. */
-export function memberNamed(members: Member[], word: string): Member | undefined {
+export function memberNamed<M extends Pick<Member, 'address' | 'name'>>(members: M[], word: string): M | undefined {
   const text = word.trim().toLowerCase();
   return members.find(({ address, name }) => name === text || (isIp(text) && address === canonicalIp(text)));
 }
@@ -102,6 +102,28 @@ export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, me
   }
   const request = { cluster, basis: basisOf(survey, known), host: { ...sighting.spec, name, role }, dead };
   return { summary, warnings, empty: false, request };
+}
+
+/** A listed host that missed the reset of an earlier cluster of this name. */
+export function draftLeftover(cluster: Cluster, survey: Survey, word: string): Draft<ResetRequest> | undefined {
+  const leftovers = survey.hosts.flatMap(({ spec: { address }, seen }) => {
+    const owner = seen?.record?.cluster;
+    return seen?.record && owner?.name === cluster.name && owner.id !== survey.record?.id
+      ? [{ address, name: seen.record.name, former: owner.id }]
+      : [];
+  });
+  const host = memberNamed(leftovers, word);
+  if (!host) return undefined;
+  const summary = [
+    `Wipe ${host.name} (${host.address}). It belongs to another cluster called ${cluster.name} (${host.former}), and not to this one.`,
+  ];
+  const request = {
+    cluster,
+    basis: basisOf(survey, membersOf(cluster, survey)),
+    hosts: [host.address],
+    former: host.former,
+  };
+  return { summary, warnings: [], empty: false, request };
 }
 
 export function draftReset(cluster: Cluster, survey: Survey): Draft<ResetRequest> {

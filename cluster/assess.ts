@@ -1,5 +1,5 @@
 // The first half of a plan: from a survey, what is to happen to each host, or why nothing may.
-import { etcdPath, objection, whyNotChange, whyNotCreate } from './gates/lifecycle.ts';
+import { etcdPath, leftOutOfCreation, objection, whyNotChange, whyNotCreate } from './gates/lifecycle.ts';
 import { hostProblems } from './gates/ownership.ts';
 import { duplicateIdentities, strayManifests } from './gates/preflight.ts';
 import { hopsOf, kubeletSkew } from './gates/skew.ts';
@@ -159,6 +159,13 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
   }
 
   errors.push(...whyNotChange(survey, record, settings));
+  if (record.stage === 'founded' && !partial) {
+    errors.push(
+      ...hosts
+        .filter((host) => isControlPlane(host.spec) && isAside(host))
+        .map(({ spec }) => leftOutOfCreation(spec.address)),
+    );
+  }
   const stops = upgrades.length > 0 ? upgrades.map((version) => ({ ...settings, version })) : [settings];
   const etcd = errors.length === 0 ? etcdPath(record.applied, stops) : { errors: [], warnings: [] };
   errors.push(...etcd.errors);

@@ -18,7 +18,7 @@ export interface ApplyRequest extends Request {
   /** The phases with changes to API objects. */
   objects: Phase[];
   skip: Phase[];
-  /** No flag narrows it, so afterwards the control plane runs what the file says. */
+  /** It leaves out no control-plane host and no vital phase, so afterwards the control plane runs what the file says. */
   whole: boolean;
   ignorePreflightErrors: string[];
 }
@@ -32,6 +32,8 @@ export interface RemoveRequest extends Request {
 export interface ResetRequest extends Request {
   /** Addresses. */
   hosts: string[];
+  /** The id of an earlier cluster of this name, if it is that one's hosts that are wiped. */
+  former?: string;
 }
 
 export interface RestoreRequest extends Request {

@@ -69,8 +69,7 @@ export interface Step {
 
 /** `hosts` are addresses; none means every parked step. */
 export type Command =
-  | { command: 'retry' | 'skip'; hosts: string[] }
-  | { command: 'pause' | 'resume' | 'approve' | 'cancel' };
+  { command: 'retry' | 'skip'; hosts: string[] } | { command: 'pause' | 'resume' | 'approve' | 'cancel' };
 
 /** A signal that takes one Command. */
 export const STEER = 'steer';

@@ -12,9 +12,9 @@ export interface Problem {
 
 /**
  * transient: try again with back-off. not-ready: a wait ran past its deadline. refused: trying again cannot help.
- * held: another operation has the cluster.
+ * held: another operation has the cluster. outdated: the plan no longer fits, so the operation ends.
  */
-export type FailureKind = 'transient' | 'not-ready' | 'refused' | 'held';
+export type FailureKind = 'transient' | 'not-ready' | 'refused' | 'held' | 'outdated';
 
 export class Failure extends Error {
   readonly kind: FailureKind;

@@ -43,6 +43,8 @@ export interface Snapshot {
 export interface Member extends Identity {
   role: Role;
   joined: boolean;
+  /** It has been an etcd voter, which it is before its join ends. */
+  voter?: boolean;
   ssh: { host: string; port: number; user: string };
   hostKey?: string;
 }
@@ -91,9 +93,10 @@ export function openClaim(claims: (Claim | undefined)[]): Claim | undefined {
   return latest.find((claim) => !latest.some((other) => other.operation === claim.operation && other.released));
 }
 
-/** The hosts of which a majority must hold a claim or a record: those that have joined, or else all that are listed. */
+/** The hosts of which a majority must hold a claim or a record: etcd's voters, or else all that are listed. */
 export function keepersOf(record: ClusterRecord | undefined, listed: string[]): string[] {
-  const joined = record?.members.filter((member) => member.role === 'control-plane' && member.joined) ?? [];
+  const joined =
+    record?.members.filter((member) => member.role === 'control-plane' && (member.joined || member.voter)) ?? [];
   return joined.length > 0 ? joined.map((member) => member.address) : listed;
 }
 
@@ -103,6 +106,6 @@ export function isMajority(some: string[], all: string[]): boolean {
 
 export function withMember(members: Member[], member: Member): Member[] {
   return members.some(({ address }) => address === member.address)
-    ? members.map((other) => (other.address === member.address ? member : other))
+    ? members.map((other) => (other.address === member.address ? { ...other, ...member } : other))
     : [...members, member];
 }

@@ -1,5 +1,5 @@
 import { endpointOf } from './net.ts';
-import type { Cluster, HostSpec, Settings } from './spec.ts';
+import type { Cluster, HostSpec, Rollout, Settings } from './spec.ts';
 
 /** What an activity needs to know of the cluster around its host. Its size does not grow with the workers. */
 export interface Site {
@@ -26,4 +26,8 @@ export function siteOf(cluster: Cluster, settings = cluster.settings): Site {
 
 export function atVersion(site: Site, version: string): Site {
   return { ...site, settings: { ...site.settings, version } };
+}
+
+export function rolloutOf(cluster: Cluster, { pool }: Pick<HostSpec, 'pool'>): Rollout {
+  return cluster.pools.find(({ name }) => name === pool)?.rollout ?? cluster.rollout;
 }

@@ -1,7 +1,7 @@
 // Changing one host that is in service.
 import type { DrainReason } from '../activities/nodes.ts';
+import { wiped } from '../cluster/gates/ownership.ts';
 import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
-import { Failure } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import { COMPONENTS, type HostSpec, type Node, type Rollout } from '../cluster/spec.ts';
 import type { Operation } from './engine/operation.ts';
@@ -15,12 +15,7 @@ export const NODE_PHASES: Phase[] = ['kubelet-start', 'mark-control-plane'];
 export async function identify(op: Operation, spec: HostSpec): Promise<Node> {
   const node = op.hosts.get(spec.address)?.node ?? (await preflight(op, spec));
   if (op.hosts.get(spec.address)?.member.joined) return node;
-  throw new Failure('refused', {
-    name: 'Wiped',
-    host: spec.address,
-    reason: `${node.name} has been wiped, so it must join anew.`,
-    remedy: 'Run `slipway apply` again.',
-  });
+  throw wiped(spec.address);
 }
 
 export async function hook(
@@ -32,6 +27,7 @@ export async function hook(
 ): Promise<void> {
   const script = hooks[when];
   if (script) await op.step(node, `hook/${when}`, (run) => run.on(node, 'runHook', site, node, when, script), 'begun');
+  if (when === 'before' && hooks.after) await op.step(node, 'hook/owe', (run) => run.on(node, 'oweHook'), 'begun');
 }
 
 export async function changeControlPlane(op: Applying, work: Work, site: Site, spec: HostSpec): Promise<void> {
@@ -59,20 +55,18 @@ export async function changeNode(
   const node = await identify(op, spec);
   const kubelet = work.needs(node, 'kubelet-start');
   await hook(op, site, node, rollout, 'before');
-  if (kubelet) {
-    await drain(op, site, node, rollout, 'kubelet');
-    try {
-      await restartKubelet(op, site, node);
-    } catch (error) {
-      op.board.progress.left.push(
-        `${node.name} may be down. If Slipway cordoned it, it stays so until an \`apply\` finishes it.`,
-      );
-      throw error;
-    }
+  if (kubelet) await drain(op, site, node, rollout, 'kubelet');
+  try {
+    if (kubelet) await restartKubelet(op, site, node);
+    if (work.needs(node, 'mark-control-plane'))
+      await op.step(node, 'mark-node', (run) => run.anywhere('markNode', site, node), 'committed');
+    await hook(op, site, node, rollout, 'after');
+  } catch (error) {
+    op.board.progress.left.push(
+      `The change to ${node.name} did not finish. If Slipway cordoned it, it stays so until an \`apply\` does.`,
+    );
+    throw error;
   }
-  if (work.needs(node, 'mark-control-plane'))
-    await op.step(node, 'mark-node', (run) => run.anywhere('markNode', site, node), 'committed');
-  await hook(op, site, node, rollout, 'after');
   if (kubelet) await op.step(node, 'uncordon', (run) => run.anywhere('uncordon', site, node.name), 'committed');
 }
 

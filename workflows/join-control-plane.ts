@@ -1,6 +1,6 @@
 import { Failure } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
-import type { Node } from '../cluster/spec.ts';
+import type { HostSpec, Node } from '../cluster/spec.ts';
 import type { Operation, Run } from './engine/operation.ts';
 
 /** Adds the host to etcd as a learner and promotes it, one host at a time. `stale` is a former member to drop first. */
@@ -21,32 +21,28 @@ export function joinEtcd(op: Operation, site: Site, node: Node, stale?: string):
     await run.anywhere('promote', site, address);
   }
 
-  async function undo(run: Run): Promise<void> {
-    // The host may be why the join failed. What stays on it is set aside when it next joins.
-    if (await run.anywhere('dropLearner', site, address))
-      await run.on(node, 'retireMember', site, node).catch(() => undefined);
-  }
+  return op.locks.holding('etcd', () => op.step(node, 'etcd/join', attempt));
+}
 
-  return op.locks.holding('etcd', async () => {
-    await op.board.safePoint();
-    try {
-      await op.step(node, 'etcd/join', attempt, 'begun');
-    } catch (error) {
-      const superseded = error instanceof Failure && error.kind === 'held';
-      const left = `${name} may still be an etcd learner, which blocks other joins until \`slipway remove ${name}\`.`;
-      if (!superseded) await op.cleanUp(node, 'etcd/drop-learner', left, undo);
-      throw error;
-    }
+/** Undoes a join that ended with `error`, so that its learner, or an earlier operation's, blocks no other. */
+export async function dropLearner(op: Operation, site: Site, spec: HostSpec, error: unknown): Promise<void> {
+  if (error instanceof Failure && error.kind === 'held') return;
+  const { address } = spec;
+  const node = op.hosts.get(address)?.node;
+  const left = `${node?.name ?? address} may still be an etcd learner, which blocks other joins until \`slipway remove ${address}\`.`;
+  await op.cleanUp(node ?? spec, 'etcd/drop-learner', left, async (run) => {
+    // The host may be why the join failed. What stays on it is set aside when it next joins.
+    if ((await run.anywhere('dropLearner', site, address)) && node)
+      await run.on(node, 'retireMember', site, node).catch(() => undefined);
   });
 }
 
 function staleMember({ address }: Node): Failure {
-  return new Failure('refused', {
+  return new Failure('outdated', {
     name: 'StaleMember',
     host: address,
     reason: `etcd still has a member at ${address}, but the host has lost that member's data.`,
-    remedy:
-      'Run `slipway cancel`, then `slipway apply`: its plan asks to drop the member, so that the host can rejoin.',
+    remedy: 'Run `slipway apply` again: its plan asks to drop the member, so that the host can rejoin.',
   });
 }
 

@@ -1,9 +1,10 @@
 // Joining hosts. Creating a cluster is joining all of them, where the first, the seed, also founds it.
+import { withMember } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { HostSpec, Node } from '../cluster/spec.ts';
 import { Skipped } from './engine/board.ts';
 import { saveRecord } from './engine/claim.ts';
-import { joinEtcd, startControlPlane } from './join-control-plane.ts';
+import { dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
 import { arrive, credentials, enlist, markJoined, startKubelet } from './join-steps.ts';
 import { ADDONS, applyObjects, CONFIG, kubeletCertificate, preflight } from './steps.ts';
 import type { Applying, Work } from './work.ts';
@@ -24,15 +25,30 @@ export class Joining {
 
   async join(spec: HostSpec): Promise<void> {
     const op = this.#op;
-    const node = await preflight(op, spec, op.input.ignorePreflightErrors);
-    await enlist(op, op.site(), node);
-    await (isControlPlane(node) ? this.#controlPlane(node) : this.#worker(node));
+    const node = await this.#start(spec).catch(async (error: unknown) => {
+      if (isControlPlane(spec) && op.record.stage !== 'new') await dropLearner(op, op.site(), spec, error);
+      throw error;
+    });
 
     const site = op.site();
     await arrive(op, site, node, this.#work.allows('mark-control-plane'));
     await op.board.until(() => op.record.stage === 'running');
     await markJoined(op, site, node);
     this.#work.done.add(node.address);
+  }
+
+  /** Up to a host whose kubelet and components run. */
+  async #start(spec: HostSpec): Promise<Node> {
+    const op = this.#op;
+    const node = await preflight(op, spec, op.input.ignorePreflightErrors);
+    // One that was silent at first is recorded before it is changed, so that `remove` can always undo the join.
+    const member = op.hosts.get(node.address)?.member;
+    if (member && !op.record.members.some(({ address }) => address === node.address)) {
+      await saveRecord(op, ({ members }) => ({ members: withMember(members, member) }));
+    }
+    await enlist(op, op.site(), node);
+    await (isControlPlane(node) ? this.#controlPlane(node) : this.#worker(node));
+    return node;
   }
 
   async #worker(node: Node): Promise<void> {
@@ -55,13 +71,16 @@ export class Joining {
     await credentials(op, site, node);
     await op.board.until(() => founder || op.record.stage !== 'new');
     await startKubelet(op, op.site(), node);
-    if (founder) {
-      await op.step(node, 'etcd/local', (run) => run.on(node, 'foundEtcd', site, node));
-      await saveRecord(op, () => ({ stage: 'founded' }));
-    } else {
-      await joinEtcd(op, site, node, this.#work.planOf(node)?.dropsMember);
-    }
-    await startControlPlane(op, site, node);
+    if (founder) await op.step(node, 'etcd/local', (run) => run.on(node, 'foundEtcd', site, node));
+    else await joinEtcd(op, site, node, this.#work.planOf(node)?.dropsMember);
+    const recorded = saveRecord(op, ({ stage, members }) => ({
+      stage: founder ? 'founded' : stage,
+      members: members.map((member) => (member.address === node.address ? { ...member, voter: true } : member)),
+    }));
+    // No API server starts before the cluster counts as founded.
+    if (founder) await recorded;
+    await op.together([recorded, op.forHost(node, () => startControlPlane(op, site, node))]);
+    if (op.skipped.has(node.address)) throw new Skipped();
     this.serving = true;
   }
 }

@@ -1,7 +1,7 @@
 // `slipway remove`: takes one host out of the cluster, alive or dead.
 import type { Input, RemoveRequest } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
-import { isControlPlane } from '../cluster/site.ts';
+import { isControlPlane, rolloutOf } from '../cluster/site.ts';
 import { drain } from './change-host.ts';
 import { claimCluster, saveRecord } from './engine/claim.ts';
 import { operate } from './engine/operate.ts';
@@ -13,7 +13,7 @@ export function remove(input: Input<RemoveRequest>): Promise<Progress> {
     await claimCluster(op);
     const { id, name, applied } = op.record;
     const site = op.site(applied);
-    const rollout = cluster.pools.find((pool) => pool.name === host.pool)?.rollout ?? cluster.rollout;
+    const rollout = rolloutOf(cluster, host);
     // From here on the host does no work for the cluster, and keeps none of its records.
     op.hosts.delete(host.address);
 
@@ -23,7 +23,9 @@ export function remove(input: Input<RemoveRequest>): Promise<Progress> {
     if (isControlPlane(host))
       await op.step(host, 'etcd/remove', (run) => run.anywhere('dropMember', site, host.address, null));
     await saveRecord(op, ({ members }) => ({
-      members: members.map((member) => (member.address === host.address ? { ...member, joined: false } : member)),
+      members: members.map((member) =>
+        member.address === host.address ? { ...member, joined: false, voter: false } : member,
+      ),
     }));
     // The kubelet goes before its Node, which it would otherwise register again.
     if (!dead)

@@ -8,7 +8,7 @@ export function reset(input: Input<ResetRequest>): Promise<Progress> {
   return operate('reset', input, async (op) => {
     // It must work on a cluster that has lost its majority. The epoch still shuts others out of each host it wipes.
     await claimCluster(op, []);
-    const owner = { name: input.cluster.name, id: op.stored?.id };
+    const owner = { name: input.cluster.name, id: input.former ?? op.stored?.id };
     const hosts = input.cluster.hosts.filter(({ address }) => input.hosts.includes(address));
     op.board.leaves = () => ['Some hosts have not been wiped. `slipway reset` finishes that.'];
     await op.everywhere(hosts, (host) =>

@@ -7,7 +7,7 @@ import type { Node } from '../cluster/spec.ts';
 import { Skipped } from './engine/board.ts';
 import { saveRecord } from './engine/claim.ts';
 import type { Operation } from './engine/operation.ts';
-import { joinEtcd, startControlPlane } from './join-control-plane.ts';
+import { dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
 import { arrive, credentials, enlist, markJoined, startKubelet } from './join-steps.ts';
 import { kubeletCertificate } from './steps.ts';
 
@@ -70,7 +70,10 @@ export async function startFromBackup(op: Restoring, site: Site, node: Node): Pr
 export async function joinControlPlane(op: Restoring, site: Site, node: Node): Promise<void> {
   await credentials(op, site, node);
   await startKubelet(op, site, node);
-  await joinEtcd(op, site, node);
+  await joinEtcd(op, site, node).catch(async (error: unknown) => {
+    await dropLearner(op, site, node, error);
+    throw error;
+  });
   await startControlPlane(op, site, node);
 }
 

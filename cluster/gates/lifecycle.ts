@@ -16,6 +16,11 @@ export const objection = (verdict: Verdict): Problem[] => {
 
 const controlPlaneOf = ({ hosts }: Survey) => hosts.filter(({ spec }) => isControlPlane(spec));
 
+export function leftOutOfCreation(host: string): Problem {
+  const reason = 'A cluster is created on all its control-plane hosts, and this one is held or outside --limit.';
+  return { name: 'ControlPlaneLeftOut', host, reason, remedy: 'Include it, or take it out of the file.' };
+}
+
 /** Unknown is not absent: a control-plane host that is silent may hold a cluster. */
 export function whyNotCreate(survey: Survey, leftOut: (host: Sighting) => boolean): Problem[] {
   const { record, hosts } = survey;
@@ -25,12 +30,7 @@ export function whyNotCreate(survey: Survey, leftOut: (host: Sighting) => boolea
       const reason = `${host.problems[0]?.reason ?? ''} A cluster is created only when every control-plane host has answered.`;
       return [{ name: 'ControlPlaneUnknown', host: spec.address, reason, remedy: host.problems[0]?.remedy ?? '' }];
     }
-    if (leftOut(host)) {
-      const reason = 'A cluster is created on all its control-plane hosts, and this one is held or outside --limit.';
-      return [
-        { name: 'ControlPlaneLeftOut', host: spec.address, reason, remedy: 'Include it, or take it out of the file.' },
-      ];
-    }
+    if (leftOut(host)) return [leftOutOfCreation(spec.address)];
     if (!seen.etcdData || spec.address === record?.seed) return [];
     const remedy =
       "If it is this cluster's, use `slipway restore` or `slipway reset`. Slipway never deletes another install's data.";

@@ -1,5 +1,4 @@
 // Whose a host is, and who may change the cluster.
-import { HOST_RECORD } from '../paths.ts';
 import { Failure, type Problem } from '../problem.ts';
 import type { Claim, Member } from '../records.ts';
 import type { HostSpec } from '../spec.ts';
@@ -15,6 +14,11 @@ export function heldBy(holder: Claim | undefined): Failure {
     reason: who,
     remedy: 'Let it finish. If it is gone for good, such as with a lost SLIPWAY_HOME, run this again with --take-over.',
   });
+}
+
+export function wiped(host: string): Failure {
+  const reason = 'It has been wiped since this operation was planned, so it must join anew.';
+  return new Failure('outdated', { name: 'Wiped', host, reason, remedy: 'Run `slipway apply` again.' });
 }
 
 /** Why a host may not be treated as the file describes it. `cluster.id` is absent while no record of it has been seen. */
@@ -39,7 +43,9 @@ export function hostProblems(
     return problem(
       'OtherCluster',
       `It belongs to the cluster ${other.name} (${other.id}), not to ${cluster.name}${cluster.id ? ` (${cluster.id})` : ''}.`,
-      `Check the address and the cluster's name in the file. To reuse the host, reset it with that cluster's file; see ${HOST_RECORD} on it.`,
+      other.name === cluster.name
+        ? `If it only missed the reset of an earlier cluster, \`slipway remove ${spec.address}\` wipes it.`
+        : "Check the address and the cluster's name in the file. To reuse the host, reset it with that cluster's file.",
     );
   }
   const replace = `Run \`slipway remove ${spec.address}\`, then apply, to have it join anew.`;

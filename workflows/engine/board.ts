@@ -27,6 +27,8 @@ export class Board {
   stopping?: Error;
   paused = false;
   approvals = 0;
+  /** Counts the commands and the waits that have ended: after each, much time may have passed. */
+  standstills = 0;
   /** The running steps that may be cut short. */
   readonly interruptible = new Set<CancellationScope>();
   /** Sentences on what would be left if the operation stopped now. */
@@ -76,6 +78,7 @@ export class Board {
       await this.until(ready, waiting.until === undefined ? undefined : Math.max(1, waiting.until - Date.now()));
     } finally {
       this.progress.waiting = undefined;
+      this.standstills++;
     }
   }
 
@@ -136,6 +139,7 @@ export class Board {
   }
 
   #obey(command: Command): void {
+    this.standstills++;
     if (command.command === 'retry' || command.command === 'skip') {
       for (const step of this.#open) {
         const named = command.hosts.length === 0 || (step.host !== undefined && command.hosts.includes(step.host));

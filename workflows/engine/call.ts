@@ -6,7 +6,7 @@ import { Failure, type FailureKind, type Problem } from '../../cluster/problem.t
 /** The command that ran the attempt was killed or interrupted, which says nothing about the host. */
 export class Abandoned extends Error {}
 
-const KINDS: FailureKind[] = ['transient', 'not-ready', 'refused', 'held'];
+const KINDS: FailureKind[] = ['transient', 'not-ready', 'refused', 'held', 'outdated'];
 const areProblems = (details: unknown): details is Problem[] => Array.isArray(details);
 
 function meaningOf(error: unknown): unknown {

@@ -14,7 +14,10 @@ function outcomeOf(error: unknown, { steps }: Progress): [OperationState, Proble
     return ['failed', [{ name: 'Internal', reason: messageOf(error), remedy }]];
   }
   if (error.kind === 'held') return ['held', error.problems];
-  return [steps.some(({ changed }) => changed.length > 0) ? 'failed' : 'refused', error.problems];
+  return [
+    error.kind === 'outdated' || steps.some(({ changed }) => changed.length > 0) ? 'failed' : 'refused',
+    error.problems,
+  ];
 }
 
 /** Runs a runbook. However it ends, the claim is released and the workflow returns what happened. */

@@ -34,6 +34,7 @@ export class Operation<R extends Request = Request> {
   /** The control-plane host that last did work for the cluster. It is asked first next time. */
   #server?: string;
   #calls = 0;
+  #confirmed = 0;
 
   constructor(input: Input<R>, board: Board) {
     this.input = input;
@@ -62,7 +63,21 @@ export class Operation<R extends Request = Request> {
     mode: Mode = 'safe',
   ): Promise<T> {
     const options = { subject, phase, mode, backoffMs: this.input.backoffMs };
-    return runStep(this.board, options, (step, index) => body(this.#runOf(step, index)));
+    return runStep(this.board, options, async (step, index) => {
+      const run = this.#runOf(step, index);
+      if (mode !== 'cleanup') await this.#confirmClaim(run);
+      return body(run);
+    });
+  }
+
+  /** A host's fence stops this operation only once a successor has changed that host, so after a standstill it asks. */
+  async #confirmClaim(run: Run): Promise<void> {
+    const { standstills } = this.board;
+    if (this.epoch === 0 || this.#confirmed === standstills) return;
+    await run.anywhere('assertClaim').catch((error: unknown) => {
+      if (!(error instanceof Failure) || error.kind === 'held') throw error;
+    });
+    this.#confirmed = standstills;
   }
 
   /** Undoes something while the work unwinds. If it cannot, the operator is told what is `left`. */

@@ -69,7 +69,8 @@ export async function runStep<T>(
         return result;
       } catch (error) {
         if (isCancellation(error)) throw board.stopping ?? new Cancelled();
-        if (!(error instanceof Failure) || error.kind === 'held' || mode === 'cleanup') throw error;
+        if (!(error instanceof Failure) || error.kind === 'held' || error.kind === 'outdated' || mode === 'cleanup')
+          throw error;
         if (mode === 'decisive' && error.kind === 'refused') throw error;
       } finally {
         board.interruptible.delete(scope);
