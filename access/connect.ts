@@ -11,6 +11,7 @@ import { runtimeOver } from './runtime.ts';
 import { rootShell } from './shell.ts';
 import { socketDialer } from './socket.ts';
 import { systemOver } from './system.ts';
+import { trailOver } from './trail.ts';
 import { DialFailure, type Transport } from './transport.ts';
 import { wipe } from './wipe.ts';
 
@@ -44,6 +45,7 @@ export function hostOver(transport: Transport): Host {
   return {
     ...filesOver(shell),
     ...systemOver(shell),
+    ...trailOver(shell),
     ...networkOver(transport),
     hostKey: () => transport.hostKey(),
     // This is the first contact, where a setting that would stop the work halfway is best named.

@@ -28,7 +28,9 @@ export interface Host {
   runtime(criSocket: string): Runtime;
   etcd(address: string, credentials: Credentials): Etcd;
   kubernetes(address: string, port: number, credentials: Credentials): Kubernetes;
-  /** The only way to change the host. */
+  /** As `Changes.swap`, but only in the audit trail's folder, and with no token. */
+  swapTrail(file: FileToWrite, expected: string | undefined): Promise<boolean>;
+  /** The only way to change anything else on the host. */
   fenced(token: FencingToken): Changes;
   close(): Promise<void>;
 }

@@ -23,5 +23,6 @@ export { reset } from './reset.ts';
 export { etcdListens, restoreAuthorities, restoreSnapshot, stopControlPlane } from './restore.ts';
 export { snapshotEtcd } from './snapshot.ts';
 export { stage } from './stage.ts';
+export { appendTrail, listTrail, readTrail, takeTrail, trailBeyond, trailTip } from './trail.ts';
 export { bootstrapToken, uploadConfig } from './upload-config.ts';
 export { verify } from './verify.ts';

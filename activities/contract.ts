@@ -20,5 +20,5 @@ export interface Reply<T> {
   changed: string[];
 }
 
-/** Runs an activity that only reads, outside any operation. */
+/** Runs an activity that only reads or adds to the audit trail, outside any operation. */
 export type Read = <K extends Name>(contact: Contact, name: K, ...args: Args<K>) => Promise<Result<K>>;

@@ -15,7 +15,8 @@ const UNITS = [paths.KUBELET_UNIT, paths.NETWORK_UNIT];
 
 /**
  * Wipes a host only if its own record says that it is this cluster's. The records go last, so a wipe that was cut
- * short is recognised and finished. The fence stays, so a stale attempt cannot write to the wiped host.
+ * short is recognised and finished. The fence stays, so a stale attempt cannot write to the wiped host, and so
+ * does the audit trail.
  */
 export async function reset(at: Attempt, cluster: { name: string; id?: string }): Promise<void> {
   const found = await at.host.read([paths.HOST_RECORD, paths.CLUSTER_RECORD]);

@@ -1,7 +1,9 @@
 // From a proposal to an exit code. A command that changes a cluster needs nothing but `carryOut`.
-import { Option } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 import type { ClusterClient, Proposal } from '../client/cluster.ts';
+import { type Confirmation, LONGEST_REASON } from '../cluster/audit.ts';
 import type { Progress } from '../cluster/operation.ts';
+import { valueOption } from './command.ts';
 import { confirm, type Question } from './confirm.ts';
 import { EXIT, EXIT_OF_STATE, Interrupted } from './exit.ts';
 import type { Invocation } from './invocation.ts';
@@ -13,6 +15,17 @@ export interface ProposalFlags {
   takeOver?: boolean;
   waitForWindow?: boolean;
   detach?: boolean;
+  reason?: string;
+}
+
+export function reasonOption(): Option {
+  const option = valueOption('--reason <text>', 'why, for the audit trail');
+  const once = option.parseArg;
+  return option.argParser((text, earlier: string | undefined) => {
+    if (text.trim().length > LONGEST_REASON)
+      throw new InvalidArgumentError(`The limit is ${LONGEST_REASON} characters.`);
+    return once?.(text, earlier);
+  });
 }
 
 export const windowOption = () =>
@@ -21,13 +34,21 @@ export const windowOption = () =>
 export const proposalOptions = () => [
   new Option('-y, --yes', 'do not ask for confirmation'),
   new Option('--take-over', 'displace the operation of an operator who is gone'),
+  reasonOption(),
 ];
 
 export async function carryOut(
   call: Invocation,
   client: ClusterClient,
   proposal: Proposal,
-  { yes, waitForWindow, detach, question }: ProposalFlags & { question: Question },
+  {
+    yes,
+    waitForWindow,
+    detach,
+    reason,
+    question,
+    confirmation = yes ? 'flag' : 'prompt',
+  }: ProposalFlags & { question: Question; confirmation?: Confirmation },
 ): Promise<number> {
   call.output.preview(proposal.summary);
   call.output.warn(proposal.warnings);
@@ -38,7 +59,7 @@ export async function carryOut(
   if (!yes) await confirm(question);
   call.beginOperating();
   const since = Date.now();
-  const { resumed, superseded } = await proposal.start();
+  const { resumed, superseded } = await proposal.start({ reason, confirmation });
   if (superseded) call.output.note([`This replaces operation ${superseded}.`]);
   if (resumed) call.output.note(['Resuming the open operation.']);
   if (detach) return leave(call, client);

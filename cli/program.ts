@@ -5,6 +5,7 @@ import { applyCommands } from './commands/apply.ts';
 import { backupCommands } from './commands/backup.ts';
 import { credentialCommands } from './commands/credentials.ts';
 import { fileCommands } from './commands/file.ts';
+import { historyCommands } from './commands/history.ts';
 import { removalCommands } from './commands/removal.ts';
 import { steeringCommands } from './commands/steering.ts';
 import { teamCommands } from './commands/team.ts';
@@ -16,6 +17,7 @@ const GROUPS = [
   fileCommands,
   applyCommands,
   steeringCommands,
+  historyCommands,
   credentialCommands,
   backupCommands,
   removalCommands,

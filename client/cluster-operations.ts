@@ -1,10 +1,11 @@
 // The operations on one cluster. They share a workflow id, so the server lets only one be open.
 import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
-import { randomBytes } from 'node:crypto';
+import type { Note, Steering } from '../cluster/audit.ts';
 import { PROGRESS, STEER } from '../cluster/operation.ts';
-import type { Command, OperationInput, OperationKind, Progress } from '../cluster/operation.ts';
+import type { OperationInput, OperationKind, Progress } from '../cluster/operation.ts';
 import type { Needs } from '../cluster/probe.ts';
 import { Failure } from '../cluster/problem.ts';
+import { newRecordId } from './asking.ts';
 import { assertServed } from './detached.ts';
 import { isDetached, ownRunner, type Executors } from './executors.ts';
 import { needsOperator, watch, type FollowOptions, type Runner } from './follow.ts';
@@ -24,6 +25,8 @@ export interface Purpose {
   portableIntent?: string;
   /** Leave it to the long-lived workers. */
   detach?: boolean;
+  /** Who resumes it, if it comes to that, and why. */
+  note?: Note;
 }
 
 export interface StartOptions extends Purpose {
@@ -36,11 +39,6 @@ export interface StartOptions extends Purpose {
 
 const intentOf = ({ intent, portableIntent = intent }: Purpose, detached = false) =>
   detached ? portableIntent : intent;
-
-function newOperationId(now: number): string {
-  const time = new Date(now).toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '-');
-  return `${time}-${randomBytes(2).toString('hex')}`;
-}
 
 export class Operations {
   /** Names the Temporal server and namespace. That of an embedded server is lost with its database. */
@@ -78,7 +76,7 @@ export class Operations {
   /** Like `start`, but needs no input, as it never starts anything. False if there is nothing to resume. */
   async resume(purpose: Purpose): Promise<boolean> {
     const run = await describe(this.#link, this.#workflowId);
-    return run !== undefined && (await this.#resumes(run, purpose)) && this.#attach(run);
+    return run !== undefined && (await this.#resumes(run, purpose)) && this.#attach(run, purpose);
   }
 
   /** Refuses unless a long-lived worker answers, and has what it takes. */
@@ -88,7 +86,7 @@ export class Operations {
 
   /** Unless it is detached, nothing happens on a host until `follow`. */
   async start(options: StartOptions): Promise<{ resumed: boolean; superseded?: string }> {
-    const id = newOperationId(Date.now());
+    const id = newRecordId(Date.now());
     const taskQueue = await (options.detach
       ? this.#executors.workersQueue()
       : this.#executors.queueFor(options.intent));
@@ -106,7 +104,7 @@ export class Operations {
         return { resumed: false, superseded };
       }
       if (await this.#resumes(run, options)) {
-        if (await this.#attach(run)) return { resumed: true, superseded };
+        if (await this.#attach(run, options)) return { resumed: true, superseded };
         continue;
       }
       await this.#executors.leave();
@@ -117,7 +115,7 @@ export class Operations {
   }
 
   /** If no command is running the operation, this takes effect at the next `follow`. */
-  async steer(command: Command): Promise<void> {
+  async steer(command: Steering): Promise<void> {
     const run = await describe(this.#link, this.#workflowId);
     if (!run?.open) throw nothingOpen(this.#cluster);
     if (!(await this.#maySteer(run))) throw notOurs(this.#cluster);
@@ -169,6 +167,12 @@ export class Operations {
       .leave()
       .finally(() => this.#link.close())
       .finally(() => this.#link.server.release()));
+  }
+
+  /** The certificate with which this process logs in to Temporal. */
+  get certificate(): Uint8Array | undefined {
+    const { tls } = this.#link.server.connection;
+    return typeof tls === 'object' ? tls?.clientCertPair?.crt : undefined;
   }
 
   get #actor(): string {
@@ -225,8 +229,8 @@ export class Operations {
   }
 
   /** False if the run has closed. */
-  async #attach(run: Run): Promise<boolean> {
-    if (!(await this.#signal(run, { command: 'retry', hosts: [] }))) return false;
+  async #attach(run: Run, { note }: Purpose): Promise<boolean> {
+    if (!(await this.#signal(run, { command: 'retry', hosts: [], ...note }))) return false;
     if (!isDetached(run)) await this.#executors.enlist(run.taskQueue);
     this.#runId = run.runId;
     return true;
@@ -247,7 +251,7 @@ export class Operations {
   }
 
   /** False if the run has closed. */
-  #signal({ workflowId, runId, keyId }: Run, command: Command): Promise<boolean> {
+  #signal({ workflowId, runId, keyId }: Run, command: Steering): Promise<boolean> {
     return this.#link.call(async () => {
       try {
         await this.#link.sealingWith(keyId).getHandle(workflowId, runId).signal(STEER, command);

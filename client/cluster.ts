@@ -4,16 +4,31 @@ import type { Host } from '../access/host.ts';
 import { hostPool } from '../access/pool.ts';
 import type { Read } from '../activities/contract.ts';
 import { reader, type Surroundings } from '../activities/run.ts';
+import type {
+  Actor,
+  Confirmation,
+  HistoryFilter,
+  IssuedKind,
+  Note,
+  OperationRecord,
+  Steering,
+  Verification,
+} from '../cluster/audit.ts';
 import { heldBy } from '../cluster/gates/ownership.ts';
 import type { Request } from '../cluster/inputs.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
-import type { Command, OperationKind, Progress } from '../cluster/operation.ts';
+import type { OperationKind, Progress } from '../cluster/operation.ts';
 import { hasWork, type Plan, type PlanOptions } from '../cluster/plan.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
-import type { Contact, Site } from '../cluster/site.ts';
+import { runningVersion } from '../cluster/records.ts';
+import { type Contact, isControlPlane, type Site } from '../cluster/site.ts';
 import type { Cluster } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
+import type { Asked } from '../cluster/trail.ts';
+import manifest from '../package.json' with { type: 'json' };
 import { type Env, homeOf } from '../workers/home.ts';
+import { actorOf, planToKeep, reasonOf, sourceOf } from './asking.ts';
+import { lastBackup, recordIssue, Trail } from './history.ts';
 import { loadCluster } from './load.ts';
 import { connectOperations, type FollowOptions, hasHistory, type Operations } from './operations.ts';
 import { digestOf, makePlan } from './plan.ts';
@@ -28,10 +43,12 @@ import {
   runningRecord,
   withMemberListed,
 } from './repairs.ts';
-import { runningSite, survey } from './survey.ts';
+import { membersOf, runningSite, survey } from './survey.ts';
 
 export interface ClientOptions {
   env: Env;
+  /** Who acts, for the audit trail. By default: the Temporal certificate's subject, the CI job's user or the login. */
+  actor?: Actor;
   /** Hosts to use in place of SSH, and the pace to match them. */
   hosts?: (contact: Contact) => Host;
   pollMs?: number;
@@ -54,10 +71,10 @@ export interface Proposal {
   warnings: Problem[];
   /** There is nothing to do. */
   empty: boolean;
-  start(): Promise<{ resumed: boolean; superseded?: string }>;
+  start(note?: Note & { confirmation?: Confirmation }): Promise<{ resumed: boolean; superseded?: string }>;
 }
 
-type Loaded = Awaited<ReturnType<typeof loadCluster>>;
+type Loaded = Awaited<ReturnType<typeof loadCluster>> & { file?: string };
 
 export class ClusterClient {
   readonly cluster: Cluster;
@@ -66,13 +83,15 @@ export class ClusterClient {
   readonly #options: ClientOptions;
   readonly #surroundings: Surroundings;
   readonly #pool;
+  readonly #file?: string;
   #operations?: Promise<Operations>;
 
-  constructor({ cluster, warnings }: Loaded, options: ClientOptions) {
+  constructor({ cluster, warnings, file }: Loaded, options: ClientOptions) {
     const home = homeOf(options.env);
     this.cluster = cluster;
     this.warnings = warnings;
     this.#options = options;
+    this.#file = file;
     this.#pool = hostPool({ home });
     const host = options.hosts ?? ((contact: Contact) => this.#pool.host(contact));
     this.#surroundings = { host, cache: join(home, 'downloads'), pollMs: options.pollMs ?? 300 };
@@ -97,15 +116,18 @@ export class ClusterClient {
     if (how.detach && hasWork(plan)) {
       await (await this.#connect()).assertServed(await needsOf(request, this.#surroundings.cache));
     }
-    const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), request };
+    const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), request, plan };
     return { ...this.propose('apply', options, draft, how), plan };
   }
 
   /** Resumes the open operation if it is this very request. */
-  async resumeApply(options: PlanOptions, { detach }: ApplyOptions = {}): Promise<Progress | undefined> {
+  async resumeApply(
+    options: PlanOptions,
+    { detach, ...note }: ApplyOptions & Note = {},
+  ): Promise<Progress | undefined> {
     if (!hasHistory(this.#options.env)) return undefined;
     const operations = await this.#connect();
-    const purpose = { ...this.#purpose('apply', options), detach };
+    const purpose = { ...this.#purpose('apply', options), detach, note: this.#signed(note, operations) };
     const progress = await operations.resumable(purpose);
     return progress && (await operations.resume(purpose)) ? progress : undefined;
   }
@@ -144,8 +166,9 @@ export class ClusterClient {
   }
 
   /** Hosts may be given by address or by node name. */
-  async steer(command: Command): Promise<void> {
+  async steer(given: Steering): Promise<void> {
     const operations = await this.#connect();
+    const command = { ...given, ...this.#signed(given, operations) };
     if (!('hosts' in command)) return operations.steer(command);
     const steps = command.hosts.length > 0 ? ((await operations.current())?.steps ?? []) : [];
     const hosts = command.hosts.map((word) => {
@@ -157,6 +180,33 @@ export class ClusterClient {
 
   async follow(onProgress: (progress: Progress) => void, options?: FollowOptions): Promise<Progress> {
     return (await this.#connect()).follow(onProgress, options);
+  }
+
+  /** The audit trail as the control-plane hosts that answer hold it now. */
+  trail(): Promise<Trail> {
+    return Trail.of(this);
+  }
+
+  /** Newest first. */
+  async history(filter?: HistoryFilter): Promise<OperationRecord[]> {
+    return (await this.trail()).records(filter);
+  }
+
+  /** `heads` are those of an earlier check, which must still be in the trail. */
+  async verifyHistory(heads?: string[]): Promise<Verification> {
+    return (await this.trail()).verify(heads);
+  }
+
+  /** When the latest backup was taken, as far as the hosts that answer know. */
+  lastBackup(): Promise<number | undefined> {
+    return lastBackup(this);
+  }
+
+  /** Call it before handing anything out: it rejects if no host took the record. `details` must hold no secret. */
+  async recordIssue(kind: IssuedKind, details: Record<string, string>, note: Note, found: Survey): Promise<string> {
+    const hosts = membersOf(this.cluster, found).flatMap(({ node }) => (isControlPlane(node) ? [node] : []));
+    const asked = { ...this.#signed(note), ...(await this.#origin()), kind, summary: [], details };
+    return recordIssue(this, hosts, { ...asked, versionBefore: runningVersion(found.record) });
   }
 
   async close(): Promise<void> {
@@ -176,19 +226,34 @@ export class ClusterClient {
   propose<R extends Request>(
     kind: OperationKind,
     detail: unknown,
-    { request, ...draft }: Draft<R>,
+    { request, plan, ...draft }: Draft<R>,
     { takeOver = false, detach }: ApplyOptions,
   ): Proposal {
-    const input = { ...request, backoffMs: this.#options.backoffMs ?? 500 };
-    const start = async () =>
-      (await this.#connect()).start({
+    const start: Proposal['start'] = async ({ confirmation = 'program', ...given } = {}) => {
+      const [operations, origin] = await Promise.all([this.#connect(), this.#origin()]);
+      const note = this.#signed(given, operations);
+      const shown = { summary: draft.summary, plan: plan && planToKeep(plan), versionBefore: request.basis.version };
+      const audit: Asked = { kind, ...note, confirmation, ...origin, ...shown, details: {} };
+      const input = { ...request, backoffMs: this.#options.backoffMs ?? 500, audit };
+      return operations.start({
         ...this.#purpose(kind, detail),
+        note,
         input,
         takeOver,
         detach,
         supersede: 'if-stalled',
       });
+    };
     return { ...draft, start };
+  }
+
+  /** A Temporal certificate vouches only for what goes `through` Temporal. */
+  #signed({ actor = this.#options.actor, reason }: Note, through?: Operations): Note & { actor: Actor } {
+    return { actor: actor ?? actorOf(this.#options.env, through?.certificate), reason: reasonOf(reason) };
+  }
+
+  async #origin(): Promise<Pick<Asked, 'release' | 'source'>> {
+    return { release: manifest.version, source: this.#file === undefined ? undefined : await sourceOf(this.#file) };
   }
 
   #purpose(kind: OperationKind, detail: unknown) {
@@ -211,5 +276,5 @@ export class ClusterClient {
 }
 
 export async function openCluster(file: string, options: ClientOptions): Promise<ClusterClient> {
-  return new ClusterClient(await loadCluster(file), options);
+  return new ClusterClient({ ...(await loadCluster(file)), file }, options);
 }

@@ -1,4 +1,6 @@
 // A personal admin kubeconfig. Its key is made here and goes nowhere else, and no API server is needed.
+import { X509Certificate } from 'node:crypto';
+import type { Note } from '../cluster/audit.ts';
 import { Failure } from '../cluster/problem.ts';
 import { hostPort } from '../cluster/net.ts';
 import { kubeconfigText, readKubeconfig } from '../render/pki/kubeconfigs.ts';
@@ -31,8 +33,8 @@ function assertFit(user: string, seconds: number): void {
 }
 
 export async function personalKubeconfig(
-  client: Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read'>,
-  request: { user: string; seconds: number },
+  client: Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read' | 'recordIssue'>,
+  request: { user: string; seconds: number } & Note,
 ): Promise<PersonalKubeconfig> {
   const [user, seconds] = [request.user.trim(), request.seconds];
   assertFit(user, seconds);
@@ -48,14 +50,23 @@ export async function personalKubeconfig(
   const server = `https://${hostPort(site.endpoint.host, site.endpoint.port)}`;
   // Without the record's CA to compare with, a host of another cluster could sign.
   for (const { spec } of hosts.filter(({ seen }) => seen && site.ca)) {
-    try {
-      const { cert, ca } = await client.read(spec, 'signAdmin', site, { user, publicKey: publicKeyOf(key), seconds });
-      const content = kubeconfigText({ clusterName: client.cluster.name, server, ca, user, pair: { cert, key } });
-      return { user, server, expiresAt: expiryOf(cert), content };
-    } catch (error) {
-      if (!(error instanceof Failure)) throw error;
-      problems.push(...error.problems);
-    }
+    const signed = await client
+      .read(spec, 'signAdmin', site, { user, publicKey: publicKeyOf(key), seconds })
+      .catch((error: unknown) => {
+        if (!(error instanceof Failure)) throw error;
+        problems.push(...error.problems);
+      });
+    if (!signed) continue;
+    const { cert, ca } = signed;
+    const [expiresAt, serial] = [expiryOf(cert), new X509Certificate(cert).serialNumber];
+    await client.recordIssue(
+      'kubeconfig',
+      { user, serial, expires: new Date(expiresAt).toISOString() },
+      request,
+      survey,
+    );
+    const content = kubeconfigText({ clusterName: client.cluster.name, server, ca, user, pair: { cert, key } });
+    return { user, server, expiresAt, content };
   }
   const remedy = 'Bring back any one control-plane host.';
   throw new Failure('transient', ...problems, {

@@ -1,9 +1,9 @@
 // Starts, watches and steers operations. Importing this file loads nothing of Temporal.
-import { hostname, userInfo } from 'node:os';
 import type { WorkflowBundle } from '../workers/bundle.ts';
 import { homeOf, type Env } from '../workers/home.ts';
 import { openKeyring } from '../workers/keyring.ts';
 import { useServer } from '../workers/server.ts';
+import { login } from './asking.ts';
 import type { Operations } from './cluster-operations.ts';
 
 export { hasHistory } from '../workers/server.ts';
@@ -18,15 +18,6 @@ export interface ConnectOptions {
   activities?: object;
   /** Workflows to run in place of Slipway's own. */
   bundle?: WorkflowBundle;
-}
-
-export function actor(): string {
-  try {
-    return `${userInfo().username}@${hostname()}`;
-  } catch {
-    // A container may run under a uid that has no name.
-    return `${process.getuid?.() ?? 'unknown'}@${hostname()}`;
-  }
 }
 
 /** Starts the embedded server if need be. The caller must `close` the result. */
@@ -48,7 +39,7 @@ export async function connectOperations({
   const server = await useServer(env, load);
   try {
     const [{ Operations }, { Link }, { Executors }] = await load();
-    const link = new Link(server, keyring, actor());
+    const link = new Link(server, keyring, login());
     const serverId = await link.serverId().catch(async (error: unknown) => {
       await link.close();
       throw error;

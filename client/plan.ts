@@ -155,7 +155,7 @@ export async function makePlan(
   cluster: Cluster,
   survey: Survey,
   options: PlanOptions,
-): Promise<{ plan: Plan; request: Omit<ApplyRequest, 'backoffMs'> }> {
+): Promise<{ plan: Plan; request: Omit<ApplyRequest, 'backoffMs' | 'audit'> }> {
   const found = assess(cluster, survey, options);
   refuseIfAny(found.errors);
   const planner = new Planner(read, cluster, survey, found, options);

@@ -16,7 +16,7 @@ export function portable({ settings, hosts, ...rest }: Cluster): object {
 }
 
 export async function needsOf(
-  { cluster, basis, upgrades }: Omit<ApplyRequest, 'backoffMs'>,
+  { cluster, basis, upgrades }: Omit<ApplyRequest, 'backoffMs' | 'audit'>,
   cache: string,
 ): Promise<Needs> {
   const artifact = cluster.settings.kubeletArtifact;

@@ -3,6 +3,8 @@ import { whyNoMajority } from '../cluster/gates/lifecycle.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import type { RemoveRequest, Request, ResetRequest } from '../cluster/inputs.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
+import { trailFolder } from '../cluster/paths.ts';
+import type { Plan } from '../cluster/plan.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
 import type { ClusterRecord, Member } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
@@ -14,7 +16,8 @@ export interface Draft<R extends Request> {
   summary: string[];
   warnings: Problem[];
   empty: boolean;
-  request: Omit<R, 'backoffMs'>;
+  request: Omit<R, 'backoffMs' | 'audit'>;
+  plan?: Plan;
 }
 
 /** The record of a cluster that runs, read from a majority. */
@@ -156,6 +159,7 @@ export function draftReset(cluster: Cluster, survey: Survey): Draft<ResetRequest
       ({ spec, seen }) =>
         `  ${seen?.record?.name ?? spec.name ?? ''} ${spec.address} (${spec.role}${seen ? '' : ', does not answer'})`,
     ),
+    `The audit trail stays in ${trailFolder(cluster.name)} on the control-plane hosts. Before they go, save it with \`slipway history --export jsonl\`.`,
   ];
   return {
     summary: targets.length > 0 ? summary : [],

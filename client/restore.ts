@@ -99,7 +99,7 @@ export async function proposeRestore(client: ClusterClient, options: RestoreOpti
   const now = Date.now();
   const etcdOffset = etcdOffsetAt(now, backup.record);
   const basis = basisOf(survey, hosts);
-  const request: Omit<RestoreRequest, 'backoffMs'> = {
+  const request: Omit<RestoreRequest, 'backoffMs' | 'audit'> = {
     cluster,
     // The hosts that knew the latest epoch may be lost or silent. Epochs count operations, which the clock outruns.
     basis: { ...basis, epoch: Math.max(basis.epoch, backup.record.revision[0], Math.floor(now / 1000)) },

@@ -43,16 +43,19 @@ export interface Status {
   claim?: Claim;
   /** The open operation, or else the latest. */
   operation?: Progress;
+  /** When the latest backup in the audit trail was taken. */
+  lastBackup?: number;
   warnings: Problem[];
 }
 
-type Client = Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read' | 'current'>;
+type Client = Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read' | 'current' | 'lastBackup'>;
 
 export async function statusOf(client: Client): Promise<Status> {
   const { cluster } = client;
   const warnings: Problem[] = [];
-  const [survey, operation] = await Promise.all([
+  const [survey, lastBackup, operation] = await Promise.all([
     client.survey(),
+    client.lastBackup(),
     client.current().catch((error: unknown) => {
       const remedy = error instanceof Failure ? (error.problems[0]?.remedy ?? '') : '';
       warnings.push({ name: 'Operation', reason: `The latest operation is unknown: ${messageOf(error)}`, remedy });
@@ -78,6 +81,7 @@ export async function statusOf(client: Client): Promise<Status> {
     unlisted: unlistedOf(survey, hosts),
     claim: isOurs ? undefined : claim,
     operation,
+    lastBackup,
     warnings,
   };
 }

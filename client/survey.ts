@@ -4,7 +4,7 @@ import type { Read } from '../activities/contract.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import type { Basis } from '../cluster/plan.ts';
 import { Failure } from '../cluster/problem.ts';
-import { newestRecord, openClaim } from '../cluster/records.ts';
+import { newestRecord, openClaim, runningVersion } from '../cluster/records.ts';
 import { isControlPlane, type Site, siteOf } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
 import { identified, type Sighting, type Survey } from '../cluster/survey.ts';
@@ -65,7 +65,8 @@ export function basisOf({ hosts }: Survey, known: Basis['hosts'], ailing: string
   const keepers = new Set(known.filter(({ node }) => isControlPlane(node)).map(({ node }) => node.address));
   const records = hosts.filter(({ spec }) => keepers.has(spec.address)).map(({ seen }) => seen?.cluster);
   const epoch = hosts.reduce((highest, { seen }) => Math.max(highest, seen?.epoch ?? 0), 0);
-  return { revision: newestRecord(records)?.revision, epoch, hosts: known, ailing };
+  const record = newestRecord(records);
+  return { revision: record?.revision, version: runningVersion(record), epoch, hosts: known, ailing };
 }
 
 /** The hosts that answered and are this cluster's, for an operation that joins none. */

@@ -17,7 +17,7 @@ import { Telemetry, type Log } from '../workers/telemetry.ts';
 import type { ClientOptions } from './cluster.ts';
 import { workersQueue } from './executors.ts';
 import { Link } from './link.ts';
-import { actor } from './operations.ts';
+import { login } from './asking.ts';
 import { describe, outcome, workflowIdOf } from './run.ts';
 import { ServedFile } from './served-file.ts';
 
@@ -98,7 +98,7 @@ class OperatorWorker {
     if (keyringText(keyring) === keyringText(link.keyring)) return;
     this.options.log('info', 'keys changed', { keys: keyring.map(({ id }) => id) });
     for (const taskQueue of this.#executors.keys()) this.#retire(taskQueue);
-    this.link = new Link(link.server, keyring, actor());
+    this.link = new Link(link.server, keyring, login());
     await link.close();
   }
 
@@ -124,7 +124,7 @@ class OperatorWorker {
     const executor = await startExecutor({
       server: link.server,
       taskQueue,
-      identity: `${actor()}:${process.pid}`,
+      identity: `${login()}:${process.pid}`,
       dataConverter: sealingConverter(sealingWith(link.keyring, keyId)),
       bundle,
       activities: this.#activitiesFor(file),
@@ -188,7 +188,7 @@ export async function runWorker(options: WorkerOptions): Promise<void> {
   const endpoint = await telemetry.listen(listen.host, listen.port);
   try {
     const server = await useServer(env);
-    const worker = new OperatorWorker(options, files, bundle, telemetry, new Link(server, keyring, actor()));
+    const worker = new OperatorWorker(options, files, bundle, telemetry, new Link(server, keyring, login()));
     const temporal = { address: server.connection.address, namespace: server.namespace };
     log('info', 'started', { version: manifest.version, build: bundle.hash, url: endpoint.url, temporal });
     try {

@@ -10,6 +10,8 @@ import type { Command, OperationKind, OperationState, Step } from './operation.t
 import type { Plan } from './plan.ts';
 import type { Problem } from './problem.ts';
 
+export const LONGEST_REASON = 1000;
+
 export interface Actor {
   name: string;
   /** How the name was established. */
@@ -26,6 +28,8 @@ export interface Note {
   reason?: string;
 }
 
+export type Steering = Command & Note;
+
 /** How the plan was accepted: at a prompt, with `--yes`, as a saved plan, or by a program that called `start`. */
 export type Confirmation = 'prompt' | 'flag' | 'saved-plan' | 'program';
 
@@ -37,8 +41,18 @@ export interface Source {
   dirty?: boolean;
 }
 
-export type IssuedKind = 'kubeconfig' | 'backup' | 'token';
+export const ISSUED_KINDS = ['kubeconfig', 'backup', 'token'] as const;
+export type IssuedKind = (typeof ISSUED_KINDS)[number];
 export type RecordKind = OperationKind | IssuedKind;
+
+/** A kind of operation that is missing here is a type error. */
+export const OPERATION_KINDS = Object.values({
+  apply: 'apply',
+  remove: 'remove',
+  reset: 'reset',
+  renewCertificates: 'renewCertificates',
+  restore: 'restore',
+} satisfies { [K in OperationKind]: K });
 
 /** unfinished: it has recorded no end, so it still runs or was cut off. superseded: a later one took its place. */
 export type Outcome = Exclude<OperationState, 'running'> | 'unfinished' | 'superseded';

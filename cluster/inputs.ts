@@ -4,12 +4,14 @@ import type { Phase } from './phases.ts';
 import type { Basis, HostPlan } from './plan.ts';
 import type { ClusterRecord } from './records.ts';
 import type { Cluster, HostSpec } from './spec.ts';
+import type { Asked } from './trail.ts';
 
 export interface Request {
   cluster: Cluster;
   basis: Basis;
   /** The first pause between attempts; it doubles each time. */
   backoffMs: number;
+  audit: Asked;
 }
 
 export interface ApplyRequest extends Request {

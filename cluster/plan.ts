@@ -65,6 +65,8 @@ export interface PlanOptions {
 export interface Basis {
   /** Of the cluster record; the operation is refused as stale if it has moved on. */
   revision?: Revision;
+  /** What the control plane runs, if it does. */
+  version?: string;
   /** The highest epoch seen on any host. */
   epoch: number;
   /** The hosts that answered and belong, or are to belong, to the cluster. */

@@ -85,6 +85,10 @@ export function newestRecord(records: (ClusterRecord | undefined)[]): ClusterRec
     .sort((a, b) => b.revision[0] - a.revision[0] || b.revision[1] - a.revision[1])[0];
 }
 
+export function runningVersion(record: ClusterRecord | undefined): string | undefined {
+  return record?.stage === 'running' ? record.applied.version : undefined;
+}
+
 /** The claim that still holds the cluster. A host that missed a release does not keep it alive. */
 export function openClaim(claims: (Claim | undefined)[]): Claim | undefined {
   const known = claims.filter((claim) => claim !== undefined);

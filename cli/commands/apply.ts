@@ -57,7 +57,7 @@ async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
   }
 
   const since = Date.now();
-  const open = await client.resumeApply(options, { detach: flags.detach });
+  const open = await client.resumeApply(options, { detach: flags.detach, reason: flags.reason });
   if (open) {
     call.beginOperating();
     call.output.note([`Resuming operation ${open.id}.`]);
@@ -70,7 +70,12 @@ async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
   if (saved) assertFresh(saved, proposal.plan);
   call.output.preview(linesOf(client, proposal.plan));
   const question = { text: `Apply this plan to cluster ${client.cluster.name}?` };
-  return carryOut(call, client, proposal, { ...flags, yes: flags.yes ?? saved !== undefined, question });
+  return carryOut(call, client, proposal, {
+    ...flags,
+    yes: flags.yes ?? saved !== undefined,
+    question,
+    confirmation: saved && 'saved-plan',
+  });
 }
 
 export function applyCommands(commands: Commands): void {

@@ -3,7 +3,7 @@ import { parseDuration } from '../../cluster/duration.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT, refusal } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { carryOut, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
+import { carryOut, type ProposalFlags, proposalOptions, reasonOption, windowOption } from '../operate.ts';
 import { save } from '../save.ts';
 import { certificateLines } from '../views/certificates.ts';
 import { moment } from '../views/text.ts';
@@ -18,8 +18,15 @@ function secondsOf(ttl: string): number {
   );
 }
 
-async function kubeconfig(call: Invocation, flags: { user?: string; ttl?: string; out?: string }): Promise<number> {
-  const request = { user: flags.user ?? userInfo().username, seconds: secondsOf(flags.ttl ?? '8h') };
+async function kubeconfig(
+  call: Invocation,
+  flags: { user?: string; ttl?: string; out?: string; reason?: string },
+): Promise<number> {
+  const request = {
+    user: flags.user ?? userInfo().username,
+    seconds: secondsOf(flags.ttl ?? '8h'),
+    reason: flags.reason,
+  };
   const { isPersonalKubeconfig, personalKubeconfig } = await import('../../client/kubeconfig.ts');
   const { content, ...fields } = await personalKubeconfig(await call.open(), request);
   const terms = `${fields.user} at ${fields.server}, valid until ${moment(fields.expiresAt)}`;
@@ -43,6 +50,7 @@ export function credentialCommands(commands: Commands): void {
       valueOption('--user <name>', "the name in the API server's audit log (default: your login name)"),
       valueOption('--ttl <duration>', 'how long it is valid; it cannot be revoked (default: 8h)'),
       valueOption('--out <file>', 'write it here with mode 0600 (default: standard output)'),
+      reasonOption(),
     ],
     run: kubeconfig,
   });

@@ -1,10 +1,11 @@
 import { Option } from 'commander';
+import type { Steering } from '../../cluster/audit.ts';
 import type { Command } from '../../cluster/operation.ts';
 import type { Commands } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
 import { EXIT } from '../exit.ts';
 import { statusLines } from '../views/status.ts';
-import { follow, windowOption } from '../operate.ts';
+import { follow, reasonOption, windowOption } from '../operate.ts';
 
 const STEERING: { command: Command['command']; hosts?: string; summary: string; example?: string }[] = [
   { command: 'pause', summary: 'Stop at the next safe point, until resume' },
@@ -15,7 +16,7 @@ const STEERING: { command: Command['command']; hosts?: string; summary: string; 
   { command: 'cancel', summary: 'End the operation at the next safe point' },
 ];
 
-async function steer(call: Invocation, command: Command, waitForWindow?: boolean): Promise<number> {
+async function steer(call: Invocation, command: Steering, waitForWindow?: boolean): Promise<number> {
   const client = await call.open();
   const since = Date.now();
   call.beginOperating();
@@ -51,13 +52,17 @@ export function steeringCommands(commands: Commands): void {
     },
   });
   for (const { command, hosts = '', summary, example = '-f prod.yaml' } of STEERING) {
-    commands.add<{ waitForWindow?: boolean }>({
+    commands.add<{ waitForWindow?: boolean; reason?: string }>({
       usage: `${command} ${hosts}`.trim(),
       summary,
       example: `slipway ${command} ${example}`,
-      options: command === 'pause' || command === 'cancel' ? [] : [windowOption()],
-      run: (call, { waitForWindow }, hosts) =>
-        steer(call, command === 'retry' || command === 'skip' ? { command, hosts } : { command }, waitForWindow),
+      options: [reasonOption(), ...(command === 'pause' || command === 'cancel' ? [] : [windowOption()])],
+      run: (call, { waitForWindow, reason }, hosts) =>
+        steer(
+          call,
+          command === 'retry' || command === 'skip' ? { command, hosts, reason } : { command, reason },
+          waitForWindow,
+        ),
     });
   }
 }

@@ -23,7 +23,7 @@ export function statusLines(status: Status, spell: Spell, now: number): Line[] {
   const findings = hosts.map(findingsOf);
   const toneOf = (host?: HostStatus) => (host ? (isUnwell(host, status) ? 'bad' : undefined) : 'strong');
   return paragraphs(
-    headLines(status),
+    headLines(status, now),
     table.map((text, index) => toned(toneOf(hosts[index - 1]), text)),
     hosts.flatMap((host, index) =>
       findings[index]?.length ? [`${hostTitle(host)}:`, ...indented(findings[index])] : [],
@@ -42,7 +42,10 @@ export function statusLines(status: Status, spell: Spell, now: number): Line[] {
   );
 }
 
-function headLines({ cluster, stage, version, wanted, upgrade, apiAnswers, etcd }: Status): Line[] {
+function headLines(
+  { cluster, stage, version, wanted, upgrade, apiAnswers, etcd, lastBackup }: Status,
+  now: number,
+): Line[] {
   const standing = stage === 'running' ? `Kubernetes ${version}` : STAGES[stage];
   const lines: Line[] = [];
   if (upgrade) {
@@ -63,6 +66,7 @@ function headLines({ cluster, stage, version, wanted, upgrade, apiAnswers, etcd 
       ? `${etcd.healthy} of ${etcd.voters} voters healthy${quorum ? '' : ', NO QUORUM'}`
       : 'no member answers';
     lines.push(toned(!quorum ? 'bad' : etcd.healthy < etcd.voters ? 'notice' : undefined, `etcd: ${health}`));
+    if (lastBackup !== undefined) lines.push(`Last backup: ${span(now - lastBackup)} ago, at ${moment(lastBackup)}`);
   }
   return [toned('strong', `Cluster ${cluster}: ${standing}`), ...indented(lines)];
 }

@@ -4,7 +4,7 @@ import { PassThrough, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import type { Changes, Host } from '../../access/host.ts';
-import { STATE } from '../../cluster/paths.ts';
+import { AUDIT, STATE } from '../../cluster/paths.ts';
 
 /** The suite writes only here and under STATE. */
 export const PLAYGROUND = '/var/lib/contract';
@@ -33,6 +33,21 @@ export function hostContract(name: string, makeHost: () => Host | Promise<Host>)
       expect(await host.list(PLAYGROUND)).toEqual([]);
       expect(await host.list(STATE)).toEqual([]);
       await expect(host.download(at('a')).then(buffer)).rejects.toThrow();
+    });
+
+    test('the audit trail is swapped by one of several writers, in its own folder only, and fences nobody out', async () => {
+      const path = `${AUDIT}/prod/trail.jsonl`;
+      await changes.assert();
+      const won = await Promise.all(
+        ['a', 'b', 'c'].map((content) => host.swapTrail({ path, content, mode: 0o600 }, undefined)),
+      );
+      expect(won.filter(Boolean)).toHaveLength(1);
+      expect((await host.read([path])).get(path)).toEqual({ content: 'abc'[won.indexOf(true)], mode: 0o600 });
+      await expect(host.swapTrail({ path: `${AUDIT}/../fence`, content: '', mode: 0o600 }, undefined)).rejects.toThrow(
+        'is not in',
+      );
+      await changes.write([file('after')]);
+      expect(await contentOf('after')).toBe('after');
     });
 
     test('files read back exactly, with their modes, and nothing lies beside them', async () => {

@@ -1,6 +1,8 @@
 // A fake machine as a Host.
+import { posix } from 'node:path';
 import { Readable } from 'node:stream';
 import type { Credentials, Host, Runtime } from '../../access/host.ts';
+import { AUDIT } from '../../cluster/paths.ts';
 import { unitPath } from '../../render/systemd.ts';
 import { apiClient } from './api.ts';
 import { changesOn } from './changes.ts';
@@ -97,6 +99,12 @@ export function hostOf(machine: Machine): Host {
         reconcile(world, store);
         return store;
       }),
+    async swapTrail({ path, content, mode }, expected) {
+      if (!posix.normalize(path).startsWith(`${AUDIT}/`)) throw new RangeError(`${path} is not in ${AUDIT}.`);
+      if (machine.disk.text(path) !== expected) return false;
+      machine.disk.write(path, content, mode);
+      return true;
+    },
     fenced: (token) => changesOn(machine, token),
     close: async () => undefined,
   };

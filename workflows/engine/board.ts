@@ -7,14 +7,9 @@ import {
   setHandler,
   upsertMemo,
 } from '@temporalio/workflow';
-import {
-  type Command,
-  type OperationState,
-  PROGRESS,
-  type Progress,
-  STEER,
-  type Step,
-} from '../../cluster/operation.ts';
+import type { Steering } from '../../cluster/audit.ts';
+import { type OperationState, PROGRESS, type Progress, STEER, type Step } from '../../cluster/operation.ts';
+import type { Happening } from '../../cluster/trail.ts';
 
 /** Unwinds the work on one host, after `skip`. */
 export class Skipped extends Error {}
@@ -33,6 +28,12 @@ export class Board {
   readonly interruptible = new Set<CancellationScope>();
   /** Sentences on what would be left if the operation stopped now. */
   leaves: () => string[] = () => [];
+  /** For the audit trail: what Progress forgets. */
+  readonly happenings: Happening[] = [];
+  /** Counts the happenings that are written to the trail at once: all but failed attempts. */
+  turns = 0;
+  /** A command exits when the operation comes to rest, so it counts as running until the trail says why it rests. */
+  recording = () => false;
   /** The steps that are running or parked. */
   readonly #open = new Set<Step>();
   readonly #awaited = new Set<() => boolean>();
@@ -41,7 +42,7 @@ export class Board {
   constructor(progress: Progress) {
     this.progress = progress;
     setHandler(defineQuery<Progress>(PROGRESS), () => this.#report());
-    setHandler(defineSignal<[Command]>(STEER), (command) => this.#obey(command));
+    setHandler(defineSignal<[Steering]>(STEER), (command) => this.#obey(command));
     // It ends only with the workflow.
     this.#publish().catch(() => undefined);
   }
@@ -54,6 +55,11 @@ export class Board {
   end(step: Step, state: Step['state']): void {
     this.#open.delete(step);
     Object.assign(step, { state, endedAt: Date.now() });
+  }
+
+  note(happening: Happening): void {
+    this.happenings.push(happening);
+    if (happening.type !== 'failed') this.turns++;
   }
 
   /** Throws when the operation stops. */
@@ -74,6 +80,7 @@ export class Board {
 
   async waitFor(waiting: NonNullable<Progress['waiting']>, ready: () => boolean): Promise<void> {
     this.progress.waiting = waiting;
+    if (!ready()) this.note({ type: 'waiting', at: Date.now(), for: waiting.for, reason: waiting.reason });
     try {
       await this.until(ready, waiting.until === undefined ? undefined : Math.max(1, waiting.until - Date.now()));
     } finally {
@@ -97,14 +104,23 @@ export class Board {
     return ![...this.#open].some(({ state }) => state === 'running') && ![...this.#awaited].some((ready) => ready());
   }
 
+  leftBy(ending: OperationState): string[] {
+    return ending === 'done' || ending === 'refused' ? [] : this.leaves();
+  }
+
   finish(state: OperationState): Progress {
     this.#ended = true;
-    const left = state === 'done' || state === 'refused' ? [] : this.leaves();
+    const left = this.leftBy(state);
     return Object.assign(this.progress, { state, endedAt: Date.now(), left: [...this.progress.left, ...left] });
   }
 
   #state(): OperationState {
     if (this.#ended) return this.progress.state;
+    return this.recording() ? 'running' : this.standing();
+  }
+
+  /** The state of the work itself. */
+  standing(): OperationState {
     if (!this.isIdle()) return 'running';
     if (this.#open.size > 0) return 'parked';
     return this.paused || this.progress.waiting ? 'waiting' : 'running';
@@ -138,7 +154,8 @@ export class Board {
     }
   }
 
-  #obey(command: Command): void {
+  #obey(command: Steering): void {
+    const moved = new Set<string>();
     this.standstills++;
     if (command.command === 'retry' || command.command === 'skip') {
       for (const step of this.#open) {
@@ -147,9 +164,12 @@ export class Board {
         if (command.command === 'retry') step.state = 'running';
         // Work on the cluster as a whole cannot be left out.
         else if (step.host !== undefined) step.state = 'skipped';
+        if (step.host !== undefined) moved.add(step.host);
       }
     } else if (command.command === 'cancel') this.stop(new Cancelled());
     else if (command.command === 'approve') this.approvals++;
     else this.paused = command.command === 'pause';
+    const { actor, reason } = command;
+    this.note({ type: 'steered', at: Date.now(), command: command.command, hosts: [...moved], actor, reason });
   }
 }

@@ -5,6 +5,7 @@ import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
 import { Board, Cancelled, Skipped } from './board.ts';
 import { releaseCluster } from './claim.ts';
 import { Operation } from './operation.ts';
+import { Recorder } from './recorder.ts';
 
 function outcomeOf(error: unknown, { steps }: Progress): [OperationState, Problem[]] {
   if (error instanceof Cancelled || isCancellation(error)) return ['cancelled', []];
@@ -20,7 +21,7 @@ function outcomeOf(error: unknown, { steps }: Progress): [OperationState, Proble
   ];
 }
 
-/** Runs a runbook. However it ends, the claim is released and the workflow returns what happened. */
+/** Runs a runbook. However it ends, the claim is released, and what happened is recorded and returned. */
 export async function operate<R extends Request>(
   kind: OperationKind,
   input: Input<R>,
@@ -30,6 +31,8 @@ export async function operate<R extends Request>(
   const empty = { steps: [], problems: [], warnings: [], left: [] };
   const board = new Board({ format: 1, id, kind, actor, state: 'running', startedAt: Date.now(), ...empty });
   const op = new Operation(input, board);
+  const recorder = new Recorder(op);
+  await recorder.start();
   let state: OperationState;
   try {
     await runbook(op);
@@ -38,5 +41,6 @@ export async function operate<R extends Request>(
     [state, board.progress.problems] = outcomeOf(error, board.progress);
   }
   await releaseCluster(op);
+  await recorder.end(state);
   return board.finish(state);
 }

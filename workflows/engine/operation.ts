@@ -7,9 +7,9 @@ import type { ClusterRecord, Member } from '../../cluster/records.ts';
 import { type Contact, isControlPlane, type Site, siteOf } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { type Board, Skipped } from './board.ts';
-import { call } from './call.ts';
+import { Abandoned, call } from './call.ts';
 import { Locks } from './locks.ts';
-import { type Mode, runStep, type Subject } from './step.ts';
+import { ABANDONED_TRIES, failureOf, type Mode, runStep, type Subject } from './step.ts';
 
 /** One attempt of a step. */
 export interface Run {
@@ -121,10 +121,25 @@ export class Operation<R extends Request = Request> {
     return this.#failure;
   }
 
+  /** Outside any step and the host's queue, for an activity that takes no fence and is safe to repeat. */
+  async aside<K extends Name>(host: Contact, name: K, ...args: Args<K>): Promise<Result<K>> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return (await this.#call('aside', host, name, args)).value;
+      } catch (error) {
+        if (!(error instanceof Abandoned) || tries === ABANDONED_TRIES) throw failureOf(error) ?? error;
+      }
+    }
+  }
+
+  #call<K extends Name>(owner: number | 'aside', { address, ssh, bindPort }: Contact, name: K, args: Args<K>) {
+    const first = { contact: { address, ssh, bindPort }, operation: this.input.id, epoch: this.epoch };
+    return call(`${owner}.${++this.#calls}`, name, first, args);
+  }
+
   #runOf(step: Step, index: number): Run {
-    const at = async <K extends Name>({ address, ssh, bindPort }: Contact, name: K, args: Args<K>) => {
-      const first = { contact: { address, ssh, bindPort }, operation: this.input.id, epoch: this.epoch };
-      const { value, changed } = await call(`${index}.${++this.#calls}`, name, first, args);
+    const at = async <K extends Name>(host: Contact, name: K, args: Args<K>) => {
+      const { value, changed } = await this.#call(index, host, name, args);
       step.changed.push(...changed.filter((what) => !step.changed.includes(what)));
       return value;
     };

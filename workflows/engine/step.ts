@@ -1,12 +1,12 @@
 // A step is the unit of retrying and parking: one phase on one host, or on the cluster as a whole.
 import { CancellationScope, isCancellation, sleep } from '@temporalio/workflow';
 import type { Step } from '../../cluster/operation.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { Failure, type Problem } from '../../cluster/problem.ts';
 import { type Board, Cancelled, Skipped } from './board.ts';
 import { Abandoned } from './call.ts';
 
 const TRIES = 6;
-const ABANDONED_TRIES = 30;
+export const ABANDONED_TRIES = 30;
 
 /**
  * safe: `pause` stops before it, and `cancel` cuts it short.
@@ -22,7 +22,7 @@ export interface Subject {
   name?: string;
 }
 
-function failureOf(error: unknown): Failure | undefined {
+export function failureOf(error: unknown): Failure | undefined {
   if (!(error instanceof Abandoned)) return error instanceof Failure ? error : undefined;
   const remedy = 'Check the load on the machine that runs Slipway, and its connection to Temporal. Then retry.';
   return new Failure('transient', {
@@ -33,15 +33,22 @@ function failureOf(error: unknown): Failure | undefined {
 }
 
 /** Tries until the body succeeds, or fails in a way that waiting will not mend. */
-async function tries<T>(step: Step, mode: Mode, backoffMs: number, body: () => Promise<T>): Promise<T> {
+async function tries<T>(
+  step: Step,
+  mode: Mode,
+  backoffMs: number,
+  body: () => Promise<T>,
+  note: (problems: Problem[]) => void,
+): Promise<T> {
   for (let failed = 0, abandoned = 0; ;) {
     step.attempts++;
     try {
       return await body();
     } catch (error) {
-      if (error instanceof Abandoned && ++abandoned < ABANDONED_TRIES) continue;
       const failure = failureOf(error);
       if (!failure) throw error;
+      note(failure.problems);
+      if (error instanceof Abandoned && ++abandoned < ABANDONED_TRIES) continue;
       step.problems = failure.problems;
       if (failure.kind !== 'transient' || ++failed === (mode === 'cleanup' ? 2 : TRIES)) throw failure;
       await sleep(backoffMs * 2 ** (failed - 1));
@@ -59,12 +66,14 @@ export async function runStep<T>(
   const where = { host: subject?.address, name: subject?.name, phase };
   const step: Step = { ...where, state: 'running', startedAt: Date.now(), attempts: 0, problems: [], changed: [] };
   const index = board.begin(step);
+  const note = (problems: Problem[]) =>
+    board.note({ type: 'failed', at: Date.now(), step: index, attempt: step.attempts, problems });
   try {
     for (;;) {
       const scope = new CancellationScope({ cancellable: interruptible });
       if (interruptible) board.interruptible.add(scope);
       try {
-        const result = await scope.run(() => tries(step, mode, backoffMs, () => body(step, index)));
+        const result = await scope.run(() => tries(step, mode, backoffMs, () => body(step, index), note));
         board.end(step, 'done');
         return result;
       } catch (error) {
@@ -76,6 +85,7 @@ export async function runStep<T>(
         board.interruptible.delete(scope);
       }
       step.state = 'parked';
+      board.note({ type: 'parked', at: Date.now(), step: index });
       await board.until(() => step.state !== 'parked');
       if (isSkipped(step)) throw new Skipped();
     }
