@@ -29,14 +29,14 @@ async function askRuntime(host: Host, { spec, facts }: Candidate): Promise<Probe
 
 async function tryPeers(
   host: Host,
-  { spec, peers }: Candidate,
-): Promise<Pick<Probes, 'unreachablePeers' | 'reachesServer'>> {
+  { spec, peers, ours }: Candidate,
+): Promise<Pick<Probes, 'unreachablePeers' | 'clusterExists'>> {
   const targets = peers
     .filter(({ address }) => address !== spec.address)
     .map(({ address, bindPort }) => ({ host: address, port: bindPort }));
   const answers = await Promise.all(targets.map((target) => host.probe(target.host, target.port)));
   const unreachablePeers = targets.filter((_, index) => answers[index] === 'unreachable');
-  return { unreachablePeers, reachesServer: answers.includes('open') };
+  return { unreachablePeers, clusterExists: ours || answers.includes('open') };
 }
 
 async function tryEndpoint(host: Host, { endpoint, peers }: Candidate): Promise<Probes['unreachableEndpoint']> {

@@ -7,8 +7,8 @@ export interface Probes {
   runtimeFailure?: { socket: string; error: string };
   /** The other control-plane hosts' API ports from which no answer came, not even a refusal. */
   unreachablePeers: { host: string; port: number }[];
-  /** Another control-plane host's API port is open, so a cluster runs, and it may have lost a host. */
-  reachesServer?: boolean;
+  /** This host's join has begun, or another's API port is open: there is a cluster, and it may have lost a host. */
+  clusterExists?: boolean;
   unreachableEndpoint?: { host: string; port: number };
   /** etcd's data folder, if something is in it. */
   etcdData?: string;
@@ -32,11 +32,11 @@ export const PROBE_CHECKS: Check<Probes>[] = [
   },
   {
     name: 'Reachability',
-    faults: ({ unreachablePeers, reachesServer }) =>
+    faults: ({ unreachablePeers, clusterExists }) =>
       when(unreachablePeers.length > 0, {
         found: `cannot reach the control plane at ${unreachablePeers.map(({ host, port }) => hostPort(host, port)).join(', ')}`,
         remedy: 'Check that those hosts are up, and that routes and firewalls let this host through to that port.',
-        warning: reachesServer,
+        warning: clusterExists,
       }),
   },
   {
