@@ -28,6 +28,7 @@ function generalise(text: string, world: World): string {
 }
 
 function contentOf(path: string, text: string, world: World): unknown {
+  if (path.endsWith('.wal')) return world.etcd?.members.find(({ id }) => text === `${world.etcd?.id} ${id}`)?.name;
   if (path === HOST_RECORD) return { ...JSON.parse(text), cluster: undefined };
   if (path === CLUSTER_RECORD) return { ...JSON.parse(generalise(text, world)), id: undefined, revision: undefined };
   const general = generalise(text, world);
@@ -41,7 +42,7 @@ function machineState({ disk, world, units, routes, pods, kubelet }: Machine) {
   });
   return {
     files: Object.fromEntries(files),
-    units: Object.fromEntries(units),
+    units: structuredClone(Object.fromEntries(units)),
     routes: routes.map(({ to, via }) => generalise(`${to} ${via}`, world)).sort(),
     serving: [...pods.byName.keys()].map((name) => `${name} ${pods.serving(name)?.version}`).sort(),
     kubelet: kubelet?.version,
