@@ -1,0 +1,78 @@
+// Records a history of each workflow on fake hosts, under the version in package.json.
+//
+// Once a version is released, its histories are never recorded again, edited or deleted: they stand for operations
+// that users still have open. If one no longer replays, mend the workflow (see `patched` in Temporal's SDK). To record
+// a changed workflow, raise the version first. A new workflow needs only a row in RECORDINGS.
+import { writeFile } from 'node:fs/promises';
+import { hostname, userInfo } from 'node:os';
+import { join } from 'node:path';
+import { newBackupKey, takeBackup } from '../../client/backup.ts';
+import manifest from '../../package.json' with { type: 'json' };
+import { sealingCodec } from '../../workers/codec.ts';
+import { openKeyring } from '../../workers/keyring.ts';
+import { NEW, newWorld, type Operator, openOffice } from '../workflow/operator.ts';
+import { saveHistory } from './fixtures.ts';
+
+const file = { hosts: ['cp1', 'cp2', 'cp3', 'w1', 'w2'] };
+const upgraded = { ...file, version: NEW, cluster: { rollout: { canary: 1, hooks: { after: 'true' } } } };
+const shrunk = { version: NEW, hosts: ['cp2', 'cp3', 'w1', 'w2'] };
+
+/** In order, on one cluster. Each ends its operation as `done`. */
+const RECORDINGS: Record<string, (operator: Operator) => Promise<unknown>> = {
+  'apply-create': (operator) => operator.apply(file),
+  async 'apply-upgrade'(operator) {
+    const failing = operator.world.machine('w2');
+    reaches('waiting', await operator.apply(upgraded));
+    reaches('waiting', await operator.steer('approve'));
+    failing.powerOff();
+    reaches('parked', await operator.steer('approve'));
+    failing.reboot();
+    return operator.steer('retry', 'w2');
+  },
+  'renew-certificates': (operator) => operator.renew(upgraded),
+  remove: (operator) => operator.remove(upgraded, 'cp1'),
+  async restore(operator) {
+    const [path, keyFile] = [join(office.folder, 'backup'), join(office.folder, 'backup.key')];
+    await writeFile(keyFile, (await newBackupKey()).identity, { mode: 0o600 });
+    await takeBackup(await operator.open(shrunk), { path, key: { keyFile } });
+    operator.world.machine('cp2').wipe();
+    return operator.restore(shrunk, { path, keyFile });
+  },
+  reset: (operator) => operator.reset(shrunk),
+};
+
+function reaches(state: string, progress): void {
+  if (progress?.state !== state) throw new Error(`The operation is not ${state}: ${JSON.stringify(progress)}`);
+}
+
+/** Unseals every payload in place, and passes all text through `scrub`. */
+async function reveal(value, codec, scrub: (text: string) => string) {
+  if (typeof value === 'string') return scrub(value);
+  if (typeof value !== 'object' || value === null || value instanceof Uint8Array) return value;
+  if (value.metadata?.encoding && value.data) {
+    const [{ metadata, data }] = await codec.decode([value]);
+    return { metadata, data: Buffer.from(scrub(Buffer.from(data).toString())) };
+  }
+  for (const [field, inner] of Object.entries(value)) value[field] = await reveal(inner, codec, scrub);
+  return value;
+}
+
+const office = await openOffice();
+try {
+  const operator = office.operator(newWorld());
+  const codec = sealingCodec(await openKeyring(operator.env.SLIPWAY_HOME));
+  const scrub = (text: string) =>
+    text
+      .replaceAll(office.folder, '/srv/fake')
+      .replaceAll(`${userInfo().username}@${hostname()}`, 'operator@laptop')
+      .replaceAll(hostname(), 'laptop')
+      // A failure's stack is made of this machine's paths.
+      .replace(/"stack_trace":"(\\.|[^"\\])*"/g, '"stack_trace":""');
+  for (const [name, run] of Object.entries(RECORDINGS)) {
+    reaches('done', await run(operator));
+    const history = await reveal(await office.latest().fetchHistory(), codec, scrub);
+    console.log(await saveHistory(`${manifest.version}/${name}`, history));
+  }
+} finally {
+  await office.close();
+}
