@@ -13,7 +13,13 @@ const ACTIONS: Record<HostPlan['action'], { mark: string; tone?: Tone; told: str
 const DIFF_TONES: Record<string, Tone> = { '+': 'good', '-': 'bad', '@': 'faint' };
 
 const nameOf = ({ name, address }: HostPlan) => name ?? address;
-const restartsOf = (changes: Change[]) => [...new Set(changes.flatMap(({ restarts }) => restarts ?? []))];
+/** What a host's component takes down with it. */
+const ALONG: Record<string, string[]> = { etcd: ['kube-apiserver', 'kubelet'] };
+
+function restartsOf(changes: Change[]): string[] {
+  const named = changes.flatMap(({ restarts }) => restarts ?? []);
+  return [...new Set([...named, ...named.flatMap((component) => ALONG[component] ?? [])])];
+}
 
 /** `pools` are the names of the pools, in the order in which changes reach them. */
 export function planLines(plan: Plan, pools: string[]): Line[] {

@@ -85,6 +85,11 @@ Plan: 1 host to join, 3 hosts to change.
     expect(text.match(/--max=\d|as on n\d/g)).toEqual(['--max=5', 'as on n1', '--max=9']);
   });
 
+  test('says that the API server and the kubelet restart along with etcd', () => {
+    const plan = planWith([host(1, { changes: [{ ...change, restarts: 'etcd' }] })]);
+    expect(printed(planLines(plan, []))).toContain('restarts etcd, kube-apiserver, kubelet');
+  });
+
   test('lists the steps of each upgrade around its point of no return, with pools in their order', () => {
     const hosts = [host(1, { role: 'control-plane' }), host(2, { pool: 'a' }), host(3, { pool: 'b' }), host(4)];
     const text = printed(planLines(planWith(hosts, { from: '1.32.3', upgrades: ['1.33.4', '1.34.3'] }), ['b', 'a']));
