@@ -1,13 +1,13 @@
 // A world's state with all that is random taken out, so that two ways of reaching it can be compared.
 import { X509Certificate } from 'node:crypto';
-import { CLAIM, CLUSTER_RECORD, FENCE, HOST_RECORD, KUBELET_DIR, RUN, STATE } from '../../cluster/paths.ts';
+import { AUDIT, CLAIM, CLUSTER_RECORD, FENCE, HOST_RECORD, KUBELET_DIR, RUN, STATE } from '../../cluster/paths.ts';
 import { openClaim } from '../../cluster/records.ts';
 import type { Machine } from './machine.ts';
 import type { World } from './world.ts';
 
 /** Which host holds the snapshot depends on who answered first, and a dated kubelet certificate is read by its link. */
 const LEFT_OUT = new RegExp(
-  `^(${FENCE}|${CLAIM}|${STATE}/snapshots/.*|${RUN}/.*\\.started|${KUBELET_DIR}/pki/kubelet-client-\\d.*)$`,
+  `^(${FENCE}|${AUDIT}/.*|${CLAIM}|${STATE}/snapshots/.*|${RUN}/.*\\.started|${KUBELET_DIR}/pki/kubelet-client-\\d.*)$`,
 );
 
 function describeCertificate(pem: string): string {
