@@ -72,8 +72,8 @@ export class Command {
     return [...latest.values()].filter(({ what }) => what !== 'done' && what !== 'parked');
   }
 
-  async kill(): Promise<void> {
-    this.child.kill('SIGKILL');
+  async kill(signal: NodeJS.Signals = 'SIGKILL'): Promise<void> {
+    this.child.kill(signal);
     await this.ended;
   }
 }

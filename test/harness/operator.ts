@@ -25,6 +25,8 @@ export class Operator {
   /** What the forgotten homes held, kept where Slipway does not look so that it can still be searched. */
   readonly lostHomes: string[] = [];
   readonly commands: Command[] = [];
+  /** More settings for the commands started from now on, such as those of a team's server. */
+  env: NodeJS.ProcessEnv = {};
 
   constructor(
     private readonly lab: Lab,
@@ -37,7 +39,7 @@ export class Operator {
 
   start(...args: string[]): Command {
     const { lab, programs, home } = this;
-    const env = operatorEnvironment(lab, programs, home);
+    const env = { ...operatorEnvironment(lab, programs, home), ...this.env };
     const child = lab.spawn(process.execPath, [programs.slipway, ...args], { cwd: lab.dir, env });
     const words = args.map((arg) => (arg.startsWith(lab.dir) ? basename(arg) : arg));
     const command = new Command(['slipway', ...words].join(' '), child, this.log);

@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, test, vi } from 'vitest';
 import { run } from '../../cli/program.ts';
 import { runWorker } from '../../client/worker.ts';
-import { importKeyring, removeKey, rotateKeyring } from '../../workers/keyring.ts';
-import { addressOf, NEW, OLD } from './operator.ts';
-import { ALL, cleanUp, eventually, newTeam, temporal } from './team.ts';
+import { rotateKeyring } from '../../workers/keyring.ts';
+import { addressOf, OLD } from './operator.ts';
+import { ALL, cleanUp, eventually, expectRunning, newTeam, temporal } from './team.ts';
 
 const wiring = vi.hoisted(() => ({ options: undefined }));
 vi.mock('../../client/cluster.ts', async (original) => {
@@ -17,17 +17,10 @@ afterAll(cleanUp);
 
 const ONE = { hosts: ['cp1'] };
 const TWO = { hosts: ['cp1', 'w1'] };
-const THREE = { hosts: ['cp1', 'w1', 'w2'] };
 const refusal = (name, reason) => ({
   kind: 'refused',
   problems: [expect.objectContaining({ name, reason: expect.stringMatching(reason) })],
 });
-
-function expectRunning(world, hosts: string[], version: string) {
-  world.settle();
-  expect(hosts.map((host) => world.kubeletOf(host)?.kubelet.version)).toEqual(hosts.map(() => version));
-  expect(world.violations).toEqual([]);
-}
 
 async function slipway({ operator, own }, file, words) {
   const path = await operator.write(own(file));
@@ -50,57 +43,25 @@ describe.concurrent('a team', () => {
     expect(await (await ada.open(ONE)).current()).toBeUndefined();
   });
 
-  test('has its operation finished by a second worker when the first is killed', async () => {
-    const team = await newTeam('killed');
-    const [ada, first] = await Promise.all([team.machine('ada'), team.worker('first', ONE, 0)]);
-    const { reached } = first.holdAt(12);
-    await ada.detach(ONE);
-    await reached;
-    const second = await team.worker('second', ONE);
-    first.kill();
-    const { state, steps } = await ada.wait(ONE);
-    expect(state).toBe('done');
-    expect(steps.some(({ attempts }) => attempts > 1)).toBe(true);
-    expect(second.line.changes).not.toEqual([]);
-    expectRunning(team.world, ONE.hosts, OLD);
-
-    await first.logs({ message: 'unhealthy' });
-    expect(await first.get('/healthz')).toMatchObject({ status: 503, text: expect.stringContaining('not answer') });
-    first.mend();
-    await eventually(async () => expect(await first.get('/healthz')).toEqual({ status: 200, text: 'ok\n' }));
-  });
-
   test("starts, watches and steers from its own machines, and the work is done with the worker's files", async () => {
     const team = await newTeam('steered');
-    const [ci, bob, worker] = await Promise.all([
-      team.machine('ci'),
-      team.machine('bob'),
-      team.worker('worker', THREE),
-    ]);
-    expect(await slipway(bob, THREE, 'status --wait')).toMatchObject({ code: 2 });
+    const [ci, bob, worker] = await Promise.all([team.machine('ci'), team.machine('bob'), team.worker('worker', TWO)]);
+    expect(await slipway(bob, TWO, 'status --wait')).toMatchObject({ code: 2 });
     team.world.machine('w1').up = false;
-    const started = await slipway(ci, THREE, 'apply --yes --detach -o json');
+    const started = await slipway(ci, TWO, 'apply --yes --detach -o json');
     expect(started.code, started.stderr).toBe(0);
     await rm(ci.folder, { recursive: true });
     const { id } = JSON.parse(started.stdout).operation;
 
-    expect(await slipway(bob, THREE, 'status --wait')).toMatchObject({ code: 3, stderr: expect.stringContaining(id) });
-    expect(await slipway(bob, THREE, 'status')).toMatchObject({ stdout: expect.stringContaining('is parked') });
-    expect((await slipway(bob, THREE, 'apply --detach')).stdout).toContain(id);
-    expect(await slipway(bob, THREE, 'status --wait')).toMatchObject({ code: 3 });
+    expect(await slipway(bob, TWO, 'status --wait')).toMatchObject({ code: 3, stderr: expect.stringContaining(id) });
+    expect(await slipway(bob, TWO, 'status')).toMatchObject({ stdout: expect.stringContaining('is parked') });
+    expect((await slipway(bob, TWO, 'apply --detach')).stdout).toContain(id);
+    expect(await slipway(bob, TWO, 'status --wait')).toMatchObject({ code: 3 });
     team.world.machine('w1').up = true;
-    expect(await slipway(bob, THREE, 'retry')).toMatchObject({ code: 0 });
-    expectRunning(team.world, THREE.hosts, OLD);
+    expect(await slipway(bob, TWO, 'retry')).toMatchObject({ code: 0 });
+    expectRunning(team.world, TWO.hosts, OLD);
 
-    const upgrade = { ...THREE, version: NEW, cluster: { rollout: { canary: 1 } } };
-    expect(await slipway(bob, upgrade, 'apply --yes --detach')).toMatchObject({ code: 0 });
-    const eve = await team.machine('eve');
-    expect(await slipway(eve, upgrade, 'status --wait')).toMatchObject({ code: 6 });
-    expect(await slipway(eve, upgrade, 'approve')).toMatchObject({ code: 0 });
-    expect(await slipway(bob, upgrade, 'status --wait')).toMatchObject({ code: 0 });
-    expectRunning(team.world, THREE.hosts, NEW);
-
-    expect([ci, bob, eve].flatMap(({ operator }) => operator.line.changes)).toEqual([]);
+    expect([ci, bob].flatMap(({ operator }) => operator.line.changes)).toEqual([]);
     expect([...worker.logins]).toEqual([`worker ${worker.keyFile}`]);
     await worker.logs({ message: 'attempt', operation: id, host: addressOf('w1'), outcome: 'transient' });
     const done = 'slipway_operation_state{cluster="steered",state="done"} 1';
@@ -140,58 +101,6 @@ describe.concurrent('a team', () => {
 
     expect(await ada.operator.apply(ada.own(ONE))).toMatchObject({ state: 'done' });
     expectRunning(team.world, ONE.hosts, OLD);
-  });
-
-  test('hands on a step that outlasts the grace time', async () => {
-    const team = await newTeam('hurried');
-    const [ada, worker] = await Promise.all([team.machine('ada'), team.worker('worker', ONE, 100)]);
-    const { reached } = worker.holdAt(12);
-    await ada.detach(ONE);
-    await reached;
-    await worker.stop();
-    await worker.logs({ message: 'attempt', outcome: 'interrupted' });
-    await team.worker('next', ONE);
-    expect(await ada.wait(ONE)).toMatchObject({ state: 'done' });
-  });
-
-  test('rotates its key under an open operation, which those with either keyring can steer', async () => {
-    const team = await newTeam('rotated');
-    const [ada, bob, worker] = await Promise.all([team.machine('ada'), team.machine('bob'), team.worker('w', TWO)]);
-    team.world.machine('w1').up = false;
-    await ada.detach(TWO);
-    const { id } = await ada.wait(TWO);
-    const rotated = await rotateKeyring(worker.home);
-    await worker.logs({ message: 'serving', key: rotated[0].id });
-    await importKeyring(ada.home, rotated);
-    await ada.operator.leave();
-
-    await ada.open(TWO);
-    expect(await ada.operator.steer('retry')).toMatchObject({ id, state: 'parked' });
-    await bob.open(TWO);
-    expect(await bob.operator.steer('cancel')).toMatchObject({ id, state: 'cancelled' });
-    expect(await ada.wait(TWO)).toMatchObject({ id, state: 'cancelled' });
-
-    await removeKey(worker.home, team.keyring[0].id);
-    await worker.logs({ message: 'keys changed', keys: [rotated[0].id] });
-    team.world.machine('w1').up = true;
-    await ada.operator.leave();
-    await ada.detach(TWO);
-    await bob.operator.leave();
-    await expect(bob.wait(TWO)).rejects.toThrow(/another home folder, key/);
-    expect(await ada.wait(TWO)).toMatchObject({ state: 'done' });
-    expectRunning(team.world, TWO.hosts, OLD);
-  });
-
-  test('resumes an operation that is not detached after a rotation', async () => {
-    const team = await newTeam('attended');
-    const ada = await team.machine('ada');
-    team.world.machine('w1').up = false;
-    const { id } = await ada.operator.apply(ada.own(TWO));
-    await ada.operator.leave();
-    await rotateKeyring(ada.home);
-    team.world.machine('w1').up = true;
-    expect(await ada.wait(TWO)).toMatchObject({ id, state: 'parked' });
-    expect(await ada.operator.apply(ada.own(TWO))).toMatchObject({ id, state: 'done' });
   });
 });
 

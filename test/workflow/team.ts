@@ -22,6 +22,12 @@ export async function cleanUp() {
   while (cleanups.length > 0) await cleanups.pop()();
 }
 
+export function expectRunning(world, hosts: string[], version: string) {
+  world.settle();
+  expect(hosts.map((host) => world.kubeletOf(host)?.kubelet.version)).toEqual(hosts.map(() => version));
+  expect(world.violations).toEqual([]);
+}
+
 /** A cable to the endpoint. Once it is cut, nothing more is heard of the process behind it. */
 async function cable() {
   const sockets = new Set();
