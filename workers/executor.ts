@@ -15,6 +15,12 @@ import type { TemporalServer } from './server.ts';
 
 const STOP_PATIENCE_MS = 2000;
 
+/**
+ * Node aborts the whole process when this limit cuts workflow code short, and a starved machine exceeds the SDK's
+ * 5 seconds. The SDK honours the option, though its types leave it out.
+ */
+const PATIENT_SANDBOX = { isolateExecutionTimeout: '10m' };
+
 export interface ExecutorOptions {
   server: TemporalServer;
   taskQueue: string;
@@ -54,6 +60,7 @@ export async function startExecutor(setup: ExecutorOptions): Promise<Executor> {
   const connection = await NativeConnection.connect(server.connection);
   const worker = await Worker.create({
     ...options,
+    ...PATIENT_SANDBOX,
     connection,
     namespace: server.namespace,
     workflowBundle: { codePath: bundle.codePath },
