@@ -1,66 +1,26 @@
+// test/scenarios/restore-faults.test.ts has the longer cases.
 import { existsSync } from 'node:fs';
-import { readFile, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { readFile } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
 import { readArchive, writeArchive } from '../../access/archive.ts';
-import { newBackupKey, takeBackup } from '../../client/backup.ts';
 import { proposeRestore } from '../../client/restore.ts';
 import { FENCE } from '../../cluster/paths.ts';
 import { CA } from '../fakes/machine.ts';
 import {
-  addressOf,
-  at,
-  CONTROL_PLANE,
-  expectNoWork,
-  expectState,
-  membersIn,
-  NEW,
-  nodesIn,
-  office,
-  OLD,
-  parkedIn,
-  problemsOf,
-  refusalOf,
-  running,
-} from './rig.ts';
+  backedUp,
+  backUp,
+  expectRestored,
+  file,
+  identity,
+  keyFile,
+  newPath,
+  note,
+  recipient,
+  wipe,
+} from './backups.ts';
+import { addressOf, CONTROL_PLANE, expectState, OLD, parkedIn, problemsOf, refusalOf, running } from './rig.ts';
 
-const file = { hosts: [...CONTROL_PLANE, 'w1', 'w2'] };
 const moved = { hosts: ['cp4', 'cp2', 'w1', 'w2'] };
-const { identity, recipient } = await newBackupKey();
-const keyFile = join(office.folder, 'backup.key');
-await writeFile(keyFile, identity);
-let count = 0;
-const newPath = () => join(office.folder, `${++count}.backup`);
-
-const note = (world, name: string) =>
-  world.store.apply({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace: 'shop', name } });
-const notesIn = (world) => world.store.list('ConfigMap', { namespace: 'shop' }).map(({ metadata }) => metadata.name);
-const wipe = (world, ...hosts: string[]) => hosts.forEach((host) => world.machine(host).wipe());
-const backUp = async (operator, options = {}) =>
-  takeBackup(await operator.open(file), { path: newPath(), key: { keyFile }, ...options });
-
-/** A cluster with the note `before` in its backup, and the note `after` beside it. */
-async function backedUp() {
-  const { world, operator } = await running(file);
-  note(world, 'before');
-  const { path } = await backUp(operator);
-  note(world, 'after');
-  return { world, operator, backup: { path, keyFile } };
-}
-
-/** Stopping a working control plane breaks rules that every other operation must keep. */
-function forgiveTheStop(world): void {
-  const others = world.violations.filter((each) => !/^(Two voters down|Undrained: the kubelet on cp)/.test(each));
-  world.violations.splice(0, Infinity, ...others);
-}
-
-async function expectRestored(world, to = file) {
-  expect(notesIn(world)).toEqual(['before']);
-  expect(membersIn(world)).toEqual(to.hosts.filter((host) => host.startsWith('cp')).sort());
-  expect(nodesIn(world)).toEqual(at(OLD, to.hosts).sort());
-  expect(world.store.list('Node')).toHaveLength(to.hosts.length);
-  await expectNoWork(office.operator(world), to);
-}
 
 describe('a backup', () => {
   test('changes nothing, and comes from another host when the first is dead', async () => {
@@ -122,19 +82,6 @@ describe('a restore', () => {
     expect(aside.map((name) => disk.text(`/var/lib/etcd/${name}/wal/0.wal`))).toEqual([data]);
   });
 
-  test('raises the revision at each restore of one backup, and registers a worker that joined after it', async () => {
-    const { world, operator, backup } = await backedUp();
-    const grown = { hosts: [...file.hosts, 'w3'] };
-    expectState(await operator.apply(grown), 'done');
-    for (let round = 0; round < 2; round++) {
-      const before = world.store.revision;
-      expectState(await operator.restore(grown, backup), 'done');
-      expect(world.store.revision).toBeGreaterThan(before);
-    }
-    forgiveTheStop(world);
-    await expectRestored(world, grown);
-  });
-
   test('outranks the fence of a worker that does not answer', async () => {
     const { world, operator, backup } = await backedUp();
     const epochOn = (host: string) => JSON.parse(world.machine(host).disk.text(FENCE)).epoch;
@@ -144,33 +91,6 @@ describe('a restore', () => {
     expectState(await operator.restore(file, backup), 'done');
     expect(epochOn('cp1')).toBeGreaterThan(epochOn('w2'));
     expect(world.store.list('Pod', { labels: 'k8s-app=kube-dns', fields: 'spec.nodeName=w2' })).toEqual([]);
-  });
-
-  test('leads back from an upgrade, and the next apply takes the workers back with a drain', async () => {
-    const { world, operator } = await running(file);
-    note(world, 'before');
-    expectState(await operator.apply({ ...file, version: NEW }), 'done');
-    note(world, 'after');
-    const report = await backUp(operator, { beforeUpgrade: true });
-    expect(report).toMatchObject({ version: OLD, beforeUpgradeTo: NEW, verified: 'decrypted' });
-    const { warnings } = expectState(await operator.restore(file, { path: report.path, keyFile }), 'done');
-    forgiveTheStop(world);
-    expect(warnings).toMatchObject([{ name: 'KubeletVersion' }, { name: 'KubeletVersion' }]);
-    expect(nodesIn(world)).toEqual([...at(OLD, CONTROL_PLANE), ...at(NEW, ['w1', 'w2'])]);
-    world.events = [];
-    expectState(await operator.apply(file), 'done');
-    expect(world.drains).toEqual(['w1', 'w2']);
-    await expectRestored(world);
-  });
-
-  test("runs the backup's settings, and leaves the file's newer ones to the plan", async () => {
-    const { world, operator, backup } = await backedUp();
-    const changed = { ...file, configuration: { scheduler: { extraArgs: [{ name: 'v', value: '4' }] } } };
-    wipe(world, ...CONTROL_PLANE);
-    expectState(await operator.restore(changed, backup), 'done');
-    await expectRestored(world);
-    const changes = (await operator.plan(changed)).hosts.flatMap((host) => host.changes);
-    expect(changes.map(({ restarts }) => restarts)).toEqual(CONTROL_PLANE.map(() => 'kube-scheduler'));
   });
 
   test("parks with the tool's own words, holds apply and backup off, and finishes when it is run again", async () => {
@@ -217,46 +137,5 @@ describe('a restore', () => {
     const { world, operator, backup } = await backedUp();
     arrange(world);
     expect(await refusalOf(operator, () => operator.restore(to, backup))).toMatchObject([{ name }]);
-  });
-
-  test('gets to the same end when the reply to every change on the first host is lost once', async () => {
-    const { world, operator, backup } = await backedUp();
-    wipe(world, 'cp2', 'cp3');
-    const seen = new Set();
-    operator.line.after = ({ host, call, args }) => {
-      const key = JSON.stringify([call, args[0]], (field, value) => (field === 'content' ? undefined : value));
-      return host === 'cp1' && seen.size < seen.add(key.replace(/[\d-]{6,}/g, '')).size;
-    };
-    let progress = await operator.restore(file, backup);
-    for (let tries = 0; progress.state === 'parked' && tries < 10; tries++) progress = await operator.steer('retry');
-    expectState(progress, 'done');
-    expect(seen.size).toBeGreaterThan(20);
-    await expectRestored(world);
-  });
-
-  test('finishes from an empty home after being killed at each change that moves data or starts a component', async () => {
-    const { world, backup } = await backedUp();
-    wipe(world, 'cp2', 'cp3');
-    const places = [
-      'cluster.json',
-      'former-member',
-      'snapshot.db',
-      'etcd-restore.yaml","content',
-      'data/member',
-      'etcd.yaml","content',
-      'etcd.addLearner',
-      'kube-proxy-',
-    ];
-    for (const place of places) {
-      const operator = office.operator(world);
-      const { line } = operator;
-      line.after = ({ call, args }) =>
-        `${call} ${JSON.stringify(args[0])} ${args[1]}`.includes(place) && (operator.kill() ?? true);
-      await operator.restore(file, { ...backup, takeOver: true });
-      expect(line.cut, place).toBe(true);
-    }
-    expectState(await office.operator(world).restore(file, { ...backup, takeOver: true }), 'done');
-    forgiveTheStop(world);
-    await expectRestored(world);
   });
 });
