@@ -79,6 +79,10 @@ export interface Claim {
   released: boolean;
 }
 
+export function isNewer(a: Revision, b: Revision): boolean {
+  return (a[0] - b[0] || a[1] - b[1]) > 0;
+}
+
 export function newestRecord(records: (ClusterRecord | undefined)[]): ClusterRecord | undefined {
   return records
     .filter((record) => record !== undefined)

@@ -6,6 +6,7 @@ import {
   type Claim,
   type ClusterRecord,
   isMajority,
+  isNewer,
   keepersOf,
   newestRecord,
   openClaim,
@@ -79,6 +80,18 @@ export function claimCluster(op: Operation, quorum?: string[]): Promise<void> {
     assertMajority(after.keys(), needed);
     op.stored = recordIn(after);
     if (canonical(op.stored?.revision) !== canonical(basis.revision)) {
+      // Where the others were wiped, a host that failed just now may hold the only copy of the record.
+      const unheard = keepers(op, run).find((host) => !after.has(host));
+      const older = basis.revision && isNewer(basis.revision, op.stored?.revision ?? [0, 0]);
+      if (older && unheard) {
+        const reason = "The cluster's latest record could not be read: this host failed, and the others lack it.";
+        throw new Failure('transient', {
+          name: 'Record',
+          host: unheard.address,
+          reason,
+          remedy: 'Bring it back, or run the command again.',
+        });
+      }
       const reason = 'Another operation has changed the cluster since this one was planned.';
       throw new Failure('refused', { name: 'StalePlan', reason, remedy: 'Run the command again.' });
     }
