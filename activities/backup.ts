@@ -20,6 +20,8 @@ import { clusterRecordSchema, recordIn } from './records.ts';
 import { SNAPSHOTS } from './snapshot.ts';
 
 const KEY_FILE_BYTES = 2 ** 20;
+/** An export of the audit trail, compressed so that years of it stay within the archive's limit on files. */
+const TRAIL = '/audit.jsonl.gz.base64';
 
 const manifestSchema = z.object({
   id: z.string(),
@@ -31,6 +33,8 @@ const manifestSchema = z.object({
 
 export interface Backup extends z.infer<typeof manifestSchema> {
   authorities: FileToWrite[];
+  /** As `pack` gives it. */
+  trail?: string;
   snapshot(): Readable;
 }
 
@@ -80,7 +84,8 @@ export async function openBackup({ path, keyFile, id }: BackupRef): Promise<Back
     throw badBackup(`${path} was replaced by another backup after the restore began.`, remedy);
   }
   const { applied, ca } = data.record;
-  return { ...data, snapshot, authorities: authoritiesAmong(files, applied, ca, `in ${path}`) };
+  const trail = files.find((file) => file.path === TRAIL)?.content;
+  return { ...data, snapshot, trail, authorities: authoritiesAmong(files, applied, ca, `in ${path}`) };
 }
 
 export interface UpgradeSnapshot {
@@ -106,13 +111,18 @@ export async function writeBackup(
   at: Attempt,
   site: Site,
   source: UpgradeSnapshot | { record: ClusterRecord },
-  { path, recipient }: { path: string; recipient: string },
+  { path, recipient, trail }: { path: string; recipient: string; trail?: string },
 ): Promise<{ sha256: string; bytes: number }> {
   const { record } = source;
   const kept = 'path' in source ? source : undefined;
   const files = authoritiesAmong(await authorityFiles(at, site), record.applied, record.ca, 'on the host');
   const fields = { id: randomUUID(), writtenAt: Date.now(), beforeUpgradeTo: kept?.to, record };
   const manifest = z.record(z.string(), z.json()).parse(JSON.parse(JSON.stringify(fields)));
+  const audit = trail === undefined ? [] : [{ path: TRAIL, content: trail, mode: 0o600 }];
   const snapshot = await (kept ? at.host.download(kept.path) : (await etcdOf(at, site))(at.contact.address).snapshot());
-  return writeArchive(path, recipient, { manifest, files, snapshot });
+  return writeArchive(path, recipient, {
+    manifest,
+    files: [...files, ...audit],
+    snapshot,
+  });
 }

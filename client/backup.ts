@@ -1,4 +1,4 @@
-// Taking a backup. It only reads, so it needs no claim and no Temporal, and works beside any operation.
+// Taking a backup. It only reads and adds to the audit trail, so it needs no claim and no Temporal, and works beside any operation.
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
@@ -8,17 +8,20 @@ import { badBackup } from '../access/age.ts';
 import { recipientOf } from '../access/archive.ts';
 import { openBackup, readKeyFile, type UpgradeSnapshot } from '../activities/backup.ts';
 import type { Read } from '../activities/contract.ts';
+import type { Note } from '../cluster/audit.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
 import { type ClusterRecord, newestRecord } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { HostSpec, Settings } from '../cluster/spec.ts';
 import { etcdMemberAt, type Survey } from '../cluster/survey.ts';
+import { pack } from '../cluster/trail/copy.ts';
+import { reasonOf } from './asking.ts';
 import type { ClusterClient } from './cluster.ts';
 
 export { newBackupKey } from '../access/archive.ts';
 
-export interface BackupOptions {
+export interface BackupOptions extends Note {
   path: string;
   key: { keyFile: string } | { recipient: string };
   /** Packs the snapshot that the last upgrade took, in place of a new one. */
@@ -130,13 +133,43 @@ async function assertRecordHolds(read: Read, { host, snapshot }: Source): Promis
   throw badBackup('An upgrade or a restore began during the backup, so none was written.', 'Take it again.');
 }
 
+/** A backup is needed most when the hosts are failing, so a trail that cannot be read or written is only a warning. */
+async function trailToKeep(client: Pick<ClusterClient, 'trail'>): Promise<{ trail?: string; unread: Problem[] }> {
+  try {
+    return { trail: pack((await client.trail()).export()), unread: [] };
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    return { unread: error.problems };
+  }
+}
+
+async function recorded(
+  client: Pick<ClusterClient, 'recordIssue'>,
+  report: BackupReport,
+  recipient: string,
+  note: Note,
+  survey: Survey,
+): Promise<Problem[]> {
+  const { path, sha256, host, beforeUpgradeTo } = report;
+  const details = { path, sha256, host, recipient: recipient.trim(), ...(beforeUpgradeTo && { beforeUpgradeTo }) };
+  try {
+    await client.recordIssue('backup', details, note, survey);
+    return [];
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    return error.problems;
+  }
+}
+
 /** The file is there only if this resolves. */
 export async function takeBackup(
-  client: Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read'>,
+  client: Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read' | 'trail' | 'recordIssue'>,
   options: BackupOptions,
 ): Promise<BackupReport> {
   const { cluster, read } = client;
   const { key } = options;
+  // Refused now, or it would cost the backup its record.
+  reasonOf(options.reason);
   const path = resolve(options.path);
   const recipient = 'keyFile' in key ? await recipientOf(await readKeyFile(key.keyFile)) : key.recipient;
   const survey = await client.survey();
@@ -153,13 +186,14 @@ export async function takeBackup(
   const sources = options.beforeUpgrade
     ? await upgradeSources(read, servers, record)
     : liveSources(servers, survey, record);
+  const { trail, unread } = await trailToKeep(client);
   for (const source of sources) {
     const { host, snapshot, warnings } = source;
     let written;
     try {
-      written = await read(host, 'writeBackup', client.site(survey), snapshot, { path, recipient });
+      written = await read(host, 'writeBackup', client.site(survey), snapshot, { path, recipient, trail });
       await assertRecordHolds(read, source);
-      return {
+      const report = {
         ...written,
         cluster: cluster.name,
         path,
@@ -167,7 +201,11 @@ export async function takeBackup(
         version: snapshot.record.started,
         beforeUpgradeTo: 'to' in snapshot ? snapshot.to : undefined,
         verified: await verify(options, written.sha256),
-        warnings: [...warnings, ...filesLeftOut(snapshot.record.applied)],
+        warnings: [...warnings, ...unread, ...filesLeftOut(snapshot.record.applied)],
+      };
+      return {
+        ...report,
+        warnings: [...report.warnings, ...(await recorded(client, report, recipient, options, survey))],
       };
     } catch (error) {
       if (written) await rm(path, { force: true });

@@ -2,7 +2,7 @@ import { Option } from 'commander';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT, refusal } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { carryOut, type ProposalFlags, proposalOptions } from '../operate.ts';
+import { carryOut, type ProposalFlags, proposalOptions, reasonOption } from '../operate.ts';
 import { save } from '../save.ts';
 
 interface BackupFlags {
@@ -11,6 +11,7 @@ interface BackupFlags {
   recipient?: string;
   beforeUpgrade?: boolean;
   newKey?: string;
+  reason?: string;
 }
 
 const VERIFIED = {
@@ -33,14 +34,14 @@ async function newKey(call: Invocation, file: string): Promise<number> {
 
 async function backup(call: Invocation, flags: BackupFlags): Promise<number> {
   if (flags.newKey !== undefined) return newKey(call, flags.newKey);
-  const { out: path, key: keyFile, recipient, beforeUpgrade } = flags;
+  const { out: path, key: keyFile, recipient, beforeUpgrade, reason } = flags;
   const key = keyFile === undefined ? recipient !== undefined && { recipient } : { keyFile };
   if (path === undefined || !key) {
     const remedy = 'If you have no key yet, make one with `slipway backup --new-key FILE`.';
     throw refusal('Usage', 'A backup needs --out, and either --key or --recipient.', remedy);
   }
   const { takeBackup } = await import('../../client/backup.ts');
-  const report = await takeBackup(await call.open(), { path, key, beforeUpgrade });
+  const report = await takeBackup(await call.open(), { path, key, beforeUpgrade, reason });
   const age = report.beforeUpgradeTo ? `, from before the upgrade to ${report.beforeUpgradeTo}` : '';
   call.output.warn(report.warnings);
   call.output.result('Backup', report, [
@@ -62,6 +63,7 @@ export function backupCommands(commands: Commands): void {
       valueOption('--recipient <age1...>', "the key's public half, in place of --key").conflicts('key'),
       new Option('--before-upgrade', 'pack the snapshot that the last upgrade took, not a new one'),
       valueOption('--new-key <file>', 'only make a key file').conflicts(['out', 'key', 'recipient', 'beforeUpgrade']),
+      reasonOption(),
     ],
     run: backup,
   });

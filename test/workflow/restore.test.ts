@@ -23,15 +23,19 @@ import { addressOf, CONTROL_PLANE, expectState, OLD, parkedIn, problemsOf, refus
 const moved = { hosts: ['cp4', 'cp2', 'w1', 'w2'] };
 
 describe('a backup', () => {
-  test('changes nothing, and comes from another host when the first is dead', async () => {
+  test('changes nothing but the audit trail, and comes from another host when the first is dead', async () => {
     const { world, operator } = await running(file);
     world.machine('cp1').powerOff();
     const report = await backUp(operator, { key: { recipient } });
     expect(report).toMatchObject({ version: OLD, verified: 'checksum', warnings: [] });
     expect(['cp2', 'cp3'].map(addressOf)).toContain(report.host);
     expect(operator.line.changes).toEqual([]);
+    const client = await operator.open(file);
+    const [record] = await client.history();
+    expect(record).toMatchObject({ kind: 'backup', details: { sha256: report.sha256, recipient } });
+    expect(await client.lastBackup()).toBe(record.startedAt);
     const { files } = await readArchive(report.path, identity);
-    expect(files).toHaveLength(8);
+    expect(files).toHaveLength(9);
     expect(files.find(({ path }) => path === CA)?.content).toBe(world.machine('cp2').disk.text(CA));
   });
 
