@@ -91,6 +91,7 @@ export async function exportAuthorities(at: Attempt, site: Site, publicKey: stri
 export async function importAuthorities(at: Attempt, sealed: string): Promise<void> {
   const privateKey = await readFile(at, ONE_TIME_KEY);
   if (privateKey === undefined) throw new Error('The one-time key is gone; the host may have rebooted.');
-  await write(at, filesSchema.parse(JSON.parse(openWith(privateKey, sealed))));
+  // First, because a host that has the set is never asked again, and would keep the key.
   await at.change.remove([ONE_TIME_KEY]);
+  await write(at, filesSchema.parse(JSON.parse(openWith(privateKey, sealed))));
 }

@@ -1,19 +1,11 @@
-// test/scenarios/interruptions.test.ts goes further: it kills the command after every single change.
+// test/scenarios/interruptions.test.ts goes further: it kills the command after every step, and after every change.
 import { describe, expect, test, vi } from 'vitest';
 import { KUBELET_DIR } from '../../cluster/paths.ts';
-import { JOURNEYS, killEverywhere, loseEveryReply } from './journeys.ts';
+import { JOURNEYS, loseEveryReply } from './journeys.ts';
 import { expectNoWork, expectState, office, running } from './rig.ts';
 
 describe('with the reply to every change lost once, the same state is reached by', () => {
   for (const journey of Object.values(JOURNEYS)) test(journey.title, () => loseEveryReply(journey));
-});
-
-describe('killed after every step and taken over from an empty home, the same state is reached by', () => {
-  // The further control-plane hosts of a new cluster take the steps of a join.
-  const create = { ...JOURNEYS.create, to: { hosts: ['cp1', 'w1'] } };
-  for (const journey of Object.values({ ...JOURNEYS, create })) {
-    test(journey.title, async () => void (await killEverywhere(journey, 'step', 'take over')));
-  }
 });
 
 describe('a write that was delayed on its way is refused', () => {
