@@ -9,8 +9,10 @@ import type { Problem } from '../cluster/problem.ts';
 import { isControlPlane, type Site, siteOf } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
+import { unpack } from '../cluster/trail/copy.ts';
 import { filesLeftOut } from './backup.ts';
 import type { ClusterClient, Proposal, ProposalOptions } from './cluster.ts';
+import { importTrail } from './history.ts';
 import { refuseIfAny } from './plan.ts';
 import { basisOf, eachHost } from './survey.ts';
 
@@ -112,10 +114,19 @@ export async function proposeRestore(client: ClusterClient, options: RestoreOpti
   };
   const summary = summaryOf(backup, site, found, survey);
   if (fresh.some(({ spec }) => isControlPlane(spec))) warnings.push(...filesLeftOut(applied));
-  return client.propose(
+  const proposal = client.propose(
     'restore',
     [request.backup, ignorePreflightErrors],
     { summary, warnings, empty: false, request },
     options,
   );
+  const keepers = hosts.map(({ node }) => node).filter(isControlPlane);
+  return {
+    ...proposal,
+    // The trail is never rolled back: the backup's entries are added to whatever the hosts have kept.
+    async start(note) {
+      if (backup.trail !== undefined) await importTrail(client, keepers, unpack(backup.trail));
+      return proposal.start(note);
+    },
+  };
 }

@@ -70,6 +70,12 @@ describe('a restore', () => {
     expect(summary).toContain('  delete the Nodes of the replaced control-plane hosts cp1, cp3');
     expectState(await operator.restore(moved, backup), 'done');
     await expectRestored(world, moved);
+    const client = await operator.open(moved);
+    expect(await client.history()).toMatchObject([
+      { kind: 'restore', outcome: 'done', versions: { before: undefined, after: OLD } },
+      { kind: 'apply', plan: { create: true } },
+    ]);
+    expect(await client.verifyHistory()).toMatchObject({ ok: true, copies: [{ state: 'whole' }, { state: 'whole' }] });
   });
 
   test("takes a backup from the last member of a lost quorum, and keeps that member's data", async () => {
