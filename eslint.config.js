@@ -12,11 +12,11 @@ const layers = {
   workflows: ['cluster'],
   workers: ['cluster', 'render', 'access', 'activities'],
   client: ['cluster', 'render', 'access', 'activities', 'workers'],
-  cli: ['cluster', 'render', 'access', 'activities', 'workers', 'client'],
+  cli: ['cluster', 'render', 'access', 'activities', 'workers', 'client', 'console'],
   console: ['cluster', 'client'],
 };
 const folders = [...Object.keys(layers), 'scripts', 'test'];
-const source = [...Object.keys(layers), 'scripts'].map((folder) => `${folder}/**/*.ts`);
+const source = [...Object.keys(layers), 'scripts'].map((folder) => `${folder}/**/*.{ts,tsx}`);
 
 /** The folders of which only types may be imported. */
 const typesOnly = { workflows: ['activities'], client: ['workflows'] };
@@ -80,6 +80,7 @@ export default defineConfig(
     },
   },
   Object.keys(layers).map((folder) => restrict([`${folder}/**/*.ts`], layering(folder))),
+  restrict(['console/web/**/*.{ts,tsx}'], [...layering('cluster'), noNode]),
   restrict(['cluster/**/*.ts'], [...layering('cluster'), noTemporal]),
   restrict(['cluster/*.ts', 'cluster/gates/**/*.ts'], [...layering('cluster'), noTemporal, noNode]),
   restrict(['workflows/**/*.ts'], [...layering('workflows'), noNode]),

@@ -3,6 +3,7 @@ import manifest from '../package.json' with { type: 'json' };
 import { Commands } from './command.ts';
 import { applyCommands } from './commands/apply.ts';
 import { backupCommands } from './commands/backup.ts';
+import { consoleCommands } from './commands/console.ts';
 import { credentialCommands } from './commands/credentials.ts';
 import { fileCommands } from './commands/file.ts';
 import { historyCommands } from './commands/history.ts';
@@ -17,6 +18,7 @@ const GROUPS = [
   fileCommands,
   applyCommands,
   steeringCommands,
+  consoleCommands,
   historyCommands,
   credentialCommands,
   backupCommands,

@@ -61,10 +61,16 @@ export class Operations {
 
   /** The open operation, else the latest. While no command runs an open one, its finished steps are left out. */
   async current(): Promise<Progress | undefined> {
+    return (await this.observe())?.progress;
+  }
+
+  /** As `current`. It is `live` if it comes from a worker, and not from the memo. */
+  async observe(): Promise<{ progress: Progress; live: boolean } | undefined> {
     const run = await describe(this.#link, this.#workflowId);
     if (!run) return undefined;
-    if (!run.open) return run.progress && outcome(this.#link, run, run.progress);
-    return (await this.#observe(run)).progress;
+    if (!run.open) return run.progress && { progress: await outcome(this.#link, run, run.progress), live: false };
+    const { progress } = await this.#observe(run);
+    return { progress, live: progress !== run.progress };
   }
 
   /** The open operation, if `start` would resume it. */

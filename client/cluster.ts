@@ -1,5 +1,5 @@
 // One cluster file and everything that can be done with it. The command line is a thin layer over this.
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import type { Host } from '../access/host.ts';
 import { hostPool } from '../access/pool.ts';
 import type { Read } from '../activities/contract.ts';
@@ -29,6 +29,7 @@ import manifest from '../package.json' with { type: 'json' };
 import { type Env, homeOf } from '../workers/home.ts';
 import { actorOf, planToKeep, reasonOf, sourceOf } from './asking.ts';
 import { lastBackup, recordIssue, Trail } from './history.ts';
+import { remember } from './known.ts';
 import { loadCluster } from './load.ts';
 import { connectOperations, type FollowOptions, hasHistory, type Operations } from './operations.ts';
 import { digestOf, makePlan } from './plan.ts';
@@ -117,7 +118,14 @@ export class ClusterClient {
       await (await this.#connect()).assertServed(await needsOf(request, this.#surroundings.cache));
     }
     const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), request, plan };
-    return { ...this.propose('apply', options, draft, how), plan };
+    const proposal = this.propose('apply', options, draft, how);
+    if (proposal.empty && !how.readOnly) await this.#remember();
+    const start: Proposal['start'] = async (...asked) => {
+      const started = await proposal.start(...asked);
+      await this.#remember();
+      return started;
+    };
+    return { ...proposal, plan, start };
   }
 
   /** Resumes the open operation if it is this very request. */
@@ -163,6 +171,11 @@ export class ClusterClient {
   /** The open operation, or else the latest. */
   async current(): Promise<Progress | undefined> {
     return hasHistory(this.#options.env) ? (await this.#connect()).current() : undefined;
+  }
+
+  /** As `current`. It is `live` if a worker that runs it has just answered. */
+  async observe(): Promise<{ progress: Progress; live: boolean } | undefined> {
+    return hasHistory(this.#options.env) ? (await this.#connect()).observe() : undefined;
   }
 
   /** Hosts may be given by address or by node name. */
@@ -256,6 +269,12 @@ export class ClusterClient {
     return { release: manifest.version, source: this.#file === undefined ? undefined : await sourceOf(this.#file) };
   }
 
+  /** A damaged list of known clusters must not stop an operation. Whoever reads the list is told. */
+  async #remember(): Promise<void> {
+    if (this.#file !== undefined)
+      await remember(this.#options.env, this.cluster.name, this.#file).catch(() => undefined);
+  }
+
   #purpose(kind: OperationKind, detail: unknown) {
     return {
       kind,
@@ -276,5 +295,5 @@ export class ClusterClient {
 }
 
 export async function openCluster(file: string, options: ClientOptions): Promise<ClusterClient> {
-  return new ClusterClient({ ...(await loadCluster(file)), file }, options);
+  return new ClusterClient({ ...(await loadCluster(file)), file: resolve(file) }, options);
 }

@@ -1,7 +1,8 @@
-// Builds the `slipway` program into a folder: tsx scripts/build.ts [folder, default dist]
+// Builds the `slipway` program and the library into a folder: tsx scripts/build.ts [folder, default dist]
 import { build } from 'esbuild';
 import { chmod, copyFile, readdir, rm, writeFile } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
+import { bundleConsole } from '../console/bundler.ts';
 import { BUILT_BUNDLE } from '../workers/bundle.ts';
 import { bundleWorkflows } from '../workers/bundler.ts';
 import { FAILURE_CONVERTER } from '../workers/codec.ts';
@@ -12,9 +13,10 @@ const outdir = resolve(process.argv[2] ?? join(root, 'dist'));
 const program = join(outdir, 'slipway.js');
 
 const bundle = await bundleWorkflows();
+const page = await bundleConsole();
 const { metafile } = await build({
   absWorkingDir: root,
-  entryPoints: { slipway: 'cli/main.ts' },
+  entryPoints: { slipway: 'cli/main.ts', index: 'client/index.ts' },
   outdir,
   bundle: true,
   platform: 'node',
@@ -25,7 +27,11 @@ const { metafile } = await build({
   splitting: true,
   chunkNames: 'part-[name]-[hash]',
   banner: { js: '#!/usr/bin/env node' },
-  define: { BUILT_BUNDLE_HASH: JSON.stringify(bundle.hash) },
+  define: {
+    BUILT_BUNDLE_HASH: JSON.stringify(bundle.hash),
+    BUILT_CONSOLE_SCRIPT: JSON.stringify(page.script),
+    BUILT_CONSOLE_STYLE: JSON.stringify(page.style),
+  },
   metafile: true,
 });
 

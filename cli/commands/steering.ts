@@ -5,6 +5,7 @@ import type { Commands } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
 import { EXIT } from '../exit.ts';
 import { statusLines } from '../views/status.ts';
+import { type FleetFlags, fleetOptions, showFleet } from '../fleet.ts';
 import { follow, reasonOption, windowOption } from '../operate.ts';
 
 const STEERING: { command: Command['command']; hosts?: string; summary: string; example?: string }[] = [
@@ -34,15 +35,17 @@ async function watch(call: Invocation, waitForWindow?: boolean): Promise<number>
 
 export function steeringCommands(commands: Commands): void {
   commands.heading('Watch and steer the open operation');
-  commands.add<{ wait?: boolean; waitForWindow?: boolean }>({
+  commands.add<FleetFlags & { wait?: boolean; waitForWindow?: boolean }>({
     usage: 'status',
     summary: "Show the hosts' health and the latest operation",
     example: 'slipway status -f prod.yaml -o json',
     options: [
       new Option('--wait', 'watch the latest operation until it ends, parks or waits, and exit with its code'),
       windowOption().implies({ wait: true }),
+      ...fleetOptions().map((option) => option.conflicts('wait')),
     ],
-    async run(call, { wait, waitForWindow }) {
+    async run(call, { wait, waitForWindow, ...flags }) {
+      if (flags.all || flags.forget) return showFleet(call, flags);
       if (wait) return watch(call, waitForWindow);
       const { statusOf } = await import('../../client/status.ts');
       const status = await statusOf(await call.open());

@@ -1,3 +1,4 @@
+import { troublesOf } from '../../client/health.ts';
 import type { HostStatus, Status } from '../../client/status.ts';
 import type { Progress } from '../../cluster/operation.ts';
 import { reasonOf, whoOf } from './journal.ts';
@@ -21,7 +22,7 @@ export function statusLines(status: Status, spell: Spell, now: number): Line[] {
     ...hosts.map((host) => cellsOf(host, status)),
   ]);
   const findings = hosts.map(findingsOf);
-  const toneOf = (host?: HostStatus) => (host ? (isUnwell(host, status) ? 'bad' : undefined) : 'strong');
+  const toneOf = (host?: HostStatus) => (host ? (troublesOf(host, status).length > 0 ? 'bad' : undefined) : 'strong');
   return paragraphs(
     headLines(status, now),
     table.map((text, index) => toned(toneOf(hosts[index - 1]), text)),
@@ -87,11 +88,6 @@ function cellsOf({ name, address, role, reachable, joined, hold, node, etcd }: H
     node?.version ?? '-',
     seat ?? noSeat,
   ];
-}
-
-function isUnwell({ problems, down, node, etcd, joined }: HostStatus, { apiAnswers }: Status): boolean {
-  const lacksNode = joined === true && apiAnswers && !node;
-  return problems.length + down.length > 0 || node?.ready === false || etcd?.healthy === false || lacksNode;
 }
 
 function findingsOf({ problems, down, node, hold }: HostStatus): Line[] {

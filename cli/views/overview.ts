@@ -1,0 +1,48 @@
+import { EXPIRES_SOON_MS, HEALTH_TITLES, type Overview } from '../../cluster/overview.ts';
+import { TITLES } from './outcome.ts';
+import { detailLines } from './problem.ts';
+import { columns, hostTitle, indented, type Line, paragraphs, span, type Tone, toned } from './text.ts';
+
+export function overviewLines(clusters: Overview[], now: number): Line[] {
+  if (clusters.length === 0) return ['No cluster is known yet. `slipway apply` puts one on the list.'];
+  const table = columns([
+    ['CLUSTER', 'VERSION', 'HEALTH', 'READY', 'CERTIFICATES', 'BACKUP', 'OPERATION', 'FILE'],
+    ...clusters.map((cluster) => cellsOf(cluster, now)),
+  ]);
+  return paragraphs(
+    table.map((text, index) => toned(toneOf(clusters[index - 1], now), text)),
+    ...clusters.map(findingsOf),
+  );
+}
+
+function cellsOf(overview: Overview, now: number): string[] {
+  const { cluster, version, upgradingTo, health, hosts, certificates, lastBackup, operation, file } = overview;
+  const left = certificates && certificates.expiresAt - now;
+  const expiry = left === undefined ? '-' : left > 0 ? `${span(left)} left` : 'EXPIRED';
+  return [
+    cluster,
+    (version ?? '-') + (upgradingTo ? ` -> ${upgradingTo}` : ''),
+    HEALTH_TITLES[health],
+    hosts.length > 0 ? `${hosts.filter(({ ready }) => ready).length}/${hosts.length}` : '-',
+    expiry + (certificates?.complete === false ? ', some unread' : ''),
+    lastBackup === undefined ? '-' : `${span(now - lastBackup)} ago`,
+    operation ? `${TITLES[operation.kind]}, ${operation.state}` : '-',
+    file,
+  ];
+}
+
+function toneOf(overview: Overview | undefined, now: number): Tone | undefined {
+  if (!overview) return 'strong';
+  const { health, operation, certificates } = overview;
+  if (health === 'down' || health === 'unknown' || operation?.state === 'parked') return 'bad';
+  const expiring = certificates && certificates.expiresAt - now < EXPIRES_SOON_MS;
+  return health === 'degraded' || expiring ? 'notice' : undefined;
+}
+
+function findingsOf({ cluster, hosts, problems }: Overview): Line[] {
+  const lines = [
+    ...problems.flatMap((problem) => [`[${problem.name}] ${problem.reason}`, ...detailLines(problem)]),
+    ...hosts.flatMap((host) => host.troubles.map((trouble) => `${hostTitle(host)}: ${trouble}`)),
+  ];
+  return lines.length > 0 ? [`${cluster}:`, ...indented(lines)] : [];
+}

@@ -1,0 +1,22 @@
+// One word for how a cluster stands, and a few for each host.
+import type { Health } from '../cluster/overview.ts';
+import type { HostStatus, Status } from './status.ts';
+
+export function troublesOf({ problems, down, node, etcd, joined }: HostStatus, { apiAnswers }: Status): string[] {
+  return [
+    ...problems.map(({ reason }) => reason),
+    ...down.map((what) => `Down: ${what}`),
+    ...(node?.ready === false ? [`Not Ready${node.complaint ? `: ${node.complaint}` : '.'}`] : []),
+    ...(etcd?.healthy === false ? ['Its etcd member is unhealthy.'] : []),
+    ...(joined === true && apiAnswers && !node ? ['It has no Node.'] : []),
+  ];
+}
+
+export function healthOf(status: Status): Health {
+  const { stage, apiAnswers, etcd, hosts } = status;
+  if (stage === 'new' || stage === 'founded') return 'creating';
+  if (stage !== 'running') return stage;
+  if (!apiAnswers || !etcd || etcd.healthy * 2 <= etcd.voters) return 'down';
+  const unwell = etcd.healthy < etcd.voters || hosts.some((host) => troublesOf(host, status).length > 0);
+  return unwell ? 'degraded' : 'healthy';
+}

@@ -1,0 +1,100 @@
+// Every known cluster at a glance. One that cannot be read is reported, and hides no other.
+import { formatDiagnostic, InvalidFile } from '../cluster/file/diagnostic.ts';
+import { isOpen } from '../cluster/operation.ts';
+import type { Overview } from '../cluster/overview.ts';
+import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
+import { type CertificateReport, checkCertificates } from './certificates.ts';
+import { type ClientOptions, type ClusterClient, openCluster } from './cluster.ts';
+import { healthOf, troublesOf } from './health.ts';
+import type { KnownCluster } from './known.ts';
+import { statusOf } from './status.ts';
+
+export function problemsOf(error: unknown): Problem[] {
+  if (error instanceof Failure) return error.problems;
+  if (!(error instanceof InvalidFile)) return [{ name: 'Unexpected', reason: messageOf(error), remedy: '' }];
+  return error.diagnostics.map((diagnostic) => {
+    const [reason = ''] = formatDiagnostic(diagnostic).split('\n');
+    return { name: 'InvalidFile', reason, remedy: diagnostic.fix };
+  });
+}
+
+/** Refuses a file that has come to describe another cluster, so that nothing is done under the wrong name. */
+export async function openKnown({ name, file }: KnownCluster, options: ClientOptions): Promise<ClusterClient> {
+  const remedy = `Apply the cluster's present file, or take it off the list with \`slipway status --forget ${name}\`.`;
+  const client = await openCluster(file, options).catch((error: unknown) => {
+    throw new Failure('refused', ...problemsOf(error).map((each) => ({ ...each, remedy: `${each.remedy} ${remedy}` })));
+  });
+  if (client.cluster.name === name) return client;
+  await client.close();
+  const reason = `${file} now describes cluster ${client.cluster.name}, not ${name}.`;
+  throw new Failure('refused', { name: 'OtherCluster', reason, remedy });
+}
+
+export function unknownOverview({ name, file }: KnownCluster, error: unknown): Overview {
+  return { cluster: name, file, checkedAt: Date.now(), health: 'unknown', hosts: [], problems: problemsOf(error) };
+}
+
+function firstExpiry({ hosts }: CertificateReport): Overview['certificates'] {
+  const times = hosts.flatMap(({ certificates }) => certificates.map(({ expiresAt }) => expiresAt));
+  const known = times.filter((time) => time !== undefined);
+  const complete = known.length === times.length && hosts.every(({ problems }) => problems.length === 0);
+  return known.length > 0 ? { expiresAt: known.reduce((a, b) => Math.min(a, b)), complete } : undefined;
+}
+
+/** Surveys the hosts once. */
+export async function overviewOf(client: ClusterClient, file: string): Promise<Overview> {
+  const found = client.survey();
+  const { cluster, read } = client;
+  const once = {
+    cluster,
+    read,
+    survey: () => found,
+    site: client.site.bind(client),
+    current: () => client.current(),
+    lastBackup: () => client.lastBackup(),
+  };
+  const status = await statusOf(once);
+  const { operation, claim, version, upgrade, etcd } = status;
+  const exists = version !== undefined;
+  const problems = [...status.warnings];
+  if (claim) {
+    const reason = `Operation ${claim.operation} of ${claim.actor} holds the cluster.`;
+    problems.push({ name: 'Held', reason, remedy: 'It is not open on this Temporal server.' });
+  }
+  const open = operation && isOpen(operation.state) ? operation : undefined;
+  return {
+    cluster: cluster.name,
+    file,
+    checkedAt: Date.now(),
+    health: healthOf(status),
+    version,
+    upgradingTo: upgrade?.to,
+    hosts: status.hosts.map((host) => ({
+      address: host.address,
+      name: host.name,
+      role: host.role,
+      version: host.node?.version,
+      ready: host.node?.ready ?? false,
+      troubles: troublesOf(host, status),
+    })),
+    etcd,
+    certificates: exists ? firstExpiry(await checkCertificates(once)) : undefined,
+    lastBackup: status.lastBackup,
+    operation: open && {
+      id: open.id,
+      kind: open.kind,
+      state: open.state,
+      actor: open.actor,
+      startedAt: open.startedAt,
+    },
+    problems,
+  };
+}
+
+export async function overviews(clusters: KnownCluster[], options: ClientOptions): Promise<Overview[]> {
+  const look = async (known: KnownCluster) => {
+    const client = await openKnown(known, options);
+    return overviewOf(client, known.file).finally(() => client.close());
+  };
+  return Promise.all(clusters.map((known) => look(known).catch((error: unknown) => unknownOverview(known, error))));
+}

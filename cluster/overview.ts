@@ -1,0 +1,51 @@
+// A cluster at a glance, as `status --all` and the console show it.
+import type { Progress } from './operation.ts';
+import type { Problem } from './problem.ts';
+import type { Role } from './spec.ts';
+
+/** down: no API server answers, or etcd has no quorum. unknown: the file, or every copy of the record, is out of reach. */
+export type Health = 'healthy' | 'degraded' | 'down' | 'creating' | 'restoring' | 'absent' | 'unknown';
+
+export const HEALTH_TITLES: Record<Health, string> = {
+  healthy: 'healthy',
+  degraded: 'degraded',
+  down: 'down',
+  creating: 'being created',
+  restoring: 'being restored',
+  absent: 'not created',
+  unknown: 'unknown',
+};
+
+/** Certificates that expire sooner than this are pointed out. */
+export const EXPIRES_SOON_MS = 30 * 24 * 3600 * 1000;
+
+export interface HostOverview {
+  address: string;
+  name?: string;
+  role: Role;
+  /** The kubelet's. */
+  version?: string;
+  ready: boolean;
+  /** What is wrong with it, a few words each. */
+  troubles: string[];
+}
+
+export interface Overview {
+  cluster: string;
+  file: string;
+  checkedAt: number;
+  health: Health;
+  /** What the control plane runs. */
+  version?: string;
+  /** The target of an upgrade that is past its point of no return. */
+  upgradingTo?: string;
+  hosts: HostOverview[];
+  etcd?: { voters: number; healthy: number };
+  /** The first to expire. `complete` is false if some certificate could not be read. */
+  certificates?: { expiresAt: number; complete: boolean };
+  lastBackup?: number;
+  /** The open one. */
+  operation?: Pick<Progress, 'id' | 'kind' | 'state' | 'actor' | 'startedAt'>;
+  /** What could not be found out. */
+  problems: Problem[];
+}

@@ -1,0 +1,41 @@
+// What the page and its server say to each other. They ship together, so none of this is a public format.
+import type { OperationRecord } from '../cluster/audit.ts';
+import type { Command, Progress } from '../cluster/operation.ts';
+import type { Overview } from '../cluster/overview.ts';
+import type { Problem } from '../cluster/problem.ts';
+
+export interface ClusterView {
+  name: string;
+  /** Absent until the first survey ends. */
+  overview?: Overview;
+  /** The open operation, or else the latest. In the list of clusters, it has only its running and parked steps. */
+  operation?: Progress;
+  /** The operation has work to do, and nothing runs it. */
+  interrupted: boolean;
+  /** Why the operation cannot be read, or why the console stopped running it. */
+  problems: Problem[];
+}
+
+/** It names the operation that was on the screen, so that it cannot reach a later one. */
+export type Steering = Command & { operation: string; reason?: string };
+
+export interface HistoryRow extends Pick<
+  OperationRecord,
+  'id' | 'kind' | 'actor' | 'reason' | 'versions' | 'startedAt' | 'endedAt' | 'outcome'
+> {
+  cluster: string;
+  hosts: number;
+}
+
+export interface HistoryPage {
+  /** The newest of the `total` that match. */
+  rows: HistoryRow[];
+  total: number;
+  /** The clusters whose history could not be read. */
+  unread: { cluster: string; problems: Problem[] }[];
+}
+
+/** The body of every answer that is not a success. */
+export interface Refusal {
+  problems: Problem[];
+}

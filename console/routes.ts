@@ -1,0 +1,60 @@
+// The requests that the page makes.
+import { z } from 'zod';
+import { type Actor, LONGEST_REASON } from '../cluster/audit.ts';
+import { Failure } from '../cluster/problem.ts';
+import type { ClusterView, Steering } from './api.ts';
+import { search, searchQuery } from './search.ts';
+import type { Station } from './station.ts';
+
+export interface Call {
+  stations: Station[];
+  query: Record<string, string>;
+  body: unknown;
+  actor: Actor;
+}
+
+export class NotFound extends Failure {
+  constructor(reason: string) {
+    super('refused', { name: 'NotFound', reason, remedy: '' });
+  }
+}
+
+const about = { operation: z.string(), reason: z.string().trim().max(LONGEST_REASON).optional() };
+const steering: z.ZodType<Steering> = z.union([
+  z.strictObject({ ...about, command: z.literal('retry'), hosts: z.array(z.string()) }),
+  z.strictObject({ ...about, command: z.literal('skip'), hosts: z.array(z.string()).min(1) }),
+  z.strictObject({ ...about, command: z.enum(['approve', 'pause', 'resume', 'cancel']) }),
+]);
+
+function stationOf({ stations, query }: Call): Station {
+  const station = stations.find(({ known }) => known.name === query.cluster);
+  if (!station) throw new NotFound(`No known cluster is called ${query.cluster ?? 'that'}.`);
+  return station;
+}
+
+async function brief(station: Station): Promise<ClusterView> {
+  const { operation, ...view } = await station.view();
+  const steps = operation?.steps.filter(({ state }) => state === 'running' || state === 'parked') ?? [];
+  return { ...view, operation: operation && { ...operation, steps } };
+}
+
+export const ROUTES = new Map<string, (call: Call) => Promise<unknown>>([
+  ['GET /api/clusters', ({ stations }) => Promise.all(stations.map(brief))],
+  ['GET /api/cluster', (call) => stationOf(call).view()],
+  ['GET /api/history', ({ stations, query }) => search(stations, searchQuery.parse(query))],
+  [
+    'GET /api/record',
+    async (call) => {
+      const record = (await stationOf(call).history()).find(({ id }) => id === call.query.id);
+      if (!record) throw new NotFound('The history has no such record.');
+      return record;
+    },
+  ],
+  [
+    'POST /api/steer',
+    async (call) => {
+      await stationOf(call).steer(steering.parse(call.body), call.actor);
+      return {};
+    },
+  ],
+]);

@@ -1,0 +1,124 @@
+// The console's HTTP server.
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { z } from 'zod';
+import type { ClientOptions } from '../client/cluster.ts';
+import { givenClusters } from '../client/known.ts';
+import { problemsOf } from '../client/overview.ts';
+import { Failure, messageOf } from '../cluster/problem.ts';
+import type { Refusal } from './api.ts';
+import { consoleAssets, ICON, PAGE } from './assets.ts';
+import { actorOf, denialOf } from './guard.ts';
+import { NotFound, ROUTES } from './routes.ts';
+import { Stations } from './stations.ts';
+
+const LARGEST_BODY = 256 * 1024;
+
+const HEADERS = {
+  // With no trusted type, the browser refuses to turn any string into markup.
+  'content-security-policy':
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " +
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'",
+  'cross-origin-opener-policy': 'same-origin',
+  'cross-origin-resource-policy': 'same-origin',
+  'referrer-policy': 'same-origin',
+  'x-content-type-options': 'nosniff',
+  'cache-control': 'no-store',
+};
+
+export interface ConsoleOptions {
+  /** Cluster files to show beside the known ones. */
+  files: string[];
+  port: number;
+  inContainer?: boolean;
+  password: string;
+  client: ClientOptions;
+}
+
+interface Reply {
+  status: number;
+  type: string;
+  body: string;
+}
+
+const ok = (type: string, body: string): Reply => ({ status: 200, type, body });
+const badRequest = (reason: string) => new Failure('refused', { name: 'Request', reason, remedy: '' });
+
+/** No form can send this type, and no other origin's script may. */
+async function bodyOf(request: IncomingMessage): Promise<unknown> {
+  if (request.method !== 'POST') return undefined;
+  const { 'content-type': type = '', 'content-length': length } = request.headers;
+  if (!/^application\/json\b/i.test(type) || !(Number(length) <= LARGEST_BODY)) {
+    throw badRequest(`A request's body is application/json, with a stated length of at most ${LARGEST_BODY} bytes.`);
+  }
+  return json(request).catch(() => Promise.reject(badRequest("The request's body is not JSON.")));
+}
+
+function refusalOf(thrown: unknown): Reply {
+  const error = thrown instanceof z.ZodError ? badRequest(z.prettifyError(thrown)) : thrown;
+  const refused = error instanceof Failure && (error.kind === 'refused' || error.kind === 'held');
+  const refusal: Refusal = { problems: problemsOf(error) };
+  const status = error instanceof NotFound ? 404 : refused ? 400 : 503;
+  return { status, type: 'application/json', body: JSON.stringify(refusal) };
+}
+
+function send(request: IncomingMessage, response: ServerResponse, { status, type, body }: Reply): void {
+  const etag = `"${createHash('sha256').update(body).digest('base64url')}"`;
+  const unchanged = status === 200 && request.method === 'GET' && request.headers['if-none-match'] === etag;
+  response.writeHead(unchanged ? 304 : status, {
+    ...HEADERS,
+    ...(status === 401 && { 'www-authenticate': 'Basic realm="Slipway", charset="UTF-8"' }),
+    'content-type': `${type}; charset=utf-8`,
+    etag,
+  });
+  response.end(body);
+}
+
+export async function startConsole(options: ConsoleOptions): Promise<{ url: string; close: () => Promise<void> }> {
+  const stations = new Stations(await givenClusters(options.files), options.client);
+  const { script, style } = await consoleAssets();
+  const files = new Map([
+    ['GET /', ok('text/html', PAGE)],
+    ['GET /icon.svg', ok('image/svg+xml', ICON)],
+    ['GET /console.js', ok('text/javascript', script)],
+    ['GET /console.css', ok('text/css', style)],
+  ]);
+
+  async function answer(request: IncomingMessage): Promise<Reply> {
+    const denial = denialOf(request.headers, options.password);
+    if (denial) return { status: denial.status, type: 'text/plain', body: `${denial.reason}\n` };
+    const [path = '', ...query] = (request.url ?? '').split('?');
+    const wanted = `${request.method} ${path}`;
+    const [file, route] = [files.get(wanted), ROUTES.get(wanted)];
+    if (file) return file;
+    if (!route) throw new NotFound('The console has no such page.');
+    const result = await route({
+      body: await bodyOf(request),
+      stations: await stations.all(),
+      query: Object.fromEntries(new URLSearchParams(query.join('?'))),
+      actor: actorOf(request.headers),
+    });
+    return ok('application/json', JSON.stringify(result));
+  }
+
+  const server = createServer((request, response) => {
+    void answer(request)
+      .catch(refusalOf)
+      .then((reply) => send(request, response, reply));
+  });
+  server.listen(options.port, options.inContainer ? '0.0.0.0' : '127.0.0.1');
+  await once(server, 'listening').catch((error: unknown) => {
+    const reason = `The console cannot listen on port ${options.port}: ${messageOf(error)}`;
+    throw new Failure('refused', { name: 'Port', reason, remedy: 'Choose another with --port.' });
+  });
+  const address = server.address();
+  return {
+    url: `http://127.0.0.1:${typeof address === 'object' ? address?.port : options.port}/`,
+    async close() {
+      server.close().closeAllConnections();
+      await stations.close();
+    },
+  };
+}

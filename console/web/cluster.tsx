@@ -1,0 +1,72 @@
+// One cluster: how it stands, its operation and its hosts.
+import type { HostOverview } from '../../cluster/overview.ts';
+import { Operation } from './operation.tsx';
+import { Alert, Title } from './parts.tsx';
+import { useLive, useNow } from './server.ts';
+import { HealthBadge, Vitals } from './vitals.tsx';
+import { linkTo, span } from './words.ts';
+
+function Hosts({ hosts }: { hosts: HostOverview[] }) {
+  const sorted = hosts.toSorted((a, b) => Math.sign(b.troubles.length) - Math.sign(a.troubles.length));
+  return (
+    <table class="list">
+      <thead>
+        <tr>
+          {['Host', 'Address', 'Role', 'Kubelet', 'State'].map((name) => (
+            <th scope="col">{name}</th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>
+        {sorted.map(({ name, address, role, version, ready, troubles }) => (
+          <tr key={address}>
+            <th scope="row">{name ?? '–'}</th>
+            <td>{address}</td>
+            <td>{role}</td>
+            <td>{version ?? '–'}</td>
+            <td class={troubles.length > 0 ? 'bad' : ready ? 'good' : 'faint'}>
+              {troubles.join(' ') || (ready ? 'Ready' : '–')}
+            </td>
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
+export function ClusterPage({ name }: { name: string }) {
+  const { value: view, problems } = useLive('cluster', { cluster: name });
+  const now = useNow();
+  const { overview, operation } = view ?? {};
+  // The operation's own reading says the same, and sooner.
+  const unknown = overview?.problems.filter((problem) => problem.name !== 'Operation') ?? [];
+  const unread = operation
+    ? []
+    : (view?.problems.filter(({ reason }) => !unknown.some((p) => p.reason === reason)) ?? []);
+  return (
+    <>
+      <div class="heading">
+        <Title>{name}</Title>
+        {view && <HealthBadge overview={overview} />}
+        <a href={linkTo('history', name)}>History of {name}</a>
+        <Vitals overview={overview} now={now} />
+      </div>
+      <Alert problems={[...problems, ...unread]} />
+      <Alert problems={unknown} tone="warn" />
+      {view && operation && <Operation key={operation.id} view={view} operation={operation} now={now} />}
+      {overview && overview.hosts.length > 0 && (
+        <section class="card" aria-label="Hosts">
+          <header>
+            <h2>Hosts</h2>
+            <p class="faint">
+              {overview.file} · seen {span(Math.max(1000, now - overview.checkedAt))} ago
+            </p>
+          </header>
+          <div class="scroll">
+            <Hosts hosts={overview.hosts} />
+          </div>
+        </section>
+      )}
+    </>
+  );
+}

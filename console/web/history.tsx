@@ -1,0 +1,124 @@
+// The audit trail of all clusters, searchable.
+import { useState } from 'preact/hooks';
+import type { OperationRecord, Outcome } from '../../cluster/audit.ts';
+import type { HistoryRow } from '../api.ts';
+import { Alert, Badge, Title } from './parts.tsx';
+import { useLive } from './server.ts';
+import { count, KINDS, linkTo, moment, span } from './words.ts';
+
+const PAGE = 50;
+const OUTCOMES: Outcome[] = [
+  ...(['done', 'incomplete', 'failed', 'refused', 'cancelled', 'held'] as const),
+  ...(['parked', 'waiting', 'unfinished', 'superseded'] as const),
+];
+
+/** Outlives the view, so that coming back from a record finds the search as it was. */
+let lastSearch = { q: '', outcome: '', from: '', to: '' };
+
+export function versionsOf({ before, after }: OperationRecord['versions']): string {
+  return before && after && before !== after ? `${before} → ${after}` : (after ?? before ?? '–');
+}
+
+/** Local midnight, `later` days after a date field's day. */
+function midnight(day: string, later = 0): string {
+  const date = new Date(`${day}T00:00`);
+  return String(date.setDate(date.getDate() + later) || '');
+}
+
+function Entry({ row }: { row: HistoryRow }) {
+  const { cluster, id, kind, actor, reason, versions, startedAt, endedAt, outcome, hosts } = row;
+  return (
+    <tr>
+      <th scope="row">
+        <a href={linkTo('history', cluster, id)}>{moment(startedAt)}</a>
+      </th>
+      <td>{cluster}</td>
+      <td>{KINDS[kind]}</td>
+      <td>
+        <Badge state={outcome} />
+      </td>
+      <td>{versionsOf(versions)}</td>
+      <td>{hosts || '–'}</td>
+      <td>{endedAt === undefined ? '–' : span(endedAt - startedAt)}</td>
+      <td>{actor.name}</td>
+      <td class="reason">{reason}</td>
+    </tr>
+  );
+}
+
+export function HistoryPage({ cluster = '' }: { cluster?: string }) {
+  const [search, setSearch] = useState(lastSearch);
+  const [limit, setLimit] = useState(PAGE);
+  const { q, outcome, from, to } = (lastSearch = search);
+  const query = { q, outcome, cluster, since: midnight(from), until: midnight(to, 1), limit: String(limit) };
+  const given = Object.entries(query).filter(([, value]) => value !== '');
+  const { value: page, problems } = useLive('history', Object.fromEntries(given));
+  const field = (name: keyof typeof search) => ({
+    value: search[name],
+    onInput: ({ currentTarget }: { currentTarget: { value: string } }) =>
+      setSearch({ ...search, [name]: currentTarget.value }),
+  });
+  const unread = page?.unread.flatMap((each) => each.problems.map((problem) => ({ ...problem, name: each.cluster })));
+  return (
+    <>
+      <div class="heading">
+        <Title>{cluster ? `History of ${cluster}` : 'History'}</Title>
+        <p role="status" class="faint">
+          {page ? count(page.total, 'record') : 'Reading the hosts…'}
+        </p>
+      </div>
+      <Alert problems={problems} />
+      <Alert problems={unread ?? []} tone="warn" />
+      <section class="card" aria-label="Records">
+        <div class="search" role="search">
+          <label>
+            Search
+            <input
+              type="search"
+              maxLength={500}
+              placeholder="A host, person, reason, error or line of a diff"
+              {...field('q')}
+            />
+          </label>
+          <label>
+            Outcome
+            <select {...field('outcome')}>
+              <option value="">any</option>
+              {OUTCOMES.map((name) => (
+                <option>{name}</option>
+              ))}
+            </select>
+          </label>
+          <label>
+            From
+            <input type="date" {...field('from')} />
+          </label>
+          <label>
+            To
+            <input type="date" {...field('to')} />
+          </label>
+        </div>
+        <div class="scroll">
+          <table class="list">
+            <thead>
+              <tr>
+                {['Started', 'Cluster', 'Kind', 'Outcome', 'Version', 'Hosts', 'Took', 'By', 'Reason'].map((name) => (
+                  <th scope="col">{name}</th>
+                ))}
+              </tr>
+            </thead>
+            <tbody>
+              {page?.rows.map((row) => (
+                <Entry key={`${row.cluster} ${row.id}`} row={row} />
+              ))}
+            </tbody>
+          </table>
+        </div>
+        {page?.total === 0 && <p class="empty">No record matches.</p>}
+        {page && page.total > page.rows.length && (
+          <button onClick={() => setLimit(limit * 4)}>Show older records</button>
+        )}
+      </section>
+    </>
+  );
+}

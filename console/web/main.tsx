@@ -1,0 +1,59 @@
+import { render } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import { ClusterPage } from './cluster.tsx';
+import { ClustersPage } from './clusters.tsx';
+import { HistoryPage } from './history.tsx';
+import { RecordPage } from './record.tsx';
+
+const THEMES = ['auto', 'light', 'dark'];
+
+function ThemeChoice() {
+  const [theme, setTheme] = useState(localStorage.getItem('theme') ?? 'auto');
+  useEffect(() => {
+    document.documentElement.dataset.theme = theme;
+    localStorage.setItem('theme', theme);
+  }, [theme]);
+  return (
+    <select aria-label="Theme" value={theme} onChange={(event) => setTheme(event.currentTarget.value)}>
+      {THEMES.map((name) => (
+        <option value={name}>Theme: {name}</option>
+      ))}
+    </select>
+  );
+}
+
+function Page({ section, cluster, id }: Partial<Record<'section' | 'cluster' | 'id', string>>) {
+  if (section !== 'history') return cluster ? <ClusterPage name={cluster} /> : <ClustersPage />;
+  return cluster && id ? <RecordPage cluster={cluster} id={id} /> : <HistoryPage cluster={cluster} />;
+}
+
+function App() {
+  const [hash, setHash] = useState(location.hash);
+  useEffect(() => addEventListener('hashchange', () => setHash(location.hash)), []);
+  // Names and ids hold no character that a link would escape.
+  const [, section, cluster, id] = hash.split('/');
+  return (
+    <>
+      <header class="top">
+        <span class="brand">
+          <img src={`${location.origin}/icon.svg`} alt="" />
+          Slipway
+        </span>
+        <nav aria-label="Sections">
+          <a href="#/clusters" aria-current={section !== 'history' && 'page'}>
+            Clusters
+          </a>
+          <a href="#/history" aria-current={section === 'history' && 'page'}>
+            History
+          </a>
+        </nav>
+        <ThemeChoice />
+      </header>
+      <main key={hash}>
+        <Page section={section} cluster={cluster} id={id} />
+      </main>
+    </>
+  );
+}
+
+render(<App />, document.body);

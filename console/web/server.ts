@@ -1,0 +1,89 @@
+// The page's requests. All go to the origin that served it.
+import { useEffect, useState } from 'preact/hooks';
+import type { OperationRecord } from '../../cluster/audit.ts';
+import { Failure, type Problem } from '../../cluster/problem.ts';
+import type { ClusterView, HistoryPage, Refusal, Steering } from '../api.ts';
+
+interface Answers {
+  clusters: ClusterView[];
+  cluster: ClusterView;
+  history: HistoryPage;
+  record: OperationRecord;
+}
+
+type Query = Record<string, string>;
+
+const POLL_MS = 1000;
+const PATIENCE_MS = 60_000;
+const OFFLINE: Problem = {
+  name: 'Offline',
+  reason: 'The console does not answer, so what is shown may be out of date.',
+  remedy: 'Check that `slipway console` is running. This page keeps trying.',
+};
+
+export const problemsIn = (error: unknown) => (error instanceof Failure ? error.problems : [OFFLINE]);
+
+/** The server is built from the same source, so the shape of its answers is not checked again. */
+const bodyOf = <T>(response: Response) => response.json() as Promise<T>;
+
+async function request(name: string, query: Query, init: RequestInit): Promise<Response> {
+  // A relative address would inherit a password typed into the address bar, which fetch refuses.
+  const url = `${location.origin}/api/${name}?${new URLSearchParams(query).toString()}`;
+  const response = await fetch(url, { ...init, signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (response.ok || response.status === 304) return response;
+  if (response.status === 401) {
+    const reason = 'The console has another password now.';
+    throw new Failure('refused', { name: 'SignIn', reason, remedy: 'Reload the page, and sign in again.' });
+  }
+  throw new Failure('refused', ...(await bodyOf<Refusal>(response)).problems);
+}
+
+export async function steer(cluster: string, steering: Steering): Promise<void> {
+  const headers = { 'content-type': 'application/json' };
+  await request('steer', { cluster }, { method: 'POST', headers, body: JSON.stringify(steering) });
+}
+
+export interface Live<T> {
+  /** The last good answer. */
+  value?: T;
+  problems: Problem[];
+}
+
+/** Keeps asking for as long as the tab is in view. */
+export function useLive<K extends keyof Answers>(name: K, query: Query = {}): Live<Answers[K]> {
+  const [live, setLive] = useState<Live<Answers[K]>>({ problems: [] });
+  useEffect(() => {
+    let [etag, wanted] = ['', true];
+    async function ask() {
+      try {
+        const response = await request(name, query, { headers: { 'if-none-match': etag } });
+        if (response.status === 304) return;
+        const value = await bodyOf<Answers[K]>(response);
+        etag = response.headers.get('etag') ?? '';
+        if (wanted) setLive({ value, problems: [] });
+      } catch (error) {
+        etag = '';
+        if (wanted) setLive(({ value }) => ({ value, problems: problemsIn(error) }));
+      }
+    }
+    async function poll() {
+      while (wanted) {
+        if (!document.hidden) await ask();
+        await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      }
+    }
+    void poll();
+    return () => (wanted = false);
+  }, [name, JSON.stringify(query)]);
+  return live;
+}
+
+/** The time, renewed each second. */
+export function useNow(): number {
+  const [, tick] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => tick(Date.now()), 1000);
+    return () => clearInterval(timer);
+  }, []);
+  return Date.now();
+}

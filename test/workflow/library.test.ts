@@ -1,0 +1,83 @@
+// The example in docs/library.md: against the built package, and against its source with fake hosts.
+import { execFile } from 'node:child_process';
+import { once } from 'node:events';
+import { copyFile, mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { hostPool } from '../../access/pool.ts';
+import { openCluster } from '../../client/index.ts';
+import { at, nodesIn, office, OLD, setting } from './rig.ts';
+
+vi.mock('../../access/pool.ts');
+
+const root = join(import.meta.dirname, '../..');
+const [, example] = /```ts\n(.*?)```/s.exec(await readFile(join(root, 'docs/library.md'), 'utf8'));
+const project = join(office.folder, 'project');
+const installed = join(project, 'node_modules/slipway');
+const run = (program: string, args: string[], options = {}) =>
+  promisify(execFile)(program, args, { cwd: project, ...options }).catch((error) => {
+    throw new Error(error.message + error.stdout);
+  });
+const tool = (name: string) => join(root, 'node_modules/.bin', name);
+
+beforeAll(async () => {
+  await mkdir(installed, { recursive: true });
+  await copyFile(join(root, 'package.json'), join(installed, 'package.json'));
+  await symlink(join(root, 'node_modules'), join(installed, 'node_modules'));
+  const build = (script: string) => run(tool('tsx'), [script, join(installed, 'dist')], { cwd: root });
+  await Promise.all(['scripts/build.ts', 'scripts/declarations.ts'].map(build));
+});
+
+test('the example type-checks against the built package, and reports a host that it cannot reach', async () => {
+  await writeFile(join(project, 'example.mts'), example);
+  const types = ['--types', 'node', '--typeRoots', join(root, 'node_modules/@types')];
+  await run(tool('tsc'), ['--strict', '--module', 'nodenext', '--lib', 'es2023', ...types, 'example.mts']);
+
+  const mute = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
+  onTestFinished(() => void mute.close());
+  await once(mute, 'listening');
+  const { operator } = setting();
+  const entries = { cp1: { ssh: { host: '127.0.0.1', port: mute.address().port } } };
+  const env = { ...operator.env, HOME: project, CLUSTER_FILE: await operator.write({ hosts: ['cp1'], entries }) };
+  const { stdout, stderr } = await run(process.execPath, ['example.mjs'], { env });
+  expect([stdout, stderr]).toEqual(['fake: 0 of 1 hosts answer\n', expect.stringMatching(/^\[ControlPlaneUnknown\]/m)]);
+});
+
+test('the package exports these three values, and types that need no other package', async () => {
+  const list = "console.log(Object.keys(await import('slipway')).join())";
+  const { stdout } = await run(process.execPath, ['--input-type=module', '-e', list]);
+  expect(stdout).toBe('Failure,InvalidFile,openCluster\n');
+  const code = (await readFile(join(installed, 'dist/index.d.ts'), 'utf8')).replace(/\/\*.*?\*\//gs, '');
+  expect(code).not.toMatch(/\b(any|import|reference|ClusterClient|Site|Survey)\b/);
+});
+
+test('the built console serves its page and the known clusters, and stops cleanly', async () => {
+  const { operator } = setting();
+  const program = join(installed, 'dist/slipway.js');
+  expect((await run(program, ['status', '--all'], { env: operator.env })).stdout).toContain('No cluster is known');
+  const child = execFile(program, ['console', '--port=0', '-ojson'], { env: operator.env });
+  onTestFinished(() => void child.kill());
+  const { url, password } = JSON.parse((await once(child.stdout, 'data'))[0]);
+  const headers = { authorization: `Basic ${btoa(`ana:${password}`)}` };
+  expect(await (await fetch(`${url}console.js`, { headers })).text()).toContain('Hosts by phases');
+  expect(await (await fetch(`${url}api/clusters`, { headers })).json()).toEqual([]);
+  child.kill('SIGTERM');
+  expect(await once(child, 'exit')).toEqual([0, null]);
+});
+
+test('the example creates a cluster, with its reason in the history', async () => {
+  const { world, operator } = setting();
+  vi.mocked(hostPool).mockReturnValue({ host: operator.line.host, close: async () => undefined });
+  const file = await operator.write({ hosts: ['cp1'] });
+  for (const [name, value] of Object.entries({ ...operator.env, CLUSTER_FILE: file })) vi.stubEnv(name, value);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const source = join(office.folder, 'example.mts');
+  await writeFile(source, example.replace("'slipway'", JSON.stringify(join(root, 'client/index.ts'))));
+  await import(source);
+
+  expect(nodesIn(world)).toEqual(at(OLD, ['cp1']));
+  const cluster = await openCluster(file);
+  expect(await cluster.history().finally(cluster.close)).toMatchObject([{ outcome: 'done', reason: 'Nightly run' }]);
+});
