@@ -60,15 +60,14 @@ export function identified(
   seen: Observation,
   known: Member | undefined,
 ): { node: Node; member: Member } {
-  // A host worker sees no SSH host key, and the pin stays for the next installation over SSH.
-  const { facts, record, hostKey = known?.hostKey } = seen;
+  const { facts, record, hostKey } = seen;
   const criSocket = spec.criSocket ?? record?.criSocket;
   const node = nodeOf({ ...spec, criSocket }, facts, record?.name ?? spec.name ?? known?.name);
-  const { address, name, role, ssh, queue } = node;
+  const { address, name, role, ssh } = node;
   const { machineId, productUuid } = facts;
   const joined = record?.joined ?? false;
   const login = { host: ssh.host, port: ssh.port, user: ssh.user };
-  return { node, member: { address, name, machineId, productUuid, role, joined, ssh: login, hostKey, queue } };
+  return { node, member: { address, name, machineId, productUuid, role, joined, ssh: login, hostKey } };
 }
 
 export function etcdMemberAt(membership: Membership | undefined, address: string): Membership[number] | undefined {
