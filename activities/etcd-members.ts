@@ -27,7 +27,7 @@ interface Round {
   membership: Membership;
   member: Member | undefined;
   /** Makes one change through the leader if the gate allows it. The next round sees whether it took. */
-  act(gate: Verdict, what: string, change: (leader: Etcd) => Promise<unknown>): Promise<Verdict>;
+  act: (gate: Verdict, what: string, change: (leader: Etcd) => Promise<unknown>) => Promise<Verdict>;
 }
 
 async function rounds(

@@ -1,6 +1,6 @@
 // Faults that users of kubeadm and its relatives have met in a cluster's life.
 import { describe, expect, test } from 'vitest';
-import { nodeRef } from '../../access/objects.ts';
+import { nodeRef, refOf } from '../../access/objects.ts';
 import { KUBELET_CLIENT_CERTIFICATE, KUBERNETES } from '../../cluster/paths.ts';
 import { clientIdentity } from '../../render/pki/certificates.ts';
 import { fingerprintOf, sign } from '../../render/pki/x509.ts';
@@ -115,6 +115,10 @@ test('with the first host dead for good, an upgrade is refused until the others 
   const { world, operator } = await running(file);
   deploy(world, 'web', 2, 1);
   world.machine('cp1').powerOff();
+  world.settle();
+  // Kubernetes moves the pods off a dead node after five minutes. Until then the last check rightly finds no DNS.
+  const stranded = world.store.list('Pod').filter(({ spec }) => spec.nodeName === 'cp1');
+  for (const pod of stranded) world.store.delete(refOf(pod));
 
   const survey = await (await operator.open(file)).survey();
   expect(
