@@ -91,7 +91,8 @@ test("a bad flag is put back on the one host that it reached, with the server's 
     },
   ]);
   expect(manifests()).toEqual(before);
-  expect(world.restarts).toEqual(['cp1 kube-apiserver', 'cp1 kube-apiserver']);
+  // With its API server down, the host's kubelet is restarted to put the pod back.
+  expect(world.restarts).toEqual(['cp1 kube-apiserver', 'cp1 kubelet', 'cp1 kube-apiserver']);
 
   expectState(await operator.apply(withFlag('audit-log-maxage')), 'done');
   await expectNoWork(operator, withFlag('audit-log-maxage'));
