@@ -122,6 +122,11 @@ test('a host that missed a reset is refused by the next cluster until remove has
   expectState(await operator.steer('skip', addressOf('w2')), 'incomplete');
   expectState(await operator.apply({ hosts: ['cp1', 'w1'] }), 'done');
 
+  // The new cluster has a CA of its own, which the world takes for a second one while w2 holds the first.
+  expect(world.violations.splice(0)).toEqual(
+    ['cp1', 'w1'].map((host) => `A second CA: that of ${host} is not that of w2.`),
+  );
+
   world.machine('w2').reboot();
   expect(await refusalOf(operator, () => operator.apply(small))).toMatchObject([{ name: 'OtherCluster' }]);
   expectState(await operator.remove(small, 'w2'), 'done');
