@@ -5,10 +5,11 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { JsonObject } from '../cluster/json.ts';
+import { hostPort } from '../cluster/net.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { Credentials } from './host.ts';
 import type { Dial } from './transport.ts';
-import { hostPort, tunnelTo, type Peer, type Tunnel } from './tunnel.ts';
+import { tunnelTo, type Peer, type Tunnel } from './tunnel.ts';
 
 export interface Request {
   method: 'GET' | 'POST' | 'PATCH' | 'DELETE';

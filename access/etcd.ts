@@ -3,11 +3,12 @@ import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { z } from 'zod';
 import type { EtcdMember } from '../cluster/etcd.ts';
+import { hostPort } from '../cluster/net.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import { GrpcFailure, grpcOver } from './grpc.ts';
 import type { Credentials, Etcd } from './host.ts';
 import type { Dial } from './transport.ts';
-import { hostPort, tunnelTo, type Peer } from './tunnel.ts';
+import { tunnelTo, type Peer } from './tunnel.ts';
 
 const MESSAGES = `
   message Header { uint64 clusterId = 1; uint64 id = 2; }

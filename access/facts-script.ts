@@ -1,15 +1,8 @@
-import { CNI_CONFIG_DIR, CNI_PLUGIN_DIR, CNI_PLUGINS, PROGRAMS } from '../cluster/facts.ts';
+import { CA_CERT_DIRS, CNI_CONFIG_DIR, CNI_PLUGIN_DIR, CNI_PLUGINS, PROGRAMS } from '../cluster/facts.ts';
 import { KUBERNETES, MANIFESTS } from '../cluster/paths.ts';
 
-/** Both lists are kubeadm's, in its order. */
+/** kubeadm's list, in its order. */
 const CRI_SOCKETS = ['/var/run/containerd/containerd.sock', '/var/run/crio/crio.sock', '/var/run/cri-dockerd.sock'];
-const CA_CERT_DIRS = [
-  '/etc/pki/ca-trust',
-  '/etc/pki/tls/certs',
-  '/etc/ca-certificates',
-  '/usr/share/ca-certificates',
-  '/usr/local/share/ca-certificates',
-];
 
 const MAX_MANIFEST_BYTES = 262_144;
 

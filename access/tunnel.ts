@@ -1,6 +1,6 @@
 // Turns a Dial into sockets that Node's HTTP clients accept.
 import { X509Certificate } from 'node:crypto';
-import { isIP, isIPv6 } from 'node:net';
+import { isIP } from 'node:net';
 import { Duplex } from 'node:stream';
 import { checkServerIdentity, connect, type PeerCertificate } from 'node:tls';
 import { Failure, messageOf } from '../cluster/problem.ts';
@@ -41,10 +41,6 @@ const STRANGER = new Set([
   'DEPTH_ZERO_SELF_SIGNED_CERT',
   'CERT_SIGNATURE_FAILURE',
 ]);
-
-export function hostPort(address: string, port: number): string {
-  return `${isIPv6(address) ? `[${address}]` : address}:${port}`;
-}
 
 export function tunnelTo(peer: Peer, dial: Dial, tls?: Tls): Tunnel {
   const sockets = new Set<Duplex>();

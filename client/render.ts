@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import { chmod, mkdir, readdir, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
+import { CA_CERT_DIRS } from '../cluster/facts.ts';
 import { canonicalIp, endpointOf, isIp } from '../cluster/net.ts';
 import { KUBERNETES } from '../cluster/paths.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
@@ -21,13 +22,6 @@ export interface RenderOptions {
 }
 
 const DEFAULT_CRI_SOCKET = 'unix:///var/run/containerd/containerd.sock';
-const CA_CERT_DIRS = [
-  '/etc/pki/ca-trust',
-  '/etc/pki/tls/certs',
-  '/etc/ca-certificates',
-  '/usr/share/ca-certificates',
-  '/usr/local/share/ca-certificates',
-];
 const NODE_NAME = /^(?=.{1,253}$)[a-z\d]([a-z\d-]*[a-z\d])?(\.[a-z\d]([a-z\d-]*[a-z\d])?)*$/;
 
 const refusal = (reason: string, remedy: string) => new Failure('refused', { name: 'Render', reason, remedy });

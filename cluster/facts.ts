@@ -62,3 +62,12 @@ export type Program = (typeof PROGRAMS)[number];
 export const CNI_PLUGINS = ['host-local', 'loopback', 'portmap', 'ptp'];
 export const CNI_PLUGIN_DIR = '/opt/cni/bin';
 export const CNI_CONFIG_DIR = '/etc/cni/net.d';
+
+/** The optional CA folders that kubeadm mounts, in its order. */
+export const CA_CERT_DIRS = [
+  '/etc/pki/ca-trust',
+  '/etc/pki/tls/certs',
+  '/etc/ca-certificates',
+  '/usr/share/ca-certificates',
+  '/usr/local/share/ca-certificates',
+];

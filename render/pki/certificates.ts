@@ -3,18 +3,8 @@ import { posix } from 'node:path';
 import { canonicalIp, isIp, nthAddress, subnetsOf } from '../../cluster/net.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { atLeast, minorOf } from '../../cluster/versions.ts';
+import type { Endpoint, File } from '../output.ts';
 import { publicKeyOf, type Identity, type Pair } from './x509.ts';
-
-export interface File {
-  path: string;
-  content: string;
-  mode: number;
-}
-
-export interface Endpoint {
-  host: string;
-  port: number;
-}
 
 export type AuthorityName = 'ca' | 'front-proxy-ca' | 'etcd/ca';
 

@@ -1,6 +1,7 @@
 import { parseDuration } from '../../cluster/duration.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
-import { AUTHORITIES, leavesOf, pairFiles, serviceAccountFiles, type Endpoint, type File } from './certificates.ts';
+import type { Endpoint, File } from '../output.ts';
+import { AUTHORITIES, leavesOf, pairFiles, serviceAccountFiles } from './certificates.ts';
 import { KUBECONFIG_MODE, kubeconfigsOf, kubeconfigText, kubeletEntryOf } from './kubeconfigs.ts';
 import { createAuthority, generateKey, issue, type Pair } from './x509.ts';
 

@@ -5,7 +5,8 @@ import { hostPort } from '../../cluster/net.ts';
 import { KUBELET_CLIENT_CERTIFICATE, KUBERNETES } from '../../cluster/paths.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { atLeast } from '../../cluster/versions.ts';
-import { ADMINS_GROUP, clientIdentity, kubeletIdentity, type Endpoint, type File } from './certificates.ts';
+import type { Endpoint, File } from '../output.ts';
+import { ADMINS_GROUP, clientIdentity, kubeletIdentity } from './certificates.ts';
 import type { Identity, Pair } from './x509.ts';
 
 export interface Kubeconfig {
