@@ -13,6 +13,8 @@ export interface Call {
   operation: string;
   /** 0 until the operation has claimed the cluster. */
   epoch: number;
+  /** The workflow run that made the call, and when. Absent outside Temporal. */
+  issued?: { run: string; at: number };
 }
 
 export interface Reply<T> {

@@ -2,6 +2,7 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Heartbeat } from '../cluster/operation.ts';
 import { Failure } from '../cluster/problem.ts';
+import { admission } from './admission.ts';
 import type { Args, Call, Name } from './contract.ts';
 import { NAMES, runActivity, type Surroundings } from './run.ts';
 
@@ -30,9 +31,12 @@ async function supervised<K extends Name>(surroundings: Surroundings, name: K, c
 }
 
 export function createActivities(surroundings: Surroundings): Record<string, unknown> {
+  const admits = admission(surroundings.queue);
   const activityFor =
     <K extends Name>(name: K) =>
     (call: Call, ...args: Args<K>) =>
-      supervised(surroundings, name, call, args);
+      admits(Context.current().info, call)
+        ? supervised(surroundings, name, call, args)
+        : Promise.reject(ApplicationFailure.nonRetryable('The call is a copy, or came too late.', 'NotAdmitted'));
   return Object.fromEntries(NAMES.map((name) => [name, activityFor(name)]));
 }

@@ -42,6 +42,7 @@ export const clusterRecordSchema: z.ZodType<ClusterRecord> = z.looseObject({
       voter: z.boolean().optional(),
       ssh: z.object({ host: text, port: z.int(), user: text }),
       hostKey: text.optional(),
+      queue: text.optional(),
     }),
   ),
 });

@@ -15,6 +15,8 @@ export interface Surroundings {
   /** For an executor on another machine than the command: where it keeps what the operation names. */
   locate?: (artifact: Artifact) => Artifact;
   pollMs: number;
+  /** On a host worker, its task queue. */
+  queue?: string;
 }
 
 export interface Supervision {

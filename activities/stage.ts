@@ -1,6 +1,7 @@
 // Putting a release's binary and images on a host, while nothing that runs is touched.
 import { openArtifact } from '../access/artifact.ts';
 import { KUBELET_BINARY, STATE } from '../cluster/paths.ts';
+import { Failure } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import { COMPONENTS, type Node } from '../cluster/spec.ts';
 import { imagesOf } from '../cluster/versions.ts';
@@ -10,7 +11,14 @@ export const RELEASES = `${STATE}/releases`;
 export const stagedPath = (version: string) => `${RELEASES}/${version}/kubelet`;
 
 export function kubeletArtifact(at: Attempt, { settings }: Site, node: Node) {
-  return openArtifact(at.locate(settings.kubeletArtifact), settings.version, node.arch, at.cache);
+  return openArtifact(at.locate(settings.kubeletArtifact), settings.version, node.arch, at.cache).catch(
+    (error: unknown) => {
+      if (!(error instanceof Failure) || at.contact.queue === undefined) throw error;
+      const note =
+        'A host worker gets the kubelet by itself, so give a URL that the host can reach, or a path on the host.';
+      throw new Failure(error.kind, ...error.problems.map((each) => ({ ...each, remedy: `${each.remedy} ${note}` })));
+    },
+  );
 }
 
 /** Whether the installed binary is that of the site's version. */

@@ -7,6 +7,7 @@ import { consoleCommands } from './commands/console.ts';
 import { credentialCommands } from './commands/credentials.ts';
 import { fileCommands } from './commands/file.ts';
 import { historyCommands } from './commands/history.ts';
+import { hostWorkerCommands } from './commands/host-worker.ts';
 import { removalCommands } from './commands/removal.ts';
 import { steeringCommands } from './commands/steering.ts';
 import { teamCommands } from './commands/team.ts';
@@ -24,6 +25,7 @@ const GROUPS = [
   backupCommands,
   removalCommands,
   teamCommands,
+  hostWorkerCommands,
 ];
 
 /** A usage error stops the parser before it has read every flag. */

@@ -61,6 +61,11 @@ export function filesLeftOut({ kubeadm }: Settings): Problem[] {
   return [{ name: 'FilesLeftOut', reason, remedy: `Keep a copy, and put it on new hosts before a restore.${secrets}` }];
 }
 
+export function needsSsh({ address }: HostSpec): Problem {
+  const reason = `${address} has \`via: worker\`, and a backup is too large to pass through Temporal.`;
+  return { name: 'BackupNeedsSsh', host: address, reason, remedy: 'Give it `via: ssh` for this command.' };
+}
+
 function recordToBackUp(name: string, { record, hosts }: Survey): ClusterRecord {
   if (record?.stage === 'running') return record;
   const silent = hosts.filter(({ spec }) => isControlPlane(spec)).flatMap(({ problems }) => problems);
@@ -172,11 +177,18 @@ export async function takeBackup(
   reasonOf(options.reason);
   const path = resolve(options.path);
   const recipient = 'keyFile' in key ? await recipientOf(await readKeyFile(key.keyFile)) : key.recipient;
+  const controlPlane = cluster.hosts.filter(isControlPlane);
+  if (controlPlane.every(({ queue }) => queue !== undefined))
+    throw new Failure('refused', ...controlPlane.map(needsSsh));
   const survey = await client.survey();
   const record = recordToBackUp(cluster.name, survey);
   const problems: Problem[] = [];
   const servers = survey.hosts.flatMap(({ spec, seen, problems: silence }) => {
     if (!isControlPlane(spec)) return [];
+    if (spec.queue !== undefined) {
+      problems.push(needsSsh(spec));
+      return [];
+    }
     const member = record.members.find(({ address }) => address === spec.address);
     const faults = seen ? hostProblems(spec, seen, record, member) : silence;
     problems.push(...faults);

@@ -1,8 +1,9 @@
 // The operations on one cluster. They share a workflow id, so the server lets only one be open.
 import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
+import { randomUUID } from 'node:crypto';
 import type { Note, Steering } from '../cluster/audit.ts';
 import { PROGRESS, STEER } from '../cluster/operation.ts';
-import type { OperationInput, OperationKind, Progress } from '../cluster/operation.ts';
+import type { OperationInput, OperationKind, Progress, Signal } from '../cluster/operation.ts';
 import type { Needs } from '../cluster/probe.ts';
 import { Failure } from '../cluster/problem.ts';
 import { newRecordId } from './asking.ts';
@@ -190,7 +191,7 @@ export class Operations {
     const { kind, input, takeOver } = options;
     const intent = intentOf(options, options.detach);
     const common = { format: 1, id, actor: this.#actor } as const;
-    const fields: OperationInput = { ...common, server: this.server, takeOver };
+    const fields: OperationInput = { ...common, server: this.server, takeOver, kind };
     const empty = { steps: [], problems: [], warnings: [], left: [] };
     const progress: Progress = { ...common, kind, state: 'running', startedAt: Date.now(), ...empty };
     return this.#link.call(async () => {
@@ -258,9 +259,10 @@ export class Operations {
 
   /** False if the run has closed. */
   #signal({ workflowId, runId, keyId }: Run, command: Steering): Promise<boolean> {
+    const signal: Signal = { ...command, run: runId, nonce: randomUUID() };
     return this.#link.call(async () => {
       try {
-        await this.#link.sealingWith(keyId).getHandle(workflowId, runId).signal(STEER, command);
+        await this.#link.sealingWith(keyId).getHandle(workflowId, runId).signal(STEER, signal);
         return true;
       } catch (error) {
         if (error instanceof WorkflowNotFoundError) return false;

@@ -29,6 +29,7 @@ import manifest from '../package.json' with { type: 'json' };
 import { type Env, homeOf } from '../workers/home.ts';
 import { actorOf, planToKeep, reasonOf, sourceOf } from './asking.ts';
 import { lastBackup, recordIssue, Trail } from './history.ts';
+import type { HostReads } from './host-reads.ts';
 import { remember } from './known.ts';
 import { loadCluster } from './load.ts';
 import { connectOperations, type FollowOptions, hasHistory, type Operations } from './operations.ts';
@@ -81,22 +82,35 @@ export class ClusterClient {
   readonly cluster: Cluster;
   readonly warnings: Loaded['warnings'];
   readonly read: Read;
+  readonly env: Env;
   readonly #options: ClientOptions;
   readonly #surroundings: Surroundings;
   readonly #pool;
   readonly #file?: string;
   #operations?: Promise<Operations>;
+  #hostReads?: Promise<HostReads>;
 
   constructor({ cluster, warnings, file }: Loaded, options: ClientOptions) {
     const home = homeOf(options.env);
     this.cluster = cluster;
     this.warnings = warnings;
+    this.env = options.env;
     this.#options = options;
     this.#file = file;
     this.#pool = hostPool({ home });
     const host = options.hosts ?? ((contact: Contact) => this.#pool.host(contact));
     this.#surroundings = { host, cache: join(home, 'downloads'), pollMs: options.pollMs ?? 300 };
-    this.read = reader(this.#surroundings);
+    const direct = reader(this.#surroundings);
+    this.read = async (contact, name, ...args) => {
+      if (contact.queue === undefined) return direct(contact, name, ...args);
+      this.#hostReads ??= import('./host-reads.ts').then(({ HostReads }) => HostReads.open(cluster.name, options.env));
+      return (await this.#hostReads).read(contact, name, args);
+    };
+  }
+
+  /** Reaches any host over SSH, whatever its `via`. */
+  get surroundings(): Surroundings {
+    return this.#surroundings;
   }
 
   survey(): Promise<Survey> {
@@ -224,7 +238,8 @@ export class ClusterClient {
 
   async close(): Promise<void> {
     const operations = await this.#operations?.catch(() => undefined);
-    await operations?.close();
+    const hostReads = await this.#hostReads?.catch(() => undefined);
+    await Promise.all([operations?.close(), hostReads?.close()]);
     await this.#pool.close();
   }
 

@@ -133,7 +133,7 @@ export function ownRunner(executor: Executor): Runner {
   };
 }
 
-function executorFailure(error: unknown): Failure {
+export function executorFailure(error: unknown): Failure {
   return new Failure('transient', {
     name: 'Executor',
     reason: `This command's Temporal worker failed: ${messageOf(error)}`,

@@ -41,7 +41,7 @@ export function memberNamed<M extends Pick<Member, 'address' | 'name'>>(members:
 }
 
 /** A member that the file no longer lists is reached as it was before, with the key of the hosts that are listed. */
-export function withMemberListed(cluster: Cluster, { address, name, role, ssh }: Member): Cluster {
+export function withMemberListed(cluster: Cluster, { address, name, role, ssh, queue }: Member): Cluster {
   const [model] = [...cluster.hosts.filter((host) => host.role === role), ...cluster.hosts];
   if (!model || cluster.hosts.some((host) => host.address === address)) return cluster;
   const host: HostSpec = {
@@ -51,6 +51,7 @@ export function withMemberListed(cluster: Cluster, { address, name, role, ssh }:
     role,
     pool: undefined,
     hold: undefined,
+    queue,
     ssh: { ...model.ssh, ...ssh, hostKey: undefined },
   };
   return { ...cluster, hosts: [...cluster.hosts, host] };

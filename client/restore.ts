@@ -10,7 +10,7 @@ import { isControlPlane, type Site, siteOf } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { unpack } from '../cluster/trail/copy.ts';
-import { filesLeftOut } from './backup.ts';
+import { filesLeftOut, needsSsh } from './backup.ts';
 import type { ClusterClient, Proposal, ProposalOptions } from './cluster.ts';
 import { importTrail } from './history.ts';
 import { refuseIfAny } from './plan.ts';
@@ -79,6 +79,7 @@ export async function proposeRestore(client: ClusterClient, options: RestoreOpti
   const site = { ...siteOf(cluster, applied), ca: backup.record.ca };
   const seed = hosts.map(({ node }) => node).find(isControlPlane);
   if (!seed) throw new Error('A cluster has at least one control-plane host.');
+  if (seed.queue !== undefined) refuseIfAny([needsSsh(seed)]);
   const fresh = survey.hosts.filter(
     ({ spec, seen }) => !seen?.record && hosts.some(({ node }) => node.address === spec.address),
   );

@@ -1,7 +1,7 @@
 // What the server knows of one operation's workflow. Only `ask` needs a worker.
 import { WorkflowFailedError, WorkflowNotFoundError } from '@temporalio/client';
 import { CancelledFailure, defaultPayloadConverter, rootCause, TerminatedFailure } from '@temporalio/common';
-import type { Payload } from '@temporalio/common';
+import type { Payload, SerializationContext } from '@temporalio/common';
 import { PROGRESS, type Heartbeat, type Progress } from '../cluster/operation.ts';
 import type { Problem } from '../cluster/problem.ts';
 import { SealError } from '../workers/codec.ts';
@@ -35,9 +35,13 @@ export interface Run extends RunId {
 }
 
 /** The seal proves that Slipway wrote it, so its shape is not checked again. */
-async function unsealed<T>(link: Link, payload: Payload | undefined): Promise<T | undefined> {
+async function unsealed<T>(
+  link: Link,
+  payload: Payload | undefined,
+  place?: SerializationContext,
+): Promise<T | undefined> {
   try {
-    const [plain] = await link.codec.decode(payload ? [payload] : []);
+    const [plain] = await link.codec.decode(payload ? [payload] : [], place);
     return plain && defaultPayloadConverter.fromPayload<T>(plain);
   } catch (error) {
     if (error instanceof SealError) return undefined;
@@ -62,8 +66,16 @@ export async function describe(link: Link, workflowId: string, runId?: string): 
 
   const waitingFor = new Map<number, string>();
   for (const { activityId, heartbeatDetails } of found.pendingActivities) {
-    const heartbeat = await unsealed<Heartbeat | null>(link, heartbeatDetails?.payloads?.[0]);
-    if (heartbeat?.waitingFor) waitingFor.set(Number.parseInt(activityId ?? ''), heartbeat.waitingFor);
+    const place = {
+      type: 'activity',
+      namespace: request.namespace,
+      workflowId,
+      activityId: activityId ?? '',
+      isLocal: false,
+    } as const;
+    const heartbeat = await unsealed<Heartbeat | null>(link, heartbeatDetails?.payloads?.[0], place);
+    if (typeof heartbeat?.waitingFor === 'string')
+      waitingFor.set(Number.parseInt(activityId ?? ''), heartbeat.waitingFor);
   }
   const progress = await unsealed<Progress>(link, info.memo?.fields?.[PROGRESS]);
   return {

@@ -10,6 +10,8 @@ import type { Cluster, HostSpec } from '../cluster/spec.ts';
 import { identified, type Sighting, type Survey } from '../cluster/survey.ts';
 
 const HOSTS_AT_ONCE = 32;
+/** A reused worker may be ahead of the control plane, but hardly of the clock. One that lies must not use up the epochs. */
+const EPOCHS_AHEAD = 100_000;
 
 export function eachHost<H, T>(hosts: H[], look: (host: H) => Promise<T>): Promise<T[]> {
   return pLimit(HOSTS_AT_ONCE).map(hosts, look);
@@ -64,7 +66,9 @@ export async function survey(read: Read, cluster: Cluster): Promise<Survey> {
 export function basisOf({ hosts }: Survey, known: Basis['hosts'], ailing: string[] = []): Basis {
   const keepers = new Set(known.filter(({ node }) => isControlPlane(node)).map(({ node }) => node.address));
   const records = hosts.filter(({ spec }) => keepers.has(spec.address)).map(({ seen }) => seen?.cluster);
-  const epoch = hosts.reduce((highest, { seen }) => Math.max(highest, seen?.epoch ?? 0), 0);
+  const highest = (some: Sighting[]) => some.reduce((most, { seen }) => Math.max(most, Number(seen?.epoch) || 0), 0);
+  const honest = Math.max(highest(hosts.filter(({ spec }) => isControlPlane(spec))), Date.now() / 1000);
+  const epoch = Math.floor(Math.min(highest(hosts), honest + EPOCHS_AHEAD));
   const record = newestRecord(records);
   return { revision: record?.revision, version: runningVersion(record), epoch, hosts: known, ailing };
 }

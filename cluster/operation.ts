@@ -13,6 +13,8 @@ export interface OperationInput {
   /** `user@machine`. */
   actor: string;
   takeOver: boolean;
+  /** The name of a workflow is not sealed, and this is. */
+  kind?: OperationKind;
 }
 
 export type OperationState =
@@ -71,7 +73,10 @@ export interface Step {
 export type Command =
   { command: 'retry' | 'skip'; hosts: string[] } | { command: 'pause' | 'resume' | 'approve' | 'cancel' };
 
-/** A signal that takes one Command. */
+/** A Command as it is sent. Each counts once and in one run, so a copy out of a history does nothing. */
+export type Signal = Command & { run: string; nonce: string };
+
+/** A signal that takes one Signal. */
 export const STEER = 'steer';
 /** A query that gives Progress. The memo of the same name holds it too, updated at each change of `state`. */
 export const PROGRESS = 'progress';

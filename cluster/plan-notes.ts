@@ -11,7 +11,8 @@ import type { Survey } from './survey.ts';
 /** Leaves out what concerns only the operator's own run. */
 const essence = ({ version, kubeadm, kubelet, kubeProxy }: Settings) =>
   canonical({ version, kubeadm, kubelet, kubeProxy });
-const identity = ({ name, joined, hostKey, machineId }: Member) => canonical({ name, joined, hostKey, machineId });
+const identity = ({ name, joined, hostKey, machineId, queue }: Member) =>
+  canonical({ name, joined, hostKey, machineId, queue });
 
 export function recordChanges(cluster: Cluster, record: ClusterRecord | undefined, hosts: AssessedHost[]): Change[] {
   if (record?.stage !== 'running') return [];

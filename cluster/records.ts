@@ -47,6 +47,8 @@ export interface Member extends Identity {
   voter?: boolean;
   ssh: { host: string; port: number; user: string };
   hostKey?: string;
+  /** That of its host worker, by which it is reached once the file no longer lists it. */
+  queue?: string;
 }
 
 export interface Identity {

@@ -11,7 +11,11 @@ export interface Site {
 }
 
 /** Enough to reach a host and its API server. */
-export type Contact = Pick<HostSpec, 'address' | 'ssh' | 'bindPort'>;
+export type Contact = Pick<HostSpec, 'address' | 'ssh' | 'queue' | 'bindPort'>;
+
+export function contactOf({ address, ssh, queue, bindPort }: Contact): Contact {
+  return { address, ssh, queue, bindPort };
+}
 
 export function isControlPlane(host: Pick<HostSpec, 'role'>): boolean {
   return host.role === 'control-plane';

@@ -58,6 +58,8 @@ export interface HostSpec {
   pool?: string;
   hold?: string;
   ssh: SshSettings;
+  /** With `via: worker`, the task queue of the host's own worker. */
+  queue?: string;
   /** Labels, taints, kubelet arguments and patches include the pool's and those of Init- and JoinConfiguration. */
   labels: Record<string, string>;
   /** Includes the control-plane taint where kubeadm would add it. */

@@ -60,14 +60,15 @@ export function identified(
   seen: Observation,
   known: Member | undefined,
 ): { node: Node; member: Member } {
-  const { facts, record, hostKey } = seen;
+  // A host worker sees no SSH host key, and the pin stays for the next installation over SSH.
+  const { facts, record, hostKey = known?.hostKey } = seen;
   const criSocket = spec.criSocket ?? record?.criSocket;
   const node = nodeOf({ ...spec, criSocket }, facts, record?.name ?? spec.name ?? known?.name);
-  const { address, name, role, ssh } = node;
+  const { address, name, role, ssh, queue } = node;
   const { machineId, productUuid } = facts;
   const joined = record?.joined ?? false;
   const login = { host: ssh.host, port: ssh.port, user: ssh.user };
-  return { node, member: { address, name, machineId, productUuid, role, joined, ssh: login, hostKey } };
+  return { node, member: { address, name, machineId, productUuid, role, joined, ssh: login, hostKey, queue } };
 }
 
 export function etcdMemberAt(membership: Membership | undefined, address: string): Membership[number] | undefined {

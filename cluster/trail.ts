@@ -24,6 +24,8 @@ export type Happening =
 /** What is new in one record. Steps and happenings are numbered, so a report that is written twice counts once. */
 export interface Report {
   asked?: Asked & { startedAt: number };
+  /** The workflow run that wrote it. */
+  run?: string;
   state: OperationState;
   /** The control plane's. */
   version?: string;

@@ -6,6 +6,7 @@ import { bundleConsole } from '../console/bundler.ts';
 import { BUILT_BUNDLE } from '../workers/bundle.ts';
 import { bundleWorkflows } from '../workers/bundler.ts';
 import { FAILURE_CONVERTER } from '../workers/codec.ts';
+import { BUILT_HOST_PROGRAM, hostProgram } from '../workers/host-program.ts';
 import { hasCode } from '../workers/state-file.ts';
 
 const root = join(import.meta.dirname, '..');
@@ -40,6 +41,7 @@ for (const name of await readdir(outdir)) {
   if (/^part-.+-[A-Z0-9]{8}\.js$/.test(name) && !written.includes(name)) await rm(join(outdir, name));
 }
 await copyFile(bundle.codePath, join(outdir, BUILT_BUNDLE));
+await writeFile(join(outdir, BUILT_HOST_PROGRAM), (await hostProgram()).code);
 await copyFile(FAILURE_CONVERTER, join(outdir, basename(FAILURE_CONVERTER)));
 // Under node_modules, Node does not look as far as the project's own package.json for the module type.
 await writeFile(join(outdir, 'package.json'), '{ "type": "module" }\n', { flag: 'wx' }).catch((error: unknown) => {

@@ -8,6 +8,7 @@ import {
   type ActivityInterceptorsFactory,
 } from '@temporalio/worker';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { callIdOf } from '../cluster/calls.ts';
 import { messageOf } from '../cluster/problem.ts';
 import type { WorkflowBundle } from './bundle.ts';
 import { logSdkTo, type SdkLog } from './sdk-log.ts';
@@ -54,6 +55,13 @@ function abandonOnShutdown(context: Context): ActivityInterceptors {
   return { inbound: { execute: (input, next) => Promise.race([abandoned(), next(input)]) } };
 }
 
+/** Under the id of a call to a host worker, the codec opens what that host sealed. No activity here may be given that. */
+function refuseHostCalls({ info }: Context): ActivityInterceptors {
+  if (callIdOf(info.activityId).queue === undefined) return {};
+  const refusal = ApplicationFailure.nonRetryable("The call is a host worker's.", 'NotAdmitted');
+  return { inbound: { execute: () => Promise.reject(refusal) } };
+}
+
 export async function startExecutor(setup: ExecutorOptions): Promise<Executor> {
   const { server, bundle, log, graceMs = 0, observer, ...options } = setup;
   logSdkTo(log);
@@ -64,7 +72,7 @@ export async function startExecutor(setup: ExecutorOptions): Promise<Executor> {
     connection,
     namespace: server.namespace,
     workflowBundle: { codePath: bundle.codePath },
-    interceptors: { activity: [...(observer ? [observer] : []), abandonOnShutdown] },
+    interceptors: { activity: [refuseHostCalls, ...(observer ? [observer] : []), abandonOnShutdown] },
     // After `kill -9`, this is how long the server keeps offering work to the dead worker.
     stickyQueueScheduleToStartTimeout: '1s',
     // Heartbeats carry what a step is waiting for to the screen, and cancellation to the step.

@@ -32,6 +32,8 @@ function forbidsEmbedded(env: Env): boolean {
   throw new Failure('refused', { name: 'TemporalSettings', reason, remedy: 'Set it to 1 or 0.' });
 }
 
+export const namesAServer = (env: Env) => teamSettings(env).length > 0;
+
 /** False when no operation can have run yet, so that there is no point in starting a server to ask. */
 export function hasHistory(env: Env): boolean {
   return teamSettings(env).length > 0 || forbidsEmbedded(env) || hasDatabase(homeOf(env));

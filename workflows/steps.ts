@@ -2,6 +2,7 @@
 import { duplicateIdentities } from '../cluster/gates/preflight-identity.ts';
 import type { Phase } from '../cluster/phases.ts';
 import { Failure } from '../cluster/problem.ts';
+import { asListed, assertOwnName } from '../cluster/replies.ts';
 import type { Site } from '../cluster/site.ts';
 import type { HostSpec, Node } from '../cluster/spec.ts';
 import type { Operation } from './engine/operation.ts';
@@ -13,8 +14,9 @@ export function preflight(op: Operation, spec: HostSpec, ignore: string[] = []):
   const subject = op.hosts.get(spec.address)?.node ?? spec;
   return op.step(subject, 'preflight', async (run) => {
     const expected = { cluster: { id, name }, member: members.find(({ address }) => address === spec.address), ignore };
-    const { node, member, warnings } = await run.on(spec, 'preflight', op.site(), spec, expected);
-    if (!op.hosts.has(spec.address)) {
+    const { warnings, ...said } = await run.on(spec, 'preflight', op.site(), spec, expected);
+    const { node, member } = asListed(spec, said);
+    if (op.hosts.get(spec.address)?.node.name !== node.name) {
       const known = new Map(
         [...members, ...[...op.hosts.values()].map((host) => host.member), member].map((each) => [each.address, each]),
       );
@@ -53,6 +55,7 @@ export function kubeletCertificate(op: Operation, site: Site, node: Node, renewB
     async (run) => {
       const publicKey = await run.on(node, 'requestKubeletCertificate', site, node, renewBefore);
       if (publicKey === null) return;
+      assertOwnName(node, [...op.record.members, ...op.nodes]);
       await run.on(
         node,
         'installKubeletCertificate',

@@ -68,7 +68,8 @@ const host = traits.extend({
   role: z.enum(['control-plane', 'worker']),
   name: is.nodeName.optional().describe("Default: the host's own name."),
   pool: is.word.optional(),
-  via: z.enum(['ssh', 'worker']).optional(),
+  via: z.enum(['ssh', 'worker']).optional().describe('With worker, the host runs a worker of its own. Default: ssh.'),
+  keyGeneration: z.int().min(1).optional().describe("Raise it to replace a host worker's key. Default: 1."),
   ssh: hostSsh.optional(),
 });
 

@@ -1,4 +1,5 @@
 // The Cluster document's hosts and pools, and what must hold among them.
+import { hostQueue } from '../calls.ts';
 import { hostPort } from '../net.ts';
 import type { Cluster, HostSpec, Role, Settings } from '../spec.ts';
 import { checkKubeletArguments, placeOfArgument } from './arguments.ts';
@@ -46,7 +47,9 @@ export function readHosts(
     const ssh = { ...document.ssh, ...entry.ssh };
     if (ssh.keyFile !== undefined) ssh.keyFile = resolvePath(ssh.keyFile, surroundings);
     const inherited = { registration, matched: matches.get(registration) === entry, pool: pools.get(entry.pool ?? '') };
-    return { value: hostSpec({ ...entry, ssh }, inherited, settings), place: at };
+    const value = hostSpec({ ...entry, ssh }, inherited, settings);
+    if (entry.via === 'worker') value.queue = hostQueue(document.name, entry.address, entry.keyGeneration ?? 1);
+    return { value, place: at };
   });
   refuseTwins(hosts);
   return hosts;
@@ -74,15 +77,16 @@ function matchedHost(registration: Registration, hosts: HostEntry[], role: Role)
   return host;
 }
 
-function checkEntry({ address, name, pool, role, via }: HostEntry, pools: string[] | undefined, place: Place): void {
+function checkEntry(entry: HostEntry, pools: string[] | undefined, place: Place): void {
+  const { address, name, pool, role, via, keyGeneration } = entry;
   if (name !== undefined) lowerCaseName(name, place.at('name'));
   if (/^(0\.|::$|2(2[4-9]|[3-5]\d)\.|ff..:|fe80:)/.test(address)) {
     place
       .at('address')
       .error(`${address} cannot be a node's address.`, 'Give the address at which the other hosts reach it.');
   }
-  if (via === 'worker')
-    place.at('via').error('Host workers are not supported in this release.', 'Use via: ssh, or remove the field.');
+  if (keyGeneration !== undefined && via !== 'worker')
+    place.at('keyGeneration').error('Only a host worker has a key.', 'Add via: worker, or remove the field.');
   if (pool !== undefined && role === 'control-plane') {
     place
       .at('pool')

@@ -52,6 +52,9 @@ export function hostProblems(
   const role = record?.role ?? member?.role ?? spec.role;
   if (role !== spec.role)
     return problem('Role', `It joined as a ${role} host, but the file says ${spec.role}.`, replace);
+  if (member?.joined && record && record.name !== member.name) {
+    return problem('NodeName', `It joined as ${member.name}, but now calls itself ${record.name}.`, replace);
+  }
   const name = record?.name ?? (member?.joined ? member.name : undefined);
   if (name !== undefined && spec.name !== undefined && name !== spec.name) {
     return problem(

@@ -38,6 +38,7 @@ const reportSchema: z.ZodType<Report> = z.object({
       startedAt: at,
     })
     .optional(),
+  run: text.optional(),
   state: z.enum(['running', 'parked', 'waiting', 'done', 'incomplete', 'refused', 'held', 'failed', 'cancelled']),
   version: text.optional(),
   steps: z
@@ -138,7 +139,11 @@ export function recordsOf(entries: Entry[]): { records: OperationRecord[]; unrea
   // A superseded workflow is terminated and writes no end. Only one operation holds a cluster, so the next one tells.
   let successor: string | undefined;
   for (const [id, reports] of [...byId].reverse()) {
-    const record = recordOf(id, reports);
+    // A request that was started again from its copy in Temporal's history must not rewrite what happened.
+    const record = recordOf(
+      id,
+      reports.filter(({ run }) => run === reports[0]?.run),
+    );
     if (!record) unread.push(id);
     else {
       const replaced = record.endedAt === undefined && successor !== undefined;

@@ -10,8 +10,8 @@ const { codePath } = await workflowBundle();
 const fixtures = await loadHistories();
 const replay = (history) => Worker.runReplayHistory({ workflowBundle: { codePath } }, history);
 
-// A probe ends within the command that starts it, so no later release ever meets one.
-const lasting = Object.keys(workflows).filter((name) => name !== 'probe');
+// A probe or a read ends within the command that starts it, so no later release ever meets one.
+const lasting = Object.keys(workflows).filter((name) => name !== 'probe' && name !== 'read');
 
 test.each(lasting)('the workflow %s has a recorded history', (name) => {
   const recorded = fixtures.map(({ workflow }) => workflow);

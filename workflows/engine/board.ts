@@ -6,10 +6,19 @@ import {
   defineSignal,
   setHandler,
   upsertMemo,
+  workflowInfo,
 } from '@temporalio/workflow';
 import type { Steering } from '../../cluster/audit.ts';
-import { type OperationState, PROGRESS, type Progress, STEER, type Step } from '../../cluster/operation.ts';
+import {
+  type OperationState,
+  PROGRESS,
+  type Progress,
+  type Signal,
+  STEER,
+  type Step,
+} from '../../cluster/operation.ts';
 import type { Happening } from '../../cluster/trail.ts';
+import { isBound } from './call.ts';
 
 /** Unwinds the work on one host, after `skip`. */
 export class Skipped extends Error {}
@@ -42,7 +51,12 @@ export class Board {
   constructor(progress: Progress) {
     this.progress = progress;
     setHandler(defineQuery<Progress>(PROGRESS), () => this.#report());
-    setHandler(defineSignal<[Steering]>(STEER), (command) => this.#obey(command));
+    const obeyed = new Set<string>();
+    setHandler(defineSignal<[Signal | undefined]>(STEER), (signal) => {
+      if (!signal || (isBound() && (signal.run !== workflowInfo().runId || obeyed.has(signal.nonce)))) return;
+      obeyed.add(signal.nonce);
+      this.#obey(signal);
+    });
     // It ends only with the workflow.
     this.#publish().catch(() => undefined);
   }

@@ -41,6 +41,11 @@ function assertMajority(some: Iterable<HostSpec>, all: string[]): void {
   });
 }
 
+function stalePlan(): Failure {
+  const reason = 'Another operation has changed the cluster since this one was planned.';
+  return new Failure('refused', { name: 'StalePlan', reason, remedy: 'Run the command again.' });
+}
+
 const listed = (op: Operation) => op.input.cluster.hosts.filter(isControlPlane).map(({ address }) => address);
 
 /**
@@ -60,6 +65,8 @@ export function claimCluster(op: Operation, quorum?: string[]): Promise<void> {
     const others = [...before.values()].flatMap(({ claim }) => (claim && claim.operation !== id ? [claim] : []));
     const holder = openClaim(others);
     if (holder && holder.server !== server && !takeOver) throw heldBy(holder);
+    // This also stops an operation that someone has started anew from its copy in Temporal's history.
+    if (op.epoch === 0 && [...before.values()].some(({ epoch }) => epoch > basis.epoch)) throw stalePlan();
 
     op.epoch = Math.max(op.epoch, basis.epoch + 1, ...others.map(({ epoch }) => epoch + 1));
     const mine: Claim = {
@@ -92,8 +99,7 @@ export function claimCluster(op: Operation, quorum?: string[]): Promise<void> {
           remedy: 'Bring it back, or run the command again.',
         });
       }
-      const reason = 'Another operation has changed the cluster since this one was planned.';
-      throw new Failure('refused', { name: 'StalePlan', reason, remedy: 'Run the command again.' });
+      throw stalePlan();
     }
   };
   return op.step(undefined, 'claim', attempt, 'decisive');

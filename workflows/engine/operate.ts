@@ -35,6 +35,7 @@ export async function operate<R extends Request>(
   await recorder.start();
   let state: OperationState;
   try {
+    if ((input.kind ?? kind) !== kind) throw new Error(`The request for ${input.kind ?? ''} was started as ${kind}.`);
     await runbook(op);
     state = op.skipped.size > 0 ? 'incomplete' : 'done';
   } catch (error) {

@@ -4,7 +4,7 @@ import type { Input, Request } from '../../cluster/inputs.ts';
 import type { Step } from '../../cluster/operation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { ClusterRecord, Member } from '../../cluster/records.ts';
-import { type Contact, isControlPlane, type Site, siteOf } from '../../cluster/site.ts';
+import { type Contact, contactOf, isControlPlane, type Site, siteOf } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { type Board, Skipped } from './board.ts';
 import { Abandoned, call } from './call.ts';
@@ -132,9 +132,10 @@ export class Operation<R extends Request = Request> {
     }
   }
 
-  #call<K extends Name>(owner: number | 'aside', { address, ssh, bindPort }: Contact, name: K, args: Args<K>) {
-    const first = { contact: { address, ssh, bindPort }, operation: this.input.id, epoch: this.epoch };
-    return call(`${owner}.${++this.#calls}`, name, first, args);
+  #call<K extends Name>(owner: number | 'aside', host: Contact, name: K, args: Args<K>) {
+    const first = { contact: contactOf(host), operation: this.input.id, epoch: this.epoch };
+    const trusted = this.input.cluster.hosts.some((each) => each.address === host.address && isControlPlane(each));
+    return call(`${owner}.${++this.#calls}`, name, first, args, trusted);
   }
 
   #runOf(step: Step, index: number): Run {

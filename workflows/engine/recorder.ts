@@ -1,5 +1,5 @@
 // Writes an operation to the audit trail: at its start and end, and in between beside the work, never in its way.
-import { CancellationScope, condition, sleep } from '@temporalio/workflow';
+import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
 import { isOpen, type OperationState, type Step } from '../../cluster/operation.ts';
 import { runningVersion } from '../../cluster/records.ts';
 import { isControlPlane } from '../../cluster/site.ts';
@@ -103,7 +103,12 @@ export class Recorder {
 
   async #send(report: Report): Promise<Written> {
     const { input, nodes } = this.#op;
-    const entry = { id: input.id, number: ++this.#entries, at: Date.now(), report };
+    const entry = {
+      id: input.id,
+      number: ++this.#entries,
+      at: Date.now(),
+      report: { ...report, run: workflowInfo().runId },
+    };
     for (let attempt = 1; ; attempt++) {
       const hosts = nodes.filter((node) => isControlPlane(node) && (attempt > 1 || !this.#silent.has(node.address)));
       const written = await writeEntry(

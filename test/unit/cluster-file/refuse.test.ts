@@ -97,7 +97,7 @@ describe('a faulty file gets exactly one error, with its cause and fix', () => {
     ['an upgrade path past the target', cluster('upgradePath: [1.35.0]'), /newer than kubernetesVersion/],
     ['an unknown placeholder', cluster('artifacts: {kubelet: "/a/{os}"}'), /\{version} and \{arch}/],
     ['external etcd', config('etcd: {external: {endpoints: [x]}}'), /not supported in this release/],
-    ['a host worker', host('via: worker'), /not supported in this release/],
+    ['a key without a host worker', host('keyGeneration: 2'), /Add via: worker/],
     ['addons', cluster('addons: [{manifest: a.yaml}]'), /not supported in this release/],
     ['a dry run', init('dryRun: true'), /slipway plan/],
     ['a phase that is needed', init('skipPhases: [etcd]'), /addon\/coredns, addon\/kube-proxy, preflight/],
@@ -139,7 +139,7 @@ describe('a folder that reset deletes', () => {
 });
 
 it('reports every error at once, each at its own line, even after a faulty list item', () => {
-  const hosts = [CP, '{address: nowhere, role: worker}', worker('via: worker')];
+  const hosts = [CP, '{address: nowhere, role: worker}', worker('via: pigeon')];
   const faults = faultsOf(() => parse(file({ hosts, version: '1.29.0', more: kubelet('maxPods: many') })));
   expect(faults.map(({ line, column, field }) => `${line}:${column} ${field}`)).toEqual([
     '6:6 hosts[1].address',
