@@ -4,7 +4,7 @@ import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
 import type { Change } from '../cluster/plan.ts';
 import type { Problem } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
-import { COMPONENTS, type Node } from '../cluster/spec.ts';
+import { componentsOf, type Node } from '../cluster/spec.ts';
 import { corednsResource, kubeProxyResource } from './addons.ts';
 import type { Attempt } from './attempt.ts';
 import { missingAuthorities } from './authorities.ts';
@@ -18,6 +18,9 @@ import { kubeletResources } from './kubelet.ts';
 import { networkResources, type PodRange } from './network.ts';
 import { marks } from './nodes.ts';
 import { bootstrapResource, configResource } from './upload-config.ts';
+import { encryptionCheck } from './encryption/resources.ts';
+import { endpointResources } from './endpoint/resources.ts';
+import { preparationResources } from './prepare/resources.ts';
 
 type Check = [Phase, Pick<Resource, 'check'>];
 
@@ -39,11 +42,23 @@ function controlPlaneChecks(at: Attempt, site: Site, node: Node, renewBefore: nu
     ['certs', { check: async () => (await missingAuthorities(at, site)).map((what) => ({ what, reason: 'missing' })) }],
     ['certs', leafCertificates(at, site, node, renewBefore)],
     ['kubeconfig', kubeconfigs(at, site, node, renewBefore)],
-    ...COMPONENTS.map((component): Check => [
+    ...componentsOf(site.settings).map((component): Check => [
       PHASE_OF_COMPONENT[component],
       componentPods(at, site, node, [component]),
     ]),
   ];
+}
+
+/** What a host needs before anything of Kubernetes is put on it. */
+function groundwork(at: Attempt, site: Site, node: Node): Check[][] {
+  return [
+    node.prepare ? preparationResources(at, site, node).map((resource): Check => ['prepare', resource]) : [],
+    isControlPlane(node) ? endpointResources(at, site, node).map((resource): Check => ['endpoint', resource]) : [],
+  ];
+}
+
+export function inspectNewcomer(at: Attempt, site: Site, node: Node, skip: Phase[]): Promise<Change[]> {
+  return changesOf(groundwork(at, site, node), skip);
 }
 
 export function inspectHost(
@@ -58,6 +73,7 @@ export function inspectHost(
   const hook: Check = [isControlPlane(node) ? 'certs' : 'mark-control-plane', { check: () => owedHook(at) }];
   const chains = [
     scope.afterHook ? [hook] : [],
+    ...groundwork(at, site, node),
     isControlPlane(node) ? controlPlaneChecks(at, site, node, scope.renewBefore) : [],
     kubelet.map((resource): Check => ['kubelet-start', resource]),
     network.map((resource): Check => ['addon/network', resource]),
@@ -76,6 +92,7 @@ export async function inspectObjects(at: Attempt, site: Site, skip: Phase[]): Pr
     ['bootstrap-token', bootstrapResource(api, site)],
     ['addon/coredns', corednsResource(api, site)],
     ['addon/kube-proxy', kubeProxyResource(api, site)],
+    ['encryption', encryptionCheck(at, site)],
   ];
   return changesOf(
     checks.map((check) => [check]),

@@ -3,7 +3,7 @@ import { KUBELET_BINARY, KUBELET_UNIT, MANIFESTS } from '../cluster/paths.ts';
 import { GO } from '../cluster/problem.ts';
 import { redact } from '../cluster/redact.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
-import { COMPONENTS, type Node } from '../cluster/spec.ts';
+import { COMPONENTS, componentsOf, type Node } from '../cluster/spec.ts';
 import { kubeletFiles, kubeletHealthUrl } from '../render/kubelet.ts';
 import { pairPaths } from '../render/pki/certificates.ts';
 import { kubeletKubeconfig } from '../render/pki/kubeconfigs.ts';
@@ -46,7 +46,7 @@ function binary(at: Attempt, site: Site, node: Node): Resource {
     async apply(differences) {
       if (differences.some(({ what }) => what === KUBELET_BINARY)) {
         await stageKubelet(at, site, node);
-        if (isControlPlane(node)) await haltStaticPods(at, node);
+        if (isControlPlane(node)) await haltStaticPods(at, site, node);
         await at.change.copy(stagedPath(version), KUBELET_BINARY, 0o755);
       }
       await at.change.remove([RELEASES]);
@@ -54,12 +54,16 @@ function binary(at: Attempt, site: Site, node: Node): Resource {
   };
 }
 
+async function runsControlPlane(at: Attempt, { settings }: Site): Promise<boolean> {
+  return (await readManifest(at, settings.kubeadm.etcd.external ? 'kube-apiserver' : 'etcd')) !== undefined;
+}
+
 /**
  * Another kubelet version may give the static pods new identities and restart them, some seconds after it reports
  * healthy. Stopping them together with the old kubelet makes that restart certain, single and possible to wait for.
  */
-async function haltStaticPods(at: Attempt, node: Node): Promise<void> {
-  if (await readManifest(at, 'etcd')) await halt(at, node, COMPONENTS);
+async function haltStaticPods(at: Attempt, site: Site, node: Node): Promise<void> {
+  if (await runsControlPlane(at, site)) await halt(at, node, COMPONENTS);
 }
 
 /** The wait is part of the restart, so that a kubelet that exits at once is reported with its log. */
@@ -79,7 +83,7 @@ export function kubeletResources(at: Attempt, site: Site, node: Node): Resource[
 
 /** Restarting a control-plane kubelet counts as taking its etcd member down. */
 async function passGate(at: Attempt, site: Site, node: Node, differs: () => Promise<boolean>): Promise<void> {
-  if (!isControlPlane(node) || !(await readManifest(at, 'etcd')) || !(await differs())) return;
+  if (!isControlPlane(node) || !(await runsControlPlane(at, site)) || !(await differs())) return;
   await mayRestart(at, site, node, { etcd: true });
 }
 
@@ -125,5 +129,5 @@ export async function oweKubeletRestart(at: Attempt): Promise<void> {
 }
 
 export async function awaitStaticPods(at: Attempt, site: Site, node: Node): Promise<void> {
-  for (const component of COMPONENTS) await awaitInstance(at, site, node, component);
+  for (const component of componentsOf(site.settings)) await awaitInstance(at, site, node, component);
 }

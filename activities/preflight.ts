@@ -6,7 +6,7 @@ import { HOST_RECORD } from '../cluster/paths.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
 import type { HostRecord, Member } from '../cluster/records.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
-import { COMPONENTS, type HostSpec, type Node } from '../cluster/spec.ts';
+import { componentsOf, type HostSpec, type Node } from '../cluster/spec.ts';
 import { identified, type Observation } from '../cluster/survey.ts';
 import { kubeletFiles } from '../render/kubelet.ts';
 import { staticPod } from '../render/static-pods.ts';
@@ -55,7 +55,8 @@ export async function runChecks(
 
 /** Fails where joining or upgrading the host would: on a patch that does not apply, or a kubelet that cannot be had. */
 export async function rehearse(at: Attempt, site: Site, node: Node): Promise<void> {
-  if (isControlPlane(node)) for (const component of COMPONENTS) staticPod(component, site.settings, node);
+  if (isControlPlane(node))
+    for (const component of componentsOf(site.settings)) staticPod(component, site.settings, node);
   kubeletFiles(site.settings, node);
   await kubeletArtifact(at, site, node);
 }

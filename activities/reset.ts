@@ -10,6 +10,7 @@ import { clusterRecordIn, hostRecordIn } from './records.ts';
 import { PREVIOUS } from './resources/static-pod.ts';
 import { SNAPSHOTS } from './snapshot.ts';
 import { RELEASES } from './stage.ts';
+import { ENDPOINT_FILES, ENDPOINT_UNITS } from './endpoint/resources.ts';
 
 const UNITS = [paths.KUBELET_UNIT, paths.NETWORK_UNIT];
 
@@ -32,9 +33,16 @@ export async function reset(at: Attempt, cluster: { name: string; id?: string })
   if (record) {
     await at.change.wipe({
       criSocket: record.criSocket,
-      units: UNITS,
+      units: [...UNITS, ...ENDPOINT_UNITS],
       routeProtocol: paths.ROUTE_PROTOCOL,
-      files: [...KUBELET_UNIT_FILES, ...NETWORK_FILES, ...UNITS.map(stampDropInPath), paths.KUBELET_BINARY, HOOK_OWED],
+      files: [
+        ...KUBELET_UNIT_FILES,
+        ...NETWORK_FILES,
+        ...ENDPOINT_FILES,
+        ...UNITS.map(stampDropInPath),
+        paths.KUBELET_BINARY,
+        HOOK_OWED,
+      ],
       folders: [paths.KUBELET_DIR, ...record.folders, paths.KUBERNETES, PREVIOUS, RELEASES, SNAPSHOTS, paths.RUN],
     });
     at.did('wiped');

@@ -3,7 +3,7 @@ import { openArtifact } from '../access/artifact.ts';
 import { KUBELET_BINARY, STATE } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
-import { COMPONENTS, type Node } from '../cluster/spec.ts';
+import { componentsOf, type Node } from '../cluster/spec.ts';
 import { imagesOf } from '../cluster/versions.ts';
 import type { Attempt } from './attempt.ts';
 
@@ -42,7 +42,7 @@ async function stageImages(at: Attempt, { settings }: Site, node: Node): Promise
   if (node.imagePullPolicy === 'Never') return;
   const images = imagesOf(settings);
   const wanted = [
-    ...(isControlPlane(node) ? COMPONENTS.map((component) => images[component]) : []),
+    ...(isControlPlane(node) ? componentsOf(settings).map((component) => images[component]) : []),
     ...(settings.kubeadm.proxy.disabled ? [] : [images['kube-proxy']]),
     // A drain may send CoreDNS to any host.
     ...(settings.kubeadm.dns.disabled ? [] : [images.coredns]),

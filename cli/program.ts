@@ -11,21 +11,33 @@ import { hostWorkerCommands } from './commands/host-worker.ts';
 import { removalCommands } from './commands/removal.ts';
 import { steeringCommands } from './commands/steering.ts';
 import { teamCommands } from './commands/team.ts';
+import { describeCommands } from './commands/describe.ts';
+import { tokenCommands } from './commands/token.ts';
+import { artifactCommands } from './commands/artifacts.ts';
+import { maintainCommands } from './commands/maintain.ts';
+import { adoptCommands } from './commands/adopt.ts';
+import { completionCommands } from './commands/completion.ts';
 import { EXIT, refusal } from './exit.ts';
 import { Output } from './output.ts';
 
 /** In the order of `--help`. A group imports what is slow to load only inside its actions. */
 const GROUPS = [
   fileCommands,
+  adoptCommands,
+  artifactCommands,
   applyCommands,
+  maintainCommands,
   steeringCommands,
+  describeCommands,
   consoleCommands,
   historyCommands,
   credentialCommands,
+  tokenCommands,
   backupCommands,
   removalCommands,
   teamCommands,
   hostWorkerCommands,
+  completionCommands,
 ];
 
 /** A usage error stops the parser before it has read every flag. */

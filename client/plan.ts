@@ -13,6 +13,7 @@ import { atVersion, isControlPlane, rolloutOf, type Site, siteOf } from '../clus
 import type { Cluster, HostSpec, Node } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { minorOf } from '../cluster/versions.ts';
+import { addonChanges } from './addons.ts';
 import { basisOf, eachHost } from './survey.ts';
 
 export function digestOf(value: unknown): string {
@@ -58,9 +59,11 @@ class Planner {
     }
   }
 
-  async #newcomer({ spec, seen }: AssessedHost, node: Node): Promise<void> {
+  async #newcomer({ spec, seen, plan }: AssessedHost, node: Node): Promise<void> {
     const { read, site, found } = this;
     if (seen && !seen.record?.joined) this.note(await read(node, 'runChecks', site, spec, seen, this.ignore));
+    if (node.prepare ?? site.settings.virtualIp)
+      plan.changes = await read(node, 'inspectNewcomer', site, node, found.skip);
     const versions = isControlPlane(node) ? [found.present, ...found.upgrades] : [site.settings.version];
     for (const version of versions) await read(node, 'rehearse', atVersion(site, version), node);
   }
@@ -159,14 +162,16 @@ export async function makePlan(
   const found = assess(cluster, survey, options);
   refuseIfAny(found.errors);
   const planner = new Planner(read, cluster, survey, found, options);
-  const [objects] = await Promise.all([
+  const [builtin, custom] = await Promise.all([
     planner.objects(),
+    addonChanges(read, cluster, survey),
     eachHost(found.hosts, (host) => planner.look(host)),
     planner.removedApis(),
     planner.foreignEndpoint(),
   ]);
   refuseIfAny(found.errors);
 
+  const objects = [...builtin, ...custom.filter(({ phase }) => !found.skip.includes(phase))];
   const { record, claim } = survey;
   const { upgrades, skip, unlisted } = found;
   const known = found.hosts.flatMap((host) => host.known ?? []);

@@ -30,7 +30,7 @@ export interface Assessment {
   warnings: Problem[];
 }
 
-const CLUSTER_WIDE: Phase[] = ['upload-config', 'bootstrap-token', 'addon/coredns', 'addon/kube-proxy'];
+const CLUSTER_WIDE: Phase[] = ['upload-config', 'bootstrap-token', 'addon/coredns', 'addon/kube-proxy', 'encryption'];
 
 /** An unfinished upgrade is finished first. Within its minor, the file may still correct the release. */
 function upgradesOf(record: ClusterRecord, { settings: { version }, upgradePath }: Cluster): string[] {

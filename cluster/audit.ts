@@ -51,6 +51,7 @@ export const OPERATION_KINDS = Object.values({
   remove: 'remove',
   reset: 'reset',
   renewCertificates: 'renewCertificates',
+  maintain: 'maintain',
   restore: 'restore',
 } satisfies { [K in OperationKind]: K });
 

@@ -21,3 +21,10 @@ export interface EtcdStatus {
 
 /** The live membership, each member with its health as seen just now. */
 export type Membership = (EtcdMember & { healthy: boolean; leader: boolean })[];
+
+export interface ExternalEtcd {
+  endpoints: string[];
+  caFile?: string;
+  certFile?: string;
+  keyFile?: string;
+}

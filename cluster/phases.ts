@@ -3,6 +3,8 @@ import { Failure } from './problem.ts';
 /** The phases that `--phase` and `--skip-phases` choose from. `vital` ones cannot be left out of a join or an upgrade. */
 const PHASES = {
   preflight: { vital: false },
+  prepare: { vital: false },
+  endpoint: { vital: false },
   certs: { vital: true },
   kubeconfig: { vital: true },
   'etcd/local': { vital: true },
@@ -16,6 +18,9 @@ const PHASES = {
   'addon/coredns': { vital: false },
   'addon/kube-proxy': { vital: false },
   'addon/network': { vital: true },
+  'addon/custom': { vital: false },
+  'kubelet-serving': { vital: false },
+  encryption: { vital: false },
 } as const;
 
 export type Phase = keyof typeof PHASES;

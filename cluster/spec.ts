@@ -1,6 +1,13 @@
 // A cluster file after parsing: defaults filled in, v1beta3 converted, paths absolute, patch files read.
 // It is plain JSON, holds no secret, and is stored in workflow histories and on control-plane hosts.
+import type { Addon } from './addons.ts';
+import type { ExternalEtcd } from './etcd.ts';
 import type { Json, JsonObject } from './json.ts';
+import type { SshSettings } from './ssh.ts';
+import type { Supply } from './supply.ts';
+import type { VirtualIp } from './virtual-ip.ts';
+
+export type { SshSettings };
 
 export interface Cluster {
   name: string;
@@ -13,10 +20,11 @@ export interface Cluster {
   pools: { name: string; rollout: Rollout }[];
   /** Exact versions, without `v`, to pass through when an upgrade spans several minors. */
   upgradePath: string[];
+  addons?: Addon[];
 }
 
 /** What all hosts share. */
-export interface Settings {
+export interface Settings extends Supply {
   /** Exact and without `v`: `1.34.3`. During an upgrade of several minors, the version of the present hop. */
   version: string;
   network: 'builtin' | 'none';
@@ -28,6 +36,9 @@ export interface Settings {
   /** kubeadm's phase names from `skipPhases`. Skipped addons show as `dns.disabled` and `proxy.disabled` instead. */
   skipPhases: string[];
   timeouts: Timeouts;
+  /** Slipway itself provides the endpoint. */
+  virtualIp?: VirtualIp;
+  encryptSecrets?: true;
 }
 
 export interface Artifact {
@@ -52,6 +63,8 @@ export type Role = 'control-plane' | 'worker';
 export interface HostSpec {
   /** The node's IP address, in canonical form and without brackets. */
   address: string;
+  /** In a dual-stack cluster, its address of the other family. */
+  secondAddress?: string;
   role: Role;
   /** Lower case. Absent: the host's own name. */
   name?: string;
@@ -68,6 +81,8 @@ export interface HostSpec {
   patches: Patch[];
   /** `unix:///...`. Absent: the one runtime found on the host. */
   criSocket?: string;
+  /** Slipway installs and sets what a kubelet needs there. */
+  prepare?: true;
   bindPort: number;
   imagePullPolicy: 'Always' | 'IfNotPresent' | 'Never';
   ignorePreflightErrors: string[];
@@ -83,18 +98,6 @@ export interface Node extends HostSpec {
   systemdResolved: boolean;
 }
 
-export interface SshSettings {
-  /** Where to dial; defaults to the node's address. */
-  host: string;
-  port: number;
-  user: string;
-  /** Absent: the agent at SSH_AUTH_SOCK. */
-  keyFile?: string;
-  /** `SHA256:...`, as ssh-keygen -l prints it. Overrides known_hosts and earlier pins. */
-  hostKey?: string;
-  hostKeys: 'accept-new' | 'strict';
-}
-
 export interface Taint {
   key: string;
   value?: string;
@@ -108,6 +111,11 @@ export interface Argument {
 
 export const COMPONENTS = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler'] as const;
 export type Component = (typeof COMPONENTS)[number];
+
+/** The static pods of a control-plane host, in the order in which they depend on each other. */
+export function componentsOf({ kubeadm }: Settings): Component[] {
+  return COMPONENTS.filter((component) => component !== 'etcd' || !kubeadm.etcd.external);
+}
 
 export interface Patch {
   target: Component | 'kubeletconfiguration' | 'corednsdeployment';
@@ -168,7 +176,8 @@ export interface ClusterConfiguration {
   apiServer: ComponentSettings & { certSANs: string[] };
   controllerManager: ComponentSettings;
   scheduler: ComponentSettings;
-  etcd: { local: LocalEtcd };
+  /** With `external`, `local` holds only defaults and no host runs etcd. */
+  etcd: { local: LocalEtcd; external?: ExternalEtcd };
   dns: ImageOverride & { disabled: boolean };
   proxy: { disabled: boolean };
 }

@@ -14,7 +14,7 @@ import { commandLine, flagValue } from './flags.ts';
 import { keepsCriSocketOnHost } from './node.ts';
 import type { Endpoint, File } from './output.ts';
 import { patched } from './patches.ts';
-import { argumentsVariable, unitPath } from './systemd.ts';
+import { argumentsVariable, environmentLines, unitPath } from './systemd.ts';
 import { yamlText } from './yaml.ts';
 
 const CONFIG = `${KUBELET_DIR}/config.yaml`;
@@ -92,7 +92,7 @@ function flagsOf(settings: Settings, node: Node): string[] {
   const defaults = {
     'container-runtime-endpoint': keepsCriSocketOnHost(settings) ? undefined : node.criSocket,
     'hostname-override': node.name,
-    'node-ip': node.address,
+    'node-ip': [node.address, node.secondAddress ?? []].flat().join(),
     'pod-infra-container-image': atLeast(settings.version, '1.35') ? undefined : imagesOf(settings).pause,
   };
   return commandLine(settings.version, defaults, node.kubeletArgs);
@@ -107,7 +107,7 @@ export function kubeletFiles(settings: Settings, node: Node, _endpoint?: Endpoin
       [INSTANCE_CONFIG]: `containerRuntimeEndpoint: ${JSON.stringify(node.criSocket)}\n`,
     }),
     [UNIT]: UNIT_TEXT,
-    [DROP_IN]: DROP_IN_TEXT,
+    [DROP_IN]: DROP_IN_TEXT + environmentLines(settings.proxy?.variables),
   };
   return Object.entries(contents).map(([path, content]) => ({ path, content, mode: 0o644 }));
 }

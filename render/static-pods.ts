@@ -77,7 +77,8 @@ export function staticPod(component: Component, settings: Settings, node: Node, 
 }
 
 function containerOf(component: Component, settings: Settings, part: ComponentPod): JsonObject {
-  const env = environmentOf(part.extraEnvs);
+  const proxy = Object.entries((component !== 'etcd' && settings.proxy?.variables) || {});
+  const env = environmentOf([...proxy.map(([name, value]) => ({ name, value })), ...part.extraEnvs]);
   return {
     name: component,
     image: imagesOf(settings)[component],

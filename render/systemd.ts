@@ -14,3 +14,10 @@ export function argumentsVariable(name: string, args: string[]): string {
   const words = args.map((word) => word.replace(/[\s"'\\]/g, '\\$&'));
   return `${name}="${words.join(' ').replace(/["\\$`]/g, '\\$&')}"\n`;
 }
+
+/** For a [Service] section. */
+export function environmentLines(variables: Record<string, string> = {}): string {
+  return Object.entries(variables)
+    .map(([name, value]) => `Environment=${JSON.stringify(`${name}=${value}`).replaceAll('%', '%%')}\n`)
+    .join('');
+}

@@ -4,6 +4,7 @@ import type { ApplyRequest, Input } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { type ClusterRecord, withMember } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
+import { encryptSecrets } from './encryption.ts';
 import { claimCluster, saveRecord } from './engine/claim.ts';
 import { operate } from './engine/operate.ts';
 import { finishInWaves } from './finish.ts';
@@ -28,6 +29,7 @@ export function apply(input: Input<ApplyRequest>): Promise<Progress> {
       for (const version of input.upgrades) await upgrade(op, work, version);
       if (upgraded && !created) await reconfigure(op, work);
       upgraded = true;
+      await encryptSecrets(op, work);
     }
 
     // A new worker depends on no other host, except that it must not be newer than the control plane.

@@ -3,13 +3,15 @@ import type { DrainReason } from '../activities/nodes.ts';
 import { wiped } from '../cluster/gates/ownership.ts';
 import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
-import { COMPONENTS, type HostSpec, type Node, type Rollout } from '../cluster/spec.ts';
+import { componentsOf, type HostSpec, type Node, type Rollout } from '../cluster/spec.ts';
 import type { Operation } from './engine/operation.ts';
+import { endpoint } from './endpoint.ts';
+import { prepare } from './prepare.ts';
 import { awaitNode, certs, kubeconfig, kubeletCertificate, preflight } from './steps.ts';
 import type { Applying, Work } from './work.ts';
 
-export const CONTROL_PLANE_PHASES: Phase[] = ['certs', 'kubeconfig', ...Object.values(PHASE_OF_COMPONENT)];
-export const NODE_PHASES: Phase[] = ['kubelet-start', 'mark-control-plane'];
+export const CONTROL_PLANE_PHASES: Phase[] = ['endpoint', 'certs', 'kubeconfig', ...Object.values(PHASE_OF_COMPONENT)];
+export const NODE_PHASES: Phase[] = ['prepare', 'kubelet-start', 'mark-control-plane'];
 
 /** A member that did not answer the plan is looked at now, and parks if it still does not. */
 export async function identify(op: Operation, spec: HostSpec): Promise<Node> {
@@ -34,9 +36,10 @@ export async function changeControlPlane(op: Applying, work: Work, site: Site, s
   const node = await identify(op, spec);
   const { rollout } = op.input.cluster;
   const renewBefore = op.record.upgrade?.startedAt;
-  const components = COMPONENTS.filter((component) => work.needs(node, PHASE_OF_COMPONENT[component]));
+  const components = componentsOf(site.settings).filter((component) => work.needs(node, PHASE_OF_COMPONENT[component]));
 
   await hook(op, site, node, rollout, 'before');
+  if (work.needs(node, 'endpoint')) await endpoint(op, site, node, 'committed');
   if (work.needs(node, 'certs')) await certs(op, site, node, renewBefore, 'begun');
   if (work.needs(node, 'kubeconfig')) await kubeconfig(op, site, node, renewBefore, 'begun');
   if (components.length > 0)
@@ -57,6 +60,7 @@ export async function changeNode(
   await hook(op, site, node, rollout, 'before');
   if (kubelet) await drain(op, site, node, rollout, 'kubelet');
   try {
+    if (work.needs(node, 'prepare')) await prepare(op, site, node, 'committed');
     if (kubelet) await restartKubelet(op, site, node);
     if (work.needs(node, 'mark-control-plane'))
       await op.step(node, 'mark-node', (run) => run.anywhere('markNode', site, node), 'committed');

@@ -1,6 +1,7 @@
 // The end of an `apply`: routes to the new nodes, the record, and the last check.
 import { condition } from '@temporalio/workflow';
 import { withMember } from '../cluster/records.ts';
+import { installAddons } from './addons.ts';
 import { saveRecord } from './engine/claim.ts';
 import { routes } from './steps.ts';
 import type { Applying, Work } from './work.ts';
@@ -38,6 +39,7 @@ async function finish(op: Applying, work: Work): Promise<void> {
   );
   await routes(op, site, routed);
   await saveRecord(op, (record) => ({ members: hosts.map(({ member }) => member).reduce(withMember, record.members) }));
+  await installAddons(op, work, working);
   const names = working.filter(({ address }) => work.done.has(address)).map(({ name }) => name);
   await op.step(undefined, 'verify', (run) => run.anywhere('verify', site, names));
 }

@@ -2,11 +2,13 @@
 import type { Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import type { Operation } from './engine/operation.ts';
+import { prepare } from './prepare.ts';
 import { awaitNode, certs, kubeconfig, kubeletCertificate, network } from './steps.ts';
 
-export function enlist(op: Operation, site: Site, node: Node): Promise<void> {
+export async function enlist(op: Operation, site: Site, node: Node, prepared = true): Promise<void> {
   const { id, name } = op.record;
-  return op.step(node, 'stage', async (run) => {
+  if (prepared) await prepare(op, site, node);
+  await op.step(node, 'stage', async (run) => {
     await run.on(node, 'enroll', site, node, { id, name });
     await run.on(node, 'stage', site, node);
   });

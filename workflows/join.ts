@@ -2,6 +2,7 @@
 import { withMember } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { HostSpec, Node } from '../cluster/spec.ts';
+import { endpoint } from './endpoint.ts';
 import { Skipped } from './engine/board.ts';
 import { saveRecord } from './engine/claim.ts';
 import { dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
@@ -46,7 +47,8 @@ export class Joining {
     if (member && !op.record.members.some(({ address }) => address === node.address)) {
       await saveRecord(op, ({ members }) => ({ members: withMember(members, member) }));
     }
-    await enlist(op, op.site(), node);
+    await enlist(op, op.site(), node, this.#work.allows('prepare'));
+    if (isControlPlane(node) && this.#work.allows('endpoint')) await endpoint(op, op.site(), node);
     await (isControlPlane(node) ? this.#controlPlane(node) : this.#worker(node));
     return node;
   }

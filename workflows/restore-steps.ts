@@ -4,11 +4,13 @@ import { type Phase, skippedPhases } from '../cluster/phases.ts';
 import { withMember } from '../cluster/records.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
+import { endpoint } from './endpoint.ts';
 import { Skipped } from './engine/board.ts';
 import { saveRecord } from './engine/claim.ts';
 import type { Operation } from './engine/operation.ts';
 import { dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
 import { arrive, credentials, enlist, markJoined, startKubelet } from './join-steps.ts';
+import { prepare as prepareHost } from './prepare.ts';
 import { kubeletCertificate } from './steps.ts';
 
 type Restoring = Operation<RestoreRequest>;
@@ -41,6 +43,7 @@ async function preflight(op: Restoring, site: Site, node: Node): Promise<void> {
 /** All that can fail while the present control plane is still untouched. */
 export async function prepare(op: Restoring, site: Site, node: Node): Promise<void> {
   await preflight(op, site, node);
+  await prepareHost(op, site, node);
   await op.step(node, 'stage', (run) => run.on(node, 'stage', site, node));
 }
 
@@ -59,6 +62,7 @@ export function stop(op: Restoring, site: Site, node: Node): Promise<void> {
 
 export async function startFromBackup(op: Restoring, site: Site, node: Node): Promise<void> {
   const { backup, bump } = op.input;
+  await endpoint(op, site, node);
   await op.step(node, 'certs/ca', (run) => run.on(node, 'restoreAuthorities', site, backup));
   await credentials(op, site, node);
   await startKubelet(op, site, node);
@@ -68,6 +72,7 @@ export async function startFromBackup(op: Restoring, site: Site, node: Node): Pr
 }
 
 export async function joinControlPlane(op: Restoring, site: Site, node: Node): Promise<void> {
+  await endpoint(op, site, node);
   await credentials(op, site, node);
   await startKubelet(op, site, node);
   await joinEtcd(op, site, node).catch(async (error: unknown) => {

@@ -11,6 +11,7 @@ export const TITLES: Record<OperationKind, string> = {
   remove: 'remove',
   reset: 'reset',
   renewCertificates: 'certs renew',
+  maintain: 'maintain',
   restore: 'restore',
 };
 

@@ -1,10 +1,14 @@
 // The Cluster document: what kubeadm has no field for.
 import { z } from 'zod';
-import { isIp } from '../net.ts';
 import { COMPONENTS, type Patch } from '../spec.ts';
+import { addons } from './addons.ts';
+import { encryptionFields } from './encryption.ts';
 import * as is from './formats.ts';
 import { rollout } from './rollout.ts';
 import { booleanOf } from './scalars.ts';
+import { hostSsh, ssh } from './ssh.ts';
+import { supplyFields } from './supply.ts';
+import { virtualIpFields } from './virtual-ip.ts';
 
 const NAME = /^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$/;
 const NAME_FIX = 'Use up to 63 lower-case letters, digits and "-", starting with a letter.';
@@ -14,34 +18,6 @@ export const exactVersion = is.format(
   'Give all three numbers, such as v1.34.3.',
   (text) => /^v?(1\.[1-9]\d{0,2}\.(?:0|[1-9]\d{0,2}))$/i.exec(text)?.[1],
 );
-
-const ssh = is.section({
-  user: is
-    .matching('a user name', 'Give the login name alone, such as ops.', /^[\w][\w.@\\$-]*$/)
-    .describe('Default: root.'),
-  port: is.port,
-  keyFile: is
-    .format(
-      'the path of a key file',
-      'Give the path, never the key itself.',
-      (text) => (/^\P{C}+$/u.test(text) && !text.includes('PRIVATE KEY') ? text : undefined),
-      () => 'This',
-    )
-    .describe('A private key on this machine. Default: the agent at SSH_AUTH_SOCK.'),
-  hostKeys: z.enum(['accept-new', 'strict']).describe('With strict, a host key must be in known_hosts or in hostKey.'),
-});
-
-const hostSsh = ssh.extend({
-  host: is
-    .format('a host name or IP address', 'Give the user and the port in their own fields.', (text) =>
-      isIp(text) || is.isDnsName(text.toLowerCase().replaceAll('_', '-')) ? text : undefined,
-    )
-    .optional()
-    .describe("Where to dial. Default: the host's address."),
-  hostKey: is
-    .matching('a key fingerprint', 'Give SHA256:... as ssh-keygen -l prints it.', /^SHA256:[A-Za-z0-9+/]{43}$/)
-    .optional(),
-});
 
 export const PATCH_TARGETS = [...COMPONENTS, 'kubeletconfiguration', 'corednsdeployment'] as const;
 export const PATCH_TYPES = ['strategic', 'merge', 'json'] as const;
@@ -55,6 +31,7 @@ const traits = is.section({
     z.strictObject({ target: z.enum(PATCH_TARGETS), type: z.enum(PATCH_TYPES).default('strategic'), patch: z.json() }),
   ),
   criSocket: is.criSocket,
+  prepare: is.flag.describe("Whether Slipway prepares it. Default: as the cluster's prepare says."),
   ignorePreflightErrors: is.preflightChecks,
   hold: is
     .format('a reason', 'Say why, as in hold: disk swap on Friday. To release the hold, remove the field.', (text) =>
@@ -65,6 +42,7 @@ const traits = is.section({
 
 const host = traits.extend({
   address: is.ip.describe("The node's IP address."),
+  secondAddress: is.ip.optional().describe('In a dual-stack cluster, its address of the other family.'),
   role: z.enum(['control-plane', 'worker']),
   name: is.nodeName.optional().describe("Default: the host's own name."),
   pool: is.word.optional(),
@@ -78,35 +56,13 @@ const pool = traits.extend({
   rollout: rollout.optional(),
 });
 
-const source = is.format(
-  'a path or an http(s) URL',
-  'The placeholders are {version} and {arch}. A URL cannot hold a password or a query.',
-  (text) => {
-    const sample = text.replace(/\{(version|arch)}/g, 'x');
-    if (!/^[^{}$\p{C}]+$/u.test(sample)) return undefined;
-    if (!sample.includes('://')) return text;
-    return /^https?:\/\/[^/@\s]+\/[^?#\s]*$/.test(sample) && URL.canParse(sample) ? text : undefined;
-  },
-  () => 'This',
-);
-
-const checksums = z.record(
-  is.exact('VERSION/ARCH', 'Write one such as 1.34.3/amd64.', (text) => /^v?1\.\d+\.\d+\/(amd64|arm64)$/.test(text)),
-  is.format(
-    'a SHA-256 checksum',
-    'Give its 64 hex digits.',
-    (text) => /^(?:sha256:)?([\da-f]{64})$/.exec(text.toLowerCase())?.[1],
-  ),
-);
-
 export const clusterDocument = z.strictObject({
   name: is.matching('a cluster name', NAME_FIX, NAME).describe('Unique among the clusters that you run.'),
   ssh: ssh.optional().describe('Defaults for all hosts.'),
   network: z.enum(['builtin', 'none']).default('builtin').describe('With none, you install a pod network yourself.'),
-  artifacts: is
-    .section({ kubelet: z.union([source, is.section({ source, checksums })]) })
-    .optional()
-    .describe('Where the kubelet comes from: a path or URL with {version} and {arch}.'),
+  ...supplyFields,
+  ...virtualIpFields,
+  ...encryptionFields,
   hosts: z.array(host),
   pools: z
     .record(
@@ -120,7 +76,7 @@ export const clusterDocument = z.strictObject({
     .default([])
     .describe('The releases to pass through in an upgrade of several minors.'),
   allowNewerKubernetes: is.flag.default(false).describe('Accept a minor that is newer than this release knows.'),
-  addons: z.json().optional().describe('Not supported in this release.'),
+  addons: addons.optional(),
 });
 
 export type ClusterDocument = z.output<typeof clusterDocument>;

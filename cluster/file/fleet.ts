@@ -10,8 +10,9 @@ import { hostSpec } from './host.ts';
 import { checkPatch } from './patches.ts';
 import { forWorkers, IDENTITY_FLAGS, lowerCaseName, matchOf, type Registration } from './registration.ts';
 import { DEFAULT_ROLLOUT, mergeRollout } from './rollout.ts';
+import { readSsh } from './ssh.ts';
 import { oneOf } from './suggest.ts';
-import { resolvePath, type Surroundings } from './surroundings.ts';
+import type { Surroundings } from './surroundings.ts';
 
 export type Registrations = Partial<Record<'init' | 'controlPlaneJoin' | 'workerJoin', Registration>>;
 
@@ -44,10 +45,9 @@ export function readHosts(
     checkTraits(entry, entry.role, settings.version, at);
     const forControlPlane = entry === first ? (init ?? controlPlaneJoin) : (controlPlaneJoin ?? init);
     const registration = entry.role === 'worker' ? (workerJoin ?? (init && forWorkers(init))) : forControlPlane;
-    const ssh = { ...document.ssh, ...entry.ssh };
-    if (ssh.keyFile !== undefined) ssh.keyFile = resolvePath(ssh.keyFile, surroundings);
+    const ssh = readSsh(entry.address, { shared: document.ssh, own: entry.ssh }, at, surroundings);
     const inherited = { registration, matched: matches.get(registration) === entry, pool: pools.get(entry.pool ?? '') };
-    const value = hostSpec({ ...entry, ssh }, inherited, settings);
+    const value = { ...hostSpec(entry, inherited, settings), ssh };
     if (entry.via === 'worker') value.queue = hostQueue(document.name, entry.address, entry.keyGeneration ?? 1);
     return { value, place: at };
   });

@@ -2,6 +2,8 @@
 import type { Argument, HostSpec, Settings, Taint } from '../spec.ts';
 import type { HostEntry, Traits } from './cluster-document.ts';
 import type { Registration } from './registration.ts';
+import { defaultSsh } from './ssh.ts';
+import { isPrepared } from './supply.ts';
 
 const CONTROL_PLANE_TAINT: Taint = { key: 'node-role.kubernetes.io/control-plane', effect: 'NoSchedule' };
 
@@ -28,7 +30,7 @@ function mergeTaints(base: Taint[] | undefined, given: Taint[] | undefined): Tai
 }
 
 export function hostSpec(entry: HostEntry, { registration, matched, pool }: Inheritance, settings: Settings): HostSpec {
-  const { address, role } = entry;
+  const { address, secondAddress, role } = entry;
   const identity = matched ? registration?.identity : undefined;
   const layers: Traits[] = [registration?.traits ?? {}, { kubeletArgs: identity?.kubeletArgs }, pool ?? {}, entry];
   const name = entry.name?.toLowerCase() ?? identity?.name;
@@ -38,12 +40,14 @@ export function hostSpec(entry: HostEntry, { registration, matched, pool }: Inhe
   const taints = layers.map((layer) => layer.taints).reduce(mergeTaints, undefined);
   return {
     address,
+    ...(secondAddress === undefined ? {} : { secondAddress }),
     role,
     ...(name === undefined ? {} : { name }),
     ...(entry.pool === undefined ? {} : { pool: entry.pool }),
     ...(hold === undefined ? {} : { hold }),
     ...(criSocket === undefined ? {} : { criSocket }),
-    ssh: { host: address, port: 22, user: 'root', hostKeys: 'accept-new', ...entry.ssh },
+    ...(isPrepared(settings, entry.prepare ?? pool?.prepare) && { prepare: true }),
+    ssh: defaultSsh(address),
     labels: { ...pool?.labels, ...entry.labels },
     taints: taints ?? (marked ? [{ ...CONTROL_PLANE_TAINT }] : []),
     kubeletArgs: layers.map((layer) => layer.kubeletArgs).reduce<Argument[]>(mergeArguments, []),

@@ -1,5 +1,6 @@
 // From the text of a cluster file, or of a plain kubeadm file, to a spec.
 import type { Cluster, HostSpec, Settings } from '../spec.ts';
+import { readAddons } from './addons.ts';
 import type { ClusterDocument } from './cluster-document.ts';
 import { InvalidFile, Place, quoted, Report, type Diagnostic } from './diagnostic.ts';
 import { readDocuments, type Documents, type Located } from './documents.ts';
@@ -69,11 +70,6 @@ function readCluster(
   surroundings: Surroundings,
 ): Cluster {
   const { value, place } = document;
-  if (value.addons !== undefined) {
-    place
-      .at('addons')
-      .error('Addons are not supported in this release.', 'Remove the field, and install them with kubectl or Helm.');
-  }
   const hosts = readHosts(document, registrations, settings, surroundings);
   checkHostsAgainstSubnets(hosts, settings, configuration.place);
 
@@ -104,6 +100,7 @@ function readCluster(
     hosts: hosts.map((host) => host.value),
     ...readPools(document, settings.version),
     upgradePath,
+    ...readAddons(document, surroundings),
   };
   if (isTooLarge(cluster)) {
     place.error(

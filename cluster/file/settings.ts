@@ -1,5 +1,5 @@
 // What all hosts share, gathered from every document.
-import type { Artifact, ClusterConfiguration, Settings, Timeouts } from '../spec.ts';
+import type { ClusterConfiguration, Settings, Timeouts } from '../spec.ts';
 import { parseDuration } from '../duration.ts';
 import { defaultPatchOf, OLDEST_MINOR } from '../versions.ts';
 import { checkEtcdArguments } from './arguments.ts';
@@ -10,9 +10,9 @@ import { FEATURE_GATES, SKIPPABLE_PHASES } from './fields.ts';
 import { checkUpgradePath, readVersion } from './kubernetes-version.ts';
 import { checkSubnets } from './subnets.ts';
 import { oneOf } from './suggest.ts';
-import { resolvePath, type Surroundings } from './surroundings.ts';
-
-const UPSTREAM_KUBELET = 'https://dl.k8s.io/release/v{version}/bin/linux/{arch}/kubelet';
+import { readSupply } from './supply.ts';
+import type { Surroundings } from './surroundings.ts';
+import { readVirtualIp } from './virtual-ip.ts';
 
 export function readSettings(documents: Documents, surroundings: Surroundings, allowNewer: boolean): Settings {
   const { cluster, configuration, hasCluster } = documents;
@@ -29,7 +29,8 @@ export function readSettings(documents: Documents, surroundings: Surroundings, a
     // With no version the file is refused; the stand-in only lets the remaining checks run.
     version: version ?? defaultPatchOf(OLDEST_MINOR),
     network: cluster?.value.network ?? 'none',
-    kubeletArtifact: readArtifact(documents, surroundings),
+    ...readSupply(documents, kubeadm, surroundings),
+    ...readVirtualIp(documents, kubeadm),
     kubeadm,
     kubelet: documents.kubelet?.value ?? {},
     kubeProxy: documents.kubeProxy?.value ?? {},
@@ -124,18 +125,4 @@ function checkFeatureGates(gates: Record<string, boolean>, place: Place): void {
       place.at(name)[rule.treatment === 'warned' ? 'warn' : 'error'](rule.note, 'Remove the gate.');
     }
   }
-}
-
-function readArtifact({ cluster }: Documents, surroundings: Surroundings): Artifact {
-  const given = cluster?.value.artifacts?.kubelet ?? {};
-  const { source = UPSTREAM_KUBELET, checksums = {} } = typeof given === 'string' ? { source: given } : given;
-  if (source.startsWith('http://') && Object.keys(checksums).length === 0) {
-    cluster?.place
-      .at('artifacts', 'kubelet')
-      .warn('Over plain HTTP, the published checksum proves nothing.', 'Use https, or give checksums.');
-  }
-  return {
-    source: source.includes('://') ? source : resolvePath(source, surroundings),
-    checksums: Object.fromEntries(Object.entries(checksums).map(([key, sum]) => [key.replace(/^v/, ''), sum])),
-  };
 }

@@ -34,6 +34,7 @@ export const KINDS: Record<RecordKind, string> = {
   remove: 'Remove',
   reset: 'Reset',
   renewCertificates: 'Renew certificates',
+  maintain: 'Maintenance',
   restore: 'Restore',
   kubeconfig: 'Kubeconfig',
   backup: 'Backup',

@@ -1,0 +1,3 @@
+export interface Addon {
+  name: string;
+}

@@ -1,0 +1,3 @@
+export interface VirtualIp {
+  address: string;
+}
