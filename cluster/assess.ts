@@ -45,14 +45,14 @@ function whyJoin(
   survey: Survey,
 ): Pick<HostPlan, 'note' | 'dropsMember'> | undefined {
   const member = etcdMemberAt(survey.etcd, spec.address);
-  if (isControlPlane(spec) && !seen?.etcdData && member?.name) {
+  const runsEtcd = isControlPlane(spec) && !survey.record?.applied.kubeadm.etcd.external;
+  if (runsEtcd && !seen?.etcdData && member?.name) {
     return { note: 'It has lost its etcd data, and rejoins.', dropsMember: member.id };
   }
   if (!seen?.record) return {};
   if (!seen.record.joined) return { note: 'An earlier join did not finish.' };
   const quorum = survey.etcd?.some(({ healthy }) => healthy);
-  if (isControlPlane(spec) && (!seen.etcdData || (quorum && (!member || member.learner))))
-    return { note: 'It is no etcd voter.' };
+  if (runsEtcd && (!seen.etcdData || (quorum && (!member || member.learner)))) return { note: 'It is no etcd voter.' };
   return survey.nodes && !survey.nodes.some(({ name }) => name === node.name)
     ? { note: 'Its Node is gone.' }
     : undefined;
