@@ -1,6 +1,7 @@
 // Taking Kubernetes off a host.
 import * as paths from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
+import { ENDPOINT_FILES, ENDPOINT_FOLDER, ENDPOINT_UNITS } from '../render/endpoint.ts';
 import { KUBELET_UNIT_FILES } from '../render/kubelet.ts';
 import { NETWORK_FILES } from '../render/network.ts';
 import { stampDropInPath } from '../render/stamp.ts';
@@ -10,7 +11,6 @@ import { clusterRecordIn, hostRecordIn } from './records.ts';
 import { PREVIOUS } from './resources/static-pod.ts';
 import { SNAPSHOTS } from './snapshot.ts';
 import { RELEASES } from './stage.ts';
-import { ENDPOINT_FILES, ENDPOINT_UNITS } from './endpoint/resources.ts';
 
 const UNITS = [paths.KUBELET_UNIT, paths.NETWORK_UNIT];
 
@@ -33,7 +33,7 @@ export async function reset(at: Attempt, cluster: { name: string; id?: string })
   if (record) {
     await at.change.wipe({
       criSocket: record.criSocket,
-      units: [...UNITS, ...ENDPOINT_UNITS],
+      units: [...ENDPOINT_UNITS, ...UNITS],
       routeProtocol: paths.ROUTE_PROTOCOL,
       files: [
         ...KUBELET_UNIT_FILES,
@@ -43,7 +43,16 @@ export async function reset(at: Attempt, cluster: { name: string; id?: string })
         paths.KUBELET_BINARY,
         HOOK_OWED,
       ],
-      folders: [paths.KUBELET_DIR, ...record.folders, paths.KUBERNETES, PREVIOUS, RELEASES, SNAPSHOTS, paths.RUN],
+      folders: [
+        paths.KUBELET_DIR,
+        ...record.folders,
+        paths.KUBERNETES,
+        ENDPOINT_FOLDER,
+        PREVIOUS,
+        RELEASES,
+        SNAPSHOTS,
+        paths.RUN,
+      ],
     });
     at.did('wiped');
   }

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { Kubernetes } from '../access/host.ts';
 import { isReady, podSchema } from '../access/objects.ts';
-import { hostPort, nthAddress, subnetsOf } from '../cluster/net.ts';
+import { familyOf, hostPort, nthAddress, subnetsOf } from '../cluster/net.ts';
 import { GO, messageOf, type Verdict } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import { type Attempt, complaintOf, until, wait } from './attempt.ts';
@@ -52,11 +52,11 @@ const describePods = (app: string) =>
 async function endpointAnswers({ at, site }: Subject): Promise<Verdict> {
   const complaint = await complaintOf(at, `https://${hostPort(site.endpoint.host, site.endpoint.port)}/readyz`);
   if (complaint === undefined) return GO;
-  return wait(
-    'Endpoint',
-    `The endpoint ${complaint}.`,
-    'Point the load balancer at the API servers of the control-plane hosts.',
-  );
+  const { virtualIp } = site.settings;
+  const remedy = virtualIp
+    ? `Check that ${site.endpoint.host} leads to the virtual IP, and read \`journalctl -u slipway-haproxy -u slipway-keepalived\`.`
+    : 'Point the load balancer at the API servers of the control-plane hosts.';
+  return wait('Endpoint', `The endpoint ${complaint}.`, remedy);
 }
 
 /** The path that `kubectl logs` and `exec` take. */
@@ -124,9 +124,36 @@ async function dnsAnswers({ at, site, api }: Subject): Promise<Verdict> {
   );
 }
 
+const addressedSchema = z.object({
+  status: z.object({ podIPs: z.array(z.object({ ip: z.string() })).default([]) }).prefault({}),
+});
+
+/** The DNS Service has one family only, so in a dual-stack cluster its pods are dialled at each of their addresses. */
+async function bothFamiliesAnswer({ at, site, api, names }: Subject): Promise<Verdict> {
+  const { network, kubeadm } = site.settings;
+  if (network === 'none' || kubeadm.dns.disabled || subnetsOf(kubeadm.networking.podSubnet).length < 2) return GO;
+  const pods = await api.list(
+    { apiVersion: 'v1', kind: 'Pod', namespace: 'kube-system' },
+    { labels: 'k8s-app=kube-dns' },
+  );
+  for (const object of pods) {
+    const pod = podSchema.parse(object);
+    if (!isReady(pod) || !names.some((name) => name === pod.spec.nodeName)) continue;
+    for (const { ip } of addressedSchema.parse(object).status.podIPs) {
+      if ((await at.host.probe(ip, 53)) === 'open') continue;
+      return wait(
+        'DualStack',
+        `The pod ${pod.metadata.name} does not answer at ${ip}.`,
+        `Check that the hosts reach each other over IPv${familyOf(ip)}, and that no firewall drops forwarded packets.`,
+      );
+    }
+  }
+  return GO;
+}
+
 export async function verify(at: Attempt, site: Site, names: string[]): Promise<void> {
   const subject = { at, site, api: await apiOf(at, site), names };
-  for (const check of [endpointAnswers, kubeletAnswers, kubeProxyRuns, dnsAnswers]) {
+  for (const check of [endpointAnswers, kubeletAnswers, kubeProxyRuns, dnsAnswers, bothFamiliesAnswer]) {
     await until(at, site.settings.timeouts.controlPlaneComponentHealthCheck, () => check(subject));
   }
 }

@@ -1,6 +1,6 @@
 // Addresses, subnets and endpoints, read as strictly as Kubernetes reads them.
 import ipaddr from 'ipaddr.js';
-import type { Settings } from './spec.ts';
+import type { HostSpec, Settings } from './spec.ts';
 
 /** Refuses what ipaddr.js would guess at: `10.1`, octal or hex parts, and zone ids. */
 export function isIp(text: string): boolean {
@@ -15,6 +15,28 @@ export function isIpv6(text: string): boolean {
 /** The one spelling of an address: IPv6 in lower case and compressed, an IPv4-mapped address as IPv4. */
 export function canonicalIp(ip: string): string {
   return ipaddr.process(ip).toString();
+}
+
+/** Of an address or a subnet. */
+export function familyOf(ipOrCidr: string): 4 | 6 {
+  return ipOrCidr.includes(':') ? 6 : 4;
+}
+
+export function bytesOf(ip: string): number[] {
+  return ipaddr.parse(ip).toByteArray();
+}
+
+/** Whether one machine can have this address, and others reach it there. */
+export function isUnicast(ip: string): boolean {
+  return !['unspecified', 'broadcast', 'multicast', 'linkLocal', 'loopback'].includes(ipaddr.parse(ip).range());
+}
+
+export function addressesOf({ address, secondAddress }: Pick<HostSpec, 'address' | 'secondAddress'>): string[] {
+  return secondAddress === undefined ? [address] : [address, secondAddress];
+}
+
+export function prefixOf(cidr: string): number {
+  return Number(cidr.split('/')[1]);
 }
 
 export function isCidr(text: string): boolean {

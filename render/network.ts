@@ -1,5 +1,5 @@
 // The builtin network: each pod hangs on its host by a veth pair, and each host routes to the others' pod ranges.
-import { canonicalIp, isCidr, isIp, isIpv6, nthAddress, subnetsOf } from '../cluster/net.ts';
+import { canonicalIp, familyOf, isCidr, isIp, nthAddress, subnetsOf } from '../cluster/net.ts';
 import { KUBELET_UNIT, NETWORK_UNIT, ROUTE_PROTOCOL, RUN, STATE } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
@@ -21,8 +21,6 @@ const FAMILIES = {
   4: { iptables: 'iptables', everywhere: '0.0.0.0/0', multicast: '224.0.0.0/4' },
   6: { iptables: 'ip6tables', everywhere: '::/0', multicast: 'ff00::/8' },
 };
-
-const familyOf = (cidrOrIp: string) => (isIpv6(cidrOrIp.replace(/\/.*/, '')) ? 6 : 4);
 
 // The script goes through sh, so that /var may be mounted noexec. systemd-networkd drops routes that it did not make
 // when it restarts, hence PartOf.
@@ -135,7 +133,7 @@ function checked(node: Node, podCidrs: string[], routes: Route[]): Route[] {
   if (stranded) {
     throw refuse(
       `The IPv6 pod range ${stranded.to} cannot be routed through the IPv4 address ${stranded.via}.`,
-      "Give that host's kubelet a node-ip with an address of each family, or use `network: none`.",
+      'Give that host its IPv6 address as secondAddress, and check that it has that address.',
     );
   }
   return routes

@@ -15,8 +15,10 @@ export function stampDropInPath(unit: string): string {
 // The old stamp goes first and the new one appears whole, so a failure can cost a restart but never hide one.
 const RECORD = 'rm -f "$0"; mkdir -p "${0%/*}"; sha256sum -- "$@" </dev/null >"$0.new" 2>/dev/null; mv "$0.new" "$0"';
 
-export function stampDropIn(unit: string, inputs: string[]): File {
+/** A unit that `reloads` records its inputs again after each reload that succeeds. */
+export function stampDropIn(unit: string, inputs: string[], { reloads = false } = {}): File {
   const words = [RECORD, stampPath(unit), ...inputs].map(execWord).join(' ');
   // With the dash, the unit starts even if the stamp cannot be written.
-  return { path: stampDropInPath(unit), content: `[Service]\nExecStartPre=-/bin/sh -c ${words}\n`, mode: 0o644 };
+  const lines = ['ExecStartPre', ...(reloads ? ['ExecReload'] : [])].map((key) => `${key}=-/bin/sh -c ${words}\n`);
+  return { path: stampDropInPath(unit), content: `[Service]\n${lines.join('')}`, mode: 0o644 };
 }

@@ -3,6 +3,7 @@ import type { Input, RemoveRequest } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { isControlPlane, rolloutOf } from '../cluster/site.ts';
 import { drain } from './change-host.ts';
+import { endpoint } from './endpoint.ts';
 import { claimCluster, saveRecord } from './engine/claim.ts';
 import { operate } from './engine/operate.ts';
 import { routes } from './steps.ts';
@@ -36,10 +37,11 @@ export function remove(input: Input<RemoveRequest>): Promise<Progress> {
     op.board.leaves = () => [
       `${host.name} is out of the cluster${op.skipped.has(host.address) ? ', but was not wiped' : ''}.`,
     ];
-    await routes(
-      op,
-      site,
-      op.nodes.filter((node) => node.hold === undefined && op.hosts.get(node.address)?.member.joined),
-    );
+    const remaining = op.nodes.filter((node) => node.hold === undefined && op.hosts.get(node.address)?.member.joined);
+    await routes(op, site, remaining);
+    if (!isControlPlane(host)) return;
+    // Until here, haproxy's health checks have kept clients away from it.
+    const without = { ...site, controlPlane: site.controlPlane.filter(({ address }) => address !== host.address) };
+    await op.everywhere(remaining.filter(isControlPlane), (node) => endpoint(op, without, node));
   });
 }

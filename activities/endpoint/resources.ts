@@ -1,11 +1,123 @@
+// The managed endpoint on one control-plane host.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Failure } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import type { Attempt } from '../attempt.ts';
+import {
+  addressLine,
+  ENDPOINT_FILES,
+  ENDPOINT_FOLDER,
+  ENDPOINT_UNITS,
+  endpointFiles,
+  HAPROXY,
+  KEEPALIVED,
+  TAKEOVER_SECONDS,
+} from '../../render/endpoint.ts';
+import type { Endpoint } from '../../render/output.ts';
+import { unitPath } from '../../render/systemd.ts';
+import { type Attempt, readFile } from '../attempt.ts';
 import type { Resource } from '../converge.ts';
+import { files } from '../resources/files.ts';
+import { restartReason, runningService } from '../resources/service.ts';
+import { type Answer, assertAddressFree, assertPortFree, assertPrograms, deviceOf } from './checks.ts';
 
-export function endpointResources(_at: Attempt, _site: Site, _node: Node): Resource[] {
-  return [];
+const SYSTEMCTL_TIMEOUT_MS = 120_000;
+
+function once<T>(make: () => Promise<T>): () => Promise<T> {
+  let made: Promise<T> | undefined;
+  return () => (made ??= make());
 }
 
-export const ENDPOINT_UNITS: string[] = [];
-export const ENDPOINT_FILES: string[] = [];
+/** The arguments are Slipway's own words. */
+async function systemctl(at: Attempt, ...args: string[]): Promise<void> {
+  const command = ['systemctl', ...args].join(' ');
+  const { code, output } = await at.change.script(command, {}, SYSTEMCTL_TIMEOUT_MS);
+  if (code === 0) return;
+  throw new Failure('transient', {
+    name: 'Endpoint',
+    reason: `\`${command}\` exited with ${code}.`,
+    remedy: 'Read `journalctl -u slipway-haproxy -u slipway-keepalived` on the host.',
+    evidence: output.split('\n'),
+  });
+}
+
+/** New backends and a new port need no restart, so no connection is dropped for them. */
+function reloadedHaproxy(at: Attempt): Resource {
+  const { unit, config } = HAPROXY;
+  return {
+    async check(pending) {
+      const reason = !pending.has(unit) && (await restartReason(at, { unit, inputs: [config] }, pending));
+      return reason ? [{ what: unit, reason: `${reason}; it reloads and keeps its connections` }] : [];
+    },
+    apply: () => systemctl(at, 'reload', unit),
+  };
+}
+
+/** A host that takes the address from under a holder cannot hear that holder, and must not stay beside it. */
+async function startKeepalived(at: Attempt, address: string, before: () => Promise<Answer>): Promise<void> {
+  const holds = async () => (await at.host.facts()).network?.addresses.includes(address);
+  const heldElsewhere = !(await holds()) && (await before()) !== 'unreachable';
+  await at.change.service(KEEPALIVED.unit, 'restart');
+  if (!heldElsewhere) return;
+  at.waiting(`Checking that keepalived hears the holder of ${address}.`);
+  await sleep((TAKEOVER_SECONDS + 0.5) * 1000, undefined, { signal: at.signal });
+  at.waiting(undefined);
+  if (!(await holds())) return;
+  await systemctl(at, 'disable', '--now', KEEPALIVED.unit);
+  throw new Failure('refused', {
+    name: 'VirtualIpAdverts',
+    reason: `It heard nothing from the host that holds ${address} and took the address too, so its keepalived was stopped.`,
+    remedy: 'Let multicast VRRP (IP protocol 112) pass between the control-plane hosts, then retry.',
+  });
+}
+
+function managed(at: Attempt, site: Site, node: Node, listener: Endpoint, unprepared: boolean): Resource[] {
+  const answer = once(() => at.host.probe(listener.host, listener.port));
+  const rendered = once(async () => {
+    const [facts, config] = await Promise.all([at.host.facts(), readFile(at, KEEPALIVED.config)]);
+    if (!unprepared) await assertPrograms(at);
+    // Without `ip` the interface is unknown. Such a host has none of the files, so no diff shows the gap.
+    const device = unprepared && !facts.network ? '' : deviceOf(facts, listener.host);
+    await assertPortFree(at, facts, listener);
+    if (!config?.includes(addressLine(listener.host)))
+      await assertAddressFree(at, listener, await answer(), site.controlPlane);
+    return files(at, endpointFiles(listener, site.controlPlane, { address: node.address, device }));
+  });
+  return [
+    {
+      check: async (pending) => (await rendered()).check(pending),
+      apply: async (differences) => (await rendered()).apply(differences),
+    },
+    runningService(at, { unit: HAPROXY.unit, inputs: [unitPath(HAPROXY.unit)] }, () =>
+      at.change.service(HAPROXY.unit, 'restart'),
+    ),
+    reloadedHaproxy(at),
+    runningService(at, { unit: KEEPALIVED.unit, inputs: [unitPath(KEEPALIVED.unit), KEEPALIVED.config] }, () =>
+      startKeepalived(at, listener.host, answer),
+    ),
+  ];
+}
+
+/** What an earlier file's virtualIp has left. */
+function retired(at: Attempt): Resource {
+  return {
+    async check() {
+      const reason =
+        'is stopped and removed, as the file has no virtualIp; whatever still uses that address loses the API';
+      return (await at.host.read(ENDPOINT_FILES)).size > 0 ? [{ what: 'the managed endpoint', reason }] : [];
+    },
+    async apply() {
+      for (const unit of ENDPOINT_UNITS)
+        if ((await at.host.service(unit)).exists) await systemctl(at, 'disable', '--now', unit);
+      await at.change.remove([ENDPOINT_FOLDER, ...ENDPOINT_FILES]);
+      await systemctl(at, 'daemon-reload');
+    },
+  };
+}
+
+/** `unprepared`: preparation is still to come, and will install the programs that the host lacks. */
+export function endpointResources(at: Attempt, site: Site, node: Node, unprepared = node.prepare ?? false): Resource[] {
+  const { virtualIp } = site.settings;
+  if (!virtualIp) return [retired(at)];
+  return managed(at, site, node, { host: virtualIp.address, port: site.endpoint.port }, unprepared);
+}

@@ -1,11 +1,12 @@
 // The pod and service subnets, against each other and against the hosts.
-import { contains, isIp, isIpv6, overlaps, splitHostPort, subnetsOf } from '../net.ts';
+import { addressesOf, contains, isIp, isIpv6, overlaps, prefixOf, splitHostPort, subnetsOf } from '../net.ts';
 import type { ClusterConfiguration, HostSpec, Settings } from '../spec.ts';
 import type { Place } from './diagnostic.ts';
 import type { Located } from './documents.ts';
+import { checkBuiltinFamilies, checkMaskFlag, checkSecondAddresses } from './ip-families.ts';
+import { checkVirtualIp } from './virtual-ip.ts';
 
 const isV6 = (subnet: string) => subnet.includes(':');
-const prefixOf = (subnet: string) => Number(subnet.split('/')[1]);
 const hostBitsOf = (subnet: string) => (isV6(subnet) ? 128 : 32) - prefixOf(subnet);
 
 /** The size of the range that the controller manager gives each node. */
@@ -18,6 +19,7 @@ function nodeMask(subnet: string, { controllerManager }: ClusterConfiguration): 
 export function checkSubnets(kubeadm: ClusterConfiguration, place: Place): void {
   const [pods, services] = [place.at('networking', 'podSubnet'), place.at('networking', 'serviceSubnet')];
   const serviceSubnets = services.spoiled ? [] : subnetsOf(kubeadm.networking.serviceSubnet);
+  checkMaskFlag(kubeadm, place);
   for (const subnet of serviceSubnets) {
     // The DNS service takes the tenth address, and kubeadm allows 20 bits at most.
     if (hostBitsOf(subnet) >= 4 && hostBitsOf(subnet) <= 20) continue;
@@ -36,16 +38,15 @@ export function checkSubnets(kubeadm: ClusterConfiguration, place: Place): void 
   }
 }
 
-export function checkHostsAgainstSubnets(
-  hosts: Located<HostSpec>[],
-  { kubeadm, network }: Settings,
-  place: Place,
-): void {
+export function checkHostsAgainstSubnets(hosts: Located<HostSpec>[], settings: Settings, place: Place): void {
+  const { kubeadm, network, virtualIp } = settings;
+  checkSecondAddresses(hosts);
+  checkVirtualIp(hosts, settings, place);
   const [pods, services] = [place.at('networking', 'podSubnet'), place.at('networking', 'serviceSubnet')];
   const podSubnets = subnetsOf(kubeadm.networking.podSubnet);
   const serviceSubnets = services.spoiled ? [] : subnetsOf(kubeadm.networking.serviceSubnet);
   const endpoint = splitHostPort(kubeadm.controlPlaneEndpoint ?? '').host;
-  const addresses = [...hosts.map(({ value }) => value.address), endpoint].filter(isIp);
+  const addresses = [...hosts.flatMap(({ value }) => addressesOf(value)), virtualIp?.address ?? endpoint].filter(isIp);
   // Some pod networks do share the hosts' range; the builtin one cannot.
   const podSeverity = network === 'builtin' ? 'error' : 'warn';
   for (const [subnets, at, severity] of [
@@ -74,6 +75,7 @@ export function checkHostsAgainstSubnets(
   }
 
   if (network !== 'builtin') return;
+  if (!stranger) checkBuiltinFamilies(hosts, settings, place);
   if (podSubnets.length === 0) {
     pods.error(
       'The builtin network needs a pod subnet.',

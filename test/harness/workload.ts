@@ -75,3 +75,22 @@ export async function callWebFrom(lab: Lab, nodeName: string): Promise<{ answer:
   await kubectl(lab, 'delete', 'pod/caller');
   return { answer: answer.trim(), log: log.trim() };
 }
+
+const ECHO = `mkdir /tmp/cgi-bin
+  printf '#!/bin/sh\\necho Content-Type: text/plain; echo; echo "$(hostname) $REMOTE_ADDR"' >/tmp/cgi-bin/echo
+  chmod +x /tmp/cgi-bin/echo; httpd -f -p 8080 -h /tmp`;
+
+/** On each node a pod `echo-NODE` with a Service in every family. `:8080/cgi-bin/echo` names the pod and its caller. */
+export async function deployEchoes(lab: Lab, nodeNames: string[]): Promise<void> {
+  const containers = [{ name: 'httpd', ...image, command: untilStopped(ECHO) }];
+  const objects = nodeNames.flatMap((nodeName) => {
+    const metadata = { name: `echo-${nodeName}`, labels: { echo: nodeName } };
+    const service = { selector: metadata.labels, ipFamilyPolicy: 'PreferDualStack', ports: [{ port: 8080 }] };
+    return [
+      { apiVersion: 'v1', kind: 'Pod', metadata, spec: { nodeName, containers } },
+      { apiVersion: 'v1', kind: 'Service', metadata, spec: service },
+    ];
+  });
+  await apply(lab, 'echoes', objects);
+  await kubectl(lab, 'wait', '--for=condition=Ready', 'pods', '--selector=echo', '--timeout=120s');
+}

@@ -16,6 +16,8 @@ export interface ClusterFileOptions {
   configuration?: Fields;
   /** Merged into KubeletConfiguration. */
   kubelet?: Fields;
+  /** Merged into KubeProxyConfiguration. */
+  kubeProxy?: Fields;
   path?: string;
 }
 
@@ -69,7 +71,7 @@ export function clusterFileText(options: ClusterFileOptions, keyFile: string, ku
     merge(cluster, options.cluster),
     merge(configuration, options.configuration),
     merge(kubelet, options.kubelet),
-    kubeProxy,
+    merge(kubeProxy, options.kubeProxy),
   ]
     .map((document) => stringify(document, { lineWidth: 0 }))
     .join('---\n');
