@@ -1,8 +1,11 @@
 import { CA_CERT_DIRS, CNI_CONFIG_DIR, CNI_PLUGIN_DIR, CNI_PLUGINS, PROGRAMS } from '../cluster/facts.ts';
-import { KUBERNETES, MANIFESTS } from '../cluster/paths.ts';
+import { KUBELET_DIR, KUBERNETES, MANIFESTS, STATE } from '../cluster/paths.ts';
 
 /** kubeadm's list, in its order. */
 const CRI_SOCKETS = ['/var/run/containerd/containerd.sock', '/var/run/crio/crio.sock', '/var/run/cri-dockerd.sock'];
+
+/** Beside these, the script looks up where etcd's manifest and containerd's settings put their data. */
+const WRITTEN_FOLDERS = [KUBELET_DIR, '/var/lib/containers/storage', '/var/log', '/var/log/pods', STATE];
 
 const MAX_MANIFEST_BYTES = 262_144;
 
@@ -74,5 +77,14 @@ if [ "$uid" = 0 ]; then
     put manifestPath "$f"; put manifestText "$text"
   done
 fi
+# These only explain a fault, so a disk that hangs or a setting that cannot be read fails nothing.
+etcd=$(sed -n 's/^[ "-]*--data-dir=\([^"]*\).*/\1/p' ${MANIFESTS}/etcd.yaml 2>/dev/null | tail -n 1)
+images=$(sed -n "/^ *\[/q; s/^ *root *= *[\"']\([^\"']*\).*/\1/p" /etc/containerd/config.toml 2>/dev/null | tail -n 1)
+[ -n "$images" ] || images=/var/lib/containerd
+set --
+for f in "$etcd" "$images" ${WRITTEN_FOLDERS.join(' ')}; do
+  if [ -d "$f" ]; then put folder "$f"; set -- "$@" "$f"; fi
+done
+key disks; [ $# = 0 ] || timeout -k 1 5 df -B1 --output=used,avail,itotal,iavail,target,file -- "$@" 2>/dev/null || :
 key ended; date +%s.%N
 `;

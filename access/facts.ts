@@ -1,7 +1,7 @@
 import { basename } from 'node:path/posix';
 import { parseDocument } from 'yaml';
 import { z } from 'zod';
-import { type Facts, PROGRAMS, type ProxySettings } from '../cluster/facts.ts';
+import { type Disk, type Facts, PROGRAMS, type ProxySettings } from '../cluster/facts.ts';
 import { canonicalIp, isCidr, isIp } from '../cluster/net.ts';
 import { Failure } from '../cluster/problem.ts';
 import { FACTS_SCRIPT } from './facts-script.ts';
@@ -57,6 +57,8 @@ const Answer = z.object({
   kubelet: many,
   manifestPath: many,
   manifestText: many,
+  folder: many,
+  disks: one,
 });
 type Answer = z.infer<typeof Answer>;
 
@@ -93,6 +95,7 @@ export async function gatherFacts(shell: Shell): Promise<Facts> {
     kubeletKubeconfigs: answer.kubeconfig,
     kubeletRunning: answer.kubelet.some((stat) => startOf(answer.self) - startOf(stat) >= SETTLED_TICKS),
     manifests: answer.manifestPath.map((path, i) => ({ file: basename(path), ...podOf(answer.manifestText[i] ?? '') })),
+    disks: disksOf(answer),
   };
 }
 
@@ -126,6 +129,21 @@ function clockOf({ began, ended }: Answer, sent: number, received: number): Fact
 function cgroupsOf({ cgroup1, cgroup2 }: Answer): Facts['cgroups'] {
   if (cgroup2 !== undefined) return { version: 2, controllers: rows(cgroup2).flat() };
   return { version: 1, controllers: rows(cgroup1).flatMap(([name, , , on]) => (name && on === '1' ? [name] : [])) };
+}
+
+/** Both the mount and the folder may hold spaces, so a row is split at the folder that was asked about. */
+function disksOf({ folder: folders, disks: table }: Answer): Disk[] {
+  const disks = new Map<string, Disk>();
+  for (const [, ...cells] of table.matchAll(/^ *(\d+) +(-?\d+) +(\d+|-) +(\d+|-) +(.+)$/gm)) {
+    const [used = 0, freeBytes = 0, inodes = 0, freeInodes = 0] = cells.map((cell) => Math.max(0, Number(cell) || 0));
+    const names = cells[4]?.trimEnd() ?? '';
+    const folder = folders.find((each) => names.endsWith(` ${each}`));
+    if (folder === undefined) continue;
+    const mount = names.slice(0, -folder.length).trimEnd();
+    const holds = [...(disks.get(mount)?.holds ?? []), folder];
+    disks.set(mount, { mount, holds, bytes: used + freeBytes, freeBytes, inodes, freeInodes });
+  }
+  return [...disks.values()];
 }
 
 function portsOf(listening: string): number[] {

@@ -2,7 +2,11 @@
 import type { Health } from '../cluster/overview.ts';
 import type { HostStatus, Status } from './status.ts';
 
-export function troublesOf({ problems, down, node, etcd, joined }: HostStatus, { apiAnswers }: Status): string[] {
+/** Its root causes, each with its symptoms. A host that has none of its own may still show the symptoms of another's. */
+export function troublesOf(host: HostStatus, { apiAnswers, findings }: Status): string[] {
+  const causes = findings.filter((finding) => finding.host === host.address && finding.severity === 'error');
+  if (causes.length > 0) return causes.flatMap((cause) => [cause, ...cause.symptoms]).map(({ reason }) => reason);
+  const { problems, down, node, etcd, joined } = host;
   return [
     ...problems.map(({ reason }) => reason),
     ...down.map((what) => `Down: ${what}`),
@@ -18,5 +22,5 @@ export function healthOf(status: Status): Health {
   if (stage !== 'running') return stage;
   if (!apiAnswers || !etcd || etcd.healthy * 2 <= etcd.voters) return 'down';
   const unwell = etcd.healthy < etcd.voters || hosts.some((host) => troublesOf(host, status).length > 0);
-  return unwell ? 'degraded' : 'healthy';
+  return unwell || status.findings.some(({ severity }) => severity === 'error') ? 'degraded' : 'healthy';
 }

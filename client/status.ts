@@ -1,13 +1,16 @@
 // How a cluster stands. Whatever does not answer is reported as unknown, so this works in any outage.
+import { diagnose } from '../cluster/diagnosis/diagnose.ts';
+import type { ComponentHealth, Examination, Finding, Patient } from '../cluster/diagnosis/examination.ts';
+import type { Disk } from '../cluster/facts.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import { isOpen, type Progress } from '../cluster/operation.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import type { Claim, ClusterRecord, Upgrade } from '../cluster/records.ts';
-import { isControlPlane } from '../cluster/site.ts';
+import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { Node, Role } from '../cluster/spec.ts';
 import { etcdMemberAt, type LiveNode, type Sighting, type Survey } from '../cluster/survey.ts';
 import type { ClusterClient } from './cluster.ts';
-import { membersOf } from './survey.ts';
+import { eachHost, membersOf } from './survey.ts';
 
 export interface HostStatus {
   address: string;
@@ -19,9 +22,12 @@ export interface HostStatus {
   hold?: string;
   node?: Pick<LiveNode, 'ready' | 'complaint' | 'version' | 'cordoned'>;
   etcd?: { learner: boolean; leader: boolean; healthy: boolean };
-  /** The control-plane components that are down, each with why. */
+  /** The components that are down, each with why. */
   down: string[];
   problems: Problem[];
+  /** The runtime, the kubelet and the static pods. Absent when the host could not be examined, or has not joined. */
+  components?: ComponentHealth[];
+  disks?: Disk[];
 }
 
 export interface Status {
@@ -46,15 +52,17 @@ export interface Status {
   /** When the latest backup in the audit trail was taken. */
   lastBackup?: number;
   warnings: Problem[];
+  /** What is wrong, root causes first. */
+  findings: Finding[];
 }
 
 type Client = Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read' | 'current' | 'lastBackup'>;
 
-export async function statusOf(client: Client): Promise<Status> {
+export async function statusOf(client: Client, found = client.survey()): Promise<Status> {
   const { cluster } = client;
   const warnings: Problem[] = [];
   const [survey, lastBackup, operation] = await Promise.all([
-    client.survey(),
+    found,
     client.lastBackup(),
     client.current().catch((error: unknown) => {
       const remedy = error instanceof Failure ? (error.problems[0]?.remedy ?? '') : '';
@@ -64,9 +72,19 @@ export async function statusOf(client: Client): Promise<Status> {
   ]);
   const { record, claim, etcd } = survey;
   const nodes = new Map(membersOf(cluster, survey).map(({ node }) => [node.address, node]));
-  const hosts = await Promise.all(
-    survey.hosts.map((host) => hostStatus(client, survey, host, nodes.get(host.spec.address))),
+  const site = client.site(survey);
+  const examined = await eachHost(survey.hosts, (host) =>
+    examinedHost(client, site, hostStatus(cluster.name, survey, host), host, nodes.get(host.spec.address)),
   );
+  const hosts = examined.map(({ status }) => status);
+  const apiAnswers = survey.nodes !== undefined;
+  const findings = diagnose({
+    now: Date.now(),
+    running: record?.stage === 'running',
+    apiAnswers,
+    etcd,
+    hosts: examined.map(({ patient }) => patient),
+  });
   const voters = etcd?.filter(({ learner }) => !learner);
   const isOurs = operation !== undefined && isOpen(operation.state) && operation.id === claim?.operation;
   return {
@@ -75,7 +93,7 @@ export async function statusOf(client: Client): Promise<Status> {
     version: record?.applied.version,
     wanted: cluster.settings.version,
     upgrade: record?.upgrade,
-    apiAnswers: survey.nodes !== undefined,
+    apiAnswers,
     etcd: voters && { voters: voters.length, healthy: voters.filter(({ healthy }) => healthy).length },
     hosts,
     unlisted: unlistedOf(survey, hosts),
@@ -83,22 +101,18 @@ export async function statusOf(client: Client): Promise<Status> {
     operation,
     lastBackup,
     warnings,
+    findings,
   };
 }
 
-async function hostStatus(
-  client: Client,
-  survey: Survey,
-  { spec, seen, problems }: Sighting,
-  node?: Node,
-): Promise<HostStatus> {
+function hostStatus(cluster: string, survey: Survey, { spec, seen, problems }: Sighting): HostStatus {
   const { address, role, hold } = spec;
   const { record } = survey;
   const member = record?.members.find((each) => each.address === address);
   const name = member?.name ?? seen?.record?.name ?? spec.name;
   const live = survey.nodes?.find((each) => each.name === name || each.addresses.includes(address));
   const etcd = etcdMemberAt(survey.etcd, address);
-  const status: HostStatus = {
+  return {
     address,
     name,
     role,
@@ -108,15 +122,29 @@ async function hostStatus(
     node: live && { ready: live.ready, complaint: live.complaint, version: live.version, cordoned: live.cordoned },
     etcd: etcd && { learner: etcd.learner, leader: etcd.leader, healthy: etcd.healthy },
     down: [],
-    problems: seen ? hostProblems(spec, seen, { id: record?.id, name: client.cluster.name }, member) : problems,
+    problems: seen ? hostProblems(spec, seen, { id: record?.id, name: cluster }, member) : problems,
+    disks: seen?.facts.disks,
   };
-  if (!node || !isControlPlane(node) || !seen?.record) return status;
+}
+
+async function examinedHost(
+  { read }: Client,
+  site: Site,
+  surveyed: HostStatus,
+  { seen }: Sighting,
+  node?: Node,
+): Promise<{ status: HostStatus; patient: Patient }> {
+  const status = { ...surveyed };
+  let examination: Examination | undefined;
   try {
-    return { ...status, down: await client.read(node, 'ailments', client.site(survey), node) };
+    if (node && seen?.record) examination = await read(node, 'examine', site, node);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    return { ...status, problems: [...status.problems, ...error.problems] };
+    status.problems = [...status.problems, ...error.problems];
   }
+  status.components = examination?.components;
+  status.down = (status.components ?? []).flatMap(({ name, detail }) => (detail ? [`${name}: ${detail}`] : []));
+  return { status, patient: { ...status, clock: seen?.facts.clock, examination } };
 }
 
 function unlistedOf({ record, nodes = [], etcd = [] }: Survey, hosts: HostStatus[]): string[] {

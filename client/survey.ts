@@ -1,6 +1,7 @@
 // Looks at the hosts, etcd and the API. It changes nothing and needs no Temporal.
 import pLimit from 'p-limit';
 import type { Read } from '../activities/contract.ts';
+import type { Membership } from '../cluster/etcd.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import type { Basis } from '../cluster/plan.ts';
 import { Failure } from '../cluster/problem.ts';
@@ -8,10 +9,15 @@ import { newestRecord, openClaim, runningVersion } from '../cluster/records.ts';
 import { isControlPlane, type Site, siteOf } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
 import { identified, type Sighting, type Survey } from '../cluster/survey.ts';
+import { firstAnswer } from './first-answer.ts';
 
 const HOSTS_AT_ONCE = 32;
+/** An API server without etcd holds a request until its deadline, so it is not waited for much longer than etcd was. */
+const API_WITHOUT_ETCD_MS = 3_000;
 /** A reused worker may be ahead of the control plane, but hardly of the clock. One that lies must not use up the epochs. */
 const EPOCHS_AHEAD = 100_000;
+
+const serves = (membership: Membership) => membership.some(({ healthy, learner }) => healthy && !learner);
 
 export function eachHost<H, T>(hosts: H[], look: (host: H) => Promise<T>): Promise<T[]> {
   return pLimit(HOSTS_AT_ONCE).map(hosts, look);
@@ -26,29 +32,26 @@ async function sight(read: Read, site: Site, spec: HostSpec): Promise<Sighting> 
   }
 }
 
-/** The first answer of any of these hosts, asked in turn. */
-async function firstAnswer<T>(
-  hosts: HostSpec[],
-  ask: (host: HostSpec) => Promise<T>,
-): Promise<{ host: HostSpec; value: T } | undefined> {
-  for (const host of hosts) {
-    const answer = await ask(host).then(
-      (value) => ({ host, value }),
-      () => undefined,
-    );
-    if (answer) return answer;
-  }
-  return undefined;
-}
-
 /** The cluster as it runs, whatever the file wants of it. */
 export function runningSite(cluster: Cluster, { record }: Pick<Survey, 'record'>): Site {
   return { ...siteOf(cluster, record?.applied), ca: record?.ca };
 }
 
 export async function survey(read: Read, cluster: Cluster): Promise<Survey> {
-  const hosts = await eachHost(cluster.hosts, (spec) => sight(read, siteOf(cluster), spec));
-  const books = hosts.flatMap(({ spec, seen }) => (seen && isControlPlane(spec) ? [{ spec, ...seen }] : []));
+  const site = siteOf(cluster);
+  const look = (specs: HostSpec[]) => eachHost(specs, (spec) => sight(read, site, spec));
+  // etcd and the API are asked as soon as the control plane has answered, however long the workers take.
+  const [found, workers] = await Promise.all([
+    look(site.controlPlane).then((hosts) => consult(read, cluster, hosts)),
+    look(cluster.hosts.filter((spec) => !isControlPlane(spec))),
+  ]);
+  const sightings = new Map([...found.hosts, ...workers].map((sighting) => [sighting.spec, sighting]));
+  return { ...found, hosts: cluster.hosts.flatMap((spec) => sightings.get(spec) ?? []) };
+}
+
+/** What these control-plane hosts know of the cluster. */
+async function consult(read: Read, cluster: Cluster, hosts: Sighting[]): Promise<Survey> {
+  const books = hosts.flatMap(({ spec, seen }) => (seen ? [{ spec, ...seen }] : []));
   const ours = books.filter((book) => (book.cluster?.name ?? cluster.name) === cluster.name);
   const record = newestRecord(ours.map((book) => book.cluster));
   const claim = openClaim(ours.map((book) => book.claim));
@@ -56,10 +59,13 @@ export async function survey(read: Read, cluster: Cluster): Promise<Survey> {
 
   const site = runningSite(cluster, { record });
   const servers = ours.filter((book) => book.record?.cluster.id === record.id).map(({ spec }) => spec);
-  const [etcd, api] = await Promise.all([
-    firstAnswer(servers, (host) => read(host, 'observeEtcd', site)),
-    firstAnswer(servers, (host) => read(host, 'listNodes', site)),
-  ]);
+  const hopeless = new AbortController();
+  const listing = firstAnswer(servers, (host) => read(host, 'listNodes', site), { signal: hopeless.signal });
+  // A host that is cut off sees no healthy member where the others see a quorum.
+  const etcd = await firstAnswer(servers, (host) => read(host, 'observeEtcd', site), { good: serves });
+  const timer = etcd && serves(etcd.value) ? undefined : setTimeout(() => hopeless.abort(), API_WITHOUT_ETCD_MS);
+  const api = await listing;
+  clearTimeout(timer);
   return { hosts, record, claim, etcd: etcd?.value, nodes: api?.value, server: api?.host.address };
 }
 

@@ -44,6 +44,20 @@ export interface Facts {
   kubeletRunning: boolean;
   /** The files that a kubelet would read from the manifests folder, each with the `namespace/name` of its pod. */
   manifests: { file: string; pod?: string }[];
+  /** The file systems on which a node must be able to write. One that does not answer is left out. */
+  disks: Disk[];
+}
+
+export interface Disk {
+  mount: string;
+  /** Those of the node's folders that lie on it: etcd's data, the kubelet's, the runtime's, the logs and Slipway's. */
+  holds: string[];
+  /** Neither counts the blocks that are reserved for root. */
+  bytes: number;
+  freeBytes: number;
+  /** 0 on a file system that has no fixed number of them. */
+  inodes: number;
+  freeInodes: number;
 }
 
 /** Only HTTPS_PROXY matters: all traffic within a cluster is TLS. */

@@ -1,1 +1,2 @@
-export {};
+export { collectEvidence } from './evidence.ts';
+export { examine } from './examine.ts';

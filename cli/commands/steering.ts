@@ -1,7 +1,7 @@
 import { Option } from 'commander';
 import type { Steering } from '../../cluster/audit.ts';
 import type { Command } from '../../cluster/operation.ts';
-import type { Commands } from '../command.ts';
+import { type Commands, valueOption } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
 import { EXIT } from '../exit.ts';
 import { statusLines } from '../views/status.ts';
@@ -35,18 +35,25 @@ async function watch(call: Invocation, waitForWindow?: boolean): Promise<number>
 
 export function steeringCommands(commands: Commands): void {
   commands.heading('Watch and steer the open operation');
-  commands.add<FleetFlags & { wait?: boolean; waitForWindow?: boolean }>({
+  commands.add<FleetFlags & { wait?: boolean; waitForWindow?: boolean; bundle?: string }>({
     usage: 'status',
-    summary: "Show the hosts' health and the latest operation",
+    summary: "Show the hosts' health, what is wrong and the latest operation",
     example: 'slipway status -f prod.yaml -o json',
     options: [
       new Option('--wait', 'watch the latest operation until it ends, parks or waits, and exit with its code'),
       windowOption().implies({ wait: true }),
       ...fleetOptions().map((option) => option.conflicts('wait')),
+      valueOption('--bundle <file>', 'also write a .tar.gz for a bug report, with secrets removed').conflicts([
+        'wait',
+        'waitForWindow',
+        'all',
+        'forget',
+      ]),
     ],
-    async run(call, { wait, waitForWindow, ...flags }) {
+    async run(call, { wait, waitForWindow, bundle, ...flags }) {
       if (flags.all || flags.forget) return showFleet(call, flags);
       if (wait) return watch(call, waitForWindow);
+      if (bundle !== undefined) return (await import('../bug-report.ts')).reportBug(call, bundle);
       const { statusOf } = await import('../../client/status.ts');
       const status = await statusOf(await call.open());
       call.output.result('Status', status, statusLines(status, call.spell, Date.now()));

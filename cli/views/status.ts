@@ -1,10 +1,10 @@
-import { troublesOf } from '../../client/health.ts';
-import type { HostStatus, Status } from '../../client/status.ts';
+import type { Status } from '../../client/status.ts';
 import type { Progress } from '../../cluster/operation.ts';
+import { findingParagraphs } from './findings.ts';
+import { hostLines } from './host-table.ts';
 import { reasonOf, whoOf } from './journal.ts';
 import { outcomeLines, type Spell } from './outcome.ts';
-import { detailLines } from './problem.ts';
-import { columns, hostTitle, indented, type Line, moment, paragraphs, span, toned } from './text.ts';
+import { columns, indented, type Line, moment, paragraphs, some, span, toned } from './text.ts';
 
 const STAGES: Record<Status['stage'], string> = {
   absent: 'not created yet',
@@ -16,20 +16,12 @@ const STAGES: Record<Status['stage'], string> = {
 };
 
 export function statusLines(status: Status, spell: Spell, now: number): Line[] {
-  const { hosts, unlisted, claim, operation } = status;
-  const table = columns([
-    ['HOST', 'ADDRESS', 'ROLE', 'SSH', 'NODE', 'KUBELET', 'ETCD'],
-    ...hosts.map((host) => cellsOf(host, status)),
-  ]);
-  const findings = hosts.map(findingsOf);
-  const toneOf = (host?: HostStatus) => (host ? (troublesOf(host, status).length > 0 ? 'bad' : undefined) : 'strong');
+  const { hosts, findings, unlisted, claim, operation } = status;
   return paragraphs(
     headLines(status, now),
-    table.map((text, index) => toned(toneOf(hosts[index - 1]), text)),
-    hosts.flatMap((host, index) =>
-      findings[index]?.length ? [`${hostTitle(host)}:`, ...indented(findings[index])] : [],
-    ),
-    unlisted.length > 0 ? [toned('notice', `In the cluster but not in the file: ${unlisted.join(', ')}`)] : [],
+    ...findingParagraphs(findings, hosts),
+    hostLines(status),
+    unlisted.length > 0 ? [toned('notice', `In the cluster but not in the file: ${some(unlisted, 20)}`)] : [],
     claim
       ? [
           toned(
@@ -70,33 +62,6 @@ function headLines(
     if (lastBackup !== undefined) lines.push(`Last backup: ${span(now - lastBackup)} ago, at ${moment(lastBackup)}`);
   }
   return [toned('strong', `Cluster ${cluster}: ${standing}`), ...indented(lines)];
-}
-
-function cellsOf({ name, address, role, reachable, joined, hold, node, etcd }: HostStatus, status: Status): string[] {
-  const absent = joined === false ? 'not joined' : status.apiAnswers ? 'no Node' : 'unknown';
-  const readiness = node ? `${node.ready ? 'Ready' : 'NotReady'}${node.cordoned ? ', cordoned' : ''}` : absent;
-  const seat =
-    etcd && `${etcd.leader ? 'leader' : etcd.learner ? 'learner' : 'voter'}${etcd.healthy ? '' : ', unhealthy'}`;
-  const noSeat = role === 'worker' || joined === false ? '-' : status.etcd ? 'no member' : 'unknown';
-  const held = hold === undefined ? '' : ', held';
-  return [
-    name ?? '-',
-    address,
-    role + held,
-    reachable ? 'ok' : 'unreachable',
-    readiness,
-    node?.version ?? '-',
-    seat ?? noSeat,
-  ];
-}
-
-function findingsOf({ problems, down, node, hold }: HostStatus): Line[] {
-  return [
-    ...problems.flatMap((problem) => [`[${problem.name}] ${problem.reason}`, ...detailLines(problem)]),
-    ...down.map((what) => `down: ${what}`),
-    ...(node?.complaint ? [`not Ready: ${node.complaint}`] : []),
-    ...(hold === undefined ? [] : [`held: ${hold}`]),
-  ];
 }
 
 function operationLines(operation: Progress, spell: Spell, now: number): Line[] {

@@ -157,3 +157,16 @@ test('manifests are listed with their pods, in any format and under any name tha
   ]);
   expect(found).toMatchObject({ kubeletKubeconfigs: ['/etc/kubernetes/kubelet.conf'], cniConfigs: ['05-x.conflist'] });
 });
+
+test('a full disk and one without inodes are found where etcd and containerd are set to keep their data', async () => {
+  host.sh(`mkdir -p '/run/fast disk' /run/images /etc/containerd
+    mount -t tmpfs -o size=64k tmpfs '/run/fast disk'; mkdir '/run/fast disk/etcd'; ln -s '/run/fast disk/etcd' /run/etcd
+    head -c 65536 /dev/zero >/run/etcd/db
+    mount -t tmpfs -o size=1m,nr_inodes=2 tmpfs /run/images; touch /run/images/layer`);
+  await write('/etc/kubernetes/manifests/etcd.yaml', 'command:\n    - etcd\n    - --data-dir=/run/etcd\n');
+  await write('/etc/containerd/config.toml', "version = 3\nroot = '/run/images'\n[plugins]\n  root = '/run'\n");
+  expect((await facts()).disks.slice(0, 2)).toMatchObject([
+    { mount: '/run/fast disk', holds: ['/run/etcd'], bytes: 65536, freeBytes: 0 },
+    { mount: '/run/images', holds: ['/run/images'], freeBytes: 2 ** 20, inodes: 2, freeInodes: 0 },
+  ]);
+});

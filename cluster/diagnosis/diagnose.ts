@@ -1,0 +1,102 @@
+// From what was seen to what is wrong. Each sign is either a finding, or a symptom of one that stands above it.
+import { isControlPlane } from '../site.ts';
+import { certificateSigns } from './certificates.ts';
+import { awaitsQuorum, componentSigns } from './components.ts';
+import { diskSigns } from './disks.ts';
+import { memberSigns, quorumSigns } from './etcd.ts';
+import { type Chart, type Finding, healthOfPart, type Part, type Patient, type Sign } from './examination.ts';
+
+const CLOCK_TOLERANCE_MS = 60_000;
+
+type Rule = (chart: Chart) => Sign[];
+
+const onHosts =
+  (rule: (host: Patient, chart: Chart) => Sign[]): Rule =>
+  (chart) =>
+    chart.hosts.flatMap((host) => rule(host, chart).map((sign) => ({ ...sign, host: host.address })));
+
+const whenRunning =
+  (rule: Rule): Rule =>
+  (chart) =>
+    chart.running ? rule(chart) : [];
+
+const onMembers = (rule: (host: Patient, chart: Chart) => Sign[]) =>
+  whenRunning(onHosts((host, chart) => (host.joined ? rule(host, chart) : [])));
+
+const part = (name: Part, only: (host: Patient) => boolean = () => true) =>
+  onMembers((host) => (only(host) ? componentSigns(host, name) : []));
+
+const survives = (host: Patient) => awaitsQuorum(healthOfPart(host, 'etcd'));
+
+/** Causes stand above their effects. */
+const RULES: Rule[] = [
+  onHosts(({ problems }) => problems.map((problem) => ({ ...problem, explains: ['member', 'node'] }))),
+  onHosts(diskSigns),
+  onHosts(clockSigns),
+  onMembers(certificateSigns),
+  part('runtime'),
+  part('kubelet'),
+  part('etcd', (host) => !survives(host)),
+  whenRunning(quorumSigns),
+  part('etcd', survives),
+  whenRunning(memberSigns),
+  part('kube-apiserver'),
+  part('kube-controller-manager'),
+  part('kube-scheduler'),
+  whenRunning(endpointSigns),
+  onMembers(nodeSigns),
+];
+
+function clockSigns({ clock }: Patient): Sign[] {
+  if (!clock || Math.abs(clock.offsetMs) - clock.errorMs < CLOCK_TOLERANCE_MS) return [];
+  const way = clock.offsetMs > 0 ? 'ahead of' : 'behind';
+  const reason = `Its clock is ${Math.round(Math.abs(clock.offsetMs) / 1000)} s ${way} this machine's.`;
+  return [{ name: 'Clock', reason, remedy: 'Turn on time synchronisation on whichever is wrong.', warning: true }];
+}
+
+function endpointSigns({ hosts, apiAnswers }: Chart): Sign[] {
+  const seen = hosts.filter(isControlPlane).flatMap(({ examination }) => examination ?? []);
+  const endpoint = seen[0]?.deadEndpoint;
+  if (!apiAnswers || !endpoint || seen.some(({ deadEndpoint }) => !deadEndpoint)) return [];
+  const reason = `An API server answers, but the endpoint ${endpoint} takes no connection from any control-plane host.`;
+  return [{ name: 'Endpoint', reason, remedy: 'Check the load balancer, and its name in DNS.', explains: ['node'] }];
+}
+
+function nodeSigns({ node, name = '' }: Patient, { apiAnswers }: Chart): Sign[] {
+  if (!apiAnswers || node?.ready) return [];
+  if (!node) return [{ name: 'NoNode', reason: 'It has no Node.', remedy: 'Run `slipway apply`.', is: 'node' }];
+  const reason = `Its Node is not Ready${node.complaint ? `: ${node.complaint}` : '.'}`;
+  const remedy = `Run \`slipway describe node ${name}\`, and read \`journalctl -u kubelet\` on the host.`;
+  return [{ name: 'NodeNotReady', reason, remedy, is: 'node' }];
+}
+
+const SILENT_API: Finding = {
+  name: 'Api',
+  severity: 'error',
+  reason: 'No API server answers, though nothing is wrong with the control-plane hosts.',
+  remedy: "Read the API servers' logs in /var/log/pods. `slipway status --bundle FILE` collects them.",
+  symptoms: [],
+};
+
+/** Errors before warnings, the control plane before workers, and causes before what they may have led to. */
+export function diagnose(chart: Chart): Finding[] {
+  const findings: Finding[] = [];
+  /** By host, with undefined for the whole cluster: the finding that accounts for each effect. */
+  const accounts = new Map<string | undefined, Map<Sign['is'], Finding>>();
+  for (const { is, explains = [], warning, ...problem } of RULES.flatMap((rule) => rule(chart))) {
+    const { host, reason } = problem;
+    const own = accounts.get(host) ?? new Map<Sign['is'], Finding>();
+    const cause = own.get(is) ?? accounts.get(undefined)?.get(is);
+    const finding = cause ?? { ...problem, severity: warning ? 'warning' : 'error', symptoms: [] };
+    if (cause) cause.symptoms.push({ host, reason });
+    else findings.push(finding);
+    for (const effect of explains) if (!own.has(effect)) own.set(effect, finding);
+    accounts.set(host, own);
+  }
+  const workers = new Set<string | undefined>(
+    chart.hosts.filter((host) => !isControlPlane(host)).map((h) => h.address),
+  );
+  const rank = ({ severity, host }: Finding) => (severity === 'error' ? 0 : 2) + Number(workers.has(host));
+  const unexplained = chart.running && !chart.apiAnswers && findings.every((finding) => rank(finding) > 0);
+  return [...(unexplained ? [SILENT_API] : []), ...findings].sort((a, b) => rank(a) - rank(b));
+}
