@@ -6,6 +6,7 @@ import { fencedShell } from './fence.ts';
 import { filesOver } from './files.ts';
 import type { Host } from './host.ts';
 import { kubernetesOver } from './kubernetes.ts';
+import { lingering } from './lingering.ts';
 import { networkOver } from './network.ts';
 import { runtimeOver } from './runtime.ts';
 import { rootShell } from './shell.ts';
@@ -24,13 +25,13 @@ export function hostOver(transport: Transport): Host {
   const shell = rootShell(transport);
   const dialSocket = socketDialer(transport, shell);
   const runtimes = clients((criSocket: string) =>
-    runtimeOver(() => dialSocket(criSocket.replace(/^unix:\/\//, '')), shell),
+    lingering(() => runtimeOver(() => dialSocket(criSocket.replace(/^unix:\/\//, '')), shell)),
   );
   const etcds = clients((...[address, credentials]: Parameters<Host['etcd']>) =>
     etcdOver(() => transport.dial(address, ETCD_PORT), address, credentials),
   );
   const apis = clients((...[address, port, credentials]: Parameters<Host['kubernetes']>) =>
-    kubernetesOver(() => transport.dial(address, port), address, port, credentials),
+    lingering(() => kubernetesOver(() => transport.dial(address, port), address, port, credentials)),
   );
 
   /** Nothing can listen on port 0, so this only learns whether the host would have tried. */

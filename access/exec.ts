@@ -7,7 +7,7 @@ import { COMMAND_TIMEOUT_MS, type ExecOptions, type Output, type Running } from 
 export async function runToEnd(
   host: string,
   start: (signal: AbortSignal) => Promise<Running>,
-  { stdin, timeoutMs = COMMAND_TIMEOUT_MS }: ExecOptions = {},
+  { stdin, onStderr, timeoutMs = COMMAND_TIMEOUT_MS }: ExecOptions = {},
 ): Promise<Output> {
   const stop = new AbortController();
   const stopped = new Promise<never>((_resolve, reject) => onAbort(stop.signal, reject));
@@ -22,6 +22,7 @@ export async function runToEnd(
     const stderr: Buffer[] = [];
     running.stdout.on('data', (chunk: Buffer) => stdout.push(chunk));
     running.stderr.on('data', (chunk: Buffer) => stderr.push(chunk));
+    if (onStderr) running.stderr.on('data', onStderr);
     if (stdin instanceof Readable) stdin.pipe(running.stdin);
     else running.stdin.end(stdin);
     const code = await running.exit;

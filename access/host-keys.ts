@@ -3,21 +3,15 @@ import { execFile } from 'node:child_process';
 import { createHash, randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { link, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
-import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { Failure, messageOf } from '../cluster/problem.ts';
-import type { SshSettings } from '../cluster/spec.ts';
-
-export interface SshTarget {
-  address: string;
-  ssh: SshSettings;
-}
+import type { Hop } from './ssh-route.ts';
 
 export interface TrustOptions {
   /** Slipway's state folder, which holds the pins. */
   home: string;
-  /** By default, the two files that OpenSSH reads. */
+  /** By default, the files that OpenSSH reads. */
   knownHosts?: string[];
 }
 
@@ -43,10 +37,12 @@ export function hostKeyOf(blob: Buffer): HostKey {
   return { type: blob.toString('latin1', 4, 4 + blob.readUInt32BE(0)), fingerprint: `SHA256:${digest}` };
 }
 
-export async function trustFor({ address, ssh }: SshTarget, options: TrustOptions): Promise<Trust> {
-  const name = ssh.port === 22 ? ssh.host.toLowerCase() : `[${ssh.host.toLowerCase()}]:${ssh.port}`;
-  const pinFile = join(options.home, 'host-keys', `${encodeURIComponent(ssh.host.toLowerCase())}_${ssh.port}.json`);
-  const files = options.knownHosts ?? [join(homedir(), '.ssh', 'known_hosts'), '/etc/ssh/ssh_known_hosts'];
+export async function trustFor(hop: Hop, options: TrustOptions): Promise<Trust> {
+  const { address, port, hostKeyAlias } = hop;
+  const host = (hostKeyAlias ?? hop.host).toLowerCase();
+  const name = port === 22 || hostKeyAlias !== undefined ? host : `[${host}]:${port}`;
+  const pinFile = join(options.home, 'host-keys', `${encodeURIComponent(host)}_${port}.json`);
+  const files = options.knownHosts ?? hop.knownHosts;
   const refusal = (name: string, reason: string, remedy: string) =>
     new Failure('refused', { name, host: address, reason, remedy });
   const unreadable = (file: string) => (error: unknown) => {
@@ -61,7 +57,7 @@ export async function trustFor({ address, ssh }: SshTarget, options: TrustOption
         '(ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub) and set ssh.hostKey to it.',
     );
 
-  const { hostKey } = ssh;
+  const { hostKey } = hop;
   if (hostKey !== undefined) {
     // Here the pin is only a hint at the key's type, and a damaged one is replaced.
     const pin = await readPin(pinFile).catch(() => undefined);
@@ -88,10 +84,10 @@ export async function trustFor({ address, ssh }: SshTarget, options: TrustOption
       const wanted = trusted.map((entry) => entry.fingerprint);
       if (wanted.includes(key.fingerprint)) return undefined;
       if (trusted[0]) return changed(key, wanted, trusted[0].file);
-      if (ssh.hostKeys !== 'strict') return undefined;
+      if (!hop.strict) return undefined;
       return refusal(
         'HostKeyUnknown',
-        `The SSH host key of ${address}, ${key.fingerprint}, is not known, and ssh.hostKeys is strict.`,
+        `The SSH host key of ${address}, ${key.fingerprint}, is not known, and ssh.hostKeys or StrictHostKeyChecking is strict.`,
         `Check the fingerprint on the host's console, then set ssh.hostKey to it or add ${name} to ~/.ssh/known_hosts.`,
       );
     },

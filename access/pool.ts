@@ -1,9 +1,9 @@
 import { canonical } from '../cluster/json.ts';
 import { hostOver } from './connect.ts';
 import { closedAlready } from './exec.ts';
-import type { SshTarget } from './host-keys.ts';
 import type { Host } from './host.ts';
-import { sshTransport, type SshOptions } from './ssh.ts';
+import type { SshTarget } from './ssh-route.ts';
+import { SshFleet, sshTransport, type SshOptions } from './ssh.ts';
 
 export interface HostPool {
   /** The same Host for the same address and SSH settings. It connects when it is first used. */
@@ -14,18 +14,20 @@ export interface HostPool {
 
 export function hostPool(options: SshOptions): HostPool {
   const hosts = new Map<string, Host>();
+  const fleet = new SshFleet(options);
   let closed = false;
   return {
     host({ address, ssh }) {
       if (closed) throw closedAlready(address);
       const key = canonical({ address, ssh });
-      const host = hosts.get(key) ?? hostOver(sshTransport({ address, ssh }, options));
+      const host = hosts.get(key) ?? hostOver(sshTransport({ address, ssh }, fleet));
       hosts.set(key, host);
       return host;
     },
     async close() {
       closed = true;
       await Promise.all([...hosts.values()].map((host) => host.close()));
+      fleet.gateways.close();
     },
   };
 }

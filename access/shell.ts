@@ -4,8 +4,10 @@ import { randomBytes } from 'node:crypto';
 import { Duplex, PassThrough, Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { Failure } from '../cluster/problem.ts';
+import { Bracketed } from './bracketed.ts';
 import { endNotSeen } from './exec.ts';
 import { quote } from './quote.ts';
+import { answering, asRoot, ENVIRONMENT, PasswordWanted, sudoRefusal } from './sudo.ts';
 import { COMMAND_TIMEOUT_MS, type ExecOptions, type Output, type Shell, type Transport } from './transport.ts';
 
 export interface RootShell extends Shell {
@@ -18,36 +20,57 @@ export interface RootShell extends Shell {
   open(script: string, args: string[], options?: { eager: boolean }): Promise<Duplex>;
 }
 
-const ENVIRONMENT = 'export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:"$PATH"';
 /** Reads exactly $1 bytes, and runs them only if all have arrived. */
 const LOADER = `set +x; ${ENVIRONMENT}; p=$(dd bs="$1" count=1 iflag=fullblock status=none) && [ "\${#p}" = "$1" ] && eval "$p"`;
-
-/** What sudo and sudo-rs say in the C locale. */
-const SUDO_REFUSALS = [
-  {
-    says: /^sudo\S*: .*must have a tty/m,
-    found: 'wants a terminal',
-    remedy: 'Turn off requiretty for this user in sudoers: "Defaults:USER !requiretty".',
-  },
-  {
-    says: /^sudo\S*: .*(password|authentication) is required/m,
-    found: 'wants a password',
-    remedy: 'Allow it without one in sudoers: "USER ALL=(root) NOPASSWD: ALL". Or log in as root.',
-  },
-  {
-    says: /is not in the sudoers file|is not allowed to (execute|run)|may not run sudo|I'm afraid I can't do that/,
-    found: 'does not let this user run /bin/sh',
-    remedy: 'Allow it in sudoers: "USER ALL=(root) NOPASSWD: ALL". Or log in as root.',
-  },
-  { says: /sudo: not found/, found: 'is not installed', remedy: 'Install sudo, or log in as root.' },
-];
 
 export function rootShell(transport: Transport): RootShell {
   const { address } = transport;
 
-  async function attempt(script: string, args: string[] = [], options: ExecOptions = {}): Promise<Output> {
-    const { mark, command, program } = frame(`printf %s "$READY"\n${script}`, args);
-    const output = await transport.exec(command, { ...options, stdin: prepend(program, options.stdin) });
+  let settled: Promise<string | undefined> | undefined;
+
+  /** The password that sudo wants here, if any. It is found out once, before a command's input is at stake. */
+  function password(): Promise<string | undefined> {
+    const { sudoPassword } = transport;
+    if (!sudoPassword) return Promise.resolve(undefined);
+    const works = (candidate?: string) =>
+      execute(candidate, 'true').then(
+        () => true,
+        (error: unknown) => {
+          if (error instanceof PasswordWanted) return false;
+          throw error;
+        },
+      );
+    return (settled ??= works()
+      .then((free) => (free ? undefined : sudoPassword(works)))
+      .catch((error: unknown) => {
+        settled = undefined;
+        throw error;
+      }));
+  }
+
+  /** A password may be changed, or newly wanted, while Slipway runs. */
+  function unsettle(error: unknown): never {
+    if (error instanceof PasswordWanted) settled = undefined;
+    throw error;
+  }
+
+  async function attempt(script: string, args?: string[], options: ExecOptions = {}): Promise<Output> {
+    // The input may fail while sudo is being settled. It is still seen to have failed afterwards.
+    const input = options.stdin instanceof Readable ? options.stdin.on('error', () => undefined) : undefined;
+    const secret = await password().catch((error: unknown) => {
+      input?.destroy();
+      throw error;
+    });
+    return execute(secret, script, args, options).catch(unsettle);
+  }
+
+  async function execute(secret: string | undefined, script: string, args: string[] = [], options: ExecOptions = {}) {
+    const { mark, command, program } = frame(`printf %s "$READY"\n${script}`, args, secret);
+    const stdin = prepend(program, options.stdin);
+    const output = await transport.exec(command, {
+      ...options,
+      ...(secret === undefined ? { stdin } : afterPassword(mark, secret, stdin)),
+    });
     const ending = endingOf(address, mark, output.stderr);
     const [from, to] = [output.stdout.indexOf(`${mark}<`), output.stdout.lastIndexOf(`${mark}>`)];
     if (from < 0 || to < 0) throw endNotSeen(address, 'its output was cut short');
@@ -55,13 +78,16 @@ export function rootShell(transport: Transport): RootShell {
   }
 
   async function open(script: string, args: string[], { eager } = { eager: false }): Promise<Duplex> {
-    const { mark, command, program } = frame(script, args);
+    const secret = await password();
+    const { mark, command, program } = frame(script, args, secret);
     const running = await transport.start(command);
     const stderr: Buffer[] = [];
     running.stderr.on('data', (chunk: Buffer) => stderr.push(chunk));
-    running.stdin.write(program);
+    const send = () => void running.stdin.write(program);
+    if (secret === undefined) send();
+    else running.stderr.on('data', answering(mark, secret, running.stdin, send));
     const output = new Bracketed(mark, eager);
-    return new Promise((resolve, reject) => {
+    return new Promise<Duplex>((resolve, reject) => {
       const stream = new Duplex({
         allowHalfOpen: false,
         read: () => void running.stdout.resume(),
@@ -93,7 +119,7 @@ export function rootShell(transport: Transport): RootShell {
           stream.push(null);
         })
         .catch((error: unknown) => stream.destroy(error instanceof Error ? error : undefined));
-    });
+    }).catch(unsettle);
   }
 
   return { address, ...shellOver(address, attempt), open };
@@ -123,7 +149,7 @@ export function commandFailed(host: string, { code, stderr }: Omit<Output, 'stdo
   });
 }
 
-function frame(script: string, args: string[]): { mark: string; command: string; program: Buffer } {
+function frame(script: string, args: string[], password: string | undefined) {
   const mark = randomBytes(16).toString('hex');
   const program = Buffer.from(
     `unset p; umask 022; cd /; READY='${mark}<'; printf %s "$READY" >&2
@@ -131,35 +157,44 @@ set -- ${args.map(quote).join(' ')}
 (eval ${quote(script)})
 printf '${mark}>%s;' "$?" >&2; printf '${mark}>'`,
   );
-  const asRoot = `${ENVIRONMENT}; set --; [ "$(id -u)" = 0 ] || set -- sudo -n`;
-  return { mark, program, command: `${asRoot}; exec "$@" /bin/sh -c ${quote(LOADER)} slipway ${program.length}` };
+  return { mark, program, command: asRoot(LOADER, `slipway ${program.length}`, mark, password !== undefined) };
+}
+
+function afterPassword(mark: string, password: string, input: Buffer | Readable): ExecOptions {
+  const stdin = relayOf(input);
+  const send = () => void (input instanceof Readable ? input.pipe(stdin) : stdin.end(input));
+  return { stdin, onStderr: answering(mark, password, stdin, send) };
+}
+
+/** An empty stream that fails with the input, and destroys it when it closes. */
+function relayOf(input: Buffer | Readable): PassThrough {
+  const relay = new PassThrough();
+  if (!(input instanceof Readable)) return relay;
+  finished(input, { writable: false }).catch((error: unknown) =>
+    relay.destroy(error instanceof Error ? error : undefined),
+  );
+  return relay.on('close', () => input.destroy());
 }
 
 function prepend(program: Buffer, input: ExecOptions['stdin'] = ''): Buffer | Readable {
   if (!(input instanceof Readable)) return Buffer.concat([program, Buffer.from(input)]);
-  const joined = new PassThrough().on('close', () => input.destroy());
+  const joined = relayOf(input);
   joined.write(program);
-  finished(input, { writable: false }).catch((error: unknown) =>
-    joined.destroy(error instanceof Error ? error : undefined),
-  );
   return input.pipe(joined);
 }
 
 /** The exit code travels with the mark, because a wrapper around the login may report its own. */
 function endingOf(host: string, mark: string, stderr: string): Omit<Output, 'stdout'> {
-  if (!stderr.includes(`${mark}<`)) throw neverStarted(host, stderr);
+  if (!stderr.includes(`${mark}<`)) throw neverStarted(host, mark, stderr);
   const [, said, code] = new RegExp(`${mark}<(.*)${mark}>(\\d+);`, 's').exec(stderr) ?? [];
   if (said === undefined) throw endNotSeen(host, 'its shell was killed');
   return { code: Number(code), stderr: said };
 }
 
-function neverStarted(host: string, stderr: string): Failure {
-  const evidence = lastLines(stderr);
-  const refusal = SUDO_REFUSALS.find(({ says }) => says.test(stderr));
-  if (refusal) {
-    const reason = `Slipway needs root on ${host}, and sudo there ${refusal.found}.`;
-    return new Failure('refused', { name: 'Sudo', host, reason, remedy: refusal.remedy, evidence });
-  }
+function neverStarted(host: string, mark: string, stderr: string): Failure {
+  const evidence = lastLines(stderr.replaceAll(`${mark}?`, ''));
+  const refusal = sudoRefusal(host, mark, stderr.replaceAll(`${mark}?`, '$&\n'), evidence);
+  if (refusal) return refusal;
   return new Failure('transient', {
     name: 'LoginShell',
     host,
@@ -176,34 +211,4 @@ function lastLines(text: string): string[] {
     .split('\n')
     .filter((line) => line.trim() !== '')
     .slice(-10);
-}
-
-/** Picks what lies between the two marks out of a stream of chunks. */
-export class Bracketed {
-  state: 'before' | 'inside' | 'after' = 'before';
-  private held = Buffer.alloc(0);
-  private readonly mark: string;
-  private readonly eager: boolean;
-
-  constructor(mark: string, eager: boolean) {
-    this.mark = mark;
-    this.eager = eager;
-  }
-
-  take(chunk: Buffer): Buffer {
-    if (this.state === 'after') return Buffer.alloc(0);
-    let bytes = Buffer.concat([this.held, chunk]);
-    if (this.state === 'before') {
-      const start = bytes.indexOf(`${this.mark}<`);
-      this.held = bytes.subarray(-this.mark.length);
-      if (start < 0) return Buffer.alloc(0);
-      this.state = 'inside';
-      bytes = bytes.subarray(start + this.mark.length + 1);
-    }
-    const end = bytes.indexOf(`${this.mark}>`);
-    if (end >= 0) this.state = 'after';
-    const certain = end >= 0 ? end : Math.max(0, bytes.length - (this.eager ? 0 : this.mark.length));
-    this.held = bytes.subarray(certain);
-    return bytes.subarray(0, certain);
-  }
 }

@@ -31,19 +31,28 @@ export class SshConnection {
     this.fingerprint = login.hostKey.fingerprint;
     // Any byte is a sign of life, since on a slow link a ping queues behind an upload.
     // Silence is counted in ticks, so that a stall of this process is not blamed on the host.
-    let [heard, silent] = [0, 0];
+    let silent = 0;
+    login.socket.on('data', () => (silent = 0));
     this.watch = setInterval(() => {
-      silent = login.socket.bytesRead === heard ? silent + 1 : 0;
-      heard = login.socket.bytesRead;
-      if (silent >= SILENT_SECONDS) this.close(`the host was silent for ${SILENT_SECONDS} s`);
+      if (!login.congested?.()) silent++;
+      if (silent > SILENT_SECONDS) this.close(`the host was silent for ${SILENT_SECONDS} s`);
       else if (this.users.size === 0 && ++this.idleSeconds >= maxIdleSeconds) this.close('it was idle');
     }, 1000).unref();
     const closed = () => this.close('the host closed it');
     login.client
-      .on('error', (error) => this.close(error.message))
+      .on('error', (error) => this.close(error.message.replace(/\.$/, '')))
       .on('end', closed)
       .on('close', closed);
     if (login.socket.destroyed) closed();
+  }
+
+  get busy(): boolean {
+    return !this.lost && this.users.size > 0;
+  }
+
+  /** What is sent now waits behind earlier data, so a host behind this one may be slow to answer through no fault. */
+  get congested(): boolean {
+    return this.login.socket.writableLength > 0;
   }
 
   close(cause: string): void {

@@ -1,15 +1,22 @@
+import { canonical } from '../cluster/json.ts';
 import { hostPort } from '../cluster/net.ts';
 import { Failure } from '../cluster/problem.ts';
-import { closedAlready, runToEnd } from './exec.ts';
-import type { SshTarget, TrustOptions } from './host-keys.ts';
+import { runToEnd } from './exec.ts';
+import type { TrustOptions } from './host-keys.ts';
+import { canAsk } from './prompt.ts';
 import { Slots } from './slots.ts';
-import { SshConnection, type Opener } from './ssh-connection.ts';
-import { logIn } from './ssh-login.ts';
+import type { Opener, SshConnection } from './ssh-connection.ts';
+import { Gateways } from './ssh-gateways.ts';
+import { Line } from './ssh-line.ts';
+import { type Hop, routeTo, type SshTarget } from './ssh-route.ts';
+import { SudoPassword, type Trial } from './sudo-password.ts';
 import { COMMAND_TIMEOUT_MS, DIAL_TIMEOUT_MS, type Running, type Transport } from './transport.ts';
 
 export interface SshOptions extends TrustOptions {
   /** How long a connection with nothing open on it is kept. One minute by default. */
   idleSeconds?: number;
+  /** Above this many connections, 128 by default, the idle ones are closed at once, longest unused first. */
+  maxConnections?: number;
 }
 
 /** sshd allows ten sessions a connection, and frees one a moment after it ends. It does not count forwarded channels. */
@@ -17,42 +24,81 @@ const SESSIONS = 8;
 /** Of those, how many may be streams, which stay open for as long as their reader likes. */
 const STREAMS = 4;
 
-/** Connects on first use, and again on the first use after the connection was lost or closed for being idle. */
-export function sshTransport(target: SshTarget, options: SshOptions): Transport {
-  const { address } = target;
-  const closing = new AbortController();
+/** What the transports to a fleet share: bastions, unlocked keys, sudo passwords and the limit on connections. */
+export class SshFleet {
+  readonly gateways: Gateways;
+  readonly idleSeconds: number;
+  readonly #maxConnections: number;
+  readonly #passwords = new Map<string, SudoPassword>();
+  /** Those that may hold a connection, longest unused first. */
+  readonly #lines = new Set<Line>();
+
+  constructor({ idleSeconds = 60, maxConnections = 128, ...trust }: SshOptions) {
+    this.idleSeconds = idleSeconds;
+    this.#maxConnections = maxConnections;
+    this.gateways = new Gateways({ ...trust, idleSeconds });
+  }
+
+  use<T>(line: Line, work: (connection: SshConnection) => Promise<T> | T): Promise<T> {
+    const result = line.use(work);
+    this.#lines.delete(line);
+    this.#lines.add(line);
+    for (const other of this.#lines) {
+      if (this.#lines.size <= this.#maxConnections) break;
+      if (other.hangUpIfIdle()) this.#lines.delete(other);
+    }
+    return result;
+  }
+
+  sudoPassword(user: string, { sudoPassword: ref }: SshTarget['ssh']): SudoPassword {
+    const key = canonical({ user, ref });
+    const password = this.#passwords.get(key) ?? new SudoPassword(user, ref);
+    this.#passwords.set(key, password);
+    return password;
+  }
+}
+
+/** With options in place of a fleet, the transport shares nothing. */
+export function sshTransport(target: SshTarget, among: SshFleet | SshOptions): Transport {
+  const { address, ssh } = target;
+  const fleet = among instanceof SshFleet ? among : new SshFleet(among);
   const sessions = new Slots(SESSIONS);
   const streams = new Slots(STREAMS);
-  let current: SshConnection | undefined;
-  let connecting: Promise<SshConnection> | undefined;
+  let route: Hop | undefined;
 
-  async function connection(): Promise<SshConnection> {
-    if (closing.signal.aborted) throw closedAlready(address);
-    if (current && !current.lost) return current;
-    // Callers share one attempt and its failure, since sshd penalises a burst of logins.
-    return (connecting ??= logIn(target, options, closing.signal)
-      .then((login) => (current = new SshConnection(address, login, options.idleSeconds ?? 60)))
-      .finally(() => (connecting = undefined)));
-  }
+  const line = new Line(
+    address,
+    async (signal) => {
+      try {
+        return await fleet.gateways.logIn((route ??= await routeTo(target)), signal);
+      } catch (error) {
+        // The remedy may be a change to ~/.ssh/config.
+        route = undefined;
+        throw error;
+      }
+    },
+    { idleSeconds: fleet.idleSeconds },
+  );
 
-  async function start(command: string, queues: Slots[], signal: AbortSignal): Promise<Running> {
-    // Connecting comes before queueing, so that all who wait for a dead host fail together.
-    const live = await connection();
-    const held: (() => void)[] = [];
-    const release = () => held.forEach((giveBack) => giveBack());
-    try {
-      for (const queue of queues) held.push(await queue.take(signal));
-      const running = await live.start(command, signal);
-      running.exit.then(release, release);
-      return running;
-    } catch (error) {
-      release();
-      throw error;
-    }
-  }
+  // Connecting comes before queueing, so that all who wait for a dead host fail together.
+  const start = (command: string, queues: Slots[], signal: AbortSignal): Promise<Running> =>
+    fleet.use(line, async (live) => {
+      const held: (() => void)[] = [];
+      const release = () => held.forEach((giveBack) => giveBack());
+      try {
+        for (const queue of queues) held.push(await queue.take(signal));
+        const running = await live.start(command, signal);
+        running.exit.then(release, release);
+        return running;
+      } catch (error) {
+        release();
+        throw error;
+      }
+    });
 
-  const dial = async (opener: Opener, to: string, timeoutMs = DIAL_TIMEOUT_MS) =>
-    (await connection()).dial(opener, to, timeoutMs);
+  const dial = (opener: Opener, to: string, timeoutMs = DIAL_TIMEOUT_MS) =>
+    fleet.use(line, (live) => live.dial(opener, to, timeoutMs));
+  const sudoPassword = (trial: Trial) => fleet.sudoPassword(route?.user ?? ssh.user, ssh).acceptedBy(address, trial);
 
   return {
     address,
@@ -72,11 +118,12 @@ export function sshTransport(target: SshTarget, options: SshOptions): Transport 
     dial: (to, port, timeoutMs) =>
       dial((client, opened) => client.forwardOut('127.0.0.1', 0, to, port, opened), hostPort(to, port), timeoutMs),
     dialUnix: (path) => dial((client, opened) => client.openssh_forwardOutStreamLocal(path, opened), path),
-    hostKey: async () => (await connection()).fingerprint,
+    hostKey: () => fleet.use(line, (live) => live.fingerprint),
+    sudoPassword: ssh.sudoPassword || canAsk() ? sudoPassword : undefined,
     async close() {
-      closing.abort(closedAlready(address));
-      current?.close('Slipway is shutting down');
-      (await connecting?.catch(() => undefined))?.close('Slipway is shutting down');
+      line.close();
+      if (fleet !== among) fleet.gateways.close();
+      return Promise.resolve();
     },
   };
 }

@@ -15,6 +15,8 @@ export interface Transport {
   dialUnix(path: string): Promise<Duplex>;
   /** The SSH host key's `SHA256:` fingerprint, where there is one. */
   hostKey(): Promise<string | undefined>;
+  /** Finds a password that `trial` accepts. Absent where none can be had. */
+  readonly sudoPassword?: (trial: (password: string) => Promise<boolean>) => Promise<string>;
   /** Ends all that is open. Later calls reject. */
   close(): Promise<void>;
 }
@@ -51,6 +53,8 @@ export class DialFailure extends Failure {
 
 export interface ExecOptions {
   stdin?: Buffer | string | Readable;
+  /** Hears standard error as it comes. */
+  onStderr?: (chunk: Buffer) => void;
   /** Two minutes by default. The command may keep running after it. */
   timeoutMs?: number;
 }

@@ -1,5 +1,7 @@
 // What every command shares: its common flags, its example, and how it ends.
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { askWith } from '../access/prompt.ts';
+import { askHidden } from './ask-secret.ts';
 import { EXIT, exitOfError, Interrupted } from './exit.ts';
 import { type CommonFlags, Invocation } from './invocation.ts';
 
@@ -65,6 +67,10 @@ export class Commands {
     command.action(async () => {
       const flags = command.opts<Flags & CommonFlags>();
       const call = new Invocation(flags, this.signal);
+      const ended = new AbortController();
+      // Nobody watches the terminal of a worker or a console.
+      if (!longLived && process.stdin.isTTY && process.stderr.isTTY)
+        askWith((question) => askHidden(question, ended.signal));
       try {
         const running = run(call, flags, command.args);
         this.exitCode = await (longLived ? running : call.unlessInterrupted(running));
@@ -72,6 +78,8 @@ export class Commands {
         this.exitCode = exitOfError(error);
         call.output.error(error instanceof Interrupted ? call.interruption() : error, this.exitCode);
       }
+      // An open question holds back standard error.
+      ended.abort();
       await call.close();
     });
   }

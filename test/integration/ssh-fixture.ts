@@ -4,7 +4,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, vi } from 'vitest';
 import { hostOver } from '../../access/connect.ts';
-import { sshTransport } from '../../access/ssh.ts';
+import { hostPool } from '../../access/pool.ts';
+import { askWith } from '../../access/prompt.ts';
+import { sshTransport, type SshOptions } from '../../access/ssh.ts';
 import { STATE } from '../../cluster/paths.ts';
 import type { SshSettings } from '../../cluster/spec.ts';
 import { PLAYGROUND as P } from '../contract/host.ts';
@@ -22,10 +24,14 @@ beforeAll(async () => void (box = await sshSandbox()));
 afterAll(() => box.stop());
 beforeEach(async () => {
   home = mkdtempSync(join(tmpdir(), 'slipway-ssh-'));
+  // Keeps the developer's own ~/.ssh and agent out.
+  vi.stubEnv('HOME', home);
+  vi.stubEnv('SSH_AUTH_SOCK', '');
   await box.sh(`rm -rf ${P} ${STATE}`);
 });
 afterEach(async () => {
   for (const cleanUp of cleanUps.splice(0)) await cleanUp();
+  askWith(undefined);
   vi.unstubAllEnvs();
   rmSync(home, { recursive: true });
 });
@@ -52,6 +58,11 @@ export function transport(ssh: Partial<SshSettings> = {}) {
   return made;
 }
 export const host = (ssh: Partial<SshSettings> = {}) => hostOver(transport(ssh));
+export function pool(options: Partial<SshOptions> = {}) {
+  const made = hostPool({ home, ...options });
+  cleanUps.push(() => made.close());
+  return (ssh: Partial<SshSettings> = {}) => made.host(target(ssh));
+}
 export async function wire() {
   const made = await relay(box.port);
   cleanUps.push(() => made.close());

@@ -14,7 +14,7 @@ describe('logging in', () => {
     onTestFinished(() => void agent.kill());
     await once(agent.stdout, 'data');
     await expect(host({ keyFile: undefined }).list('/')).rejects.toMatchObject(
-      failure('refused', 'SshLogin', '', 'ssh-add'),
+      failure('refused', 'SshAgent', 'holds none', 'ssh-add'),
     );
     await command('ssh-add', [key('stranger'), key('user')]);
     expect(await host({ keyFile: undefined }).list('/')).toContain('etc');
