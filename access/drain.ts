@@ -1,5 +1,5 @@
 // Cordon and drain by eviction. Every function observes first, so any of them may run again.
-import { drained, mayDrain, mustLeave, type DrainPod } from '../cluster/gates/drain.ts';
+import { drained, inTheWay, mayDrain, mustLeave, type DrainPod } from '../cluster/gates/drain.ts';
 import type { Verdict } from '../cluster/problem.ts';
 import type { DrainPolicy } from '../cluster/spec.ts';
 import type { Kubernetes } from './host.ts';
@@ -45,6 +45,10 @@ export async function drainOnce(api: Kubernetes, nodeName: string, policy: Drain
     if (!outcome.evicted) blocked[uid] = outcome.reason;
   }
   return drained(nodeName, evictable.length > 0 ? await podsOn(api, nodeName) : pods, blocked);
+}
+
+export async function podsInTheWay(api: Kubernetes, nodeName: string, policy: DrainPolicy): Promise<DrainPod[]> {
+  return inTheWay(await podsOn(api, nodeName), policy);
 }
 
 async function podsOn(api: Kubernetes, nodeName: string): Promise<DrainPod[]> {

@@ -4,7 +4,7 @@ import { cordon, CORDONED_BY, drainOnce, uncordon as liftCordon } from '../acces
 import type { ApiObject, Kubernetes } from '../access/host.ts';
 import { isReady, nodeRef, nodeSchema } from '../access/objects.ts';
 import { canonical } from '../cluster/json.ts';
-import { Failure, GO } from '../cluster/problem.ts';
+import { Failure, GO, type Verdict } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import type { DrainPolicy, Node, Taint } from '../cluster/spec.ts';
 import type { LiveNode } from '../cluster/survey.ts';
@@ -13,6 +13,7 @@ import { nodeMarks } from '../render/node.ts';
 import { type Attempt, until, wait } from './attempt.ts';
 import { apiOf, apiToChange } from './clients.ts';
 import { converge, type Resource } from './converge.ts';
+import { drainEvidence, evidenceOn } from './describe/evidence.ts';
 
 /** The labels and taints that Slipway has set, so that it removes these and nobody else's. */
 const MARKS = 'slipway.io/marks';
@@ -49,7 +50,7 @@ async function findNode(api: Kubernetes, name: string): Promise<LiveNode | undef
 export async function awaitNode(at: Attempt, site: Site, name: string, stage: 'registered' | 'ready'): Promise<void> {
   const { version, network, timeouts } = site.settings;
   const api = await apiOf(at, site);
-  await until(at, timeouts.tlsBootstrap, async () => {
+  const arrived = async (): Promise<Verdict> => {
     const node = await findNode(api, name);
     const log = "Read the kubelet's log lines";
     if (!node)
@@ -73,7 +74,8 @@ export async function awaitNode(at: Attempt, site: Site, name: string, stage: 'r
     // Until the user's own pod network is installed, no node can be Ready.
     if (node.ready || (network === 'none' && node.complaint?.includes('NetworkPluginNotReady'))) return GO;
     return wait('NodeReady', `Node ${name} is not Ready: ${node.complaint ?? 'it has not reported'}.`, `${log}.`);
-  });
+  };
+  await until(at, timeouts.tlsBootstrap, arrived, () => evidenceOn(api, { kind: 'Node', name }));
 }
 
 const taintId = ({ key, effect }: Taint) => `${key}:${effect}`;
@@ -164,7 +166,8 @@ export async function drain(
   if (!node || !(await needsDrain(at, site, node, why))) return;
   if (await cordon(api, name, at.operation)) at.did(`cordoned ${name}`);
   try {
-    await until(at, policy.timeoutSeconds, () => drainOnce(api, name, policy));
+    const evidence = () => drainEvidence(api, name, policy);
+    await until(at, policy.timeoutSeconds, () => drainOnce(api, name, policy), evidence);
   } catch (error) {
     if (error instanceof Failure && (error.kind === 'refused' || error.kind === 'not-ready'))
       await uncordon(at, site, name);

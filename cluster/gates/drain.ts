@@ -62,6 +62,13 @@ export function mayDrain(node: string, pods: DrainPod[], policy: DrainPolicy): V
   };
 }
 
+/** The pods that the policy forbids a drain for. If there are none, those that it waits for, the ending ones last. */
+export function inTheWay(pods: DrainPod[], policy: DrainPolicy): DrainPod[] {
+  const forbidden = pods.filter((pod) => mayDrain('', [pod], policy).verdict !== 'go');
+  if (forbidden.length > 0) return forbidden;
+  return pods.filter(mustLeave).sort((a, b) => Number(a.terminating) - Number(b.terminating));
+}
+
 /** `blocked` has, by pod uid, the API server's reason for declining an eviction. It names the budget. */
 export function drained(node: string, pods: DrainPod[], blocked: Record<string, string>): Verdict {
   const left = pods.filter(mustLeave);

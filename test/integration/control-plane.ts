@@ -1,7 +1,7 @@
 // A real etcd and a real API server on loopback. There are no controllers and no kubelets.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtemp, readFile, rm } from 'node:fs/promises';
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -11,6 +11,7 @@ import { etcdOver } from '../../access/etcd.ts';
 import type { Credentials } from '../../access/host.ts';
 import { kubernetesOver } from '../../access/kubernetes.ts';
 import type { Dial } from '../../access/transport.ts';
+import { kubeconfigText } from '../../render/pki/kubeconfigs.ts';
 import { command } from '../lab/process.ts';
 import { etcdBin, kubernetesBin } from '../lab/tools.ts';
 
@@ -125,6 +126,7 @@ export async function startControlPlane(version = '1.34.3') {
     ...[`--service-account-key-file=${pki.cert}`, `--service-account-signing-key-file=${pki.key}`],
     ...['--service-account-issuer=https://kubernetes.default.svc', '--service-cluster-ip-range=10.96.0.0/12'],
     ...[`--client-ca-file=${pki.ca}`, '--authorization-mode=Node,RBAC', '--allow-privileged'],
+    '--enable-bootstrap-token-auth',
     // No controller makes the service account that a pod would need.
     '--disable-admission-plugins=ServiceAccount',
   ]);
@@ -142,6 +144,13 @@ export async function startControlPlane(version = '1.34.3') {
       const identity = [`--client-certificate=${pki.cert}`, `--client-key=${pki.key}`];
       const own = ['--kubeconfig=/dev/null', `--cache-dir=${join(pki.dir, 'cache')}`];
       return command(join(bin, 'kubectl'), [...own, ...access, ...identity, ...args]);
+    },
+    /** An administrator's, for programs that take no other credentials. Resolves to its path. */
+    async writeKubeconfig() {
+      const [path, server] = [join(pki.dir, 'admin.conf'), `https://127.0.0.1:${port}`];
+      const { ca, cert, key } = pki.credentials;
+      await writeFile(path, kubeconfigText({ clusterName: 'test', server, ca, user: 'test', pair: { cert, key } }));
+      return path;
     },
     async stop() {
       api.close();

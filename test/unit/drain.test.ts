@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { drained, mayDrain, mustLeave, type DrainPod } from '../../cluster/gates/drain.ts';
+import { drained, inTheWay, mayDrain, mustLeave, type DrainPod } from '../../cluster/gates/drain.ts';
 import type { DrainPolicy } from '../../cluster/spec.ts';
 
 const seeded = { seed: 1 };
@@ -70,4 +70,14 @@ test('a wait says what holds each pod', () => {
     reason: 'Node n1 still has apps/db (budget quorum), apps/web (terminating, with finalizers example.test/hold).',
     remedy: expect.stringContaining('never overrides a disruption budget'),
   });
+});
+
+test('the pods in the way are those that the verdict names', () => {
+  const property = fc.property(pods, fc.constantFrom(strict, lenient), (all, policy) => {
+    const permission = mayDrain('n1', all, policy);
+    const verdict = permission.verdict === 'go' ? drained('n1', all, {}) : permission;
+    const named = verdict.verdict === 'go' ? [] : all.filter(({ name }) => verdict.reason.includes(name));
+    expect(new Set(inTheWay(all, policy))).toEqual(new Set(named));
+  });
+  fc.assert(property, seeded);
 });
