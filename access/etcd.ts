@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { z } from 'zod';
 import type { EtcdMember } from '../cluster/etcd.ts';
-import { hostPort } from '../cluster/net.ts';
+import { hostPort, splitHostPort } from '../cluster/net.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import { GrpcFailure, grpcOver } from './grpc.ts';
 import type { Credentials, Etcd } from './host.ts';
@@ -16,8 +16,9 @@ const MESSAGES = `
   message StatusResponse {
     Header header = 1; string version = 2; uint64 leader = 4; repeated string errors = 8; bool learner = 10;
   }
-  message RangeRequest { string key = 1; }
-  message RangeResponse {}
+  message RangeRequest { string key = 1; string rangeEnd = 2; int64 limit = 3; }
+  message KeyValue { bytes value = 5; }
+  message RangeResponse { repeated KeyValue kvs = 2; }
 
   message Member { uint64 id = 1; string name = 2; repeated string peerUrls = 3; bool learner = 5; }
   message MemberListRequest { bool linearizable = 1; }
@@ -57,19 +58,33 @@ const statusReply = z.object({
 const membersReply = z.object({
   members: z.array(z.object({ id: z.string(), name: z.string(), peerUrls: z.array(z.string()), learner: z.boolean() })),
 });
+const rangeReply = z.object({ kvs: z.array(z.object({ value: z.instanceof(Uint8Array).catch(Uint8Array.of()) })) });
 const snapshotReply = z.object({ blob: z.instanceof(Uint8Array) });
 
 const said = (error: unknown, words: string) => error instanceof GrpcFailure && error.words === words;
 
-export function etcdOver(dial: Dial, address: string, credentials: Credentials): Etcd & { close(): void } {
+/** A member is named by its client URL. An address alone stands for TLS on etcd's usual port. */
+export function etcdTarget(member: string): { host: string; port: number; tls: boolean } {
+  const { host, port = 2379 } = splitHostPort(member.replace(/^https?:\/\//, ''));
+  return { host, port, tls: !member.startsWith('http://') };
+}
+
+type Client = Etcd & { first(prefix: string): Promise<Buffer | undefined>; close(): void };
+
+export function etcdOver(dial: Dial, address: string, credentials: Credentials): Client {
+  const { host, port, tls } = etcdTarget(address);
   const peer: Peer = {
     name: 'Etcd',
     title: `etcd at ${address}`,
     remedy:
       'Check that the members are running and reach each other. Their logs are in /var/log/pods/kube-system_etcd-*.',
   };
-  const tunnel = tunnelTo(peer, dial, { address, credentials, protocol: 'h2' });
-  const api = { origin: `https://${hostPort(address, 2379)}`, package: 'etcdserverpb', messages: MESSAGES };
+  const tunnel = tunnelTo(peer, dial, tls ? { address: host, credentials, protocol: 'h2' } : undefined);
+  const api = {
+    origin: `${tls ? 'https' : 'http'}://${hostPort(host, port)}`,
+    package: 'etcdserverpb',
+    messages: MESSAGES,
+  };
   const grpc = grpcOver(peer, tunnel, api);
   /** Makes a member that has no leader say so at once. */
   const metadata = { hasleader: 'true' };
@@ -118,6 +133,12 @@ export function etcdOver(dial: Dial, address: string, credentials: Credentials):
           .catch((error: unknown) => errors.push(`A linearizable read failed: ${messageOf(error)}`));
       }
       return { ...header, ...(led && { leader }), version, healthy: led && (learner || errors.length === 0), errors };
+    },
+
+    async first(prefix) {
+      const request = { key: prefix, rangeEnd: `${prefix}\u{10ffff}`, limit: 1 };
+      const { kvs } = await grpc.call({ method: 'KV/Range', request, timeoutMs: READ_MS, metadata }, rangeReply);
+      return kvs[0] && Buffer.from(kvs[0].value);
     },
 
     async addLearner(peerUrl) {

@@ -1,15 +1,23 @@
-// The three CAs and the service-account key: made once, on one host, and copied to the others as a set.
+// The CAs, the service-account key and the key to Secrets: made once, on one host, and copied to the others as a set.
 import { z } from 'zod';
 import { oneTimeKey, openWith, sealTo } from '../access/envelope.ts';
 import type { FileToWrite } from '../access/host.ts';
+import { externalCa } from '../cluster/gates/lifecycle.ts';
 import { RUN } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
-import { AUTHORITIES, authorityPaths, pairFiles, pairPaths, serviceAccountFiles } from '../render/pki/certificates.ts';
+import {
+  authoritiesOf,
+  authorityPaths,
+  pairFiles,
+  pairPaths,
+  serviceAccountFiles,
+} from '../render/pki/certificates.ts';
 import { validityOf } from '../render/pki/index.ts';
 import { createAuthority, generateKey } from '../render/pki/x509.ts';
 import { type Attempt, readFile } from './attempt.ts';
 import { authorityOf } from './clients.ts';
+import { createEncryptionKey } from './encryption/key.ts';
 
 const ONE_TIME_KEY = `${RUN}/one-time.key`;
 const filesSchema = z.array(z.object({ path: z.string(), content: z.string(), mode: z.int() }));
@@ -19,16 +27,10 @@ export async function createAuthorities(at: Attempt, site: Site): Promise<string
   const { settings } = site;
   const { encryptionAlgorithm, certificatesDir } = settings.kubeadm;
   const found = await at.host.read(authorityPaths(settings));
-  const pairs = AUTHORITIES.map(async ({ name, commonName }) => {
+  const pairs = authoritiesOf(settings).map(async ({ name, commonName }) => {
     const paths = pairPaths(settings, name);
     if (found.has(paths.cert) && found.has(paths.key)) return [];
-    if (found.has(paths.cert)) {
-      throw new Failure('refused', {
-        name: 'ExternalCA',
-        reason: `${paths.cert} is there without its key, and Slipway cannot work with an external CA.`,
-        remedy: `Put the key at ${paths.key}, or move the certificate away to have a new CA made.`,
-      });
-    }
+    if (found.has(paths.cert)) throw new Failure('refused', externalCa(paths.cert));
     const pair = await createAuthority(commonName, encryptionAlgorithm, validityOf(settings).authority);
     return pairFiles(settings, name, pair);
   });
@@ -39,7 +41,15 @@ export async function createAuthorities(at: Attempt, site: Site): Promise<string
     at,
     wanted.filter(({ path, content }) => found.get(path)?.content !== content),
   );
+  if (settings.encryptSecrets) await createEncryptionKey(at, site, true);
   return (await authorityOf(at, site, 'ca')).cert;
+}
+
+/** The certificates of the cluster's CAs that are on this host, each with whether its key is too. */
+export async function heldAuthorities(at: Attempt, { settings }: Site): Promise<{ cert: string; hasKey: boolean }[]> {
+  const pairs = authoritiesOf(settings).map(({ name }) => pairPaths(settings, name));
+  const found = await at.host.digests(pairs.flatMap(({ cert, key }) => [cert, key]));
+  return pairs.filter(({ cert }) => found.has(cert)).map(({ cert, key }) => ({ cert, hasKey: found.has(key) }));
 }
 
 async function write(at: Attempt, files: FileToWrite[]): Promise<void> {

@@ -6,18 +6,19 @@ import { z } from 'zod';
 import { badBackup } from '../access/age.ts';
 import { readArchive, writeArchive } from '../access/archive.ts';
 import type { FileToWrite } from '../access/host.ts';
+import { encryptionPath } from '../cluster/encryption.ts';
 import type { BackupRef } from '../cluster/inputs.ts';
 import { messageOf } from '../cluster/problem.ts';
 import type { ClusterRecord } from '../cluster/records.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Settings } from '../cluster/spec.ts';
-import { AUTHORITIES, authorityPaths, pairPaths } from '../render/pki/certificates.ts';
+import { authoritiesOf, authorityPaths, pairPaths } from '../render/pki/certificates.ts';
+import { readEncryptionFile } from '../render/pki/encryption.ts';
 import { matches } from '../render/pki/x509.ts';
 import type { Attempt } from './attempt.ts';
 import { authorityFiles } from './authorities.ts';
-import { etcdOf } from './clients.ts';
 import { clusterRecordSchema, recordIn } from './records.ts';
-import { SNAPSHOTS } from './snapshot.ts';
+import { liveSnapshot, SNAPSHOTS } from './snapshot.ts';
 
 const KEY_FILE_BYTES = 2 ** 20;
 /** An export of the audit trail, compressed so that years of it stay within the archive's limit on files. */
@@ -52,14 +53,14 @@ export async function readKeyFile(path: string): Promise<string> {
   }
 }
 
-/** Exactly the CAs and the service-account key: no other path in an archive ever reaches a host. */
+/** Exactly the CAs and the shared keys: no other path in an archive ever reaches a host. */
 function authoritiesAmong(files: FileToWrite[], settings: Settings, ca: string | undefined, where: string) {
   const contentOf = (path: string) => {
     const file = files.find((each) => each.path === path);
     if (!file) throw badBackup(`${path} is missing ${where}.`);
     return file.content;
   };
-  for (const { name } of AUTHORITIES) {
+  for (const { name } of authoritiesOf(settings)) {
     const paths = pairPaths(settings, name);
     const pair = { cert: contentOf(paths.cert), key: contentOf(paths.key) };
     if (!matches(pair) || (name === 'ca' && pair.cert !== ca)) {
@@ -67,10 +68,14 @@ function authoritiesAmong(files: FileToWrite[], settings: Settings, ca: string |
       throw badBackup(`${paths.cert} ${where} does not go with its key, or with the cluster's record.`, remedy);
     }
   }
+  if (settings.encryptSecrets && !readEncryptionFile(contentOf(encryptionPath(settings)))) {
+    const remedy = 'Copy it from another control-plane host, and take a new backup.';
+    throw badBackup(`${encryptionPath(settings)} ${where} does not hold the key to the cluster's Secrets.`, remedy);
+  }
   return authorityPaths(settings).map((path) => ({
     path,
     content: contentOf(path),
-    mode: path.endsWith('.key') ? 0o600 : 0o644,
+    mode: /\.(crt|pub)$/.test(path) ? 0o644 : 0o600,
   }));
 }
 
@@ -119,7 +124,7 @@ export async function writeBackup(
   const fields = { id: randomUUID(), writtenAt: Date.now(), beforeUpgradeTo: kept?.to, record };
   const manifest = z.record(z.string(), z.json()).parse(JSON.parse(JSON.stringify(fields)));
   const audit = trail === undefined ? [] : [{ path: TRAIL, content: trail, mode: 0o600 }];
-  const snapshot = await (kept ? at.host.download(kept.path) : (await etcdOf(at, site))(at.contact.address).snapshot());
+  const snapshot = await (kept ? at.host.download(kept.path) : liveSnapshot(at, site));
   return writeArchive(path, recipient, {
     manifest,
     files: [...files, ...audit],

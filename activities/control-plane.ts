@@ -1,5 +1,5 @@
 import type { Site } from '../cluster/site.ts';
-import { type Component, COMPONENTS, type Node } from '../cluster/spec.ts';
+import { type Component, componentsOf, type Node } from '../cluster/spec.ts';
 import { manifestPath, staticPod } from '../render/static-pods.ts';
 import type { Attempt } from './attempt.ts';
 import { converge, type Resource } from './converge.ts';
@@ -27,5 +27,5 @@ export function reloadControlPlane(at: Attempt, site: Site, node: Node): Promise
       return found.pod;
     },
   });
-  return converge(at, runningPods(at, site, node, COMPONENTS.map(asFound)));
+  return converge(at, runningPods(at, site, node, componentsOf(site.settings).map(asFound)));
 }

@@ -3,7 +3,7 @@ import { X509Certificate } from 'node:crypto';
 import { KUBELET_CLIENT_CERTIFICATE } from '../cluster/paths.ts';
 import type { Site } from '../cluster/site.ts';
 import type { HostSpec } from '../cluster/spec.ts';
-import { ADMINS_GROUP, AUTHORITIES, clientIdentity, leavesOf, pairPaths } from '../render/pki/certificates.ts';
+import { ADMINS_GROUP, authoritiesOf, clientIdentity, leavesOf, pairPaths } from '../render/pki/certificates.ts';
 import { kubeconfigsOf, readKubeconfig } from '../render/pki/kubeconfigs.ts';
 import { sign } from '../render/pki/x509.ts';
 import type { Attempt } from './attempt.ts';
@@ -21,7 +21,8 @@ export async function signAdmin(
 export interface Expiry {
   name: string;
   path: string;
-  type: 'authority' | 'leaf' | 'kubeconfig' | 'kubelet';
+  /** Slipway cannot renew an `external` one. */
+  type: 'authority' | 'leaf' | 'kubeconfig' | 'kubelet' | 'external';
   /** Exactly one of these two is present. */
   expiresAt?: number;
   fault?: 'missing' | 'unreadable';
@@ -31,13 +32,16 @@ function certificatesOf({ settings, endpoint }: Site, host: HostSpec): Expiry[] 
   const pair = (type: Expiry['type'], name: string) => ({ name, path: pairPaths(settings, name).cert, type });
   const kubelet = { name: 'kubelet-client', path: KUBELET_CLIENT_CERTIFICATE, type: 'kubelet' } as const;
   if (host.role === 'worker') return [pair('authority', 'ca'), kubelet];
+  const { caFile, certFile } = settings.kubeadm.etcd.external ?? {};
+  const external = Object.entries({ 'external-etcd-ca': caFile, 'external-etcd-client': certFile });
   return [
-    ...AUTHORITIES.map(({ name }) => pair('authority', name)),
+    ...authoritiesOf(settings).map(({ name }) => pair('authority', name)),
     ...leavesOf(settings, { name: host.address, address: host.address }, endpoint).map(({ name }) =>
       pair('leaf', name),
     ),
     ...kubeconfigsOf(settings, host, endpoint).map(({ name, path }) => ({ name, path, type: 'kubeconfig' as const })),
     kubelet,
+    ...external.flatMap(([name, path]) => (path === undefined ? [] : [{ name, path, type: 'external' as const }])),
   ];
 }
 

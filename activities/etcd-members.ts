@@ -36,6 +36,8 @@ async function rounds(
   address: string,
   round: (round: Round) => Promise<Verdict> | Verdict,
 ): Promise<void> {
+  // Even a member that runs on one of the cluster's hosts is not Slipway's to change.
+  if (site.settings.kubeadm.etcd.external) return;
   const etcd = await etcdOf(at, site);
   await until(at, site.settings.timeouts.etcdAPICall, async () => {
     const membership = await observeEtcd(at, site);
@@ -98,6 +100,7 @@ export async function dropMember(at: Attempt, site: Site, address: string, id: s
 
 /** Undoes a join that was skipped or cancelled, so that its learner does not block the next one. True if there was one. */
 export async function dropLearner(at: Attempt, site: Site, address: string): Promise<boolean> {
+  if (site.settings.kubeadm.etcd.external) return false;
   const member = await findMember(at, site, address);
   if (member?.learner) await dropMember(at, site, address, member.id);
   return member?.learner ?? false;
@@ -112,7 +115,9 @@ export async function assertEtcdHealthy(at: Attempt, site: Site): Promise<void> 
     return wait(
       'EtcdHealth',
       `These etcd members are unhealthy: ${names}.`,
-      'Bring them back, or `slipway remove` a dead host.',
+      site.settings.kubeadm.etcd.external
+        ? 'Bring them back, or take a dead one out of etcd.external.endpoints.'
+        : 'Bring them back, or `slipway remove` a dead host.',
     );
   });
 }

@@ -21,9 +21,10 @@ const podSchema = z.object({
   spec: z.object({ containers: z.array(z.object({ command: z.array(z.string()).default([]) })) }),
 });
 
-function flagIn(manifest: Manifest | undefined, name: string): string | undefined {
-  const command = podSchema.safeParse(manifest?.pod).data?.spec.containers[0]?.command;
-  return command?.find((word) => word.startsWith(`--${name}=`))?.slice(name.length + 3);
+/** The last one wins, as it does in the component. */
+export function flagIn(manifest: Manifest | undefined, name: string): string | undefined {
+  const command = podSchema.safeParse(manifest?.pod).data?.spec.containers.flatMap((each) => each.command);
+  return command?.findLast((word) => word.startsWith(`--${name}=`))?.slice(name.length + 3);
 }
 
 function peersIn(manifest: Manifest | undefined): Peers | undefined {
@@ -56,6 +57,7 @@ export function etcdPod(at: Attempt, site: Site, node: Node, first?: FirstStart)
 
 /** etcd makes this folder in one rename, so it is there whole or not at all. */
 export async function hasEtcdData(at: Attempt, settings: Settings): Promise<boolean> {
+  if (settings.kubeadm.etcd.external) return false;
   return (await at.host.list(`${settings.kubeadm.etcd.local.dataDir}/member`)).includes('wal');
 }
 

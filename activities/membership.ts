@@ -2,12 +2,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { EtcdMember, Membership } from '../cluster/etcd.ts';
 import { mayTakeDown } from '../cluster/gates/quorum.ts';
+import { CLUSTER_RECORD } from '../cluster/paths.ts';
 import { Failure, GO, type Verdict } from '../cluster/problem.ts';
-import type { Site } from '../cluster/site.ts';
+import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import { peerUrl } from '../render/static-pods.ts';
 import { type Attempt, until, wait } from './attempt.ts';
 import { etcdOf } from './clients.ts';
+import { externalMembers } from './external-etcd/members.ts';
+import { clusterRecordIn } from './records.ts';
 import { apiIsReady } from './resources/swap.ts';
 
 export function addressOf({ peerUrls: [url = ''] }: EtcdMember): string {
@@ -43,6 +46,8 @@ async function membersSeen(at: Attempt, site: Site): Promise<Membership> {
 }
 
 export async function observeEtcd(at: Attempt, site: Site): Promise<Membership> {
+  const { external } = site.settings.kubeadm.etcd;
+  if (external) return externalMembers(at, external);
   const membership = await membersSeen(at, site);
   if (membership.length > 0) return membership;
   throw new Failure('transient', {
@@ -69,13 +74,22 @@ async function quorumVerdict(at: Attempt, site: Site, node: Node): Promise<Verdi
   }
 }
 
+/** Whether the file's other control-plane hosts have all yet to join. */
+async function isAlone(at: Attempt, site: Site, node: Node): Promise<boolean> {
+  if (!site.settings.kubeadm.etcd.external)
+    return (await membersSeen(at, site)).filter(({ learner }) => !learner).length === 1;
+  const others = clusterRecordIn(await at.host.read([CLUSTER_RECORD]))?.members.filter(
+    (member) => isControlPlane(member) && member.joined && member.address !== node.address,
+  );
+  return others?.length === 0;
+}
+
 /** A working API server is not restarted while it is the only one that works of several. */
 async function apiVerdict(at: Attempt, site: Site, node: Node): Promise<Verdict> {
   const others = site.controlPlane.filter(({ address }) => address !== node.address);
   if (others.length === 0 || !(await apiIsReady(at, node))) return GO;
   for (const other of others) if (await apiIsReady(at, other)) return GO;
-  const voters = (await membersSeen(at, site)).filter(({ learner }) => !learner);
-  if (voters.length === 1) return GO;
+  if (await isAlone(at, site, node)) return GO;
   return wait(
     'LastApiServer',
     `The API server on ${node.name} is the only one that is ready.`,
@@ -87,6 +101,6 @@ async function apiVerdict(at: Attempt, site: Site, node: Node): Promise<Verdict>
 export function mayRestart(at: Attempt, site: Site, node: Node, { etcd }: { etcd: boolean }): Promise<void> {
   return until(at, site.settings.timeouts.etcdAPICall, async () => {
     const api = await apiVerdict(at, site, node);
-    return etcd && api.verdict === 'go' ? quorumVerdict(at, site, node) : api;
+    return etcd && !site.settings.kubeadm.etcd.external && api.verdict === 'go' ? quorumVerdict(at, site, node) : api;
   });
 }

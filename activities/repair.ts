@@ -1,7 +1,7 @@
 import { KUBELET_UNIT } from '../cluster/paths.ts';
 import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
 import type { Site } from '../cluster/site.ts';
-import { COMPONENTS, type Component, type Node } from '../cluster/spec.ts';
+import { type Component, componentsOf, type Node } from '../cluster/spec.ts';
 import type { Attempt } from './attempt.ts';
 import { controlPlane } from './control-plane.ts';
 import { kubeletStart } from './kubelet.ts';
@@ -15,7 +15,7 @@ async function complaintAbout(at: Attempt, site: Site, node: Node, component: Co
 
 /** What is down on a control-plane host, whatever the file wants there. */
 export async function ailments(at: Attempt, site: Site, node: Node): Promise<string[]> {
-  const components = COMPONENTS.map(async (component) => {
+  const components = componentsOf(site.settings).map(async (component) => {
     const complaint = await complaintAbout(at, site, node, component);
     return complaint === undefined ? [] : [`${component}: ${complaint}`];
   });
@@ -34,12 +34,15 @@ export async function repair(
   node: Node,
   scope: { skip: Phase[]; upgrading: boolean },
 ): Promise<void> {
+  const first = site.settings.kubeadm.etcd.external ? 'kube-apiserver' : 'etcd';
   const active = async () => (await at.host.service(KUBELET_UNIT)).active;
-  if (!scope.skip.includes('kubelet-start') && (!(await active()) || (await complaintAbout(at, site, node, 'etcd')))) {
+  if (!scope.skip.includes('kubelet-start') && (!(await active()) || (await complaintAbout(at, site, node, first)))) {
     if (!scope.upgrading || (await hasKubelet(at, site, node))) await kubeletStart(at, site, node);
     else if (!(await active())) await at.change.service(KUBELET_UNIT, 'restart');
   }
-  for (const component of COMPONENTS.filter((each) => !scope.skip.includes(PHASE_OF_COMPONENT[each]))) {
+  for (const component of componentsOf(site.settings).filter(
+    (each) => !scope.skip.includes(PHASE_OF_COMPONENT[each]),
+  )) {
     if (await complaintAbout(at, site, node, component)) await controlPlane(at, site, node, [component]);
   }
 }

@@ -17,6 +17,7 @@ import { MANIFEST_MODE, manifestPath, manifestText } from '../render/static-pods
 import { type Attempt, until, wait } from './attempt.ts';
 import { missingAuthorities } from './authorities.ts';
 import { openBackup } from './backup.ts';
+import { setKeyAside } from './encryption/key.ts';
 import { hasEtcdData, setDataAside } from './etcd.ts';
 import { logOf } from './resources/instance.ts';
 import { previousPath } from './resources/static-pod.ts';
@@ -43,6 +44,7 @@ export async function stopControlPlane(at: Attempt, site: Site, node: Node): Pro
   await at.change.remove([...COMPONENTS.map(manifestPath), ...COMPONENTS.map(previousPath)]);
   await clearRestorePod(at, site, node);
   await setDataAside(at, site);
+  await setKeyAside(at, site);
 }
 
 /** The keys go from the archive straight to the host, and so are in no payload. */

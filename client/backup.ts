@@ -9,6 +9,8 @@ import { recipientOf } from '../access/archive.ts';
 import { openBackup, readKeyFile, type UpgradeSnapshot } from '../activities/backup.ts';
 import type { Read } from '../activities/contract.ts';
 import type { Note } from '../cluster/audit.ts';
+import { ENCRYPTION_FLAG } from '../cluster/encryption.ts';
+import { clientFilesOf } from '../cluster/etcd.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
 import { type ClusterRecord, newestRecord } from '../cluster/records.ts';
@@ -50,11 +52,17 @@ interface Source {
 }
 
 /** What the control plane reads from its hosts beyond the PKI. */
-export function filesLeftOut({ kubeadm }: Settings): Problem[] {
-  const { apiServer, controllerManager, scheduler } = kubeadm;
+export function filesLeftOut(settings: Settings): Problem[] {
+  const { apiServer, controllerManager, scheduler } = settings.kubeadm;
   const volumes = [apiServer, controllerManager, scheduler].flatMap(({ extraVolumes }) => extraVolumes);
-  const keys = apiServer.extraArgs.filter(({ name }) => name === 'encryption-provider-config');
-  const paths = [...new Set([...volumes.map(({ hostPath }) => hostPath), ...keys.map(({ value }) => value)])];
+  const keys = apiServer.extraArgs.filter(({ name }) => name === ENCRYPTION_FLAG);
+  const paths = [
+    ...new Set([
+      ...volumes.map(({ hostPath }) => hostPath),
+      ...keys.map(({ value }) => value),
+      ...clientFilesOf(settings),
+    ]),
+  ];
   if (paths.length === 0) return [];
   const reason = `A backup does not hold these files of the control plane: ${paths.join(', ')}.`;
   const secrets = keys.length > 0 ? ' Without the encryption keys, Secrets cannot be read.' : '';
@@ -80,7 +88,8 @@ function recordToBackUp(name: string, { record, hosts }: Survey): ClusterRecord 
 /** The leader first. A member without a quorum comes last: it is the best that is left of such a cluster. */
 function liveSources(servers: HostSpec[], { etcd }: Survey, record: ClusterRecord): Source[] {
   const voters = servers.flatMap((host) => {
-    const member = etcdMemberAt(etcd, host.address);
+    // An external etcd's best member comes first, and any host can reach it.
+    const member = record.applied.kubeadm.etcd.external ? etcd?.[0] : etcdMemberAt(etcd, host.address);
     return member && !member.learner
       ? [{ host, rank: [member.leader, member.healthy, true].indexOf(true), member }]
       : [];
@@ -134,8 +143,12 @@ async function assertRecordHolds(read: Read, { host, snapshot }: Source): Promis
   if ('path' in snapshot) return;
   const { record } = snapshot;
   const now = newestRecord([record, (await read(host, 'readBookkeeping')).cluster]);
-  if (now?.started === record.started && now.etcdOffset === record.etcdOffset) return;
-  throw badBackup('An upgrade or a restore began during the backup, so none was written.', 'Take it again.');
+  const sameKeys = now?.applied.encryptSecrets === record.applied.encryptSecrets;
+  if (now?.started === record.started && now.etcdOffset === record.etcdOffset && sameKeys) return;
+  throw badBackup(
+    'An upgrade, a restore or encryption began during the backup, so none was written.',
+    'Take it again.',
+  );
 }
 
 /** A backup is needed most when the hosts are failing, so a trail that cannot be read or written is only a warning. */
@@ -225,6 +238,8 @@ export async function takeBackup(
       problems.push(...error.problems);
     }
   }
-  const remedy = 'Bring back the etcd member of any one control-plane host.';
+  const remedy = record.applied.kubeadm.etcd.external
+    ? 'Bring back any one member of the external etcd; `slipway plan` says why none answers.'
+    : 'Bring back the etcd member of any one control-plane host.';
   throw new Failure('transient', ...problems, { name: 'Backup', reason: 'No host could give a snapshot.', remedy });
 }

@@ -6,7 +6,7 @@ import { CA_CERT_DIRS } from '../cluster/facts.ts';
 import { canonicalIp, endpointOf, isIp } from '../cluster/net.ts';
 import { KUBERNETES } from '../cluster/paths.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
-import { COMPONENTS, type Node } from '../cluster/spec.ts';
+import { componentsOf, type Node } from '../cluster/spec.ts';
 import { kubeletFiles } from '../render/kubelet.ts';
 import type { File } from '../render/output.ts';
 import { renderPki } from '../render/pki/index.ts';
@@ -53,7 +53,7 @@ export async function renderHost(loaded: Loaded, { nodeName, address, out }: Ren
   const { settings } = loaded;
   const node = offlineNode(loaded, nodeName, address);
   const endpoint = endpointOf(settings, node);
-  const manifests = COMPONENTS.map((component) => ({
+  const manifests = componentsOf(settings).map((component) => ({
     path: manifestPath(component),
     content: manifestText(staticPod(component, settings, node)),
     mode: MANIFEST_MODE,

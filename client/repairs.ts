@@ -60,13 +60,14 @@ export function withMemberListed(cluster: Cluster, { address, name, role, ssh, q
 export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, member: Member): Draft<RemoveRequest> {
   const record = runningRecord(cluster, survey);
   const { address, name, role } = member;
+  const { external } = record.applied.kubeadm.etcd;
   const sighting = survey.hosts.find(({ spec }) => spec.address === address);
   if (!sighting) throw new Error(`${address} was not surveyed.`);
   if (
     role === 'control-plane' &&
     !record.members.some((other) => other.address !== address && isControlPlane(other) && other.joined)
   ) {
-    const reason = `${name} is the last control-plane host: the cluster's data would go with it.`;
+    const reason = `${name} is the last control-plane host: the cluster's ${external ? 'CAs' : 'data'} would go with it.`;
     throw new Failure('refused', {
       name: 'Quorum',
       host: address,
@@ -82,8 +83,12 @@ export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, me
     ready
       ? `  drain it${dead ? ' if its kubelet still answers' : ''}, honouring disruption budgets`
       : '  it is not Ready, so it is not drained; its pods are deleted with its Node',
-    ...(role === 'control-plane' ? ['  drop its etcd member, moving the leadership first if it has it'] : []),
-    dead ? '  leave its disk as it is' : '  wipe it: the kubelet, certificates, pods and any etcd data',
+    ...(role === 'control-plane' && !external
+      ? ['  drop its etcd member, moving the leadership first if it has it']
+      : []),
+    dead
+      ? '  leave its disk as it is'
+      : `  wipe it: the kubelet, certificates${external ? ' and pods' : ', pods and any etcd data'}`,
     '  delete its Node',
   ];
   const warnings: Problem[] = [];
@@ -154,12 +159,18 @@ export function draftReset(cluster: Cluster, survey: Survey): Draft<ResetRequest
       .filter(({ address }) => !listed.has(address))
       .map(({ name }) => `${name} is not in the file`),
   ];
+  const { external } = (survey.record?.applied ?? cluster.settings).kubeadm.etcd;
   const summary = [
-    `Destroy the cluster ${cluster.name}, with all its data, by wiping:`,
+    `Destroy the cluster ${cluster.name}${external ? '' : ', with all its data,'} by wiping:`,
     ...targets.map(
       ({ spec, seen }) =>
         `  ${seen?.record?.name ?? spec.name ?? ''} ${spec.address} (${spec.role}${seen ? '' : ', does not answer'})`,
     ),
+    ...(external
+      ? [
+          "The external etcd keeps the cluster's data, and the hosts keep its client files. The CAs and any key to its Secrets go.",
+        ]
+      : []),
     `The audit trail stays in ${trailFolder(cluster.name)} on the control-plane hosts. Before they go, save it with \`slipway history --export jsonl\`.`,
   ];
   return {
@@ -175,7 +186,7 @@ export function draftReset(cluster: Cluster, survey: Survey): Draft<ResetRequest
 }
 
 export function draftRenewal(cluster: Cluster, survey: Survey): Draft<Request> {
-  runningRecord(cluster, survey);
+  const { certFile } = runningRecord(cluster, survey).applied.kubeadm.etcd.external ?? {};
   const known = membersOf(cluster, survey);
   const hosts = known.filter(({ node, member }) => member.joined && node.hold === undefined);
   const servers = hosts.filter(({ node }) => isControlPlane(node)).length;
@@ -183,6 +194,7 @@ export function draftRenewal(cluster: Cluster, survey: Survey): Draft<Request> {
     `Renew the certificates of ${cluster.name}. The CAs stay as they are.`,
     `  on ${servers} control-plane hosts: every leaf certificate and kubeconfig, then restart the components, host by host`,
     `  on ${hosts.length} hosts: the kubelet's client certificate, then restart the kubelet`,
+    ...(certFile ? [`  not ${certFile}: replace that yourself, and \`slipway apply\` restarts the API servers`] : []),
   ];
   return {
     summary,

@@ -1,3 +1,5 @@
+import type { Settings } from './spec.ts';
+
 export interface EtcdMember {
   /** 64 bits, in decimal. */
   id: string;
@@ -20,11 +22,30 @@ export interface EtcdStatus {
 }
 
 /** The live membership, each member with its health as seen just now. */
-export type Membership = (EtcdMember & { healthy: boolean; leader: boolean })[];
+export type Membership = (EtcdMember & { healthy: boolean; leader: boolean; external?: true })[];
 
+/** An etcd that someone else runs. The files are paths on the control-plane hosts, and are only ever read. */
 export interface ExternalEtcd {
+  /** Each `https://HOST:PORT`, or without any file `http://HOST:PORT`. */
   endpoints: string[];
   caFile?: string;
   certFile?: string;
   keyFile?: string;
+}
+
+export function clientFilesOf({ kubeadm }: Settings): string[] {
+  const { caFile, certFile, keyFile } = kubeadm.etcd.external ?? {};
+  return [...new Set([caFile, certFile, keyFile].filter((path) => path !== undefined))];
+}
+
+/** What no wipe may delete. kubeadm's guide has an external etcd's own certificates in `etcd/`, beside the CAs. */
+export function externalEtcdPaths(settings: Settings): string[] {
+  const { etcd, certificatesDir } = settings.kubeadm;
+  return etcd.external ? [...clientFilesOf(settings), `${certificatesDir}/etcd`] : [];
+}
+
+/** The folder of the cluster's keys in etcd, with its final slash. */
+export function etcdPrefixOf({ kubeadm }: Settings): string {
+  const given = kubeadm.apiServer.extraArgs.findLast(({ name }) => name === 'etcd-prefix')?.value ?? '/registry';
+  return `/${given}/`.replace(/\/+/g, '/');
 }

@@ -1,5 +1,6 @@
 // The parts of a plan that come from no resource.
 import type { AssessedHost } from './assess.ts';
+import { OLD_REVISIONS } from './encryption.ts';
 import { canonical } from './json.ts';
 import type { Change, HostPlan } from './plan.ts';
 import type { Problem } from './problem.ts';
@@ -9,8 +10,8 @@ import type { Cluster, Settings } from './spec.ts';
 import type { Survey } from './survey.ts';
 
 /** Leaves out what concerns only the operator's own run. */
-const essence = ({ version, kubeadm, kubelet, kubeProxy }: Settings) =>
-  canonical({ version, kubeadm, kubelet, kubeProxy });
+const essence = ({ version, kubeadm, kubelet, kubeProxy, encryptSecrets }: Settings) =>
+  canonical({ version, kubeadm, kubelet, kubeProxy, encryptSecrets });
 const identity = ({ name, joined, hostKey, machineId, queue }: Member) =>
   canonical({ name, joined, hostKey, machineId, queue });
 
@@ -29,13 +30,17 @@ export function recordChanges(cluster: Cluster, record: ClusterRecord | undefine
 
 const DISRUPTIVE = ['etcd', 'kube-apiserver', 'kubelet'];
 
-export function cautions(cluster: Cluster, { etcd = [], nodes = [] }: Survey, hosts: HostPlan[]): Problem[] {
+export function cautions(cluster: Cluster, { etcd = [], nodes = [], record }: Survey, hosts: HostPlan[]): Problem[] {
   const warnings: Problem[] = [];
-  const voters = etcd.filter(({ learner }) => !learner).length;
+  if (cluster.settings.encryptSecrets && record?.stage === 'running' && !record.applied.encryptSecrets)
+    warnings.push(OLD_REVISIONS);
+  const { external } = cluster.settings.kubeadm.etcd;
+  const servers = record?.members.filter((member) => isControlPlane(member) && member.joined) ?? [];
+  const voters = (external ? servers : etcd.filter(({ learner }) => !learner)).length;
   const restarts = hosts
     .filter(isControlPlane)
     .flatMap(({ changes }) => changes.flatMap((change) => change.restarts ?? []));
-  const outage = voters === 1 ? DISRUPTIVE : voters === 2 ? ['etcd', 'kubelet'] : [];
+  const outage = voters === 1 ? DISRUPTIVE : voters === 2 && !external ? ['etcd', 'kubelet'] : [];
   if (restarts.some((component) => outage.includes(component))) {
     warnings.push({
       name: 'Outage',

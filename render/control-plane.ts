@@ -1,5 +1,7 @@
 // The API server, the controller manager and the scheduler of one host.
 import { posix } from 'node:path';
+import { ENCRYPTION_FLAG, encryptionPath } from '../cluster/encryption.ts';
+import { clientFilesOf } from '../cluster/etcd.ts';
 import { hostPort } from '../cluster/net.ts';
 import { KUBERNETES } from '../cluster/paths.ts';
 import type { ComponentSettings, Node, Settings } from '../cluster/spec.ts';
@@ -12,15 +14,28 @@ const CONTROLLER_MANAGER_CONF = `${KUBERNETES}/controller-manager.conf`;
 const SCHEDULER_CONF = `${KUBERNETES}/scheduler.conf`;
 const FLEX_VOLUMES = '/usr/libexec/kubernetes/kubelet-plugins/volume/exec';
 
-export function apiServerFileFlags({ kubeadm }: Settings): Record<string, string> {
+function etcdClientFlags({ kubeadm }: Settings): Record<string, string> {
+  const pki = (name: string) => posix.join(kubeadm.certificatesDir, name);
+  const { caFile, certFile, keyFile } = kubeadm.etcd.external ?? {
+    caFile: pki('etcd/ca.crt'),
+    certFile: pki('apiserver-etcd-client.crt'),
+    keyFile: pki('apiserver-etcd-client.key'),
+  };
+  return {
+    ...(caFile && { 'etcd-cafile': caFile }),
+    ...(certFile && keyFile && { 'etcd-certfile': certFile, 'etcd-keyfile': keyFile }),
+  };
+}
+
+export function apiServerFileFlags(settings: Settings): Record<string, string> {
+  const { kubeadm } = settings;
   const pki = (name: string) => posix.join(kubeadm.certificatesDir, name);
   return {
     'client-ca-file': pki('ca.crt'),
     'tls-cert-file': pki('apiserver.crt'),
     'tls-private-key-file': pki('apiserver.key'),
-    'etcd-cafile': pki('etcd/ca.crt'),
-    'etcd-certfile': pki('apiserver-etcd-client.crt'),
-    'etcd-keyfile': pki('apiserver-etcd-client.key'),
+    ...etcdClientFlags(settings),
+    ...(settings.encryptSecrets && { [ENCRYPTION_FLAG]: encryptionPath(settings) }),
     'kubelet-client-certificate': pki('apiserver-kubelet-client.crt'),
     'kubelet-client-key': pki('apiserver-kubelet-client.key'),
     'requestheader-client-ca-file': pki('front-proxy-ca.crt'),
@@ -65,6 +80,17 @@ function certificateMounts(settings: Settings, node: Node): Mount[] {
   ];
 }
 
+/** The outermost folders of an external etcd's client files, except those that are mounted anyway. */
+function etcdClientMounts(settings: Settings, mounted: Mount[]): Mount[] {
+  const isWithin = (path: string, parent: string) => `${path}/`.startsWith(`${parent}/`);
+  const folders = [...new Set(clientFilesOf(settings).map((path) => posix.dirname(posix.normalize(path))))];
+  return folders
+    .filter((folder) => !mounted.some(({ hostPath }) => isWithin(folder, hostPath)))
+    .filter((folder) => !folders.some((other) => other !== folder && isWithin(folder, other)))
+    .sort()
+    .map((folder, index) => folderMount(`etcd-certs-${index}`, folder, true));
+}
+
 /** One of the user's volumes replaces the default of the same name. */
 function withExtras({ extraArgs, extraEnvs, extraVolumes }: ComponentSettings, defaults: Mount[]) {
   const mounts = new Map([...defaults, ...extraVolumes].map((mount) => [mount.name, mount]));
@@ -77,11 +103,12 @@ function localProbe({ extraArgs }: ComponentSettings, port: number): ComponentPo
 }
 
 export function apiServer(settings: Settings, node: Node): ComponentPod {
-  const { apiServer: own, networking } = settings.kubeadm;
+  const { apiServer: own, networking, etcd } = settings.kubeadm;
+  const mounts = certificateMounts(settings, node);
   // The API server refuses to start with both --authorization-config and --authorization-mode.
   const hasAuthorizationFile = flagValue(own.extraArgs, 'authorization-config') !== undefined;
   return {
-    ...withExtras(own, certificateMounts(settings, node)),
+    ...withExtras(own, [...mounts, ...etcdClientMounts(settings, mounts)]),
     flags: {
       ...apiServerFileFlags(settings),
       'advertise-address': node.address,
@@ -90,7 +117,7 @@ export function apiServer(settings: Settings, node: Node): ComponentPod {
       'authorization-mode': hasAuthorizationFile ? undefined : 'Node,RBAC',
       'enable-admission-plugins': 'NodeRestriction',
       'enable-bootstrap-token-auth': 'true',
-      'etcd-servers': clientUrl(loopbackOf(node.address)),
+      'etcd-servers': etcd.external?.endpoints.join(',') ?? clientUrl(loopbackOf(node.address)),
       'kubelet-preferred-address-types': 'InternalIP,ExternalIP,Hostname',
       'requestheader-allowed-names': 'front-proxy-client',
       'requestheader-extra-headers-prefix': 'X-Remote-Extra-',

@@ -1,4 +1,5 @@
 // The ConfigMaps from which kubeadm learns about a cluster when it joins a node or upgrades one.
+import { ENCRYPTION_FLAG, encryptionPath } from '../cluster/encryption.ts';
 import { isObject, type Json, type JsonObject } from '../cluster/json.ts';
 import { hostPort } from '../cluster/net.ts';
 import type { Argument, ComponentSettings, Settings } from '../cluster/spec.ts';
@@ -19,8 +20,12 @@ function componentOf({ extraArgs, extraEnvs, extraVolumes }: ComponentSettings):
   return { extraArgs: argumentsOf(extraArgs), extraEnvs, extraVolumes: extraVolumes.map(setFields) };
 }
 
-function clusterConfiguration({ kubeadm, version }: Settings, endpoint?: Endpoint): JsonObject {
+function clusterConfiguration(settings: Settings, endpoint?: Endpoint): JsonObject {
+  const { kubeadm, version } = settings;
   const { apiServer, controllerManager, scheduler, etcd, dns, proxy, featureGates, ...plain } = kubeadm;
+  // Without it, `kubeadm upgrade` would write an API server that cannot read Secrets.
+  const encryption = settings.encryptSecrets ? [{ name: ENCRYPTION_FLAG, value: encryptionPath(settings) }] : [];
+  const extraArgs = [...apiServer.extraArgs, ...encryption];
   return setFields({
     ...plain,
     apiVersion: 'kubeadm.k8s.io/v1beta4',
@@ -28,10 +33,12 @@ function clusterConfiguration({ kubeadm, version }: Settings, endpoint?: Endpoin
     ...(plain.controlPlaneEndpoint && endpoint && { controlPlaneEndpoint: hostPort(endpoint.host, endpoint.port) }),
     kubernetesVersion: `v${version}`,
     ...(Object.keys(featureGates).length > 0 && { featureGates }),
-    apiServer: setFields({ ...componentOf(apiServer), certSANs: apiServer.certSANs }),
+    apiServer: setFields({ ...componentOf({ ...apiServer, extraArgs }), certSANs: apiServer.certSANs }),
     controllerManager: setFields(componentOf(controllerManager)),
     scheduler: setFields(componentOf(scheduler)),
-    etcd: { local: setFields({ ...etcd.local, extraArgs: argumentsOf(etcd.local.extraArgs) }) },
+    etcd: etcd.external
+      ? { external: { caFile: '', certFile: '', keyFile: '', ...etcd.external } }
+      : { local: setFields({ ...etcd.local, extraArgs: argumentsOf(etcd.local.extraArgs) }) },
     dns: setFields({ ...dns }),
     proxy: setFields(proxy),
   });

@@ -1,7 +1,14 @@
+import type { Holding } from '../activities/external-etcd/check.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import type { HostSpec, Node } from '../cluster/spec.ts';
 import type { Operation, Run } from './engine/operation.ts';
+
+export async function checkExternalEtcd(op: Operation, node: Node, holding?: Holding): Promise<void> {
+  const site = op.site();
+  if (!site.settings.kubeadm.etcd.external) return;
+  await op.step(node, 'etcd/external', (run) => run.on(node, 'checkExternalEtcd', site, holding));
+}
 
 /** Adds the host to etcd as a learner and promotes it, one host at a time. `stale` is a former member to drop first. */
 export function joinEtcd(op: Operation, site: Site, node: Node, stale?: string): Promise<void> {
@@ -26,7 +33,7 @@ export function joinEtcd(op: Operation, site: Site, node: Node, stale?: string):
 
 /** Undoes a join that ended with `error`, so that its learner, or an earlier operation's, blocks no other. */
 export async function dropLearner(op: Operation, site: Site, spec: HostSpec, error: unknown): Promise<void> {
-  if (error instanceof Failure && error.kind === 'held') return;
+  if (site.settings.kubeadm.etcd.external || (error instanceof Failure && error.kind === 'held')) return;
   const { address } = spec;
   const node = op.hosts.get(address)?.node;
   const left = `${node?.name ?? address} may still be an etcd learner, which blocks other joins until \`slipway remove ${address}\`.`;

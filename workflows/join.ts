@@ -5,7 +5,7 @@ import type { HostSpec, Node } from '../cluster/spec.ts';
 import { endpoint } from './endpoint.ts';
 import { Skipped } from './engine/board.ts';
 import { saveRecord } from './engine/claim.ts';
-import { dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
+import { checkExternalEtcd, dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
 import { arrive, credentials, enlist, markJoined, startKubelet } from './join-steps.ts';
 import { ADDONS, applyObjects, CONFIG, kubeletCertificate, preflight } from './steps.ts';
 import type { Applying, Work } from './work.ts';
@@ -42,6 +42,7 @@ export class Joining {
   async #start(spec: HostSpec): Promise<Node> {
     const op = this.#op;
     const node = await preflight(op, spec, op.input.ignorePreflightErrors);
+    if (isControlPlane(node)) await checkExternalEtcd(op, node);
     // One that was silent at first is recorded before it is changed, so that `remove` can always undo the join.
     const member = op.hosts.get(node.address)?.member;
     if (member && !op.record.members.some(({ address }) => address === node.address)) {
@@ -73,7 +74,9 @@ export class Joining {
     await credentials(op, site, node);
     await op.board.until(() => founder || op.record.stage !== 'new');
     await startKubelet(op, op.site(), node);
-    if (founder) await op.step(node, 'etcd/local', (run) => run.on(node, 'foundEtcd', site, node));
+    if (site.settings.kubeadm.etcd.external) {
+      if (founder) await checkExternalEtcd(op, node, 'none');
+    } else if (founder) await op.step(node, 'etcd/local', (run) => run.on(node, 'foundEtcd', site, node));
     else await joinEtcd(op, site, node, this.#work.planOf(node)?.dropsMember);
     const recorded = saveRecord(op, ({ stage, members }) => ({
       stage: founder ? 'founded' : stage,

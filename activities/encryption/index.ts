@@ -1,1 +1,2 @@
-export {};
+export { createEncryptionKey, encryptWrites, findEncryptionKey, loadedEncryption } from './key.ts';
+export { rewriteSecrets } from './resources.ts';

@@ -1,1 +1,2 @@
-export {};
+export { checkExternalEtcd } from './check.ts';
+export { heldAuthorities } from '../authorities.ts';

@@ -1,7 +1,10 @@
 // The commands that touch no host.
 import { Option } from 'commander';
+import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { RENDER_FLAGS } from '../../cluster/file/init-flags.ts';
 import { clusterFileFromFlags, INIT_FLAGS, type InitFlags } from '../../cluster/file/init.ts';
+import { Failure } from '../../cluster/problem.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
@@ -9,7 +12,8 @@ import type { Invocation } from '../invocation.ts';
 import { save } from '../save.ts';
 import { count } from '../views/text.ts';
 
-function initOption({ flag, value, help, repeatable }: (typeof INIT_FLAGS)[number]): Option {
+function initOption(row: (typeof INIT_FLAGS)[number], help: string = row.help): Option {
+  const { flag, value, repeatable } = row;
   const flags = `--${flag} <${value.toLowerCase()}>`;
   if (!repeatable) return valueOption(flags, help);
   return new Option(flags, `${help}; repeatable`).argParser((text, earlier: string[] | undefined) => [
@@ -48,6 +52,33 @@ async function validate(call: Invocation): Promise<number> {
   return EXIT.done;
 }
 
+const RENDER_HELP: Record<string, string> = {
+  'kubernetes-version': 'exact version, such as v1.34.3 (required without a file)',
+  'control-plane-endpoint': 'load balancer in front of the API servers',
+  patches: 'folder of kubeadm patches',
+};
+
+async function render(call: Invocation, flags: InitFlags & { nodeName: string; address?: string; out: string }) {
+  const { nodeName, out, address = flags.apiserverAdvertiseAddress } = flags;
+  if (address === undefined) {
+    const remedy = "Give it the host's IP address.";
+    throw new Failure('refused', { name: 'Render', reason: 'The flag --address is required.', remedy });
+  }
+  const { renderHost } = await import('../../client/render.ts');
+  const { withFlags } = await import('../../client/render-flags.ts');
+  async function described() {
+    const hasFile = call.flags.file !== undefined || existsSync(call.file);
+    const file = hasFile ? await load(call) : undefined;
+    const given = await withFlags(file, { ...flags, apiserverAdvertiseAddress: address });
+    call.output.warnOfFile(given.warnings);
+    return given;
+  }
+  const source = RENDER_FLAGS.some(({ key }) => flags[key] !== undefined) ? await described() : await load(call);
+  const paths = await renderHost(source, { nodeName, address, out });
+  call.output.result('Rendering', { paths }, paths);
+  return EXIT.done;
+}
+
 export function fileCommands(commands: Commands): void {
   commands.heading('Work on the cluster file');
   commands.add({
@@ -56,7 +87,10 @@ export function fileCommands(commands: Commands): void {
     example:
       'slipway init --control-plane 10.0.0.11 --worker 10.0.0.14 --kubernetes-version v1.34.3 --out cluster.yaml',
     file: false,
-    options: [...INIT_FLAGS.map(initOption), valueOption('--out <file>', 'a new file (default: standard output)')],
+    options: [
+      ...INIT_FLAGS.map((row) => initOption(row)),
+      valueOption('--out <file>', 'a new file (default: standard output)'),
+    ],
     run: init,
   });
   commands.add({
@@ -65,20 +99,17 @@ export function fileCommands(commands: Commands): void {
     example: 'slipway validate -f prod.yaml',
     run: validate,
   });
-  commands.add<{ nodeName: string; address: string; out: string }>({
+  commands.add({
     usage: 'render',
     summary: 'Write what a control-plane host would get, offline',
     example: 'slipway render --node-name cp-1 --address 10.0.0.11 --out rendered',
     options: [
-      valueOption('--node-name <name>', "the host's node name (required)"),
+      valueOption('--node-name <name>', "the host's node name (required)").makeOptionMandatory(),
       valueOption('--address <ip>', "the host's address (required)"),
-      valueOption('--out <dir>', 'the folder that stands for its root (required)'),
-    ].map((option) => option.makeOptionMandatory()),
-    async run(call, flags) {
-      const { renderHost } = await import('../../client/render.ts');
-      const paths = await renderHost(await load(call), flags);
-      call.output.result('Rendering', { paths }, paths);
-      return EXIT.done;
-    },
+      valueOption('--apiserver-advertise-address <ip>', "kubeadm's name for --address").conflicts('address'),
+      valueOption('--out <dir>', 'the folder that stands for its root (required)').makeOptionMandatory(),
+      ...RENDER_FLAGS.map((row) => initOption(row, RENDER_HELP[row.flag])),
+    ],
+    run: render,
   });
 }

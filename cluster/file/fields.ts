@@ -62,9 +62,12 @@ export const FIELD_RULES: FieldRule[] = [
   }),
   honoured(CLUSTER, under('etcd.local', 'imageRepository imageTag serverCertSANs peerCertSANs'), 'As in kubeadm.'),
   honoured(CLUSTER, 'etcd.local.extraArgs', 'Except for the flags that decide membership: see below.'),
-  refused(CLUSTER, 'etcd.external', 'External etcd is not supported in this release.', {
-    fix: 'Remove it to run etcd on the control-plane hosts.',
-  }),
+  honoured(
+    CLUSTER,
+    under('etcd.external', 'endpoints caFile certFile keyFile'),
+    'As in kubeadm. The files are paths on the control-plane hosts.',
+  ),
+  warned(CLUSTER, 'etcd.external.httpEndpoints', 'Not used: health is checked at `endpoints`.', v4),
 
   honoured(INIT, 'localAPIEndpoint', 'The address picks one host; the port is for all control-plane hosts.'),
   honoured(JOIN, 'controlPlane.localAPIEndpoint', 'The address picks one host; the port is for all that join.'),

@@ -168,6 +168,14 @@ export const INIT_FLAGS = [
   },
   {
     ...many,
+    flag: 'ignore-preflight-errors',
+    key: 'ignorePreflightErrors',
+    value: 'CHECKS',
+    field: 'nodeRegistration.ignorePreflightErrors',
+    help: 'checks whose errors are only warnings, such as Swap',
+  },
+  {
+    ...many,
     flag: 'apiserver-extra-args',
     key: 'apiserverExtraArgs',
     value: 'NAME=VALUE',
@@ -196,3 +204,16 @@ export const INIT_FLAGS = [
 export type InitFlags = {
   [Flag in (typeof INIT_FLAGS)[number] as Flag['key']]?: Flag['repeatable'] extends true ? string[] : string;
 };
+
+const NOT_RENDERED = [
+  'name',
+  'control-plane',
+  'worker',
+  'ssh-user',
+  'ssh-key',
+  'node-name',
+  'apiserver-advertise-address',
+];
+
+/** Those that `render` takes as they are. It names its one host by flags of its own. */
+export const RENDER_FLAGS = INIT_FLAGS.filter(({ flag }) => !NOT_RENDERED.includes(flag));

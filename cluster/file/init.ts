@@ -111,7 +111,10 @@ function documentsOf(
     ...workers.map((address) => ({ address, role: 'worker' })),
   ];
   const patches = some({ directory: flags.patches });
-  const nodeRegistration = some({ criSocket: flags.criSocket });
+  const nodeRegistration = some({
+    criSocket: flags.criSocket,
+    ignorePreflightErrors: some(listOf(flags.ignorePreflightErrors)),
+  });
   const init = some({
     localAPIEndpoint: some({ bindPort: port === undefined ? undefined : (decimalOf(port) ?? port) }),
     nodeRegistration,

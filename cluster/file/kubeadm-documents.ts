@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { formatDuration } from '../duration.ts';
 import type { Argument } from '../spec.ts';
 import { DEFAULT_IMAGE_REPOSITORY } from '../versions.ts';
+import { externalEtcd } from './external-etcd.ts';
 import * as is from './formats.ts';
 
 const token = is.secret(
@@ -148,7 +149,7 @@ function documentsWith(args: z.ZodType<Argument[]>) {
       apiServer: component.extend({ certSANs: names, timeoutForControlPlane: is.seconds.optional() }).prefault({}),
       controllerManager: component.prefault({}),
       scheduler: component.prefault({}),
-      etcd: z.strictObject({ local: localEtcd.prefault({}), external: z.json().optional() }).prefault({}),
+      etcd: z.strictObject({ local: localEtcd.prefault({}), external: externalEtcd.optional() }).prefault({}),
       dns: z.strictObject({ ...image, disabled }).prefault({}),
       proxy: z.strictObject({ disabled }).prefault({}),
     }),

@@ -6,6 +6,8 @@ import { checkEtcdArguments } from './arguments.ts';
 import { quoted, type Place } from './diagnostic.ts';
 import { isWithin, ownDirectory } from './directories.ts';
 import type { Documents } from './documents.ts';
+import { readEncryption } from './encryption.ts';
+import { readExternalEtcd } from './external-etcd.ts';
 import { FEATURE_GATES, SKIPPABLE_PHASES } from './fields.ts';
 import { checkUpgradePath, readVersion } from './kubernetes-version.ts';
 import { checkSubnets } from './subnets.ts';
@@ -31,6 +33,7 @@ export function readSettings(documents: Documents, surroundings: Surroundings, a
     network: cluster?.value.network ?? 'none',
     ...readSupply(documents, kubeadm, surroundings),
     ...readVirtualIp(documents, kubeadm),
+    ...readEncryption(documents),
     kubeadm,
     kubelet: documents.kubelet?.value ?? {},
     kubeProxy: documents.kubeProxy?.value ?? {},
@@ -109,7 +112,10 @@ function readConfiguration({ configuration: { value, place } }: Documents, skipp
     featureGates,
     certificatesDir,
     encryptionAlgorithm: ecdsa === true ? 'ECDSA-P256' : given.encryptionAlgorithm,
-    etcd: { local: { ...given.etcd.local, dataDir } },
+    etcd: {
+      local: { ...given.etcd.local, dataDir },
+      ...readExternalEtcd(given.etcd.external, certificatesDir, place.at('etcd')),
+    },
     dns: { ...given.dns, disabled: given.dns.disabled || skips('coredns') },
     proxy: { disabled: given.proxy.disabled || skips('kube-proxy') },
   };

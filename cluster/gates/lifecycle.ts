@@ -1,4 +1,5 @@
 // Whether the file may be applied to the cluster as it was found. Each function gives the reasons why not.
+import { absentFromEncryption, whyNotChangeEncryption } from '../encryption.ts';
 import { canonical } from '../json.ts';
 import type { Problem, Verdict } from '../problem.ts';
 import { type ClusterRecord, isMajority, keepersOf } from '../records.ts';
@@ -19,6 +20,14 @@ const controlPlaneOf = ({ hosts }: Survey) => hosts.filter(({ spec }) => isContr
 export function leftOutOfCreation(host: string): Problem {
   const reason = 'A cluster is created on all its control-plane hosts, and this one is held or outside --limit.';
   return { name: 'ControlPlaneLeftOut', host, reason, remedy: 'Include it, or take it out of the file.' };
+}
+
+export function externalCa(certificate: string): Problem {
+  return {
+    name: 'ExternalCA',
+    reason: `${certificate} is there without its key, and Slipway cannot work with an external CA.`,
+    remedy: `Put the key at ${certificate.replace(/crt$/, 'key')}; an intermediate CA will do. For a new cluster, move the certificate away to have a CA made.`,
+  };
 }
 
 /** Unknown is not absent: a control-plane host that is silent may hold a cluster. */
@@ -77,16 +86,26 @@ const FIXED: Record<string, (settings: Settings) => unknown> = {
   'networking.serviceSubnet': ({ kubeadm }) => kubeadm.networking.serviceSubnet,
   'networking.dnsDomain': ({ kubeadm }) => kubeadm.networking.dnsDomain,
   certificatesDir: ({ kubeadm }) => kubeadm.certificatesDir,
+  etcd: ({ kubeadm }) => (kubeadm.etcd.external ? 'external' : 'local'),
   'etcd.local.dataDir': ({ kubeadm }) => kubeadm.etcd.local.dataDir,
   network: ({ network }) => network,
 };
 
 export function changedFixedSettings(applied: Settings, wanted: Settings): Problem[] {
-  return Object.entries(FIXED).flatMap(([field, valueOf]) => {
+  const changed = Object.entries(FIXED).flatMap(([field, valueOf]) => {
     const [before, after] = [applied, wanted].map((settings) => canonical(valueOf(settings) ?? ''));
     const reason = `${field} is ${before} on the cluster and cannot change, but the file says ${after}.`;
     return before === after ? [] : [{ name: 'FixedSetting', reason, remedy: 'Put the former value back.' }];
   });
+  return [...changed, ...whyNotChangeEncryption(applied, wanted)];
+}
+
+/** A host that is left out might hold a key already, and could not read what the others write. */
+function whyNotEncrypt({ hosts }: Survey, { members }: ClusterRecord): Problem[] {
+  const present = hosts.filter(({ spec, seen }) => seen && spec.hold === undefined).map(({ spec }) => spec.address);
+  return members
+    .filter((member) => isControlPlane(member) && !present.includes(member.address))
+    .map(absentFromEncryption);
 }
 
 export function whyNotChange(survey: Survey, record: ClusterRecord, wanted: Settings): Problem[] {
@@ -99,7 +118,8 @@ export function whyNotChange(survey: Survey, record: ClusterRecord, wanted: Sett
       },
     ];
   }
-  const dataLost = controlPlaneOf(survey).every(({ seen }) => seen && !seen.etcdData);
+  const dataLost =
+    !record.applied.kubeadm.etcd.external && controlPlaneOf(survey).every(({ seen }) => seen && !seen.etcdData);
   const lost = {
     name: 'EtcdDataLost',
     reason: "No control-plane host has etcd's data any more, and Slipway never starts an empty cluster in its place.",
@@ -109,6 +129,7 @@ export function whyNotChange(survey: Survey, record: ClusterRecord, wanted: Sett
   return [
     ...whyNoMajority(survey),
     ...fixed,
+    ...(wanted.encryptSecrets && !record.applied.encryptSecrets ? whyNotEncrypt(survey, record) : []),
     ...(dataLost && fixed.length === 0 ? [lost] : []),
     ...objection(neverBackwards(record.started, wanted.version)),
   ];
@@ -116,6 +137,7 @@ export function whyNotChange(survey: Survey, record: ClusterRecord, wanted: Sett
 
 /** etcd's way from what it runs, through each of these settings in turn. */
 export function etcdPath(applied: Settings, stops: Settings[]): { errors: Problem[]; warnings: Problem[] } {
+  if (applied.kubeadm.etcd.external) return { errors: [], warnings: [] };
   const steps = stops.map((stop, index) => etcdStep(etcdVersionOf(stops[index - 1] ?? applied), etcdVersionOf(stop)));
   return {
     errors: steps.flatMap(({ verdict }) => objection(verdict)),

@@ -25,7 +25,7 @@ export function etcdOffsetAt(now: number, backup: ClusterRecord): number {
  * objects of the newer version, for which only the file has settings.
  */
 export function settingsToRestore({ applied, started, upgrade }: ClusterRecord, file: Settings): Settings {
-  if (upgrade) return { ...file, version: started };
+  if (upgrade) return { ...file, version: started, encryptSecrets: applied.encryptSecrets };
   const { source, checksums } = file.kubeletArtifact;
   const hasVersion = file.version === started || source.includes('{version}');
   return {
@@ -70,6 +70,14 @@ export function assessRestore(cluster: Cluster, survey: Survey, backup: ClusterR
   if (backup.name !== cluster.name) {
     const reason = `The backup is of the cluster ${backup.name}, but the file describes ${cluster.name}.`;
     throw new Failure('refused', { name: 'OtherCluster', reason, remedy: 'Give the file that goes with the backup.' });
+  }
+  if (backup.applied.kubeadm.etcd.external) {
+    throw new Failure('refused', {
+      name: 'ExternalEtcd',
+      reason: "The cluster's etcd is external, and Slipway never changes its members or its data.",
+      remedy:
+        'Stop every API server, unpack the backup with age and tar, and restore its snapshot on the members with `etcdutl snapshot restore --bump-revision 1000000000 --mark-compacted`. Then run `slipway apply`. docs/etcd.md has the steps.',
+    });
   }
   const errors = changedFixedSettings(backup.applied, cluster.settings);
   const warnings: Problem[] = [];

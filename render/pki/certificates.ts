@@ -1,5 +1,6 @@
 // kubeadm's certificates: who signs each, what it says and where it lives.
 import { posix } from 'node:path';
+import { encryptionPath } from '../../cluster/encryption.ts';
 import { canonicalIp, isIp, nthAddress, subnetsOf } from '../../cluster/net.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { atLeast, minorOf } from '../../cluster/versions.ts';
@@ -13,6 +14,13 @@ export const AUTHORITIES: { name: AuthorityName; commonName: string }[] = [
   { name: 'front-proxy-ca', commonName: 'front-proxy-ca' },
   { name: 'etcd/ca', commonName: 'etcd-ca' },
 ];
+
+/** Nothing is made or signed for an external etcd. */
+const isOwn = ({ kubeadm }: Settings, name: AuthorityName) => name !== 'etcd/ca' || !kubeadm.etcd.external;
+
+export function authoritiesOf(settings: Settings): typeof AUTHORITIES {
+  return AUTHORITIES.filter(({ name }) => isOwn(settings, name));
+}
 
 export interface Leaf {
   /** Its path below the certificates folder, without `.crt` or `.key`. */
@@ -58,7 +66,7 @@ export function leavesOf(settings: Settings, node: Pick<Node, 'name' | 'address'
       [node.name, 'localhost', node.address, '127.0.0.1', '::1', ...extra],
       ['server', 'client'],
     );
-  return [
+  const leaves: Leaf[] = [
     { name: 'apiserver', ca: 'ca', identity: serverIdentity('kube-apiserver', apiNames, ['server']) },
     {
       name: 'apiserver-kubelet-client',
@@ -71,6 +79,7 @@ export function leavesOf(settings: Settings, node: Pick<Node, 'name' | 'address'
     { name: 'etcd/healthcheck-client', ca: 'etcd/ca', identity: clientIdentity('kube-etcd-healthcheck-client') },
     { name: 'apiserver-etcd-client', ca: 'etcd/ca', identity: clientIdentity('kube-apiserver-etcd-client') },
   ];
+  return leaves.filter(({ ca }) => isOwn(settings, ca));
 }
 
 const pathOf = (settings: Settings, file: string) => posix.join(settings.kubeadm.certificatesDir, file);
@@ -97,6 +106,11 @@ export function serviceAccountFiles(settings: Settings, keyPem: string): File[] 
 
 /** The files that all control-plane hosts share, each key before its public half. */
 export function authorityPaths(settings: Settings): string[] {
-  const pairs = AUTHORITIES.map(({ name }) => pairPaths(settings, name));
-  return [...pairs.flatMap(({ key, cert }) => [key, cert]), pathOf(settings, 'sa.key'), pathOf(settings, 'sa.pub')];
+  const pairs = authoritiesOf(settings).map(({ name }) => pairPaths(settings, name));
+  return [
+    ...pairs.flatMap(({ key, cert }) => [key, cert]),
+    pathOf(settings, 'sa.key'),
+    pathOf(settings, 'sa.pub'),
+    ...(settings.encryptSecrets ? [encryptionPath(settings)] : []),
+  ];
 }

@@ -1,7 +1,8 @@
 import { parseDuration } from '../../cluster/duration.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import type { Endpoint, File } from '../output.ts';
-import { AUTHORITIES, leavesOf, pairFiles, serviceAccountFiles } from './certificates.ts';
+import { authoritiesOf, leavesOf, pairFiles, serviceAccountFiles } from './certificates.ts';
+import { encryptionFile, newEncryptionKey } from './encryption.ts';
 import { KUBECONFIG_MODE, kubeconfigsOf, kubeconfigText, kubeletEntryOf } from './kubeconfigs.ts';
 import { createAuthority, generateKey, issue, type Pair } from './x509.ts';
 
@@ -35,12 +36,15 @@ export async function renderPki(settings: Settings, node: Node, endpoint: Endpoi
     );
 
   const files = await Promise.all([
-    ...AUTHORITIES.map(async ({ name, commonName }) => {
+    ...authoritiesOf(settings).map(async ({ name, commonName }) => {
       const ca = await createAuthority(commonName, algorithm, validity.authority);
       const signed = await Promise.all([...leafFiles(name, ca), ...(name === 'ca' ? kubeconfigFiles(ca) : [])]);
       return [...pairFiles(settings, name, ca), ...signed.flat()];
     }),
     generateKey(algorithm).then((key) => serviceAccountFiles(settings, key)),
   ]);
-  return files.flat();
+  const encryption = settings.encryptSecrets
+    ? [encryptionFile(settings, { key: newEncryptionKey(), writes: true })]
+    : [];
+  return [...files.flat(), ...encryption];
 }

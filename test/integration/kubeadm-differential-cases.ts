@@ -14,6 +14,8 @@ export interface Case {
   kubeProxy?: object;
   /** By file name; several documents make several patches. */
   patches?: Record<string, unknown[]>;
+  /** How many files kubeadm writes under /etc/kubernetes, if not 31. */
+  files?: number;
   /** The releases to run it on; by default, all. */
   only?: string[];
 }
@@ -43,6 +45,25 @@ export const CASES: Case[] = [
       apiServer: { certSANs: ['k8s.example.test', '*.apps.example.test', '192.0.2.9', '2001:db8::9'] },
       etcd: { local: { serverCertSANs: ['etcd.example.test'], peerCertSANs: ['192.0.2.10'] } },
     },
+  },
+  {
+    title: 'an external etcd, with its files in folders of their own',
+    cluster: {
+      etcd: {
+        external: {
+          endpoints: ['https://192.0.2.5:2379', 'https://etcd.example.test:12379', 'https://[2001:db8::5]:2379'],
+          ...{ caFile: '/etc/ssl/etcd/ca.pem', certFile: '/etc/etcd/client/api.pem', keyFile: '/etc/etcd/api-key.pem' },
+        },
+      },
+    },
+    files: 20,
+    only: ['1.31.4', '1.34.3'],
+  },
+  {
+    title: 'an external etcd without TLS',
+    cluster: { etcd: { external: { endpoints: ['http://192.0.2.5:2379'] } } },
+    files: 20,
+    only: ['1.33.4'],
   },
   {
     title: 'IPv6',

@@ -9,16 +9,18 @@ import { kubernetesBin } from '../lab/tools.ts';
 
 const SCRIPT = `
 set -eu
-kubeadm=$1 root=$2 config=$3
+kubeadm=$1 root=$2 config=$3 etcd=$4
 mount --bind "$root/etc" /etc
 mount --bind "$root/var/lib" /var/lib
 mount -t tmpfs none /run
 umask 022
 # The dry run goes first, on an empty /etc. It shows what only a live host or cluster would get.
-"$kubeadm" init --dry-run --ignore-preflight-errors=all --config "$config"
+# Preflight would wait for an external etcd.
+[ -n "$etcd" ] && skip= || skip=--skip-phases=preflight
+"$kubeadm" init --dry-run $skip --ignore-preflight-errors=all --config "$config"
 mv /etc/kubernetes/tmp/kubeadm-init-dryrun* "$root/dry-run"
 rmdir /etc/kubernetes/tmp
-for phase in 'certs all' 'kubeconfig all' 'etcd local' 'control-plane all'; do
+for phase in 'certs all' 'kubeconfig all' \${etcd:+'etcd local'} 'control-plane all'; do
   "$kubeadm" init phase $phase --config "$config" >&2
 done
 `;
@@ -26,7 +28,7 @@ done
 export const readYaml = (text: string) => parse(text, { version: '1.1' });
 
 /** Leaves ROOT/etc/kubernetes and ROOT/dry-run, and returns the API objects that kubeadm would create. */
-export async function runKubeadm(version: string, root: string, config: string) {
+export async function runKubeadm(version: string, root: string, config: string, localEtcd = true) {
   for (const folder of ['/etc', '/var/lib']) mkdirSync(join(root, folder), { recursive: true });
   // Both programs must find the same CA folders.
   for (const folder of ['/etc/pki/ca-trust', '/etc/pki/tls/certs', '/etc/ca-certificates'].filter(existsSync)) {
@@ -34,7 +36,14 @@ export async function runKubeadm(version: string, root: string, config: string) 
   }
   const kubeadm = join(await kubernetesBin(version), 'kubeadm');
   const shell = ['env', '-i', 'PATH=/usr/sbin:/usr/bin:/sbin:/bin', 'sh', '-c', SCRIPT, 'sh', kubeadm, root, config];
-  const output = await command('unshare', ['--mount', '--net', '--propagation', 'private', ...shell]);
+  const output = await command('unshare', [
+    '--mount',
+    '--net',
+    '--propagation',
+    'private',
+    ...shell,
+    localEtcd ? 'local' : '',
+  ]);
   const created = /action CREATE .*\n\[dryrun\] Attached object:\n((?:[^[\n].*\n)+)/g;
   return [...output.matchAll(created)]
     .map(([, text]) => readYaml(text.replace(/^\t/gm, '')))

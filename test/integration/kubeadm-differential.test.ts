@@ -6,6 +6,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { loadFile } from '../../client/load.ts';
 import { offlineNode, renderHost } from '../../client/render.ts';
 import { endpointOf } from '../../cluster/net.ts';
+import { componentsOf } from '../../cluster/spec.ts';
 import { corednsObjects, kubeProxyObjects } from '../../render/addons.ts';
 import { bootstrapObjects } from '../../render/rbac.ts';
 import { configObjects } from '../../render/upload-config.ts';
@@ -33,7 +34,7 @@ async function runBoth(sample: Case, version: string) {
   writeFileSync(config, configurationOf(sample, version, patches));
   const loaded = await loadFile(config);
   await renderHost(loaded, { nodeName: nameOf(sample), address: addressOf(sample), out: ours });
-  const created = await runKubeadm(version, theirs, config);
+  const created = await runKubeadm(version, theirs, config, componentsOf(loaded.settings).includes('etcd'));
   return {
     ours,
     theirs,
@@ -69,7 +70,7 @@ describe.each(runs)('kubeadm %s with %s', (version, _title, sample) => {
 
   test('writes the same manifests, certificates, keys and kubeconfigs, with the same modes', () => {
     const theirs = describeFiles(run.theirs);
-    expect(Object.keys(theirs)).toHaveLength(31);
+    expect(Object.keys(theirs)).toHaveLength(sample.files ?? 31);
     expect(describeFiles(run.ours)).toEqual(theirs);
   });
 

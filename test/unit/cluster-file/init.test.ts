@@ -21,6 +21,7 @@ it('carries every flag into the file', () => {
     ...{ imageRepository: 'r.example/k', apiserverAdvertiseAddress: '192.0.2.12', apiserverBindPort: '7443' },
     ...{ apiserverCertExtraSans: ['a.example,192.0.2.1'], certDir: '/opt/k/pki', criSocket: 'unix:///run/c.sock' },
     ...{ featureGates: ['PublicKeysECDSA=true'], patches: 'p', skipPhases: ['addon/coredns,preflight'] },
+    ignorePreflightErrors: ['Swap,NumCPU'],
     ...{ apiserverExtraArgs: ['v=1'], controllerManagerExtraArgs: ['v=2'], schedulerExtraArgs: ['v=3'] },
   };
   expect(Object.keys(flags).sort()).toEqual(INIT_FLAGS.map(({ key }) => key).sort());
@@ -30,7 +31,7 @@ it('carries every flag into the file', () => {
     name: 'on',
     hosts: [
       { address: '192.0.2.12', name: 'allcaps.horse', ssh: { user: 'ops', keyFile: '/home/me/k #1' } },
-      { address: '192.0.2.11', bindPort: 7443 },
+      { address: '192.0.2.11', bindPort: 7443, ignorePreflightErrors: ['Swap', 'NumCPU'] },
       { address: '192.0.2.13', role: 'control-plane' },
       { address: '192.0.2.21', role: 'worker', criSocket: 'unix:///run/c.sock' },
     ],
