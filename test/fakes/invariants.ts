@@ -51,6 +51,13 @@ export class Invariants {
     }
   }
 
+  apiServerStarted(): void {
+    const servers = [...this.world.machines.values()].flatMap(({ pods }) => pods.byName.get('kube-apiserver') ?? []);
+    const writer = servers.find(({ encryption }) => encryption?.writes);
+    const blind = writer && servers.find(({ encryption }) => encryption?.key.secret !== writer.encryption?.key.secret);
+    if (blind) this.violations.push(`Unreadable Secrets: ${blind.nodeName} lacks the key of ${writer.nodeName}.`);
+  }
+
   podsDying(store: Store, pods: ApiObject[]): void {
     for (const pod of pods.filter((each) => store.objection(each))) {
       this.violations.push(`A budget overridden: ${pod.metadata.name} was not evicted.`);

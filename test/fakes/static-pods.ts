@@ -4,6 +4,7 @@ import { parse } from 'yaml';
 import type { RuntimePod } from '../../access/host.ts';
 import { KUBERNETES, MANIFESTS } from '../../cluster/paths.ts';
 import { minorOf } from '../../cluster/versions.ts';
+import { type Encryption, readEncryptionFile } from '../../render/pki/encryption.ts';
 import { healthUrl } from '../../render/static-pods.ts';
 import { type EtcdProcess, startEtcd } from './etcd.ts';
 import type { Machine } from './machine.ts';
@@ -36,6 +37,8 @@ export class StaticPod {
   /** Set while its container has exited. */
   lastWords?: string;
   etcd?: EtcdProcess;
+  /** As an API server read it when it started. */
+  encryption?: Encryption;
   readonly id: string;
   readonly nodeName: string;
   readonly text: string;
@@ -131,7 +134,7 @@ export class StaticPods {
     if (++pod.attempt === 0) machine.world.note(machine.name, 'start', name);
     machine.images.add(image);
     const missing = command
-      .flatMap((word) => /^--[\w-]+=(\S+\.(?:crt|key|pub|conf))$/.exec(word)?.[1] ?? [])
+      .flatMap((word) => /^--[\w-]+=(\S+\.(?:crt|key|pub|conf|yaml))$/.exec(word)?.[1] ?? [])
       .find((path) => path.startsWith(KUBERNETES) && !machine.disk.file(path));
     pod.age = 0;
     pod.lastWords = missing ? `open ${missing}: no such file` : machine.world.faultOf(machine, name, command);
@@ -139,6 +142,11 @@ export class StaticPods {
       const started = startEtcd(machine, pod);
       if (typeof started === 'string') pod.lastWords = started;
       else pod.etcd = started;
+    }
+    if (name === 'kube-apiserver' && pod.lastWords === undefined) {
+      const path = pod.flag('encryption-provider-config');
+      pod.encryption = path === undefined ? undefined : readEncryptionFile(machine.disk.text(path) ?? '');
+      machine.world.invariants.apiServerStarted();
     }
     this.logs.set(`${pod.id}.${pod.attempt}`, [`Starting ${name}`, ...(pod.lastWords ? [pod.lastWords] : [])]);
   }
