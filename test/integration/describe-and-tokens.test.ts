@@ -79,7 +79,7 @@ describe('describe', () => {
       'create',
     );
     for (const pod of OBJECTS.filter(({ kind }) => kind === 'Pod'))
-      await eventually(() => plane.api.apply(pod), { seconds: 10, everyMs: 50 });
+      await eventually(() => send([pod], 'create'), { seconds: 10, everyMs: 50 });
     await send(
       OBJECTS.filter((each) => 'status' in each),
       'replace',
@@ -209,9 +209,9 @@ describe('describe', () => {
   });
 
   test("an object's text can neither steer the terminal nor forge a line, and its environment is not shown", async () => {
-    const answer = await read(contact, 'describeObject', site, subjectOf(['pod/db-0'], 'shop'));
+    const answer = await read(contact, 'describeObject', site, subjectOf(['pod/loose'], 'shop'));
     expect(JSON.stringify(answer)).not.toMatch(/[\p{Cc}\p{Bidi_Control}]|open-sesame/u);
-    const mine = await ours('pod', 'db-0');
+    const mine = await ours('pod', 'loose');
     expect(said(mine, 'Annotations')).toEqual(['note=a\\u001b[2Jb\\u009b31m Priority: 1\\u202e']);
   });
 

@@ -97,7 +97,7 @@ export const OBJECTS = [
         initContainers: [{ name: 'prepare', image: 'db:1', securityContext: { privileged: true } }],
         containers: [
           { name: 'db', image: 'db:1', securityContext: { allowPrivilegeEscalation: false } },
-          { name: 'proxy', image: 'db:1', env: [{ name: 'LOGIN', value: 'open-sesame' }] },
+          { name: 'proxy', image: 'db:1' },
         ],
         volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }],
       },
@@ -116,11 +116,20 @@ export const OBJECTS = [
     },
     {
       labels: { app: 'db', tier: 'back' },
-      annotations: { note: 'a\u001b[2Jb\u009b31m\nPriority: 1\u202e' },
       ownerReferences: [owner('Deployment', 'bystander', false), owner('StatefulSet', 'db', true)],
     },
   ),
-  inShop('Pod', 'loose', { spec: { nodeName: 'bare', containers: [{ name: 'main', image: 'db:1' }] } }),
+  inShop(
+    'Pod',
+    'loose',
+    {
+      spec: {
+        nodeName: 'bare',
+        containers: [{ name: 'main', image: 'db:1', env: [{ name: 'LOGIN', value: 'open-sesame' }] }],
+      },
+    },
+    { annotations: { note: 'a\u001b[2Jb\u009b31m\nPriority: 1\u202e' } },
+  ),
   volume(
     'rbd',
     { rbd: { monitors: ['mon:6789'], image: 'disk', secretRef }, claimRef: { namespace: 'shop', name: 'data' } },
