@@ -1,11 +1,27 @@
 // The Kubernetes API as raw JSON.
 import { z } from 'zod';
-import type { Json } from '../cluster/json.ts';
+import type { Json, JsonObject } from '../cluster/json.ts';
 import { Failure } from '../cluster/problem.ts';
-import { apiServerOver, wordsOf, type Reply, type Request } from './api-server.ts';
+import { apiServerOver, wordsOf, type Reply } from './api-server.ts';
+import { forward } from './forward.ts';
 import type { ApiObject, Credentials, Kubernetes, ObjectRef } from './host.ts';
 import { refOf } from './objects.ts';
 import type { Dial } from './transport.ts';
+
+declare module './host.ts' {
+  interface Kubernetes {
+    /** Server-side apply, forced, as another manager. Gives the object as it is stored, or would be. */
+    applyAs(manager: string, object: ApiObject, options?: { dryRun: boolean }): Promise<ApiObject>;
+    /** Asks the server afresh. Undefined for a kind that it does not serve in this version. */
+    scopeOf(kind: { apiVersion: string; kind: string }): Promise<'namespace' | 'cluster' | undefined>;
+    /** The kinds that can be listed and deleted, each in one version: those of one API group, or all. */
+    kinds(group?: string): Promise<{ apiVersion: string; kind: string; namespaced: boolean }[]>;
+    /** As `patch`, of a subresource such as `approval`. */
+    patchPart(ref: ObjectRef, part: string, patch: JsonObject): Promise<void>;
+    /** A port on this machine's loopback that leads to the server. TLS runs from end to end, so it grants nothing. */
+    forward(): Promise<{ port: number; close(): void }>;
+  }
+}
 
 type Kind = Omit<ObjectRef, 'name'>;
 
@@ -21,7 +37,12 @@ const pageSchema = z.object({
   items: z.array(itemSchema).nullable(),
 });
 const discoverySchema = z.object({
-  resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
+  resources: z.array(
+    z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean(), verbs: z.array(z.string()).nullish() }),
+  ),
+});
+const groupsSchema = z.object({
+  groups: z.array(z.object({ name: z.string(), versions: z.array(z.object({ groupVersion: z.string() })) })),
 });
 type Resource = z.infer<typeof discoverySchema>['resources'][number];
 
@@ -51,14 +72,15 @@ export function kubernetesOver(
     return resources;
   }
 
-  /** A kind that is not known is asked for again, since its definition may be new. */
-  async function resourceOf({ apiVersion, kind }: Kind): Promise<Resource> {
-    const matches = (resource: Resource) => resource.kind === kind && !resource.name.includes('/');
-    const known = discovered.get(apiVersion)?.find(matches);
-    if (known) return known;
+  function rediscover(apiVersion: string): Promise<Resource[]> {
     const pending = discovering.get(apiVersion) ?? discover(apiVersion).finally(() => discovering.delete(apiVersion));
     discovering.set(apiVersion, pending);
-    const found = (await pending).find(matches);
+    return pending;
+  }
+
+  /** A kind that is not known is asked for again, since its definition may be new. */
+  async function resourceOf({ apiVersion, kind }: Kind): Promise<Resource> {
+    const found = discovered.get(apiVersion)?.find(serves(kind)) ?? (await rediscover(apiVersion)).find(serves(kind));
     if (found) return found;
     throw new Failure('transient', {
       name: 'KubernetesAPI',
@@ -74,8 +96,15 @@ export function kubernetesOver(
     return { path, plural: resource.name, name: ref.name, namespace };
   }
 
-  async function change(ref: ObjectRef, request: Omit<Request, 'method' | 'path'>): Promise<void> {
-    server.text(await server.send({ method: 'PATCH', path: (await locate(ref)).path, ...request }));
+  async function patch(ref: ObjectRef, body: JsonObject, suffix = ''): Promise<void> {
+    const path = (await locate(ref)).path + suffix;
+    server.text(await server.send({ method: 'PATCH', path, contentType: 'application/merge-patch+json', body }));
+  }
+
+  async function apply(fieldManager: string, body: ApiObject, dryRun = false): Promise<Reply> {
+    const { path } = await locate(refOf(body));
+    const query = { fieldManager, force: 'true', dryRun: dryRun ? 'All' : undefined };
+    return server.send({ method: 'PATCH', path, query, contentType: 'application/apply-patch+yaml', body });
   }
 
   async function get(ref: ObjectRef): Promise<ApiObject | undefined> {
@@ -101,14 +130,39 @@ export function kubernetesOver(
       return objects;
     },
 
-    apply: (object) =>
-      change(refOf(object), {
-        query: { fieldManager: 'slipway', force: 'true' },
-        contentType: 'application/apply-patch+yaml',
-        body: object,
-      }),
+    async apply(object) {
+      server.text(await apply('slipway', object));
+    },
 
-    patch: (ref, patch) => change(ref, { contentType: 'application/merge-patch+json', body: patch }),
+    async applyAs(manager, object, options) {
+      const stored = server.json(await apply(manager, object, options?.dryRun), itemSchema);
+      return { ...stored, apiVersion: object.apiVersion, kind: object.kind };
+    },
+
+    patch: (ref, body) => patch(ref, body),
+    patchPart: (ref, part, body) => patch(ref, body, `/${segment(part)}`),
+
+    async scopeOf({ apiVersion, kind }) {
+      const resource = (await rediscover(apiVersion)).find(serves(kind));
+      return resource && (resource.namespaced ? 'namespace' : 'cluster');
+    },
+
+    async kinds(only) {
+      const { groups } = server.json(await server.send({ method: 'GET', path: '/apis' }), groupsSchema);
+      const all = [{ name: '', versions: [{ groupVersion: 'v1' }] }, ...groups];
+      const found = new Map<string, { apiVersion: string; kind: string; namespaced: boolean }>();
+      for (const group of all.filter(({ name }) => name === (only ?? name))) {
+        for (const { groupVersion: apiVersion } of group.versions.toReversed()) {
+          for (const { kind, namespaced, verbs } of await rediscover(apiVersion)) {
+            if (verbs?.includes('list') && verbs.includes('delete'))
+              found.set(`${kind}.${group.name}`, { apiVersion, kind, namespaced });
+          }
+        }
+      }
+      return [...found.values()];
+    },
+
+    forward: () => forward(dial),
 
     async delete(ref) {
       const place = await locate(ref);
@@ -136,6 +190,8 @@ export function kubernetesOver(
     close: () => server.close(),
   };
 }
+
+const serves = (kind: string) => (resource: Resource) => resource.kind === kind && !resource.name.includes('/');
 
 /** A proxy, or a server that lacks the resource, also says 404. Only the API's own word on this object counts. */
 function isAbsent({ code, status }: Reply, place: Place): boolean {

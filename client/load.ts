@@ -1,6 +1,7 @@
-// Reads a cluster file, and the patches that it names, from disk.
+// Reads a cluster file, and the patches and addons that it names, from disk.
 import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
 import { homedir } from 'node:os';
+import { readAddon } from '../access/addon-files.ts';
 import { InvalidFile, Place, Report, type Diagnostic } from '../cluster/file/diagnostic.ts';
 import { LIMITS } from '../cluster/file/limits.ts';
 import { parseFile, type ParsedFile, type ParseOptions } from '../cluster/file/parse.ts';
@@ -30,7 +31,7 @@ function load(file: string, options: ParseOptions & { needsCluster?: boolean }):
     const report = new Report();
     const text = readText(file, new Place(report, file));
     if (text === undefined) throw new InvalidFile(report.errors);
-    resolve(parseFile(text, { file, home: homedir(), listFiles, readText }, options));
+    resolve(parseFile(text, { file, home: homedir(), listFiles, readText, readAddon }, options));
   });
 }
 

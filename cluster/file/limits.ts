@@ -10,4 +10,11 @@ export const LIMITS = {
   patchFiles: 100,
   /** The parsed cluster travels in one Temporal payload, which holds 2 MiB. */
   specBytes: 1.5 * 1024 * 1024,
+  /** For the files of one addon together. */
+  addonBytes: 32 * 1024 * 1024,
+  addonFiles: 5000,
+  /** Values in one of an addon's files. */
+  addonValues: 2_000_000,
+  /** In all manifests together. A plan names each, and travels in the same payload. */
+  addonObjects: 2000,
 };

@@ -25,8 +25,17 @@ const PLAIN_TAGS = ['str', 'map', 'seq'].map((name) => `tag:yaml.org,2002:${name
 
 class PastLimit extends Error {}
 
+/** How large and deep a kind of file may be, and what to do about one that is not. */
+export interface Bounds {
+  values: number;
+  depth: number;
+  fix: string;
+}
+
+const CLUSTER_FILE: Bounds = { ...LIMITS, fix: 'Put what hosts share in a pool, or in the top-level ssh block.' };
+
 /** The documents that hold something. Undefined when the text is not YAML, or is past a limit. */
-export function readYaml(text: string, file: Place): Tree[] | undefined {
+export function readYaml(text: string, file: Place, bounds = CLUSTER_FILE): Tree[] | undefined {
   const lineCounter = new LineCounter();
   const positionOf = (offset: number): Position => {
     const { line, col } = lineCounter.linePos(offset);
@@ -48,12 +57,12 @@ export function readYaml(text: string, file: Place): Tree[] | undefined {
   }
   if (faults.length > 0) return undefined;
 
-  const builder = new TreeBuilder(file, positionOf);
+  const builder = new TreeBuilder(file, positionOf, bounds);
   try {
     return documents.map(({ contents }) => builder.document(contents)).filter((tree) => !isNull(tree));
   } catch (error) {
     if (!(error instanceof PastLimit)) throw error;
-    file.error(error.message, 'Put what hosts share in a pool, or in the top-level ssh block.');
+    file.error(error.message, bounds.fix);
     return undefined;
   }
 }
@@ -80,6 +89,7 @@ class TreeBuilder {
   constructor(
     private readonly file: Place,
     private readonly positionOf: (offset: number) => Position,
+    private readonly bounds: Bounds,
   ) {}
 
   document(contents: ParsedNode | null): Tree {
@@ -94,7 +104,8 @@ class TreeBuilder {
   private build(node: ParsedNode | null, place: Place, depth: number): Tree {
     const { position } = place;
     const before = this.values;
-    if (depth > LIMITS.depth) throw new PastLimit(`The file is nested more than ${LIMITS.depth} levels deep.`);
+    if (depth > this.bounds.depth)
+      throw new PastLimit(`The file is nested more than ${this.bounds.depth} levels deep.`);
     this.count(1);
     if (isAlias(node)) return this.resolve(node.source, place);
     if (node?.tag !== undefined && !PLAIN_TAGS.includes(node.tag)) {
@@ -173,7 +184,7 @@ class TreeBuilder {
 
   private count(values: number): void {
     this.values += values;
-    if (this.values <= LIMITS.values) return;
-    throw new PastLimit(`With its aliases expanded, the file has more than ${LIMITS.values} values.`);
+    if (this.values <= this.bounds.values) return;
+    throw new PastLimit(`With its aliases expanded, the file has more than ${this.bounds.values} values.`);
   }
 }

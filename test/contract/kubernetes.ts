@@ -57,6 +57,19 @@ export function kubernetesContract(name: string, start: () => Promise<Kubernetes
     });
     afterAll(() => subject.stop());
 
+    test('a dry run gives what would be stored, and stores nothing', async () => {
+      await api.applyAs('other', configMap('dry', { a: '1' }));
+      expect((await api.applyAs('other', configMap('dry', { b: '2' }), { dryRun: true })).data).toEqual({ b: '2' });
+      expect((await read(configMap('dry', {}))).data).toEqual({ a: '1' });
+      await api.delete(refOf(configMap('dry', {})));
+    });
+
+    test('it says which kinds it serves, and which have a namespace', async () => {
+      const scopes = ['Secret', 'Node', 'Nonsense'].map((kind) => api.scopeOf({ apiVersion: 'v1', kind }));
+      expect(await Promise.all(scopes)).toEqual(['namespace', 'cluster', undefined]);
+      expect(await api.kinds('')).toContainEqual({ apiVersion: 'v1', kind: 'Secret', namespaced: true });
+    });
+
     test('an absent object reads as undefined, and deleting it is no error', async () => {
       const ref = refOf(configMap('absent', {}));
       for (const absent of [ref, { ...ref, namespace: 'nowhere' }, nodeRef('absent')]) {

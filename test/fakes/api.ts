@@ -1,8 +1,16 @@
 // The Kubernetes API over a store.
 import type { Kubernetes } from '../../access/host.ts';
+import { refOf } from '../../access/objects.ts';
 import { transient } from './etcd.ts';
-import type { Store } from './store.ts';
+import { Store } from './store.ts';
 import type { World } from './world.ts';
+
+/** The kinds that it owns up to. It stores any. */
+const KINDS = ['ConfigMap', 'Secret', 'Pod', 'Namespace', 'Node'].map((kind) => ({
+  apiVersion: 'v1',
+  kind,
+  namespaced: !['Namespace', 'Node'].includes(kind),
+}));
 
 /** `reach` gives the store, or throws as a failed connection does. */
 export function apiClient(world: World, reach: () => Store): Kubernetes {
@@ -11,6 +19,18 @@ export function apiClient(world: World, reach: () => Store): Kubernetes {
     get: async (ref) => structuredClone(reach().get(ref)),
     list: async ({ kind, namespace }, selector) => structuredClone(reach().list(kind, { namespace, ...selector })),
     apply: async (object) => reach().apply(object),
+    async applyAs(_manager, object, options) {
+      const store = options?.dryRun ? Object.assign(new Store(), structuredClone({ ...reach() })) : reach();
+      store.apply(object);
+      return structuredClone(store.get(refOf(object)));
+    },
+    async scopeOf({ apiVersion, kind }) {
+      const known = KINDS.find((each) => each.apiVersion === apiVersion && each.kind === kind);
+      return known && (known.namespaced ? 'namespace' : 'cluster');
+    },
+    kinds: async (group = '') => (group === '' ? KINDS : []),
+    patchPart: async (ref, _part, patch) => reach().patch(ref, patch),
+    forward: () => Promise.reject(new Error('No real program can talk to the fake API.')),
     async patch(ref, patch) {
       const store = reach();
       const before = store.get(ref);

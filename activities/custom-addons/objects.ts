@@ -1,0 +1,68 @@
+// Objects of any kind: finding them, and showing how two differ.
+import { stringify } from 'yaml';
+import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
+import { groupOf } from '../../cluster/addons.ts';
+import { canonical, isObject, type Json, type JsonObject } from '../../cluster/json.ts';
+import { diffOf } from '../converge.ts';
+
+/** On each object that a manifest applied, with the addon's name. */
+export const ADDON = 'slipway.io/addon';
+
+export const mapIn = (value: Json | undefined): JsonObject => (isObject(value) ? value : {});
+export const annotationsOf = ({ metadata }: ApiObject) => mapIn(metadata.annotations);
+
+type Kind = Pick<ObjectRef, 'apiVersion' | 'kind'>;
+const isKind = (kind: string, group: string) => (ref: Kind) => ref.kind === kind && groupOf(ref.apiVersion) === group;
+export const isDefinition = isKind('CustomResourceDefinition', 'apiextensions.k8s.io');
+export const isNamespace = isKind('Namespace', '');
+export const isSecret = isKind('Secret', '');
+export const isJob = isKind('Job', 'batch');
+/** Others cannot be made before it, and are deleted with it. */
+export const isContainer = (ref: Kind) => isDefinition(ref) || isNamespace(ref);
+
+export const deletesItself = (object: ApiObject) =>
+  isJob(object) && typeof mapIn(object.spec).ttlSecondsAfterFinished === 'number';
+
+export function without(map: JsonObject, ...keys: string[]): JsonObject {
+  return Object.fromEntries(Object.entries(map).filter(([key]) => !keys.includes(key)));
+}
+
+/** Without what only the server may set, which an object exported from a cluster still has. */
+export function declared(object: ApiObject): ApiObject {
+  const { apiVersion, kind, metadata } = object;
+  const own = ['uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields', 'selfLink'];
+  const kept = { ...without(metadata, ...own), name: metadata.name };
+  return { ...without(object, 'status'), apiVersion, kind, metadata: kept };
+}
+
+/** In whichever version its kind is served now. */
+export async function find(api: Kubernetes, ref: ObjectRef): Promise<ApiObject | undefined> {
+  if (await api.scopeOf(ref)) return api.get(ref);
+  const other = (await api.kinds(groupOf(ref.apiVersion))).find(({ kind }) => kind === ref.kind);
+  return other && api.get({ ...ref, apiVersion: other.apiVersion });
+}
+
+/** With a namespace only if its kind has one. Where that cannot be known yet, with the one that it names. */
+export async function placed(api: Kubernetes | undefined, object: ApiObject, fallback: string): Promise<ApiObject> {
+  const scope = await api?.scopeOf(object);
+  if (!scope) return object;
+  const { namespace = fallback, ...metadata } = object.metadata;
+  return { ...object, metadata: scope === 'namespace' ? { ...metadata, namespace } : metadata };
+}
+
+/** A Secret's values, and kubectl's copy of them in an annotation, give way to whether they have changed. */
+function shown(object: ApiObject, earlier = object): string {
+  const annotations = without(annotationsOf(object), 'kubectl.kubernetes.io/last-applied-configuration');
+  const copy: JsonObject = { ...object, metadata: { ...object.metadata, annotations } };
+  for (const field of isSecret(object) ? ['data', 'stringData'].filter((name) => name in object) : []) {
+    const word = (key: string, value: unknown) => (mapIn(earlier[field])[key] === value ? '(hidden)' : '(hidden, new)');
+    copy[field] = Object.fromEntries(Object.entries(mapIn(object[field])).map(([k, value]) => [k, word(k, value)]));
+  }
+  return stringify(copy, { lineWidth: 0, aliasDuplicateObjects: false, sortMapEntries: true });
+}
+
+/** Undefined if they are the same. */
+export function diffBetween(found: ApiObject, wanted: ApiObject): string | undefined {
+  const [before, after] = [declared(found), declared(wanted)];
+  return canonical(before) === canonical(after) ? undefined : diffOf(shown(before), shown(after, before));
+}
