@@ -19,8 +19,8 @@ const entrySchema = z.object({
   addon: z.string(),
   /** False for one that was there before, which is never deleted. */
   created: z.boolean(),
-  /** Of a Job that deletes itself: the digest of the manifest that has been applied. */
-  ran: z.string().optional(),
+  /** Of a Job that deletes itself: the digest of its spec. */
+  job: z.string().optional(),
 });
 const schema = z.object({
   format: z.literal(1),

@@ -61,7 +61,7 @@ export interface Comparison extends Manifest {
   objection?: Failure;
 }
 
-const ranOf = (object: ApiObject) => (deletesItself(object) ? sha256(canonical(object.spec)) : undefined);
+const jobOf = (object: ApiObject) => (deletesItself(object) ? sha256(canonical(object.spec)) : undefined);
 
 /** The same failure, saying where the object is written. */
 export function located({ place }: Manifest, { kind, problems }: Failure): Failure {
@@ -79,10 +79,12 @@ export async function compare(
   const ref = { namespace, ...refOf(object) };
   const title = titleOf(refOf(object));
   const entry = inventory.objects.find((each) => each.name === ref.name && titleOf(each) === title);
+  // Until its addon has been ready, a Job that is gone may have failed, or never have been made.
+  const hasRun = entry?.job !== undefined && entry.job === jobOf(object) && !inventory.unsettled.includes(entry.addon);
   for (let tries = 1; ; tries++) {
     const live = await find(api, ref);
     const known = { ...manifest, object, title, entry, live };
-    if (!live && entry?.ran !== undefined && entry.ran === ranOf(object)) return { ...known, state: 'same' };
+    if (!live && hasRun) return { ...known, state: 'same' };
     let result;
     try {
       result = await api.applyAs(MANAGER, object, { dryRun: true });
@@ -98,37 +100,41 @@ export async function compare(
   }
 }
 
-function entered(inventory: Inventory, addon: string, changing: Comparison[], applied: boolean): Entry[] {
+function entered(inventory: Inventory, addon: string, changing: Comparison[]): Entry[] {
   const entries = new Map(inventory.objects.map((entry) => [titleOf(entry), entry]));
   for (const { object, title, live } of changing) {
     const created = !live || (entries.get(title)?.created ?? isOfOwnRelease(inventory, live));
-    entries.set(title, { ...refOf(object), addon, created, ran: applied ? ranOf(object) : undefined });
+    entries.set(title, { ...refOf(object), addon, created, job: jobOf(object) });
   }
   return [...entries.values()];
 }
 
 /** An object may have to wait for another of the same addon: for its kind, its webhook or its service account. */
-async function applyAll(at: Attempt, api: Kubernetes, addon: ManifestAddon, manifests: Manifest[]): Promise<void> {
+async function applyAll(
+  at: Attempt,
+  api: Kubernetes,
+  inventory: Inventory,
+  addon: ManifestAddon,
+  manifests: Manifest[],
+): Promise<void> {
   let [pending, rounds] = [manifests, 0];
   await until(at, addon.timeoutSeconds, async (): Promise<Verdict> => {
-    const inventory = await readInventory(api);
     const compared = await Promise.all(pending.map((each) => compare(api, inventory, each, addon.namespace)));
     const due = compared.filter(({ state }) => state !== 'same');
     const refused = due.find(({ objection }) => objection?.kind === 'refused');
     if (++rounds >= REFUSALS && refused?.objection) throw located(refused, refused.objection);
     const passed = due.filter(({ objection }) => !objection);
-    const note = (applied: boolean) =>
-      amendInventory(api, (found) => ({
+    if (passed.length > 0) {
+      await amendInventory(api, (found) => ({
         ...unsettling(found, addon.name),
-        objects: entered(found, addon.name, passed, applied),
+        objects: entered(found, addon.name, passed),
       }));
-    if (passed.length > 0) await note(false);
+    }
     for (const { object, title } of passed) {
       at.signal.throwIfAborted();
       await api.applyAs(MANAGER, object);
       at.did(title);
     }
-    if (passed.some(({ object }) => deletesItself(object))) await note(true);
     const held = due.filter(({ objection }) => objection);
     pending = held;
     const [first] = held;
@@ -141,10 +147,11 @@ async function applyAll(at: Attempt, api: Kubernetes, addon: ManifestAddon, mani
 /** Gives the addon's objects. */
 export async function installManifests(at: Attempt, api: Kubernetes, addon: ManifestAddon): Promise<ApiObject[]> {
   const manifests = plannedManifests(addon);
+  const inventory = await readInventory(api);
   const objects = manifests.map(({ object }) => object);
   const first = manifests.filter(({ object }) => isContainer(object));
-  await applyAll(at, api, addon, first);
+  await applyAll(at, api, inventory, addon, first);
   await awaitReady(at, api, addon, objects.filter(isDefinition));
-  await applyAll(at, api, addon, manifests.slice(first.length));
+  await applyAll(at, api, inventory, addon, manifests.slice(first.length));
   return objects;
 }

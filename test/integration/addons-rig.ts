@@ -1,5 +1,8 @@
 // The plan's and the runbook's own code for addons, on a real API server, with no Temporal and no SSH in between.
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import { readFile, writeFile } from 'node:fs/promises';
+import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { kubernetesOver } from '../../access/kubernetes.ts';
 import { runActivity } from '../../activities/run.ts';
@@ -25,14 +28,19 @@ export async function addonsRig(plane: ControlPlane, folder: string) {
     },
   };
 
-  /** With `viaWorker`, only a call with a queue has a host. */
-  async function plan(addons: object[], { viaWorker = false, serving = false, running = true } = {}) {
+  /** With `viaWorker`, only a call with a queue has a host. With `joinedBare`, n1 has just joined with no pod network. */
+  async function plan(
+    addons: object[],
+    { viaWorker = false, serving = false, running = true, joinedBare = false } = {},
+  ) {
     const path = join(folder, 'cluster.yaml');
     const more = serving ? kubelet('serverTLSBootstrap: true') : '';
     await writeFile(path, file({ cluster: `addons: ${JSON.stringify(addons)}`, more }));
     const { cluster } = await loadCluster(path);
     const node = { ...cluster.hosts[0], address: '127.0.0.1', name: 'n1', queue: viaWorker ? 'queue' : undefined };
     cluster.hosts = [node];
+    if (joinedBare) Object.assign(cluster.settings, { network: 'none', timeouts: { tlsBootstrap: 0 } });
+    const work = { done: new Set(joinedBare ? [node.address] : []), allows: () => true, planOf: () => undefined };
     cluster.settings.kubeadm.controlPlaneEndpoint = `127.0.0.1:${port}`;
 
     const surroundings = { host: ({ queue }) => (queue === node.queue ? host : {}), cache: folder, pollMs: 30 };
@@ -54,8 +62,33 @@ export async function addonsRig(plane: ControlPlane, folder: string) {
     return {
       changes,
       lines: changes.map(({ what, reason }) => `${what}: ${reason}`),
-      apply: () => installAddons(op, { done: new Set(), allows: () => true }, [node]).then(() => did),
+      apply: () => installAddons(op, work, [node]).then(() => did),
     };
   }
   return { plan, close: () => clients.forEach((client) => client.close()) };
+}
+
+/** Serves a packaged chart over TLS, both as a chart repository and as the read side of an OCI registry. */
+export async function serveChart({ credentials }: ControlPlane, folder: string, name: string, version: string) {
+  const digestOf = (bytes: Buffer) => `sha256:${createHash('sha256').update(bytes).digest('hex')}`;
+  const files = new Map<string, Buffer>();
+  for (const each of ['index.yaml', `${name}-${version}.tgz`]) files.set(each, await readFile(join(folder, each)));
+  const blob = (type: string, bytes: Buffer) => {
+    files.set(digestOf(bytes), bytes);
+    return { mediaType: `application/vnd.cncf.helm.${type}`, digest: digestOf(bytes), size: bytes.length };
+  };
+  const config = blob('config.v1+json', Buffer.from(JSON.stringify({ apiVersion: 'v2', name, version })));
+  const layers = [blob('chart.content.v1.tar+gzip', files.get(`${name}-${version}.tgz`))];
+  const manifest = Buffer.from(JSON.stringify({ schemaVersion: 2, config, layers }));
+  files.set(version, manifest).set(digestOf(manifest), manifest);
+
+  const server = createServer(credentials, ({ url = '' }, reply) => {
+    const bytes = files.get(url.split('/').at(-1));
+    if (!bytes) return void reply.writeHead(404).end();
+    const type = bytes === manifest ? 'application/vnd.oci.image.manifest.v1+json' : 'application/octet-stream';
+    const headers = { 'Content-Type': type, 'Content-Length': bytes.length, 'Docker-Content-Digest': digestOf(bytes) };
+    reply.writeHead(200, headers).end(bytes);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return { authority: `127.0.0.1:${server.address().port}`, close: () => void server.close() };
 }

@@ -1,7 +1,5 @@
 // Addons on a real API server with the real helm. The tests of a group build on each other.
-import { once } from 'node:events';
 import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
-import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
@@ -12,14 +10,14 @@ import { base, CHART, configMap, DEFAULT, FROM, greeter, helmBin, MANIFESTS } fr
 import { secret, widget, writeFiles } from '../fixtures/addons.ts';
 import { eventually } from '../harness/eventually.ts';
 import { command } from '../lab/process.ts';
-import { addonsRig } from './addons-rig.ts';
+import { addonsRig, serveChart } from './addons-rig.ts';
 import { type ControlPlane, dialTo, startControlPlane } from './control-plane.ts';
 
 let plane: ControlPlane, folder: string, helm: string, rig: Awaited<ReturnType<typeof addonsRig>>;
 beforeAll(async () => {
   [plane, folder, helm] = await Promise.all([startControlPlane(), mkdtemp(join(tmpdir(), 'addons-')), helmBin()]);
   await writeFiles(folder, { ...MANIFESTS, ...CHART, 'tmp/.keep': '' });
-  const env = { SLIPWAY_HELM_BIN: helm, HOME: folder, TMPDIR: join(folder, 'tmp'), HELM_DRIVER: 'memory' };
+  const env = { SLIPWAY_HELM_BIN: helm, HOME: folder, TMPDIR: join(folder, 'tmp'), HELM_DRIVER: 'configmap' };
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   rig = await addonsRig(plane, folder);
 });
@@ -157,16 +155,17 @@ test('what Slipway did not make, or the plan did not show, is not deleted', asyn
   expect(await get('ConfigMap', 'theirs')).toBeDefined();
 });
 
-test('a chart comes from a repository, and a release that Slipway did not install is taken only when asked', async () => {
+test("a chart comes from a repository or a registry, and another's release is taken over only when asked", async () => {
   const inFolder = { cwd: folder };
   await command(helm, ['package', 'chart', '--destination=repo'], inFolder);
   await command(helm, ['repo', 'index', 'repo'], inFolder);
-  const server = createServer(async ({ url }, reply) => reply.end(await readFile(join(folder, 'repo', url))));
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const remote = { chart: 'greeter', repo: `http://127.0.0.1:${server.address().port}`, version: '1.0.0' };
-  await (await rig.plan([greeter({ greeting: 'far' }, remote)])).apply();
-  server.close();
-  expect((await get('ConfigMap', 'greeter')).data.greeting).toBe('far');
+  const { authority, close } = await serveChart(plane, join(folder, 'repo'), 'greeter', '1.0.0');
+  vi.stubEnv('SSL_CERT_FILE', plane.pki.ca);
+  for (const source of [{ chart: 'greeter', repo: `https://${authority}` }, { chart: `oci://${authority}/greeter` }]) {
+    await (await rig.plan([greeter({ greeting: source.chart }, { ...source, version: '1.0.0' })])).apply();
+    expect((await get('ConfigMap', 'greeter')).data.greeting).toBe(source.chart);
+  }
+  close();
 
   await plane.api.delete({ ...ref('ConfigMap', 'slipway-addons'), namespace: 'kube-system' });
   const archive = { chart: 'repo/greeter-1.0.0.tgz' };
@@ -196,6 +195,41 @@ test('a workload is waited for, with evidence at the deadline, and stays in the 
   });
   await report({ readyReplicas: 1, availableReplicas: 1 });
   expect((await converge(web)).lines).toEqual(['Addon web: has not been seen ready since its last change']);
+  await converge([]);
+});
+
+test('a failed Job stops the work, and one that has deleted itself is not run again', async () => {
+  const template = { spec: { restartPolicy: 'Never', containers: [{ name: 'a', image: 'a' }] } };
+  const job = { apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'once' } };
+  await write({ 'job.json': JSON.stringify({ ...job, spec: { ttlSecondsAfterFinished: 0, template } }) });
+  const addons = [{ name: 'job', manifests: 'job.json', namespace: 'demo' }];
+  const once = ref('Job', 'once', 'batch/v1');
+  const stopped = problemOf((await rig.plan(addons)).apply());
+  await eventually(async () => expect(await plane.api.get(once)).toBeDefined(), { everyMs: 50 });
+  const conditions = ['FailureTarget', 'Failed'].map((type) => ({ type, status: 'True' }));
+  await plane.api.patchPart(once, 'status', { status: { startTime: '2026-01-01T00:00:00Z', conditions } });
+  expect(await stopped).toMatchObject({ kind: 'refused', reason: 'Job.batch demo/once of addon job has failed.' });
+
+  await plane.api.delete(once);
+  const again = (await rig.plan(addons)).apply();
+  await eventually(async () => expect(await plane.api.get(once)).toBeDefined(), { everyMs: 50 });
+  await plane.api.delete(once);
+  await again;
+  expect((await rig.plan(addons)).lines).toEqual([]);
+  await converge([]);
+});
+
+test('with network: none, the nodes are waited for after the addons', async () => {
+  const node = { apiVersion: 'v1', kind: 'Node', name: 'n1' };
+  const report = (status) =>
+    plane.api.patchPart(node, 'status', { status: { conditions: [{ type: 'Ready', status }] } });
+  await plane.api.apply({ apiVersion: 'v1', kind: 'Node', metadata: { name: 'n1' } });
+  await write({ 'net.yaml': configMap('net') });
+  const plan = await rig.plan([{ name: 'net', manifests: 'net.yaml', namespace: 'demo' }], { joinedBare: true });
+  await report('False');
+  expect((await problemOf(plan.apply())).name).toBe('PodNetwork');
+  await report('True');
+  expect(await plan.apply()).toEqual(['ConfigMap demo/net']);
   await converge([]);
 });
 
