@@ -19,6 +19,16 @@ export async function owedHook(at: Attempt): Promise<Difference[]> {
   return owed ? [{ what: 'the after hook', reason: 'has not passed since the last change' }] : [];
 }
 
+/** What hooks and maintenance scripts are told. */
+export function scriptEnvironment(site: Site, node: Node): Record<string, string> {
+  return {
+    SLIPWAY_NODE: node.name,
+    SLIPWAY_ADDRESS: node.address,
+    SLIPWAY_ROLE: node.role,
+    SLIPWAY_VERSION: site.settings.version,
+  };
+}
+
 /** Runs the operator's script until it exits 0. */
 export async function runHook(
   at: Attempt,
@@ -27,12 +37,7 @@ export async function runHook(
   when: 'before' | 'after',
   hook: Hook,
 ): Promise<void> {
-  const env = {
-    SLIPWAY_NODE: node.name,
-    SLIPWAY_ADDRESS: node.address,
-    SLIPWAY_ROLE: node.role,
-    SLIPWAY_VERSION: site.settings.version,
-  };
+  const env = scriptEnvironment(site, node);
   await until(at, hook.timeoutSeconds, async () => {
     const { code, output } = await at.change.script(hook.run, env, hook.timeoutSeconds * 1000);
     if (code === 0) return GO;

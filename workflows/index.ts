@@ -1,4 +1,5 @@
 export { apply } from './apply.ts';
+export { maintain } from './maintain.ts';
 export { probe } from './probe.ts';
 export { read } from './read.ts';
 export { remove } from './remove.ts';

@@ -1,0 +1,60 @@
+// Whether a host may go out of service, and whether it is back.
+import { z } from 'zod';
+import { isReady, nodeRef, nodeSchema } from '../../access/objects.ts';
+import { GO } from '../../cluster/problem.ts';
+import { isControlPlane, type Site } from '../../cluster/site.ts';
+import type { Node } from '../../cluster/spec.ts';
+import { type Attempt, until, wait } from '../attempt.ts';
+import { apiOf } from '../clients.ts';
+import { examine } from '../diagnosis/examine.ts';
+import { mayRestart } from '../membership.ts';
+import { AWAY_SECONDS, awayVerdict } from './away.ts';
+
+/** A script may do anything, so on a control-plane host it counts as taking the member down, as a reboot does. */
+export async function mayMaintain(at: Attempt, site: Site, node: Node): Promise<void> {
+  if (isControlPlane(node)) await mayRestart(at, site, node, { etcd: true });
+}
+
+/** For a host that an earlier operation may have left in the middle of its reboot. */
+export function awaitLogin(at: Attempt): Promise<void> {
+  return until(at, AWAY_SECONDS, () => at.host.facts().then(() => GO, awayVerdict));
+}
+
+export function awaitHealthy(at: Attempt, site: Site, node: Node): Promise<void> {
+  return until(at, site.settings.timeouts.controlPlaneComponentHealthCheck, async () => {
+    const ailing = (await examine(at, site, node)).components.find(({ state }) => state !== 'up');
+    if (!ailing) return GO;
+    return {
+      verdict: 'wait',
+      name: 'ComponentHealth',
+      reason: `${ailing.name} is not up: ${ailing.detail ?? ailing.state}.`,
+      remedy: '`slipway status` names the cause. Repair the host, then retry: it is not rebooted again.',
+      evidence: ailing.log,
+    };
+  });
+}
+
+const leaseSchema = z.object({ spec: z.object({ renewTime: z.string() }) });
+
+/**
+ * A Node says Ready for most of a minute after its kubelet has gone. So it must report the new `boot`, or, where there
+ * was no reboot, renew its lease during this wait. Neither depends on any clock.
+ */
+export async function awaitHeartbeat(at: Attempt, site: Site, name: string, boot: string | null): Promise<void> {
+  const api = await apiOf(at, site);
+  const lease = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', namespace: 'kube-node-lease', name };
+  const renewal = async () => leaseSchema.safeParse(await api.get(lease)).data?.spec.renewTime;
+  const before = boot === null ? await renewal() : undefined;
+  const remedy = 'Read `journalctl -u kubelet` on the host, and check that it reaches the endpoint. Then retry.';
+  await until(at, site.settings.timeouts.tlsBootstrap, async () => {
+    const renewed = boot === null && ((await renewal()) ?? before) !== before;
+    const node = nodeSchema.optional().parse(await api.get(nodeRef(name)));
+    if (!node || !(renewed || node.status.nodeInfo.bootID === boot)) {
+      return wait('NodeHeartbeat', `Node ${name} has not reported since its maintenance.`, remedy);
+    }
+    const complaint = node.status.conditions.find(({ type }) => type === 'Ready')?.message ?? 'it has not reported';
+    // Until the user's own pod network is installed, no node can be Ready.
+    if (isReady(node) || (site.settings.network === 'none' && complaint.includes('NetworkPluginNotReady'))) return GO;
+    return wait('NodeReady', `Node ${name} is not Ready: ${complaint}.`, remedy);
+  });
+}
