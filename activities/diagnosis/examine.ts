@@ -112,7 +112,7 @@ export async function examine(at: Attempt, site: Site, node: Node): Promise<Exam
     certificates: expiries
       // Kubernetes' documentation advises to move this file off the host.
       .filter(({ name, fault }) => name !== 'super-admin.conf' || fault !== 'missing')
-      .map(({ path, type, expiresAt }) => ({ path, authority: type === 'authority', expiresAt })),
+      .map(({ path, type, expiresAt }) => ({ path, type, expiresAt })),
     deadEndpoint: endpoint === undefined || endpoint === 'open' ? undefined : hostPort(host, port),
   };
 }

@@ -11,13 +11,21 @@ const USERS: [path: RegExp, parts: Part[]][] = [
 ];
 
 const RENEW = 'Run `slipway certs renew`. It needs no API server.';
-const REPLACE_CA = 'Slipway does not renew a CA: follow "Manual Rotation of CA Certificates" in the Kubernetes manual.';
+const REMEDIES = {
+  authority: 'Slipway does not renew a CA: follow "Manual Rotation of CA Certificates" in the Kubernetes manual.',
+  external: "Put a new file from the external etcd's issuer in its place, and run `slipway apply`.",
+  leaf: RENEW,
+  kubeconfig: RENEW,
+  kubelet: RENEW,
+};
 
 const moment = (ms: number) => `${new Date(ms).toISOString().slice(0, 19)}Z`;
 
-function effectsOf(files: { path: string }[]): Effect[] {
+function effectsOf(files: { path: string; type: string }[]): Effect[] {
   const used = USERS.filter(([pattern]) => files.some(({ path }) => pattern.test(path)));
-  return used.flatMap(([, parts]) => parts.flatMap((part) => [part, ...DEPENDANTS[part]]));
+  const parts = used.flatMap(([, users]) => users);
+  if (files.some(({ type }) => type === 'external')) parts.push('kube-apiserver');
+  return parts.flatMap((part) => [part, ...DEPENDANTS[part]]);
 }
 
 /** One sign for all the files of a kind: they are issued together, and so they expire together. */
@@ -31,7 +39,7 @@ export function certificateSigns({ examination }: Patient, { now }: Chart): Sign
     const [first, ...more] = files.map(({ path, expiresAt }) => `${path} ${verb} at ${moment(expiresAt)}`);
     if (first === undefined) return [];
     const reason = `The certificate ${first}${more.length > 0 ? `, and ${more.length} more` : ''}.`;
-    const remedy = files.some(({ authority }) => authority) ? REPLACE_CA : RENEW;
+    const remedy = [...new Set(files.map(({ type }) => REMEDIES[type]))].join(' ');
     return [{ ...sign, reason, remedy, evidence: sign.warning ? [] : more }];
   }
 

@@ -28,7 +28,11 @@ export interface Examination {
   components: ComponentHealth[];
   runtimeUnit: string;
   /** `expiresAt` is absent if the file is missing or unreadable. */
-  certificates: { path: string; authority: boolean; expiresAt?: number }[];
+  certificates: {
+    path: string;
+    type: 'authority' | 'leaf' | 'kubeconfig' | 'kubelet' | 'external';
+    expiresAt?: number;
+  }[];
   /** On a control-plane host: the cluster's endpoint, if it takes no connection from there. */
   deadEndpoint?: string;
 }
