@@ -11,7 +11,7 @@ import { isOwn, type Prospect, render, type Standing, standingOf } from './chart
 import { connected, type Connection, type Route } from './connection.ts';
 import { type Inventory, isOfOwnRelease, NOTHING, readInventory } from './inventory.ts';
 import { compare, located, plannedManifests } from './manifests.ts';
-import { ADDON, annotationsOf, diffBetween, find, isDefinition } from './objects.ts';
+import { ADDON, annotationsOf, diffBetween, find, isDefinition, isNamespace } from './objects.ts';
 import { occupantsOf } from './occupants.ts';
 import { isKept, readRelease, releaseTitle } from './releases.ts';
 
@@ -84,10 +84,11 @@ class Inspection {
       this.#want(object, addon);
       if (state === 'same') continue;
       if (objection?.kind === 'refused' && !this.shifting) throw located(each, objection);
-      this.shifting ||= isDefinition(object);
+      this.shifting ||= isDefinition(object) || (isNamespace(object) && !live);
       const foreign = live && !entry && !isOfOwnRelease(inventory, live);
       const found = foreign ? 'was made by someone else: it is applied over, and never deleted' : state;
-      const unchecked = live && objection ? `; no dry run shows how, as yet: ${objection.message}` : '';
+      // Such as a misspelt kind. Of a new object, it is no news while its namespace or CRD may yet come.
+      const unchecked = objection && (live ?? !this.shifting) ? `; its dry run did not pass: ${objection.message}` : '';
       this.changes.push({ what: title, reason: `${found} ${of}${unchecked}`, diff });
     }
   }

@@ -55,7 +55,7 @@ function shown(object: ApiObject, earlier = object): string {
   const annotations = without(annotationsOf(object), 'kubectl.kubernetes.io/last-applied-configuration');
   const copy: JsonObject = { ...object, metadata: { ...object.metadata, annotations } };
   for (const field of isSecret(object) ? ['data', 'stringData'].filter((name) => name in object) : []) {
-    const word = (key: string, value: unknown) => (mapIn(earlier[field])[key] === value ? '(hidden)' : '(hidden, new)');
+    const word = (key: string, value: unknown) => (mapIn(earlier[field])[key] === value ? '(hidden)' : '(hidden) new');
     copy[field] = Object.fromEntries(Object.entries(mapIn(object[field])).map(([k, value]) => [k, word(k, value)]));
   }
   return stringify(copy, { lineWidth: 0, aliasDuplicateObjects: false, sortMapEntries: true });
