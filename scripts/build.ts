@@ -8,6 +8,7 @@ import { bundleWorkflows } from '../workers/bundler.ts';
 import { FAILURE_CONVERTER } from '../workers/codec.ts';
 import { BUILT_HOST_PROGRAM, hostProgram } from '../workers/host-program.ts';
 import { hasCode } from '../workers/state-file.ts';
+import { inlining, notices, REQUIRE } from './inlining.ts';
 
 const root = join(import.meta.dirname, '..');
 const outdir = resolve(process.argv[2] ?? join(root, 'dist'));
@@ -23,11 +24,11 @@ const { metafile } = await build({
   platform: 'node',
   target: 'node20.19',
   format: 'esm',
-  packages: 'external',
+  plugins: [inlining],
   // What the source imports lazily stays in a file of its own, with the packages that it loads.
   splitting: true,
   chunkNames: 'part-[name]-[hash]',
-  banner: { js: '#!/usr/bin/env node' },
+  banner: { js: `#!/usr/bin/env node\n${REQUIRE}` },
   define: {
     BUILT_BUNDLE_HASH: JSON.stringify(bundle.hash),
     BUILT_CONSOLE_SCRIPT: JSON.stringify(page.script),
@@ -43,6 +44,7 @@ for (const name of await readdir(outdir)) {
 await copyFile(bundle.codePath, join(outdir, BUILT_BUNDLE));
 await writeFile(join(outdir, BUILT_HOST_PROGRAM), (await hostProgram()).code);
 await copyFile(FAILURE_CONVERTER, join(outdir, basename(FAILURE_CONVERTER)));
+await writeFile(join(outdir, 'NOTICES'), await notices(root));
 // Under node_modules, Node does not look as far as the project's own package.json for the module type.
 await writeFile(join(outdir, 'package.json'), '{ "type": "module" }\n', { flag: 'wx' }).catch((error: unknown) => {
   if (!hasCode(error, 'EEXIST')) throw error;

@@ -1,15 +1,16 @@
 // One `temporal server start-dev` process on the SQLite file in a folder.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { access, constants, open, readFile, rename, stat } from 'node:fs/promises';
+import { open, readFile, rename } from 'node:fs/promises';
 import { createServer } from 'node:net';
-import { delimiter, join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { Failure } from '../cluster/problem.ts';
 import type { Env } from './home.ts';
 import { birthOf } from './presence.ts';
 import { hasCode, readState, replaceState } from './state-file.ts';
+import { findTemporal } from './temporal-program.ts';
 
 export const DATABASE = 'temporal.db';
 export const STATE = 'server.json';
@@ -69,32 +70,6 @@ export async function isAlive(server: DevServer): Promise<boolean> {
   return (await birthOf(server.pid)) === server.birth;
 }
 
-async function isProgram(path: string): Promise<boolean> {
-  try {
-    await access(path, constants.X_OK);
-    return (await stat(path)).isFile();
-  } catch {
-    return false;
-  }
-}
-
-async function findProgram(env: Env): Promise<string> {
-  const named = env.SLIPWAY_TEMPORAL_BIN;
-  const folders = (env.PATH ?? '').split(delimiter).filter(Boolean);
-  for (const path of named ? [named] : folders.map((folder) => join(folder, 'temporal'))) {
-    if (await isProgram(path)) return resolve(path);
-  }
-  throw new Failure('refused', {
-    name: 'TemporalProgram',
-    reason: named
-      ? `SLIPWAY_TEMPORAL_BIN is ${named}, which is not a program.`
-      : 'The embedded Temporal server needs the `temporal` program, which is not on PATH.',
-    remedy:
-      'Install the Temporal CLI: `micromamba create -p ~/temporal -c conda-forge temporalio-cli`, then ' +
-      '`export SLIPWAY_TEMPORAL_BIN=~/temporal/bin/temporal`. Or set TEMPORAL_ADDRESS to use a server of your own.',
-  });
-}
-
 export async function freePort(preferred = 0): Promise<number> {
   const probe = createServer((socket) => socket.destroy()).listen(preferred, LOOPBACK);
   try {
@@ -110,7 +85,7 @@ export async function freePort(preferred = 0): Promise<number> {
 
 /** Returns as soon as the process exists. It has a session of its own, out of reach of the terminal's Ctrl-C. */
 export async function launch(folder: string, env: Env, preferredPort?: number): Promise<DevServer> {
-  const program = await findProgram(env);
+  const program = await findTemporal(env);
   const port = await freePort(preferredPort);
   const args = [
     ...['server', 'start-dev', '--headless', '--ip', LOOPBACK, '--port', String(port), '--log-level', 'error'],

@@ -1,12 +1,13 @@
 // The built program, on what needs no cluster.
 import { execFile, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { aptInstall } from '../lab/tools.ts';
 
 const root = join(import.meta.dirname, '../..');
 mkdirSync(join(root, 'node_modules/.cache'), { recursive: true });
@@ -53,6 +54,8 @@ test.each([
   [['apply', '--plan', 'absent.json'], 'cannot be read'],
   [['skip'], 'missing required argument'],
   [['render'], '--node-name'],
+  [['completion', 'csh'], 'bash, zsh, fish'],
+  [['install-temporal', '--from', 'sample.yaml'], 'SHA-256'],
   [['init'], '--control-plane'],
   [['validate'], 'cluster.yaml'],
   [['kubeconfig', '--ttl', '8'], 'not a duration'],
@@ -64,7 +67,7 @@ test.each([
 
 test("every command's help has an example, and the manual names the command and its flags", () => {
   const manual = readFileSync(join(root, 'docs/commands.md'), 'utf8');
-  const listed = slipway(['--help']).stdout.match(/(?<=^ {2})[a-z]+/gm);
+  const listed = slipway(['--help']).stdout.match(/(?<=^ {2})[a-z][a-z-]*/gm);
   expect(listed).toContain('apply');
   for (const command of [...listed, 'certs check', 'certs renew']) {
     const { status, stdout } = slipway([...command.split(' '), '--help']);
@@ -80,14 +83,58 @@ test("--version is the package's", () => {
 });
 
 test.each([[['--help']], [INIT], [['validate', '-f', 'sample.yaml']]])(
-  '%j loads no SSH, Temporal or Kubernetes client',
+  '%j loads no package, and so starts quickly',
   (args) => {
     const { status, stderr } = slipway(args, { env: { ...place.env, NODE_DEBUG: 'esm' }, maxBuffer: 2 ** 28 });
     const packages = new Set(stderr.match(/(?<=node_modules\/)[@\w-]+/g));
-    expect([status, packages.has('commander')]).toEqual([0, true]);
-    expect(['ssh2', '@temporalio', '@kubernetes'].filter((name) => packages.has(name))).toEqual([]);
+    expect([status, stderr.includes('/slipway.js')]).toEqual([0, true]);
+    expect([...packages]).toEqual([]);
   },
 );
+
+test('the package depends on just what the build loads, and on exact versions of Temporal', () => {
+  const { dependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+  const files = readdirSync(built).filter((name) => /^(part-|slipway|index|failure-)/.test(name));
+  const code = files.map((name) => readFileSync(join(built, name), 'utf8')).join('\n');
+  const loaded = code.matchAll(
+    /(?:^import |^(?:import|export|}) .*from |\bimport\(|^const .* = require\()["']((?:@[\w-]+\/)?\w[\w.-]*)["'/]/gm,
+  );
+  expect([...new Set([...loaded].map(([, name]) => name))].sort()).toEqual(Object.keys(dependencies));
+  for (const [name, version] of Object.entries(dependencies))
+    if (name.startsWith('@temporalio/')) expect(version).toMatch(/^\d+\.\d+\.\d+$/);
+});
+
+const COMPLETIONS = [
+  ['cer\tch\t--outp\tj\t', 'certs check --output json'],
+  ['apply -f sample.y\t--take\t', 'apply -f sample.yaml --take-over'],
+  ['plan --output=te\t', 'plan --output=text'],
+  ['restore sample.y\t', 'restore sample.yaml'],
+  ['completion f\t', 'completion fish'],
+];
+
+test.each([
+  ['bash', 'bash --norc', ''],
+  ['zsh', 'zsh -f', 'autoload compinit; compinit -uD;'],
+])('%s completes commands, flags, values and files at a terminal', async (shell, start, setUp) => {
+  await aptInstall(shell);
+  writeFileSync(join(folder, `${shell}.rc`), slipway(['completion', shell]).stdout);
+  const prelude = `${setUp} source ./${shell}.rc; slipway() { echo "$*" >>${shell}.ran; }`;
+  const input = [prelude, ...COMPLETIONS.map(([keys]) => `slipway ${keys}`), 'exit\n'].join('\n');
+  const terminal = spawn('script', ['-qec', start, '/dev/null'], { ...place, env: { ...place.env, TERM: 'xterm' } });
+  terminal.stdout.resume();
+  terminal.stdin.write(input);
+  await once(terminal, 'close');
+  expect(readFileSync(join(folder, `${shell}.ran`), 'utf8')).toBe(COMPLETIONS.map(([, line]) => `${line}\n`).join(''));
+});
+
+test('fish completes them too', async () => {
+  await aptInstall('fish');
+  const lines = ['cer', 'certs ch', 'certs check --outp', 'plan -o j', 'apply -f sample.y', 'completion f'];
+  const script = `function slipway; end; source ./fish.rc; ${lines.map((line) => `complete -C 'slipway ${line}'`).join(';')}`;
+  writeFileSync(join(folder, 'fish.rc'), slipway(['completion', 'fish']).stdout);
+  const { stdout } = spawnSync('fish', ['--no-config', '-c', script], { ...place, encoding: 'utf8' });
+  expect(stdout.match(/^\S+/gm)).toEqual(['certs', 'check', '--output', 'json', 'sample.yaml', 'fish']);
+});
 
 test('output that cannot be written is a failure', () => {
   expect(slipway(INIT, { stdio: ['ignore', openSync('/dev/full', 'w'), 'pipe'] }).status).toBe(1);
