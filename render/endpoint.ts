@@ -19,8 +19,8 @@ export const ENDPOINT_FILES = [KEEPALIVED, HAPROXY].flatMap(({ unit, config }) =
   unitPath(unit),
 ]);
 
-/** A host that has heard no holder for this long has taken the address. */
-export const TAKEOVER_SECONDS = 4;
+/** By then a keepalived that hears no holder has started, missed three adverts, had its turn and taken the address. */
+export const TAKEOVER_SECONDS = 5;
 
 const NOTICE = '# Written by Slipway, which replaces any edit.';
 

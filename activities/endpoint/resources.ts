@@ -21,6 +21,7 @@ import { files } from '../resources/files.ts';
 import { restartReason, runningService } from '../resources/service.ts';
 import { type Answer, assertAddressFree, assertPortFree, assertPrograms, deviceOf } from './checks.ts';
 
+const SETTLE_MS = 500;
 const SYSTEMCTL_TIMEOUT_MS = 120_000;
 
 function once<T>(make: () => Promise<T>): () => Promise<T> {
@@ -41,6 +42,19 @@ async function systemctl(at: Attempt, ...args: string[]): Promise<void> {
   });
 }
 
+/** systemd calls keepalived started before it has read its configuration, so the unit is looked at a moment later. */
+async function start(at: Attempt, unit: string): Promise<void> {
+  await at.change.service(unit, 'restart');
+  await sleep(SETTLE_MS, undefined, { signal: at.signal });
+  if ((await at.host.service(unit)).active) return;
+  throw new Failure('transient', {
+    name: 'Endpoint',
+    reason: `${unit} ended as soon as it had started.`,
+    remedy: 'Mend what its log lines name, then retry.',
+    evidence: await at.host.journal(unit, 15),
+  });
+}
+
 /** New backends and a new port need no restart, so no connection is dropped for them. */
 function reloadedHaproxy(at: Attempt): Resource {
   const { unit, config } = HAPROXY;
@@ -56,11 +70,11 @@ function reloadedHaproxy(at: Attempt): Resource {
 /** A host that takes the address from under a holder cannot hear that holder, and must not stay beside it. */
 async function startKeepalived(at: Attempt, address: string, before: () => Promise<Answer>): Promise<void> {
   const holds = async () => (await at.host.facts()).network?.addresses.includes(address);
-  const heldElsewhere = !(await holds()) && (await before()) !== 'unreachable';
-  await at.change.service(KEEPALIVED.unit, 'restart');
+  const heldElsewhere = (await before()) !== 'unreachable' && !(await holds());
+  await start(at, KEEPALIVED.unit);
   if (!heldElsewhere) return;
   at.waiting(`Checking that keepalived hears the holder of ${address}.`);
-  await sleep((TAKEOVER_SECONDS + 0.5) * 1000, undefined, { signal: at.signal });
+  await sleep(TAKEOVER_SECONDS * 1000, undefined, { signal: at.signal });
   at.waiting(undefined);
   if (!(await holds())) return;
   await systemctl(at, 'disable', '--now', KEEPALIVED.unit);
@@ -88,9 +102,7 @@ function managed(at: Attempt, site: Site, node: Node, listener: Endpoint, unprep
       check: async (pending) => (await rendered()).check(pending),
       apply: async (differences) => (await rendered()).apply(differences),
     },
-    runningService(at, { unit: HAPROXY.unit, inputs: [unitPath(HAPROXY.unit)] }, () =>
-      at.change.service(HAPROXY.unit, 'restart'),
-    ),
+    runningService(at, { unit: HAPROXY.unit, inputs: [unitPath(HAPROXY.unit)] }, () => start(at, HAPROXY.unit)),
     reloadedHaproxy(at),
     runningService(at, { unit: KEEPALIVED.unit, inputs: [unitPath(KEEPALIVED.unit), KEEPALIVED.config] }, () =>
       startKeepalived(at, listener.host, answer),

@@ -6,10 +6,12 @@ import type { LabHost } from '../lab/index.ts';
 import { command } from '../lab/process.ts';
 import { debianRoot } from '../lab/tools.ts';
 
+const UNNEEDED = ['doc', 'locale', 'man', 'perl'].map((folder) => `--exclude=usr/share/${folder}`);
+
 /** A tar file of what these packages, and the libraries that a host lacks for them, put under /usr. */
 async function archiveOf(packages: string[]): Promise<string> {
   const debian = await debianRoot();
-  const dir = await cached('packages', [debian, packages], async (dir, lock) => {
+  const dir = await cached('packages', [debian, packages, UNNEEDED], async (dir, lock) => {
     const work = join(dir, 'work');
     for (const folder of ['lists', 'archives']) await mkdir(join(work, folder, 'partial'), { recursive: true });
     // The machine's apt, with the hosts' sources, keys and list of what is installed.
@@ -27,7 +29,7 @@ async function archiveOf(packages: string[]): Promise<string> {
     await apt('install', '--download-only', '--no-install-recommends', ...packages);
     for (const deb of (await readdir(join(work, 'archives'))).filter((name) => name.endsWith('.deb')))
       await command('dpkg-deb', ['--extract', join(work, 'archives', deb), join(work, 'root')]);
-    await command('tar', ['-cf', join(dir, 'usr.tar'), '-C', join(work, 'root'), '--exclude=usr/share', 'usr']);
+    await command('tar', ['-cf', join(dir, 'usr.tar'), '-C', join(work, 'root'), ...UNNEEDED, 'usr']);
     await removeTree(work);
   });
   return join(dir, 'usr.tar');

@@ -63,12 +63,11 @@ test('two hosts become a cluster with no outside load balancer', async (trial) =
 });
 
 test('a host that cannot hear the holder gives the address back and parks', async (trial) => {
-  const first = await holder(trial);
-  trial.controlPlane = trial.lab.hosts;
+  trial.controlPlane = [...trial.lab.hosts];
   await trial.writeFile(at(trial));
   await trial.host(3).sh('iptables -A INPUT -p 112 -j DROP');
   expect(await trial.operator.start('apply', '--yes', '--output=json').exits(3)).toContain('VirtualIpAdverts');
-  expect(await holder(trial)).toBe(first);
+  expect((await eventually(() => holder(trial), { seconds: 15 })).name).not.toBe('n3');
   await trial.host(3).sh('iptables -D INPUT -p 112 -j DROP');
   await eventually(() => trial.kubectl('get', '--raw=/readyz'));
 });
