@@ -84,7 +84,7 @@ const lastByte = (address: string) => bytesOf(address).at(-1) ?? 0;
 
 /** A deprecated IPv6 address is never the source of the host's own connections. */
 export function addressLine(address: string): string {
-  return `    ${alone(address)}${familyOf(address) === 6 ? ' nodad preferred_lft 0' : ''}\n`;
+  return `    ${alone(address)}${familyOf(address) === 6 ? ' preferred_lft 0' : ''}\n`;
 }
 
 /**

@@ -10,11 +10,11 @@ export const ipv6Of = ({ address }: LabHost) => address.replace('10.77.0.', 'fd0
 /** Until a host reboots. Like IPv4, it has a default route that ends at the hub. */
 export async function addIpv6(lab: Lab): Promise<void> {
   const forward = 'for conf in all default; do echo 1 >/proc/sys/net/ipv6/conf/$conf/forwarding; done';
-  const hub = `${forward}; ip address add ${HUB[6]}/64 dev br0 nodad`;
+  const hub = `${forward}; ip address replace ${HUB[6]}/64 dev br0 nodad`;
   stdoutOf('Giving the hub IPv6', await lab.run('sh', ['-ec', hub]));
   for (const host of lab.hosts) {
     await host.sh(`set -e; ${forward}
-      ip address add ${ipv6Of(host)}/64 dev eth0 nodad; ip -6 route add default via ${HUB[6]}`);
+      ip address replace ${ipv6Of(host)}/64 dev eth0 nodad; ip -6 route replace default via ${HUB[6]}`);
   }
 }
 

@@ -6,12 +6,12 @@ import type { LabHost } from '../lab/index.ts';
 import { command } from '../lab/process.ts';
 import { debianRoot } from '../lab/tools.ts';
 
-const UNNEEDED = ['doc', 'locale', 'man', 'perl'].map((folder) => `--exclude=usr/share/${folder}`);
+const CONTENTS = [...['doc', 'locale', 'man', 'perl'].map((folder) => `--exclude=usr/share/${folder}`), 'etc', 'usr'];
 
-/** A tar file of what these packages, and the libraries that a host lacks for them, put under /usr. */
+/** A tar file of what these packages, and the libraries that a host lacks for them, put under /etc and /usr. */
 async function archiveOf(packages: string[]): Promise<string> {
   const debian = await debianRoot();
-  const dir = await cached('packages', [debian, packages, UNNEEDED], async (dir, lock) => {
+  const dir = await cached('packages', [debian, packages, CONTENTS], async (dir, lock) => {
     const work = join(dir, 'work');
     for (const folder of ['lists', 'archives']) await mkdir(join(work, folder, 'partial'), { recursive: true });
     // The machine's apt, with the hosts' sources, keys and list of what is installed.
@@ -29,10 +29,10 @@ async function archiveOf(packages: string[]): Promise<string> {
     await apt('install', '--download-only', '--no-install-recommends', ...packages);
     for (const deb of (await readdir(join(work, 'archives'))).filter((name) => name.endsWith('.deb')))
       await command('dpkg-deb', ['--extract', join(work, 'archives', deb), join(work, 'root')]);
-    await command('tar', ['-cf', join(dir, 'usr.tar'), '-C', join(work, 'root'), ...UNNEEDED, 'usr']);
+    await command('tar', ['-cf', join(dir, 'files.tar'), '-C', join(work, 'root'), ...CONTENTS]);
     await removeTree(work);
   });
-  return join(dir, 'usr.tar');
+  return join(dir, 'files.tar');
 }
 
 /** Gives the hosts the packages' programs. No script of a package runs, so none of its services starts. */

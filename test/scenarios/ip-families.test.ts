@@ -81,6 +81,7 @@ test('they still do once kube-proxy has changed to nftables', async (trial) => {
 test('reset clears the rules and routes of both families', resetAndAssertClean);
 
 test('hosts with no IPv4 address become a cluster, behind an IPv6 virtual IP', async (trial) => {
+  await addIpv6(trial.lab);
   await unpackPackages(trial.controlPlane, 'haproxy', 'keepalived');
   for (const host of trial.hosts) await host.sh('ip -4 address flush dev eth0');
   await trial.create({
