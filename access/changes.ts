@@ -4,8 +4,10 @@ import { createHash, randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { STATE } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
+import { deliver, UNPACK } from './delivery.ts';
 import { hostPath, PRESENT } from './files.ts';
 import type { Changes, FileToWrite } from './host.ts';
+import { type KnownDigests, VERSION_OF } from './known-digests.ts';
 import { quote } from './quote.ts';
 import { commandFailed } from './shell.ts';
 import type { ExecOptions, Shell } from './transport.ts';
@@ -16,7 +18,7 @@ const MOUNTED = 198;
 
 // A draft lies beside its target, so the rename is atomic and the SELinux label is right. Its name starts with a dot,
 // which the kubelet skips, and is always the same under the lock, so the next change clears what a crash left.
-const FUNCTIONS = `${PRESENT}
+const FUNCTIONS = `${PRESENT}${VERSION_OF}
 beside() {
   folder=\${1%/*}/ draft=\${1%/*}/.slipway-draft
   [ -d "$folder" ] || mkdir -p "$folder" || exit
@@ -73,6 +75,11 @@ truncate -s -96 /proc/self/fd/3 && sum=$(sha256sum </proc/self/fd/4) || exit
 lock
 put "$1" "$2" cat /proc/self/fd/4`;
 
+const COPY = `
+from=$(version_of "$1") || exit
+put "$2" "$3" cat "$1"
+[ "$from" != "$(version_of "$1")" ] || echo "$from" "$(version_of "$2")"`;
+
 // Between file systems, mv would show a part of the target under its final name.
 const MOVE = `
 [ ! -e "$2" ] && [ ! -L "$2" ] || fail "$2 already exists"
@@ -116,7 +123,7 @@ echo $?
 tail -c 65536 <&4`;
 
 /** `fenced` holds the lock and has checked the token whenever a script starts. */
-export function changesOver(host: string, fenced: Shell): Omit<Changes, 'wipe'> {
+export function changesOver(host: string, fenced: Shell & { known?: KnownDigests }): Omit<Changes, 'wipe'> {
   const refusal = (name: string, reason: string, remedy: string, evidence?: string[]) =>
     new Failure('refused', { name, host, reason, remedy, evidence });
 
@@ -177,8 +184,17 @@ export function changesOver(host: string, fenced: Shell): Omit<Changes, 'wipe'> 
         content.destroy();
       }
     },
-    copy: async (from, to, mode) =>
-      change('put "$2" "$3" cat "$1"', [hostPath(from), target(to), mode.toString(8)], slow),
+    async deliver({ path, mode }, content) {
+      const version = await deliver(host, run, { path: target(path), mode }, content);
+      fenced.known?.learn(version, content.sha256);
+    },
+    unpack: async (archive, within, folder) => change(UNPACK, [hostPath(archive), within, target(folder)], slow),
+    async copy(from, to, mode) {
+      const printed = await run(COPY, [hostPath(from), target(to), mode.toString(8)], slow);
+      const [source = '', copy = ''] = printed.trim().split(' ');
+      const digest = fenced.known?.all().get(source);
+      if (digest !== undefined) fenced.known?.learn(copy, digest);
+    },
     move: async (from, to) => change(MOVE, [target(from), target(to)], slow),
     link: async (path, to) => change(LINK, [target(path), to]),
     folder: async (path, mode) => change(FOLDER, [target(path), mode.toString(8)]),

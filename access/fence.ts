@@ -3,6 +3,7 @@
 import { FENCE, STATE } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { FencingToken } from './host.ts';
+import { type KnownDigests, knownDigestsOf } from './known-digests.ts';
 import { shellOver, type RootShell } from './shell.ts';
 import type { Shell } from './transport.ts';
 
@@ -70,9 +71,9 @@ const REASONS = {
 } as const;
 
 /** Each script starts with the lock held and the token checked and recorded. It may call `unlock`, and `lock` again. */
-export function fencedShell(shell: RootShell, token: FencingToken): Shell {
+export function fencedShell(shell: RootShell, token: FencingToken): Shell & { known: KnownDigests } {
   const host = shell.address;
-  return shellOver(host, async (script, args, options) => {
+  const fenced = shellOver(host, async (script, args, options) => {
     if (![token.epoch, token.attempt].every((part) => Number.isSafeInteger(part) && part >= 0)) {
       throw new RangeError(`A fencing token is two whole numbers, not ${token.epoch} and ${token.attempt}.`);
     }
@@ -84,4 +85,5 @@ export function fencedShell(shell: RootShell, token: FencingToken): Shell {
     const { kind, name, found, remedy } = why;
     throw new Failure(kind, { name, host, reason: `${found} ${host}.`, remedy, evidence: lines.slice(0, -1) });
   });
+  return { ...fenced, known: knownDigestsOf(shell) };
 }

@@ -2,6 +2,7 @@
 import { posix } from 'node:path';
 import { Failure } from '../cluster/problem.ts';
 import type { Host } from './host.ts';
+import { isSettled, knownDigestsOf, VERSION_OF } from './known-digests.ts';
 import type { RootShell } from './shell.ts';
 
 /** `test -e` is also false on a failing disk, so absence is believed only from the error itself, in the C locale. */
@@ -30,9 +31,18 @@ for path; do
   echo
 done`;
 
-const DIGESTS = `${PRESENT}
+// The arguments are the known versions of files, and then the paths. A line is `SHA-256 TIME VERSION`, or `known - VERSION`.
+const DIGESTS = `${PRESENT}${VERSION_OF}
+known=$1; shift
+now=$(date +%s.%N)
 for path; do
-  if present "$path"; then regular "$path"; sha256sum <"$path" || exit; else echo; fi
+  present "$path" || { echo; continue; }
+  regular "$path"
+  version=$(version_of "$path") || exit
+  case " $known " in
+    *" $version "*) echo "known - $version" ;;
+    *) sum=$(sha256sum <"$path") || exit; echo "\${sum%% *} $now $version" ;;
+  esac
 done`;
 
 const LIST = `${PRESENT}
@@ -46,10 +56,17 @@ printf %s "$READY"
 cat -- "$1"`;
 
 export function filesOver(shell: RootShell): Pick<Host, 'read' | 'download' | 'digests' | 'list'> {
+  const known = knownDigestsOf(shell);
+
   /** The script prints one line for each path, an empty one if it does not exist. */
-  async function byPath<T>(script: string, paths: string[], parse: (line: string) => T): Promise<Map<string, T>> {
+  async function byPath<T>(
+    script: string,
+    paths: string[],
+    parse: (line: string) => T,
+    ...first: string[]
+  ): Promise<Map<string, T>> {
     if (paths.length === 0) return new Map();
-    const lines = (await shell.run(script, paths.map(hostPath))).toString().split('\n');
+    const lines = (await shell.run(script, [...first, ...paths.map(hostPath)])).toString().split('\n');
     return new Map(paths.flatMap((path, index) => (lines[index] ? [[path, parse(lines[index])] as const] : [])));
   }
 
@@ -59,7 +76,16 @@ export function filesOver(shell: RootShell): Pick<Host, 'read' | 'download' | 'd
         const [mode = '', content = ''] = line.split(' ');
         return { mode: parseInt(mode, 8), content: Buffer.from(content, 'base64').toString() };
       }),
-    digests: (paths) => byPath(DIGESTS, paths, (line) => line.slice(0, 64)),
+    digests(paths) {
+      const before = known.all();
+      const digestIn = (line: string) => {
+        const [digest = '', time = '', version = ''] = line.split(' ');
+        if (digest === 'known') return before.get(version) ?? '';
+        if (isSettled(version, Number(time))) known.learn(version, digest);
+        return digest;
+      };
+      return byPath(DIGESTS, paths, digestIn, [...before.keys()].join(' '));
+    },
     list: async (folder) => (await shell.run(LIST, [hostPath(folder)])).toString().split('\0').slice(0, -1).sort(),
     download: async (path) => shell.open(DOWNLOAD, [hostPath(path)]),
   };

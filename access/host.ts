@@ -3,11 +3,14 @@ import type { Readable } from 'node:stream';
 import type { EtcdMember, EtcdStatus } from '../cluster/etcd.ts';
 import type { Facts } from '../cluster/facts.ts';
 import type { JsonObject } from '../cluster/json.ts';
+import type { Groundwork } from '../cluster/preparation.ts';
 
 export interface Host {
   /** The SSH host key's fingerprint, where there is one. */
   hostKey(): Promise<string | undefined>;
   facts(): Promise<Facts>;
+  /** In one round trip. `wanted` names programs, or absolute paths. */
+  groundwork(wanted: string[], modules: string[]): Promise<Groundwork>;
   /** Small files, in one round trip, following links. Paths that do not exist are left out. */
   read(paths: string[]): Promise<Map<string, FileState>>;
   /** A file of any size. The stream fails if it is cut short. */
@@ -54,6 +57,10 @@ export interface Changes {
   swap(file: FileToWrite, expected: string | undefined): Promise<boolean>;
   /** Streams a large file; it appears only if it arrives whole and, where one is given, with this SHA-256. */
   upload(file: { path: string; mode: number; sha256?: string }, content: Readable): Promise<void>;
+  /** As `upload`, but what arrived before a break is kept beside the target, and the next call sends only the rest. */
+  deliver(file: { path: string; mode: number }, content: Content): Promise<void>;
+  /** Puts the programs at the top of a .tar.gz, or of the folder `within` it, into a folder. Each appears atomically. */
+  unpack(archive: string, within: string, folder: string): Promise<void>;
   /** Atomic, and safe while the target is a running program. */
   copy(from: string, to: string, mode: number): Promise<void>;
   /** Renames a file or folder; the target must not exist. */
@@ -74,6 +81,13 @@ export interface Changes {
     units: string[];
     routeProtocol: number;
   }): Promise<void>;
+}
+
+/** Bytes that can be read again, from any offset. */
+export interface Content {
+  sha256: string;
+  size: number;
+  open(offset?: number): Readable;
 }
 
 export interface FileState {
@@ -113,7 +127,7 @@ export interface Runtime {
   /** A container's last lines. */
   log(containerId: string, lines: number): Promise<string[]>;
   hasImage(image: string): Promise<boolean>;
-  pull(image: string): Promise<void>;
+  pull(image: string, login?: { username: string; password: string }): Promise<void>;
   /** Stops and removes a sandbox with its containers, which get `graceSeconds` to exit by themselves. */
   removePod(id: string, graceSeconds?: number): Promise<void>;
 }

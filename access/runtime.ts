@@ -37,7 +37,8 @@ const MESSAGES = `
   message Image { string name = 1; }
   message ImageStatusRequest { Image image = 1; }
   message ImageStatusResponse { Image image = 1; }
-  message PullImageRequest { Image image = 1; }
+  message Login { string username = 1; string password = 2; }
+  message PullImageRequest { Image image = 1; Login login = 2; }
   message PullImageResponse {}
 `;
 
@@ -150,15 +151,16 @@ export function runtimeOver(dial: Dial, shell: Shell): Runtime & { close(): void
       return (await call('ImageService/ImageStatus', { image: { name } }, imageReply)).image !== null;
     },
 
-    async pull(name) {
+    async pull(name, login) {
       try {
-        await call('ImageService/PullImage', { image: { name } }, nothing, PULL_MS);
+        await call('ImageService/PullImage', { image: { name }, ...(login && { login }) }, nothing, PULL_MS);
       } catch (error) {
         if (!(error instanceof GrpcFailure)) throw error;
         throw new Failure(error.kind, {
           name: 'ImagePull',
           reason: `The container runtime could not pull ${name}: ${error.words}`,
-          remedy: "Check imageRepository and the runtime's way to that registry, or load the image onto the host.",
+          remedy:
+            'Check imageRepository, registries and proxy in the cluster file. On a closed network, set artifacts.bundle.',
         });
       }
     },

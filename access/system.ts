@@ -1,5 +1,6 @@
 // Reading the state of systemd and the kernel.
 import { z } from 'zod';
+import { readGroundwork } from './groundwork.ts';
 import type { Host } from './host.ts';
 import type { Shell } from './transport.ts';
 
@@ -9,11 +10,12 @@ const ROUTES = `
 ip -j -4 route show table all proto "$1" || exit
 if [ -e /proc/net/if_inet6 ]; then ip -j -6 route show table all proto "$1"; fi`;
 
-export function systemOver(shell: Shell): Pick<Host, 'service' | 'journal' | 'routes'> {
+export function systemOver(shell: Shell): Pick<Host, 'service' | 'journal' | 'routes' | 'groundwork'> {
   const lines = async (script: string, ...args: string[]) =>
     (await shell.run(script, args)).toString().split('\n').filter(Boolean);
 
   return {
+    groundwork: (wanted, modules) => readGroundwork(shell, wanted, modules),
     async service(unit) {
       const state = await lines('systemctl show -p LoadState -p ActiveState -p UnitFileState -- "$1"', unit);
       return {

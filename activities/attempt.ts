@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Changes, Host } from '../access/host.ts';
 import { Failure, messageOf, type Verdict } from '../cluster/problem.ts';
 import type { Contact } from '../cluster/site.ts';
-import type { Artifact } from '../cluster/spec.ts';
+import type { Settings } from '../cluster/spec.ts';
 
 /** One try of one activity on one host. */
 export interface Attempt {
@@ -16,8 +16,8 @@ export interface Attempt {
   pollMs: number;
   /** Where downloads are kept on the executor's machine. */
   cache: string;
-  /** Where the executor's machine has an artifact. */
-  locate(artifact: Artifact): Artifact;
+  /** The same settings, with the places where the executor's machine has their artifacts and secrets. */
+  locate(settings: Settings): Settings;
   /** Tells the operator what a wait is for. */
   waiting(reason: string | undefined): void;
   /** Tells the operator what was changed. */

@@ -1,17 +1,19 @@
 import type { Host } from '../access/host.ts';
 import { type Candidate, criSocketOf, type Finding, judgeHost, type Probes } from '../cluster/gates/preflight.ts';
 import { messageOf } from '../cluster/problem.ts';
+import { ownsRuntime, settingsNotApplied } from './prepare/record.ts';
 
 /** Every check of one host. It only reads. */
 export async function preflightFindings(host: Host, candidate: Candidate): Promise<Finding[]> {
   if (!candidate.facts.root) return judgeHost(candidate, { unreachablePeers: [] });
-  const [runtimeFailure, peers, unreachableEndpoint, etcdData] = await Promise.all([
+  const [runtimeFailure, peers, unreachableEndpoint, etcdData, unappliedSettings] = await Promise.all([
     askRuntime(host, candidate),
     tryPeers(host, candidate),
     tryEndpoint(host, candidate),
     findEtcdData(host, candidate),
+    settingsNotApplied(host, candidate.settings, candidate.spec),
   ]);
-  return judgeHost(candidate, { runtimeFailure, ...peers, unreachableEndpoint, etcdData });
+  return judgeHost(candidate, { runtimeFailure, ...peers, unreachableEndpoint, etcdData, unappliedSettings });
 }
 
 async function askRuntime(host: Host, { spec, facts }: Candidate): Promise<Probes['runtimeFailure']> {
@@ -22,8 +24,8 @@ async function askRuntime(host: Host, { spec, facts }: Candidate): Promise<Probe
     return undefined;
   } catch (error) {
     // A lost connection is no finding about the runtime: then this read rejects too, and the step is tried again.
-    await host.read(['/etc/machine-id']);
-    return { socket, error: messageOf(error) };
+    const found = await host.groundwork([], []);
+    return ownsRuntime(spec, found) ? undefined : { socket, error: messageOf(error) };
   }
 }
 

@@ -3,7 +3,7 @@ import type { FencingToken, Host } from '../access/host.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import { redact } from '../cluster/redact.ts';
 import type { Contact } from '../cluster/site.ts';
-import type { Artifact } from '../cluster/spec.ts';
+import type { Settings } from '../cluster/spec.ts';
 import * as all from './all.ts';
 import type { Attempt } from './attempt.ts';
 import type { Args, Call, Name, Read, Reply, Result } from './contract.ts';
@@ -13,7 +13,7 @@ export interface Surroundings {
   host(contact: Contact): Host;
   cache: string;
   /** For an executor on another machine than the command: where it keeps what the operation names. */
-  locate?: (artifact: Artifact) => Artifact;
+  locate?: (settings: Settings) => Settings;
   pollMs: number;
   /** On a host worker, its task queue. */
   queue?: string;
@@ -68,7 +68,7 @@ export async function runActivity<K extends Name>(
     epoch,
     signal,
     cache: surroundings.cache,
-    locate: surroundings.locate ?? ((artifact) => artifact),
+    locate: surroundings.locate ?? ((settings) => settings),
     pollMs: surroundings.pollMs,
     get change() {
       if (!token) throw new Error(`${name} tried to change a host without a claim on the cluster.`);

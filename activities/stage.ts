@@ -1,24 +1,29 @@
 // Putting a release's binary and images on a host, while nothing that runs is touched.
-import { openArtifact } from '../access/artifact.ts';
-import { KUBELET_BINARY, STATE } from '../cluster/paths.ts';
-import { Failure } from '../cluster/problem.ts';
-import { isControlPlane, type Site } from '../cluster/site.ts';
-import { componentsOf, type Node } from '../cluster/spec.ts';
-import { imagesOf } from '../cluster/versions.ts';
+import { openBundle } from '../access/bundle.ts';
+import type { Content } from '../access/host.ts';
+import { readSecret } from '../access/secret.ts';
+import { fullNameOf, parseImage } from '../cluster/image.ts';
+import { KUBELET_BINARY } from '../cluster/paths.ts';
+import type { Site } from '../cluster/site.ts';
+import type { Node, Settings } from '../cluster/spec.ts';
+import { allImagesOf, systemImagesOf } from '../cluster/supply.ts';
 import type { Attempt } from './attempt.ts';
+import { importImage } from './prepare/images.ts';
+import { programFor, RELEASES } from './prepare/send.ts';
 
-export const RELEASES = `${STATE}/releases`;
+export { RELEASES };
 export const stagedPath = (version: string) => `${RELEASES}/${version}/kubelet`;
 
-export function kubeletArtifact(at: Attempt, { settings }: Site, node: Node) {
-  return openArtifact(at.locate(settings.kubeletArtifact), settings.version, node.arch, at.cache).catch(
-    (error: unknown) => {
-      if (!(error instanceof Failure) || at.contact.queue === undefined) throw error;
-      const note =
-        'A host worker gets the kubelet by itself, so give a URL that the host can reach, or a path on the host.';
-      throw new Failure(error.kind, ...error.problems.map((each) => ({ ...each, remedy: `${each.remedy} ${note}` })));
-    },
-  );
+/** Every plan asks for this, so it is also where a bundle without the release's images is refused. */
+export async function kubeletArtifact(at: Attempt, site: Site, node: Node): Promise<Content> {
+  const kubelet = await programFor(at, site, node, 'kubelet');
+  const path = at.locate(site.settings).artifacts?.bundle;
+  if (path === undefined || node.imagePullPolicy === 'Never') return kubelet;
+  const bundle = await openBundle(path);
+  for (const image of allImagesOf(site.settings, node)) {
+    bundle.find({ kind: 'image', name: fullNameOf(image), arch: node.arch });
+  }
+  return kubelet;
 }
 
 /** Whether the installed binary is that of the site's version. */
@@ -34,24 +39,33 @@ export async function stageKubelet(at: Attempt, site: Site, node: Node): Promise
     at.host.digests([KUBELET_BINARY, path]),
   ]);
   if ([...digests.values()].includes(artifact.sha256)) return;
-  await at.change.upload({ path, mode: 0o755, sha256: artifact.sha256 }, artifact.open());
+  await at.change.deliver({ path, mode: 0o755 }, artifact);
   at.did(path);
 }
 
-async function stageImages(at: Attempt, { settings }: Site, node: Node): Promise<void> {
+/**
+ * For a runtime that keeps its own settings. A runtime offers a pull's login to every mirror too, so there is none for
+ * a registry with mirrors.
+ */
+async function loginFor(image: string, { registries }: Settings) {
+  const { login, mirrors = [] } = registries?.find(({ name }) => name === parseImage(image)?.registry) ?? {};
+  if (!login || mirrors.length > 0) return undefined;
+  return { username: login.username, password: await readSecret(login.password) };
+}
+
+async function stageImages(at: Attempt, site: Site, node: Node): Promise<void> {
   if (node.imagePullPolicy === 'Never') return;
-  const images = imagesOf(settings);
-  const wanted = [
-    ...(isControlPlane(node) ? componentsOf(settings).map((component) => images[component]) : []),
-    ...(settings.kubeadm.proxy.disabled ? [] : [images['kube-proxy']]),
-    // A drain may send CoreDNS to any host.
-    ...(settings.kubeadm.dns.disabled ? [] : [images.coredns]),
-  ];
+  const settings = at.locate(site.settings);
+  const bundle = settings.artifacts?.bundle;
   const runtime = at.host.runtime(node.criSocket);
-  for (const image of wanted) {
-    if (node.imagePullPolicy !== 'Always' && (await runtime.hasImage(image))) continue;
-    at.waiting(`Pulling ${image}.`);
-    await runtime.pull(image);
+  for (const image of bundle ? allImagesOf(settings, node) : systemImagesOf(settings, node.role)) {
+    if ((bundle !== undefined || node.imagePullPolicy !== 'Always') && (await runtime.hasImage(image))) continue;
+    if (bundle) {
+      await importImage(at, node, bundle, image);
+    } else {
+      at.waiting(`Pulling ${image}.`);
+      await runtime.pull(image, await loginFor(image, settings));
+    }
     at.did(image);
   }
 }

@@ -2,11 +2,12 @@
 // and where its files are.
 import { access, constants, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { isLocal, openArtifact } from '../access/artifact.ts';
+import { openProgram } from '../access/programs.ts';
 import type { Needs } from '../cluster/probe.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import type { Contact } from '../cluster/site.ts';
-import type { Artifact, Cluster } from '../cluster/spec.ts';
+import type { Cluster, Settings } from '../cluster/spec.ts';
+import { isLocal, relocated } from '../cluster/supply.ts';
 import { loadCluster } from './load.ts';
 
 async function stampOf(path: string): Promise<string> {
@@ -52,13 +53,7 @@ export class ServedFile {
     return { ...contact, ssh: { ...own.ssh, hostKey: contact.ssh.hostKey ?? own.ssh.hostKey } };
   }
 
-  /** A URL means the same everywhere, and a path does not. */
-  readonly locate = (artifact: Artifact): Artifact => {
-    const own = this.#cluster.settings.kubeletArtifact;
-    return isLocal(artifact)
-      ? { source: own.source, checksums: { ...own.checksums, ...artifact.checksums } }
-      : artifact;
-  };
+  readonly locate = (settings: Settings): Settings => relocated(settings, this.#cluster.settings);
 
   async lacks({ hosts, kubelets }: Needs, cache: string): Promise<Problem[]> {
     const listed = new Map(this.#cluster.hosts.map(({ address, ssh }) => [address, ssh]));
@@ -68,15 +63,18 @@ export class ServedFile {
         problems.push(this.#problem(`cannot read its SSH key: ${messageOf(error)}`, 'Correct ssh.keyFile'));
       });
     }
-    const { source } = this.#cluster.settings.kubeletArtifact;
+    const { settings } = this.#cluster;
+    const { source } = settings.kubeletArtifact;
     for (const { version, arch, sha256 } of kubelets) {
       const planned = { source, checksums: { [`${version}/${arch}`]: sha256 } };
       // A download may take longer than the command waits, and is checked against its own checksum later.
-      if (!isLocal(planned)) continue;
-      await openArtifact(planned, version, arch, cache).catch((error: unknown) => {
-        const reason = `lacks the kubelet ${version} that this plan was made with. ${messageOf(error)}`;
-        problems.push(this.#problem(reason, 'Copy that file to the worker, or correct artifacts.kubelet'));
-      });
+      if (settings.artifacts?.bundle === undefined && !isLocal(planned)) continue;
+      await openProgram({ ...settings, version, kubeletArtifact: planned }, 'kubelet', arch, cache).catch(
+        (error: unknown) => {
+          const reason = `lacks the kubelet ${version} that this plan was made with. ${messageOf(error)}`;
+          problems.push(this.#problem(reason, 'Copy that file to the worker, or correct artifacts.kubelet'));
+        },
+      );
     }
     return problems;
   }

@@ -1,5 +1,135 @@
 // Where a host's software comes from.
+import type { SecretRef } from './secret.ts';
+import type { Artifact, Node, Role, Settings } from './spec.ts';
+import { imagesOf } from './versions.ts';
+
 export interface Supply {
   /** `variables` holds no secret. It reaches the kubelet and the control plane. */
-  proxy?: { variables: Record<string, string> };
+  proxy?: { variables: Record<string, string>; login?: Login };
+  registries?: Registry[];
+  /** Only what the file says: a program that it does not name is installed once, and then left at its version. */
+  artifacts?: Partial<Record<RuntimeProgram, Release>> & {
+    /** An absolute path. Every binary and image then comes from it. */
+    bundle?: string;
+    /** Full references of further images, such as those of addons. */
+    images?: string[];
+  };
+  preparation?: PreparationPolicy;
+}
+
+export interface Login {
+  username: string;
+  password: SecretRef;
+}
+
+export interface Registry {
+  /** As image references have it, such as `docker.io` or `registry.example.com:5000`. */
+  name: string;
+  /** The roots of their APIs, such as `https://mirror.example.com/v2`, in the order in which they are tried. */
+  mirrors: string[];
+  plainHttp?: true;
+  /** PEM. */
+  ca?: string;
+  login?: Login;
+}
+
+/** What is absent is decided for each host. */
+export interface PreparationPolicy {
+  /** Hosts are not prepared unless they, or their pool, ask for it. */
+  off?: true;
+  swap?: 'disable' | 'keep';
+  selinux?: 'permissive' | 'keep';
+  firewall?: 'open' | 'keep';
+}
+
+export interface Release extends Artifact {
+  version?: string;
+}
+
+export const RUNTIME_PROGRAMS = ['containerd', 'runc', 'cniPlugins'] as const;
+export type RuntimeProgram = (typeof RUNTIME_PROGRAMS)[number];
+export type ProgramName = RuntimeProgram | 'kubelet';
+
+const GITHUB = 'https://github.com';
+
+/** The static build of containerd, because the other needs a newer C library than RHEL 9 has. */
+export const UPSTREAM: Record<RuntimeProgram, { version: string; source: string }> = {
+  containerd: {
+    version: '2.3.5',
+    source: `${GITHUB}/containerd/containerd/releases/download/v{version}/containerd-static-{version}-linux-{arch}.tar.gz`,
+  },
+  runc: { version: '1.4.3', source: `${GITHUB}/opencontainers/runc/releases/download/v{version}/runc.{arch}` },
+  cniPlugins: {
+    version: '1.9.1',
+    source: `${GITHUB}/containernetworking/plugins/releases/download/v{version}/cni-plugins-linux-{arch}-v{version}.tgz`,
+  },
+};
+
+/** Where a program comes from if there is no bundle. */
+export function releaseOfProgram(settings: Settings, name: ProgramName): Required<Release> {
+  if (name === 'kubelet') return { ...settings.kubeletArtifact, version: settings.version };
+  const given = settings.artifacts?.[name];
+  const { source, version } = UPSTREAM[name];
+  return { source: given?.source ?? source, checksums: given?.checksums ?? {}, version: given?.version ?? version };
+}
+
+export const isLocal = ({ source }: Pick<Artifact, 'source'>) => !/^https?:\/\//i.test(source);
+
+export const sourceOf = ({ source }: Artifact, version: string, arch: string) =>
+  source.replaceAll('{version}', version).replaceAll('{arch}', arch);
+
+/** Those that Kubernetes itself runs on a host, apart from the sandbox's. */
+export function systemImagesOf(settings: Settings, role: Role): string[] {
+  const images = imagesOf(settings);
+  const { etcd, proxy, dns } = settings.kubeadm;
+  const controlPlane = [images['kube-apiserver'], images['kube-controller-manager'], images['kube-scheduler']];
+  return [
+    ...(role === 'control-plane' ? [...(etcd.external ? [] : [images.etcd]), ...controlPlane] : []),
+    ...(proxy.disabled ? [] : [images['kube-proxy']]),
+    // A drain may send CoreDNS to any host.
+    ...(dns.disabled ? [] : [images.coredns]),
+  ];
+}
+
+/** All that a host must have where nothing can be pulled. */
+export function allImagesOf(settings: Settings, { role }: Pick<Node, 'role'>): string[] {
+  return [imagesOf(settings).pause, ...systemImagesOf(settings, role), ...(settings.artifacts?.images ?? [])];
+}
+
+/** `settings`, with the files and secrets of the machine that has `own`. A URL means the same everywhere. */
+export function relocated(settings: Settings, own: Settings): Settings {
+  const moved = <A extends Artifact>(artifact: A, name: ProgramName): A => {
+    const { source, checksums } = releaseOfProgram(own, name);
+    return isLocal(artifact) ? { ...artifact, source, checksums: { ...checksums, ...artifact.checksums } } : artifact;
+  };
+  const { artifacts, proxy, registries } = structuredClone(settings);
+  for (const name of RUNTIME_PROGRAMS) if (artifacts?.[name]) artifacts[name] = moved(artifacts[name], name);
+  if (artifacts?.bundle) artifacts.bundle = own.artifacts?.bundle ?? artifacts.bundle;
+  // A password of this machine goes only where this machine's own file sends it.
+  if (proxy?.login) {
+    proxy.login = proxy.variables.HTTPS_PROXY === own.proxy?.variables.HTTPS_PROXY ? own.proxy?.login : undefined;
+  }
+  for (const registry of registries ?? []) {
+    registry.login &&= own.registries?.find(({ name }) => name === registry.name)?.login;
+  }
+  return { ...settings, kubeletArtifact: moved(settings.kubeletArtifact, 'kubelet'), artifacts, proxy, registries };
+}
+
+/** The same on every machine: without local paths, and without the places of secrets. */
+export function withoutPaths(settings: Settings): object {
+  const { kubeletArtifact, artifacts, proxy, registries } = settings;
+  const release = (given?: Release) => (given && isLocal(given) ? { ...given, source: undefined } : given);
+  return {
+    ...settings,
+    kubeletArtifact: isLocal(kubeletArtifact) ? kubeletArtifact.checksums : kubeletArtifact,
+    ...(artifacts && {
+      artifacts: {
+        ...Object.fromEntries(RUNTIME_PROGRAMS.map((name) => [name, release(artifacts[name])])),
+        bundle: artifacts.bundle !== undefined,
+        images: artifacts.images,
+      },
+    }),
+    ...(proxy && { proxy: { ...proxy, login: proxy.login?.username } }),
+    ...(registries && { registries: registries.map((each) => ({ ...each, login: each.login?.username })) }),
+  };
 }

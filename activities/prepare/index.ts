@@ -1,9 +1,32 @@
+import { findingsOf } from '../../cluster/gates/preflight-check.ts';
+import { RUNTIME_SETTINGS } from '../../cluster/gates/preflight-probes.ts';
+import { waive } from '../../cluster/gates/preflight.ts';
+import { Failure, type Problem } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import type { Attempt } from '../attempt.ts';
 import { converge } from '../converge.ts';
-import { preparationResources } from './resources.ts';
+import { settingsNotApplied } from './record.ts';
+import { preparation } from './resources.ts';
 
-export function prepare(at: Attempt, site: Site, node: Node): Promise<void> {
-  return converge(at, ...preparationResources(at, site, node));
+/** `planned` says that a confirmed plan showed this host's preparation. */
+export async function prepare(at: Attempt, site: Site, node: Node, planned: boolean): Promise<void> {
+  const { policies, rest } = preparation(at, site, node);
+  const unplanned = planned ? [] : (await Promise.all(policies.map((each) => each.check(new Set())))).flat();
+  if (unplanned.length > 0) {
+    throw new Failure('refused', {
+      name: 'Unplanned',
+      reason: `Preparing the host would change ${unplanned.map(({ what }) => what).join(', ')}, which no plan has shown.`,
+      remedy:
+        'Cancel, and run `slipway apply` again now that the host answers. Or make these changes yourself, and retry.',
+      evidence: unplanned.map(({ what, reason }) => `${what}: ${reason}`),
+    });
+  }
+  await converge(at, ...policies, ...rest);
+}
+
+/** For a member, what preflight says of a newcomer whose runtime keeps its own settings. */
+export async function runtimeWarnings(at: Attempt, { settings }: Site, node: Node): Promise<Problem[]> {
+  const unappliedSettings = await settingsNotApplied(at.host, settings, node);
+  return waive(findingsOf(RUNTIME_SETTINGS, node.address, { unappliedSettings }), []).warnings;
 }

@@ -1,8 +1,40 @@
+import type { Groundwork } from '../../cluster/preparation.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
+import { RUNTIME_PROGRAMS } from '../../cluster/supply.ts';
 import type { Attempt } from '../attempt.ts';
 import type { Resource } from '../converge.ts';
+import { furtherImages } from './images.ts';
+import { modules, modulesFor, sysctls } from './kernel.ts';
+import type { Mend } from './mend.ts';
+import { PACKAGE_SIGNS, packages } from './packages.ts';
+import { firewall, selinux, swap } from './policies.ts';
+import { program, PROGRAM_SIGNS } from './programs.ts';
+import { runtime } from './runtime.ts';
 
-export function preparationResources(_at: Attempt, _site: Site, _node: Node): Resource[] {
-  return [];
+/** All share one look at the host, until one of them changes it. */
+export function preparation(at: Attempt, site: Site, node: Node): { policies: Resource[]; rest: Resource[] } {
+  let look: Promise<Groundwork> | undefined;
+  const found = () => (look ??= at.host.groundwork([...PACKAGE_SIGNS, ...PROGRAM_SIGNS], modulesFor(site.settings)));
+  const resourceOf = (mend: Mend): Resource => ({
+    check: async (pending) => (await (await mend(await found()))?.check(pending)) ?? [],
+    async apply(differences) {
+      await (await mend(await found()))?.apply(differences);
+      look = undefined;
+    },
+  });
+  return {
+    policies: [swap, selinux, firewall].map((policy) => resourceOf(policy(at, site, node))),
+    rest: [
+      ...[packages, modules, sysctls].map((each) => each(at, site, node)),
+      ...RUNTIME_PROGRAMS.map((name) => program(name, at, site, node)),
+      ...runtime(at, site, node),
+      furtherImages(at, site, node),
+    ].map(resourceOf),
+  };
+}
+
+export function preparationResources(at: Attempt, site: Site, node: Node): Resource[] {
+  const { policies, rest } = preparation(at, site, node);
+  return [...policies, ...rest];
 }

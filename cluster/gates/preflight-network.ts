@@ -1,12 +1,18 @@
 // Whether the host's network can carry the cluster.
 import { CNI_CONFIG_DIR, CNI_PLUGIN_DIR, CNI_PLUGINS } from '../facts.ts';
-import { contains, hostPort, isIpv6, overlaps, subnetsOf } from '../net.ts';
+import { kubeletSetting } from '../kubelet-setting.ts';
+import { contains, hostPort, overlaps, subnetsOf } from '../net.ts';
+import { familiesOf } from '../preparation.ts';
 import type { ComponentSettings, Settings } from '../spec.ts';
 import { type Candidate, type Check, when } from './preflight-check.ts';
-import { kubeletSetting } from './preflight-system.ts';
 import { bypassesProxy, subnetBypassesProxy } from './proxy.ts';
 
 const BUILTIN_CNI_CONFIG = '10-slipway.conflist';
+
+const ETCD_PORTS: [user: string, port: number][] = [
+  ['etcd', 2379],
+  ['etcd', 2380],
+];
 
 function subnets({ kubeadm: { networking } }: Settings): { cidr: string; field: string }[] {
   return (['podSubnet', 'serviceSubnet'] as const).flatMap((field) =>
@@ -14,12 +20,12 @@ function subnets({ kubeadm: { networking } }: Settings): { cidr: string; field: 
   );
 }
 
-function usesFamily(ipv6: boolean, { spec, endpoint, settings }: Candidate): boolean {
-  const ranges = [spec.address, ...subnets(settings).map(({ cidr }) => cidr)];
-  return ranges.some((range) => range.includes(':') === ipv6) || (ipv6 && isIpv6(endpoint.host));
+function lacksForwarding(family: 'ipv4' | 'ipv6', { spec, endpoint, settings, facts }: Candidate): boolean {
+  return !spec.prepare && familiesOf(settings, spec, endpoint)[family] && !facts.forwarding[family];
 }
 
-function portsOf(candidate: Candidate): [user: string, port: number][] {
+/** The TCP ports that Kubernetes listens on at this host. */
+export function portsOf(candidate: Pick<Candidate, 'settings' | 'spec'>): [user: string, port: number][] {
   const { spec, settings } = candidate;
   const kubelet: [string, number] = ['the kubelet', Number(kubeletSetting(candidate, 'port', 'port') ?? 10250)];
   if (spec.role === 'worker') return [kubelet];
@@ -27,8 +33,7 @@ function portsOf(candidate: Candidate): [user: string, port: number][] {
     Number(extraArgs.findLast(({ name }) => name === 'secure-port')?.value ?? usual);
   return [
     ['the API server', securePort(settings.kubeadm.apiServer, spec.bindPort)],
-    ['etcd', 2379],
-    ['etcd', 2380],
+    ...(settings.kubeadm.etcd.external ? [] : ETCD_PORTS),
     kubelet,
     ['the controller manager', securePort(settings.kubeadm.controllerManager, 10257)],
     ['the scheduler', securePort(settings.kubeadm.scheduler, 10259)],
@@ -52,7 +57,7 @@ export const NETWORK_CHECKS: Check[] = [
   {
     name: 'FileContent--proc-sys-net-ipv4-ip_forward',
     faults: (candidate) =>
-      when(usesFamily(false, candidate) && !candidate.facts.forwarding.ipv4, {
+      when(lacksForwarding('ipv4', candidate), {
         found: 'does not forward IPv4 packets',
         remedy: sysctlRemedy('net.ipv4.ip_forward'),
       }),
@@ -60,7 +65,7 @@ export const NETWORK_CHECKS: Check[] = [
   {
     name: 'FileContent--proc-sys-net-ipv6-conf-default-forwarding',
     faults: (candidate) =>
-      when(usesFamily(true, candidate) && !candidate.facts.forwarding.ipv6, {
+      when(lacksForwarding('ipv6', candidate), {
         found: 'does not forward IPv6 packets',
         remedy: sysctlRemedy('net.ipv6.conf.all.forwarding'),
       }),
@@ -102,9 +107,9 @@ export const NETWORK_CHECKS: Check[] = [
   },
   {
     name: 'CNIPlugins',
-    faults: ({ settings, facts }) => {
+    faults: ({ settings, spec, facts }) => {
       const missing = CNI_PLUGINS.filter((plugin) => !facts.cniPlugins.includes(plugin));
-      return when(settings.network === 'builtin' && missing.length > 0, {
+      return when(settings.network === 'builtin' && !spec.prepare && missing.length > 0, {
         found: `lacks CNI plugins that the builtin network needs in ${CNI_PLUGIN_DIR}: ${missing.join(', ')}`,
         remedy:
           'Unpack the CNI reference plugins there, or install the package containernetworking-plugins and link its ' +

@@ -12,9 +12,22 @@ export interface Probes {
   unreachableEndpoint?: { host: string; port: number };
   /** etcd's data folder, if something is in it. */
   etcdData?: string;
+  /** Those of the fields `registries` and `proxy` that are set, if the runtime is not Slipway's to configure. */
+  unappliedSettings?: string[];
 }
 
+export const RUNTIME_SETTINGS: Check<Pick<Probes, 'unappliedSettings'>> = {
+  name: 'RuntimeSettings',
+  faults: ({ unappliedSettings = [] }) =>
+    when(unappliedSettings.length > 0, {
+      found: `has a container runtime that keeps its own settings, so it does not get the file's ${unappliedSettings.join(' and ')}`,
+      remedy: 'Give the runtime the same settings yourself, or uninstall it and let Slipway prepare the host.',
+      warning: true,
+    }),
+};
+
 export const PROBE_CHECKS: Check<Probes>[] = [
+  RUNTIME_SETTINGS,
   {
     name: 'CRI',
     neverWaived: true,

@@ -1,6 +1,7 @@
 // Whether the machine can run a kubelet.
 import type { Facts, Program } from '../facts.ts';
-import { isObject, type Json } from '../json.ts';
+import { kubeletSwitch } from '../kubelet-setting.ts';
+import { disablesSwap, mayGetRuntime } from '../preparation.ts';
 import type { HostSpec, Node } from '../spec.ts';
 import { atLeast } from '../versions.ts';
 import { type Candidate, type Check, when } from './preflight-check.ts';
@@ -14,6 +15,9 @@ const CONTROLLERS = {
   1: ['cpu', 'cpuacct', 'cpuset', 'devices', 'freezer', 'memory', 'pids'],
   2: ['cpu', 'cpuset', 'memory', 'pids'],
 };
+
+/** No change can be made without these, so preparation cannot install them. */
+const INDISPENSABLE: Program[] = ['flock', 'sha256sum'];
 
 const NEEDED_PROGRAMS: { program: Program; from: string; if?: (candidate: Candidate) => boolean }[] = [
   { program: 'flock', from: 'util-linux' },
@@ -29,25 +33,6 @@ const NEEDED_PROGRAMS: { program: Program; from: string; if?: (candidate: Candid
   { program: 'sha256sum', from: 'coreutils' },
   { program: 'umount', from: 'mount (util-linux on RHEL)' },
 ];
-
-/** The value that this host's kubelet will have, as text: a flag beats a patch, which beats the shared setting. */
-export function kubeletSetting({ settings, spec }: Candidate, field: string, flag: string): string | undefined {
-  let value: Json | undefined = settings.kubelet[field];
-  for (const { target, patch } of spec.patches) {
-    if (target !== 'kubeletconfiguration') continue;
-    if (isObject(patch) && field in patch) value = patch[field];
-    for (const step of Array.isArray(patch) ? patch : []) {
-      if (isObject(step) && step.path === `/${field}` && step.op !== 'test') value = step.value;
-    }
-  }
-  const argument = spec.kubeletArgs.findLast(({ name }) => name === flag);
-  return argument?.value ?? (value === undefined || value === null ? undefined : JSON.stringify(value));
-}
-
-function kubeletSwitch(candidate: Candidate, field: string, flag: string): boolean | undefined {
-  const text = kubeletSetting(candidate, field, flag);
-  return text === undefined ? undefined : !/^(false|f|0)$/i.test(text);
-}
 
 export const isSupported = (arch: string): arch is Node['arch'] => arch === 'amd64' || arch === 'arm64';
 
@@ -78,9 +63,10 @@ export const RUNTIME: Check<{ spec: HostSpec; facts: Facts }> = {
     spec.criSocket !== undefined
       ? []
       : [
-          ...when(criSockets.length === 0, {
+          ...when(criSockets.length === 0 && !mayGetRuntime(spec), {
             found: 'has no socket of containerd, CRI-O or cri-dockerd',
-            remedy: "Install and start containerd or CRI-O. If the socket is elsewhere, set the host's criSocket.",
+            remedy:
+              "Let Slipway prepare the host, or install and start containerd or CRI-O. If the socket is elsewhere, set the host's criSocket.",
           }),
           ...when(criSockets.length > 1, {
             found: `has several container runtimes: ${criSockets.join(', ')}`,
@@ -120,10 +106,16 @@ export const SYSTEM_CHECKS: Check[] = [
   {
     name: 'Swap',
     faults: (candidate) =>
-      when(candidate.facts.swap.length > 0 && kubeletSwitch(candidate, 'failSwapOn', 'fail-swap-on') !== false, {
-        found: `swaps to ${candidate.facts.swap.join(', ')}, so the kubelet would refuse to start`,
-        remedy: 'Run swapoff -a and take swap out of /etc/fstab, or set failSwapOn: false in the KubeletConfiguration.',
-      }),
+      when(
+        candidate.facts.swap.length > 0 &&
+          !disablesSwap(candidate.settings, candidate.spec) &&
+          kubeletSwitch(candidate, 'failSwapOn', 'fail-swap-on') !== false,
+        {
+          found: `swaps to ${candidate.facts.swap.join(', ')}, so the kubelet would refuse to start`,
+          remedy:
+            'Run swapoff -a and take swap out of /etc/fstab, or set failSwapOn: false in the KubeletConfiguration.',
+        },
+      ),
   },
   {
     name: 'SystemVerification',
@@ -149,11 +141,16 @@ export const SYSTEM_CHECKS: Check[] = [
     name: 'FileExisting-',
     faults: (candidate) =>
       NEEDED_PROGRAMS.flatMap(({ program, from, if: needed = () => true }) =>
-        when(needed(candidate) && !candidate.facts.programs.includes(program), {
-          item: program,
-          found: `lacks the program ${program}`,
-          remedy: `Install the package ${from}.`,
-        }),
+        when(
+          needed(candidate) &&
+            !(candidate.spec.prepare && !INDISPENSABLE.includes(program)) &&
+            !candidate.facts.programs.includes(program),
+          {
+            item: program,
+            found: `lacks the program ${program}`,
+            remedy: `Install the package ${from}.`,
+          },
+        ),
       ),
   },
   {

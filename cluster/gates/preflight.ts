@@ -1,5 +1,6 @@
 // Preflight: the table of checks, and what --ignore-preflight-errors does to their findings.
 import { type Facts, PROGRAMS } from '../facts.ts';
+import { CONTAINERD_SOCKET } from '../preparation.ts';
 import { Failure, type Problem } from '../problem.ts';
 import type { HostSpec, Node } from '../spec.ts';
 import { type Candidate, type Finding, findingsOf } from './preflight-check.ts';
@@ -32,9 +33,10 @@ export function strayManifests(host: HostSpec, facts: Facts): Finding[] {
   return findingsOf(STRAY_MANIFEST, host.address, { facts });
 }
 
-/** Undefined when the host has no runtime, or several and the file does not say which. */
+/** Undefined when the host has no runtime and gets none, or has several and the file does not say which. */
 export function criSocketOf(host: HostSpec, { criSockets }: Facts): string | undefined {
-  return host.criSocket ?? (criSockets.length === 1 ? criSockets[0] : undefined);
+  if (host.criSocket !== undefined || criSockets.length > 1) return host.criSocket;
+  return criSockets[0] ?? (host.prepare && CONTAINERD_SOCKET);
 }
 
 /** `fixedName` is the name that the host joined with, which no later change of host name or file alters. */

@@ -1,6 +1,32 @@
 // NO_PROXY as Go reads it, and so as every Kubernetes component does.
 import ipaddr from 'ipaddr.js';
-import { canonicalIp, contains, isCidr, isIp, isIpv6, nthAddress, splitHostPort } from '../net.ts';
+import { canonicalIp, contains, isCidr, isIp, isIpv6, nthAddress, splitHostPort, subnetsOf } from '../net.ts';
+import type { ClusterConfiguration } from '../spec.ts';
+
+const PRIVATE_BLOCKS = ['10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', '100.64.0.0/10', 'fc00::/7'];
+
+/** The private block of an address, else its /24 or /64. */
+function blockOf(address: string): string {
+  const bits = isIpv6(address) ? 64 : 24;
+  return PRIVATE_BLOCKS.find((block) => contains(block, address)) ?? `${nthAddress(`${address}/${bits}`, 0)}/${bits}`;
+}
+
+/**
+ * A NO_PROXY that keeps the cluster's own traffic off the proxy. Hosts count by block, not by address: a new value
+ * restarts every component, and adding a worker must not.
+ */
+export function noProxyFor(kubeadm: ClusterConfiguration, addresses: string[], given: string[]): string {
+  const { networking, controlPlaneEndpoint, etcd } = kubeadm;
+  const ranges = [...subnetsOf(networking.podSubnet), ...subnetsOf(networking.serviceSubnet)];
+  const own = ['localhost', '127.0.0.1', '::1', '.svc', `.${networking.dnsDomain}`, ...ranges, ...given];
+  const servers = [controlPlaneEndpoint ?? [], etcd.external?.endpoints ?? []]
+    .flat()
+    .map((server) => splitHostPort(server.replace(/^\w+:\/\/|\/$/g, '')).host.toLowerCase());
+  // No entry names port 0, so one that is limited to a port does not count.
+  const uncovered = (host: string) => !bypassesProxy(own.join(), { host, port: 0 });
+  const blocks = addresses.filter(uncovered).map(blockOf).sort();
+  return [...new Set([...own, ...servers, ...blocks])].join();
+}
 
 const entriesOf = (noProxy: string) =>
   noProxy

@@ -112,6 +112,22 @@ export function hostContract(name: string, makeHost: () => Host | Promise<Host>)
       expect(await host.list(PLAYGROUND)).toEqual(['a']);
     });
 
+    test('a delivery appears whole and with its mode, and a corrupt one leaves the old file', async () => {
+      const content = {
+        sha256: sha256(bytes),
+        size: bytes.length,
+        open: (from = 0) => Readable.from([bytes.subarray(from)]),
+      };
+      const target = { path: at('a'), mode: 0o755 };
+      await changes.write([file('a', 'old')]);
+      await expect(changes.deliver(target, { ...content, sha256: sha256('other') })).rejects.toThrow();
+      expect(await contentOf('a')).toBe('old');
+      await changes.deliver(target, content);
+      expect(sha256(await buffer(await host.download(at('a'))))).toBe(sha256(bytes));
+      expect((await host.read([at('a')])).get(at('a'))?.mode).toBe(0o755);
+      expect(await host.list(PLAYGROUND)).toEqual(['a']);
+    });
+
     test('a stalled upload does not hold the lock, and is turned back if it was overtaken', async () => {
       const content = new PassThrough();
       const upload = changes.upload({ path: at('a'), mode: 0o644 }, content).catch((error: unknown) => error);
@@ -173,6 +189,11 @@ export function hostContract(name: string, makeHost: () => Host | Promise<Host>)
         () => changes.write([file('a', 'stale')]),
         () => changes.swap(file('a', 'stale'), 'later'),
         () => changes.upload({ path: at('a'), mode: 0o644 }, Readable.from([bytes])),
+        () =>
+          changes.deliver(
+            { path: at('a'), mode: 0o644 },
+            { sha256: sha256(''), size: 0, open: () => Readable.from([]) },
+          ),
         () => changes.copy(at('a'), at('b'), 0o644),
         () => changes.move(at('a'), at('b')),
         () => changes.link(at('b'), at('a')),

@@ -41,6 +41,13 @@ export function changesOn(machine: Machine, token: FencingToken): Changes {
       if (file.sha256 !== undefined && file.sha256 !== sha256(bytes)) throw new Error(`${file.path}: wrong checksum`);
       fenced().write(file.path, bytes, file.mode);
     },
+    async deliver({ path, mode }, content) {
+      fenced();
+      const bytes = await buffer(content.open());
+      if (content.sha256 !== sha256(bytes)) throw new Error(`${path}: wrong checksum`);
+      fenced().write(path, bytes, mode);
+    },
+    unpack: () => Promise.reject(new Error('A fake host has no tar.')),
     copy: async (from, to, mode) => fenced().write(to, machine.disk.existing(from).bytes, mode),
     move: async (from, to) => fenced().move(from, to),
     link: async (path, target) => fenced().put(path, { target }),

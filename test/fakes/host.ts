@@ -13,6 +13,11 @@ import { ENDPOINT } from './world.ts';
 
 const DNS_SERVICE = '10.96.0.10';
 const KUBELET_HEALTH_PORT = 10248;
+const FORWARDING = {
+  'net/ipv4/ip_forward': '1',
+  'net/ipv6/conf/all/forwarding': '1',
+  'net/ipv6/conf/default/forwarding': '1',
+};
 
 function runtimeOn(machine: Machine): Runtime {
   const { pods, images, world } = machine;
@@ -64,6 +69,18 @@ export function hostOf(machine: Machine): Host {
   return {
     hostKey: async () => `SHA256:${sha256(machine.address).slice(0, 43)}`,
     facts: async () => machine.facts(),
+    // A fake host comes with its runtime, and with all that lies beneath it.
+    groundwork: async (wanted) => ({
+      present: wanted,
+      hasRuntime: true,
+      modules: [],
+      overlay: true,
+      sysctls: { now: FORWARDING, atBoot: FORWARDING },
+      advertised: [],
+      swap: { now: [], atBoot: [] },
+      selinuxEnforcing: { now: false, atBoot: false },
+      mayLowerOomScore: true,
+    }),
     read: async (paths) => new Map(found(paths).map(({ path, bytes, mode }) => [path, { content: `${bytes}`, mode }])),
     download: async (path) => Readable.from([machine.disk.existing(path).bytes]),
     digests: async (paths) => new Map(found(paths).map(({ path, bytes }) => [path, sha256(bytes)])),

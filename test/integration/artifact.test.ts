@@ -17,10 +17,10 @@ beforeEach(async () => {
   folder = fs.mkdtempSync(join(tmpdir(), 'slipway-artifact-'));
   requests = [];
   routes = { [FILE]: (res) => res.end(body), [`${FILE}.sha256`]: (res) => res.end(sha256) };
-  server = createServer(({ url }, res) => {
+  server = createServer(({ url, headers }, res) => {
     const [path] = url.split('?');
     requests.push(path);
-    (routes[path] ?? (() => res.writeHead(404).end()))(res);
+    (routes[path] ?? (() => res.writeHead(404).end()))(res, headers);
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
 });
@@ -74,13 +74,13 @@ test.each([
   ['missing release', FILE, undefined, 'refused', 'HTTP 404'],
   ['missing checksum', `${FILE}.sha256`, undefined, 'refused', 'HTTP 404'],
   ['page in place of a checksum', `${FILE}.sha256`, (res) => res.end('<html>'), 'refused', 'does not hold'],
-])('a %s is named and not kept, and a retry works', async (_name, path, route, kind, cause) => {
+])('a %s is named and never used, and a retry works', async (_name, path, route, kind, cause) => {
   const good = routes[path];
   routes[path] = route;
   const failure = await get().catch((error) => error);
   expect(failure).toMatchObject({ kind, message: expect.stringContaining(cause) });
   expect(JSON.stringify(failure)).not.toContain('hush');
-  expect(fs.readdirSync(folder)).toEqual([]);
+  expect(fs.readdirSync(folder).filter((name) => kind === 'refused' || !name.endsWith('.partial'))).toEqual([]);
   routes[path] = good;
   expect((await get()).sha256).toBe(sha256);
 });
@@ -97,4 +97,43 @@ test('a damaged cache is filled again, and the leftovers of a killed download go
 test('a password in the URL is refused and not repeated', async () => {
   await expect(open(`http://me:hush@127.0.0.1:${server.address().port}/`)).rejects.toThrow(/^(?!.*hush).*password/);
   expect(requests).toEqual([]);
+});
+
+/** Serves at most `most` bytes of what is asked for, and then hangs up. */
+const ranged = (offsets, most) => (res, headers) => {
+  const from = Number(/\d+/.exec(headers.range ?? '0')[0]);
+  offsets.push(from);
+  res.writeHead(from > 0 ? 206 : 200, { 'content-length': body.length - from });
+  if (body.length - from <= most) res.end(body.slice(from));
+  else res.write(body.slice(from, from + most), () => setTimeout(() => res.destroy(), 50));
+};
+
+test('a download that keeps breaking goes on from where it stopped', async () => {
+  const offsets = [];
+  routes[FILE] = ranged(offsets, 80_000);
+  expect(await text((await get()).open())).toBe(body);
+  expect(offsets).toEqual([0, 80_000, 160_000]);
+});
+
+test.each([
+  ['is resumed', body.slice(0, 1000), [1000]],
+  ['is fetched again if it is corrupt', 'x'.repeat(1000), [1000, 0]],
+])('what a killed download left %s', async (_name, left, expected) => {
+  const offsets = [];
+  routes[FILE] = ranged(offsets, Infinity);
+  fs.writeFileSync(join(folder, `${sha256}.99999999.id.partial`), left);
+  expect(await text((await get()).open())).toBe(body);
+  expect(offsets).toEqual(expected);
+});
+
+test("checksums are found where containerd's and runc's releases have them", async () => {
+  routes['/containerd.tar.gz'] = routes['/runc.amd64'] = routes[FILE];
+  routes['/containerd.tar.gz.sha256sum'] = (res) => res.end(`${sha256}  containerd.tar.gz\n`);
+  routes['/runc.sha256sum'] = (res) =>
+    res.end(
+      `-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n${'0'.repeat(64)}  runc.arm64\n${sha256}  runc.amd64\n`,
+    );
+  for (const name of ['containerd.tar.gz', 'runc.{arch}']) {
+    expect((await open(`http://127.0.0.1:${server.address().port}/${name}`)).sha256).toBe(sha256);
+  }
 });

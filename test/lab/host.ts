@@ -9,6 +9,13 @@ import { addressOf, type Hub } from './hub.ts';
 import { copyImageStore } from './images.ts';
 import { command, stdoutOf } from './process.ts';
 
+const STRIP = `set -e
+systemctl disable -q --now containerd
+rm -rf /usr/bin/{containerd*,ctr} /usr/{bin,sbin}/runc /usr/lib/systemd/system/containerd.service /usr/lib/cni
+rm -rf /etc/{containerd,cni} /opt/{containerd,cni} /run/containerd /var/lib/containerd/* /etc/sysctl.d/10-lab.conf
+systemctl daemon-reload
+echo 0 >/proc/sys/net/ipv4/ip_forward`;
+
 export async function makeSshKey(file: string): Promise<void> {
   await rm(file, { force: true });
   await command('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-C', 'lab', '-f', file]);
@@ -65,8 +72,11 @@ export class LabHost {
     await this.boot();
   }
 
-  /** Reinstalls and boots: a fresh disk and machine id in the same hardware. */
-  async wipe({ newHostKey = false } = {}): Promise<void> {
+  /**
+   * Reinstalls and boots: a fresh disk and machine id in the same hardware. A `bare` host has no runtime, images or CNI
+   * plugins, and does not forward packets.
+   */
+  async wipe({ newHostKey = false, bare = false } = {}): Promise<void> {
     await this.kill();
     const hostKey = join(this.dir, 'host-key');
     const productUuid = join(this.dir, 'product-uuid');
@@ -88,8 +98,9 @@ export class LabHost {
       await mkdir(dirname(file), { recursive: true, mode: 0o755 });
       await writeFile(file, content, { mode });
     }
-    await copyImageStore(this.parts.imageStore, join(disk, 'containerd'));
+    if (!bare) await copyImageStore(this.parts.imageStore, join(disk, 'containerd'));
     await this.boot();
+    if (bare) await this.sh(STRIP);
   }
 
   /** Drops every packet to and from the host, also across a reboot, until `heal`. Its link stays up. */

@@ -1,0 +1,118 @@
+// Modules and sysctls, both now and after a reboot. What the host already sets by itself is left to it.
+import { familiesOf, type Groundwork } from '../../cluster/preparation.ts';
+import { Failure } from '../../cluster/problem.ts';
+import type { Site } from '../../cluster/site.ts';
+import type { Node, Settings } from '../../cluster/spec.ts';
+import type { Attempt } from '../attempt.ts';
+import { type Mend, runCommand } from './mend.ts';
+import { ownsRuntime } from './record.ts';
+
+const MODULES_FILE = '/etc/modules-load.d/slipway.conf';
+/** It sorts after 99-sysctl.conf, where hardening guides turn forwarding off. */
+const SYSCTL_FILE = '/etc/sysctl.d/zz-slipway.conf';
+
+const written = (path: string, lines: string[]) => ({
+  path,
+  content: ['# Written by Slipway.', ...lines, ''].join('\n'),
+  mode: 0o644,
+});
+
+export function modulesFor({ network, kubeProxy, kubeadm }: Settings): string[] {
+  return [
+    'overlay',
+    // The builtin network has no bridge, but many others do.
+    ...(network === 'none' ? ['br_netfilter'] : []),
+    ...(kubeProxy.mode === 'ipvs' && !kubeadm.proxy.disabled ? ['ip_vs', 'ip_vs_rr', 'ip_vs_wrr', 'ip_vs_sh'] : []),
+  ];
+}
+
+export function modules(at: Attempt, _site: Site, node: Node): Mend {
+  return (found) => {
+    const own = ownsRuntime(node, found);
+    if (own && !found.overlay && !found.modules.some(({ name }) => name === 'overlay')) {
+      throw new Failure('refused', {
+        name: 'KernelModules',
+        reason: 'The running kernel has no overlay file system, which containerd needs, and no module for it.',
+        remedy: "Install the kernel's modules. If the kernel was upgraded since the last boot, reboot.",
+      });
+    }
+    // Another's runtime loads what it needs.
+    const wanted = found.modules.filter(({ name }) => own || name !== 'overlay');
+    const due = wanted.filter(({ loaded, atBoot }) => !loaded || !atBoot);
+    const names = wanted.map(({ name }) => name);
+    return {
+      check: () =>
+        Promise.resolve(
+          due.map(({ name, loaded }) => ({
+            what: `module ${name}`,
+            reason: loaded ? 'not loaded at boot' : 'not loaded',
+          })),
+        ),
+      async apply() {
+        await at.change.write([written(MODULES_FILE, names)]);
+        const remedy = 'Check that /etc/modprobe.d does not forbid it, and that kernel.modules_disabled is 0.';
+        await runCommand(at, {
+          script: 'modprobe -a $MODULES',
+          env: { MODULES: names.join(' ') },
+          failure: { name: 'KernelModules', reason: `${names.join(', ')} could not all be loaded.`, remedy },
+        });
+      },
+    };
+  };
+}
+
+function sysctlsFor({ settings, endpoint }: Site, node: Node, { advertised }: Groundwork): [string, string][] {
+  const { ipv4, ipv6 } = familiesOf(settings, node, endpoint);
+  const four: [string, string][] = [['net/ipv4/ip_forward', '1']];
+  // A host that forwards ignores advertisements unless this is 2, and would lose its default route. So it goes first.
+  const six: [string, string][] = [
+    ...advertised.map((device): [string, string] => [`net/ipv6/conf/${device}/accept_ra`, '2']),
+    ['net/ipv6/conf/all/forwarding', '1'],
+    ['net/ipv6/conf/default/forwarding', '1'],
+  ];
+  return [...(ipv4 ? four : []), ...(ipv6 ? six : [])];
+}
+
+export function sysctls(at: Attempt, site: Site, node: Node): Mend {
+  return (found) => {
+    const { now, atBoot } = found.sysctls;
+    const wanted = sysctlsFor(site, node, found);
+    if (wanted.some(([name]) => now[name] === undefined)) {
+      const remedy = "Take ipv6.disable=1 off the kernel's command line, and reboot.";
+      throw new Failure('refused', {
+        name: 'Sysctl',
+        reason: 'The cluster uses IPv6, which this kernel lacks.',
+        remedy,
+      });
+    }
+    const differences = wanted.flatMap(([name, value]) => {
+      const what = `sysctl ${name.replaceAll('/', '.')}`;
+      if (now[name] !== value) return [{ what, reason: `${now[name]}, wanted ${value}` }];
+      // Writing `all` sets `default` too.
+      const later = atBoot[name] ?? atBoot[name.replace('/default/', '/all/')];
+      return later === value ? [] : [{ what, reason: `not set to ${value} at boot` }];
+    });
+    return {
+      check: () => Promise.resolve(differences),
+      async apply() {
+        await at.change.write([
+          written(
+            SYSCTL_FILE,
+            wanted.map(([name, value]) => `${name} = ${value}`),
+          ),
+        ]);
+        const due = wanted.filter(([name, value]) => now[name] !== value);
+        if (due.length === 0) return;
+        await runCommand(at, {
+          script: 'for each in $SETTINGS; do echo "${each#*=}" >"/proc/sys/${each%=*}"; done',
+          env: { SETTINGS: due.map((pair) => pair.join('=')).join(' ') },
+          failure: {
+            name: 'Sysctl',
+            reason: 'Forwarding could not be turned on.',
+            remedy: 'Make /proc/sys/net writable.',
+          },
+        });
+      },
+    };
+  };
+}

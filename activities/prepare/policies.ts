@@ -1,0 +1,76 @@
+// Swap, SELinux and the firewall. An operator may have set these on purpose, so they change only under a plan.
+import { disablesSwap } from '../../cluster/preparation.ts';
+import type { Site } from '../../cluster/site.ts';
+import type { Node } from '../../cluster/spec.ts';
+import { firewallRules } from '../../render/firewalld.ts';
+import type { Attempt } from '../attempt.ts';
+import { files } from '../resources/files.ts';
+import { type Mend, runCommand } from './mend.ts';
+import { ownsRuntime } from './record.ts';
+
+// Swap that is not in fstab comes from a unit of its own or from a generator, such as zram's. Masking stops both.
+const SWAP_OFF = String.raw`
+if [ -e /etc/fstab ]; then
+  sed -i --follow-symlinks -E 's/^[[:space:]]*[^#[:space:]]+[[:space:]]+[^[:space:]]+[[:space:]]+swap([[:space:]]|$)/# Turned off by Slipway: &/' /etc/fstab
+fi
+units=$(systemctl list-units --type=swap --state=active --plain --no-legend --full)
+for unit in $(printf '%s\n' "$units" | cut -d ' ' -f 1); do
+  systemctl mask -q -- "$unit" || systemctl disable -q -- "$unit"
+done
+swapoff -a
+systemctl daemon-reload`;
+
+const PERMISSIVE = String.raw`
+if [ -e /etc/selinux/config ]; then
+  sed -i --follow-symlinks -E 's/^[[:space:]]*SELINUX=.?enforcing.*/SELINUX=permissive/I' /etc/selinux/config
+fi
+setenforce 0`;
+
+export function swap(at: Attempt, { settings }: Site, node: Node): Mend {
+  return ({ swap: { now, atBoot } }) => {
+    const areas = now.length > 0 ? now : atBoot;
+    if (areas.length === 0 || !disablesSwap(settings, node)) return undefined;
+    const remedy = 'Free enough memory for what is swapped out, or set prepare.swap: keep and failSwapOn: false.';
+    const failure = { name: 'Swap', reason: 'Swap could not be turned off.', remedy };
+    return {
+      check: () => Promise.resolve([{ what: 'swap', reason: `${areas.join(', ')} is turned off, now and at boot` }]),
+      apply: () => runCommand(at, { script: SWAP_OFF, failure }),
+    };
+  };
+}
+
+export function selinux(at: Attempt, { settings }: Site, node: Node): Mend {
+  return (found) => {
+    const policy = settings.preparation?.selinux ?? (ownsRuntime(node, found) ? 'permissive' : 'keep');
+    if (policy === 'keep' || !(found.selinuxEnforcing.now || found.selinuxEnforcing.atBoot)) return undefined;
+    const remedy = 'Change the mode yourself, or set prepare.selinux: keep.';
+    const failure = { name: 'SELinux', reason: 'SELinux could not be made permissive.', remedy };
+    return {
+      check: () => Promise.resolve([{ what: 'SELinux', reason: 'enforcing; becomes permissive, now and at boot' }]),
+      apply: () => runCommand(at, { script: PERMISSIVE, failure }),
+    };
+  };
+}
+
+export function firewall(at: Attempt, site: Site, node: Node): Mend {
+  return ({ firewalld }) => {
+    if (!firewalld || site.settings.preparation?.firewall === 'keep') return undefined;
+    const rules = firewallRules(site, node);
+    const written = files(at, rules.files);
+    const closed = rules.openings.filter((opening) => !firewalld.includes(opening));
+    const remedy = 'It must be firewalld 0.9 or later. Or open the ports yourself, and set prepare.firewall: keep.';
+    const failure = { name: 'Firewall', reason: "firewalld did not load the cluster's rules.", remedy };
+    return {
+      check: async (pending) => [
+        ...(closed.length > 0 ? [{ what: 'firewalld', reason: `is reloaded, and opens ${closed.join(', ')}` }] : []),
+        ...(await written.check(pending)),
+      ],
+      async apply(differences) {
+        await written.apply(differences);
+        // A reload with faulty rules would leave firewalld on its defaults.
+        const script = 'firewall-cmd -q --check-config || { rm -f $FILES; exit 1; }\nfirewall-cmd -q --reload';
+        await runCommand(at, { script, env: { FILES: rules.files.map(({ path }) => path).join(' ') }, failure });
+      },
+    };
+  };
+}

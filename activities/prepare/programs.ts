@@ -1,0 +1,81 @@
+// containerd, runc and the CNI plugins, from their release artifacts.
+import { CNI_PLUGIN_DIR, CNI_PLUGINS } from '../../cluster/facts.ts';
+import type { Groundwork } from '../../cluster/preparation.ts';
+import { Failure } from '../../cluster/problem.ts';
+import type { Site } from '../../cluster/site.ts';
+import type { Node, Settings } from '../../cluster/spec.ts';
+import { RUNTIME_PROGRAMS, type RuntimeProgram } from '../../cluster/supply.ts';
+import type { Attempt } from '../attempt.ts';
+import type { Mend } from './mend.ts';
+import { ownsRuntime, preparedFile, recordIn } from './record.ts';
+import { INCOMING, programFor, send } from './send.ts';
+
+/** `within` is where an archive has its programs. Without it, the artifact is the program itself. */
+const LAYOUTS: Record<RuntimeProgram, { title: string; folder: string; gives: string[]; within?: string }> = {
+  containerd: {
+    title: 'containerd',
+    folder: '/usr/local/bin',
+    gives: ['containerd', 'containerd-shim-runc-v2', 'ctr'],
+    within: 'bin',
+  },
+  runc: { title: 'runc', folder: '/usr/local/sbin', gives: ['runc'] },
+  cniPlugins: { title: 'CNI plugins', folder: CNI_PLUGIN_DIR, gives: CNI_PLUGINS, within: '.' },
+};
+
+const pathsOf = (name: RuntimeProgram) => LAYOUTS[name].gives.map((file) => `${LAYOUTS[name].folder}/${file}`);
+const isThere = (name: RuntimeProgram, { present }: Groundwork) =>
+  pathsOf(name).every((path) => present.includes(path));
+
+export const PROGRAM_SIGNS = RUNTIME_PROGRAMS.flatMap(pathsOf);
+
+/** Those that are Slipway's to install or keep. Plugins that came another way stay, if they are all there. */
+export function programsFor(settings: Settings, node: Node, found: Groundwork): RuntimeProgram[] {
+  const own = ownsRuntime(node, found);
+  const wantsPlugins = own || settings.network === 'builtin';
+  const plugins = wantsPlugins && (!isThere('cniPlugins', found) || 'cniPlugins' in recordIn(found).installed);
+  return RUNTIME_PROGRAMS.filter((name) => (name === 'cniPlugins' ? plugins : own));
+}
+
+export function program(name: RuntimeProgram, at: Attempt, site: Site, node: Node): Mend {
+  return async (found) => {
+    if (!programsFor(site.settings, node, found).includes(name)) return undefined;
+    const record = recordIn(found);
+    const installed = isThere(name, found) ? record.installed[name] : undefined;
+    if (installed && !site.settings.artifacts?.[name]) return undefined;
+    const content = await programFor(at, site, node, name);
+    if (installed === content.sha256) return undefined;
+
+    const { title, folder, within } = LAYOUTS[name];
+    const reason = installed ? `becomes ${content.version}` : `${content.version} is installed in ${folder}`;
+    return {
+      check: () =>
+        Promise.resolve([{ what: title, reason, ...(installed && name === 'containerd' && { restarts: name }) }]),
+      async apply() {
+        const runtime = record.runtime || name !== 'cniPlugins';
+        const note = (sha256: string) =>
+          at.change.write([preparedFile({ ...record, runtime, installed: { ...record.installed, [name]: sha256 } })]);
+        // An install that stops half-way is then known as Slipway's, and as unfinished.
+        await note('');
+        if (within === undefined) {
+          await send(at, { path: `${folder}/${name}`, mode: 0o755 }, content);
+        } else {
+          const archive = `${INCOMING}/${name}.tar.gz`;
+          await send(at, { path: archive, mode: 0o600 }, content);
+          await at.change.unpack(archive, within, folder);
+          await at.change.remove([archive]);
+          const unpacked = await at.host.list(folder);
+          const lacking = LAYOUTS[name].gives.filter((file) => !unpacked.includes(file));
+          if (lacking.length > 0) {
+            const remedy = `Point artifacts.${name} at an archive that is laid out as upstream's releases are.`;
+            throw new Failure('refused', {
+              name: 'Artifact',
+              reason: `The archive lacks ${lacking.join(', ')}.`,
+              remedy,
+            });
+          }
+        }
+        await note(content.sha256);
+      },
+    };
+  };
+}

@@ -1,0 +1,42 @@
+// What Slipway has installed on a host, and so may change.
+import { z } from 'zod';
+import type { Host } from '../../access/host.ts';
+import { type Groundwork, mayGetRuntime, PREPARED_RECORD } from '../../cluster/preparation.ts';
+import { Failure } from '../../cluster/problem.ts';
+import type { HostSpec, Settings } from '../../cluster/spec.ts';
+
+const recordSchema = z.looseObject({
+  format: z.literal(1),
+  /** Set before anything of containerd is installed, so that half of it is never taken for another's. */
+  runtime: z.boolean(),
+  /** The SHA-256 of the artifact that each program came from. */
+  installed: z.record(z.string(), z.string()),
+});
+export type PreparedRecord = z.output<typeof recordSchema>;
+
+export function recordIn({ record }: Groundwork): PreparedRecord {
+  try {
+    return record === undefined ? { format: 1, runtime: false, installed: {} } : recordSchema.parse(JSON.parse(record));
+  } catch {
+    throw new Failure('refused', {
+      name: 'HostState',
+      reason: `${PREPARED_RECORD} is damaged, or a newer Slipway wrote it.`,
+      remedy: 'Upgrade Slipway. If the file is damaged, delete it: the runtime then keeps its settings.',
+    });
+  }
+}
+
+export function preparedFile(record: PreparedRecord) {
+  return { path: PREPARED_RECORD, content: `${JSON.stringify(record)}\n`, mode: 0o600 };
+}
+
+/** Slipway has installed the runtime, or is about to. */
+export function ownsRuntime(spec: HostSpec, found: Groundwork): boolean {
+  return mayGetRuntime(spec) && (!found.hasRuntime || recordIn(found).runtime);
+}
+
+/** The fields of the file that do not reach this host's runtime. */
+export async function settingsNotApplied(host: Host, settings: Settings, spec: HostSpec): Promise<string[]> {
+  const given = [...(settings.registries?.length ? ['registries'] : []), ...(settings.proxy ? ['proxy'] : [])];
+  return given.length === 0 || ownsRuntime(spec, await host.groundwork([], [])) ? [] : given;
+}

@@ -1,0 +1,121 @@
+// The unit and settings of a containerd that Slipway has installed.
+import { apiRootOf, hostOfUrl, registryAt } from '../cluster/image.ts';
+import type { Settings } from '../cluster/spec.ts';
+import type { Registry } from '../cluster/supply.ts';
+import { imagesOf } from '../cluster/versions.ts';
+import type { File } from './output.ts';
+import { stampPath } from './stamp.ts';
+import { unitPath } from './systemd.ts';
+
+export const CONTAINERD_UNIT = 'containerd.service';
+export const CONTAINERD_BINARY = '/usr/local/bin/containerd';
+const CONTAINERD_CONFIG = '/etc/containerd/config.toml';
+/** All that is in it is Slipway's. containerd reads it for each pull, so a change needs no restart. */
+export const REGISTRY_FOLDER = '/etc/containerd/registries';
+/** Slipway writes nothing here: it is for an operator's own settings. */
+const IMPORTS = '/etc/containerd/conf.d/*.toml';
+const ENVIRONMENT = '/etc/containerd/proxy.env';
+export const CONTAINERD_FILES = [CONTAINERD_CONFIG, ENVIRONMENT, unitPath(CONTAINERD_UNIT)];
+
+const HEADER = '# Written by Slipway, which undoes changes to this file.\n';
+const CRI = 'plugins."io.containerd.grpc.v1.cri"';
+
+// With KillMode=process, pods run on while containerd restarts. The stamp holds digests of files with passwords.
+const UNIT_TEXT = `${HEADER}[Unit]
+Description=containerd container runtime
+After=network.target local-fs.target
+
+[Service]
+Type=notify
+EnvironmentFile=-${ENVIRONMENT}
+ExecStart=${CONTAINERD_BINARY}
+ExecStartPost=-/bin/chmod 600 ${stampPath(CONTAINERD_UNIT)}
+Delegate=yes
+KillMode=process
+Restart=always
+RestartSec=2
+LimitNPROC=infinity
+LimitCORE=infinity
+TasksMax=infinity
+OOMScoreAdjust=-999
+
+[Install]
+WantedBy=multi-user.target
+`;
+
+/** A JSON string is a TOML string, once DEL is escaped. */
+const text = (value: string) => JSON.stringify(value).replaceAll('\x7f', '\\u007f');
+
+export interface RuntimeInputs {
+  /** With the proxy's password, if it has one. */
+  proxyVariables: Record<string, string>;
+  logins: { registry: Registry; username: string; password: string }[];
+  mayLowerOomScore: boolean;
+}
+
+/** Version 2 is the one format that both containerd 1.7 and 2 read. */
+function config(settings: Settings, { logins, mayLowerOomScore }: RuntimeInputs): string {
+  const sections = logins.map(
+    ({ registry, username, password }) => `
+[${CRI}.registry.configs.${text(hostOfUrl(apiRootOf(registry)))}.auth]
+  username = ${text(username)}
+  password = ${text(password)}
+`,
+  );
+  return `${HEADER}version = 2
+imports = [${text(IMPORTS)}]
+
+[${CRI}]
+  sandbox_image = ${text(imagesOf(settings).pause)}
+  restrict_oom_score_adj = ${!mayLowerOomScore}
+
+[${CRI}.cni]
+  bin_dir = "/opt/cni/bin"
+  conf_dir = "/etc/cni/net.d"
+
+[${CRI}.containerd.runtimes.runc]
+  runtime_type = "io.containerd.runc.v2"
+
+[${CRI}.containerd.runtimes.runc.options]
+  SystemdCgroup = ${settings.kubelet.cgroupDriver !== 'cgroupfs'}
+
+[${CRI}.registry]
+  config_path = ${text(REGISTRY_FOLDER)}
+${sections.join('')}`;
+}
+
+/** For a diff: without passwords, whoever wrote them. */
+export function withoutLogins(content: string): string {
+  return content.replace(/^(\s*(?:password|auth|identitytoken)\s*=).*$/gim, '$1 (hidden)');
+}
+
+/** What containerd reads only when it starts. */
+export function containerdFiles(settings: Settings, inputs: RuntimeInputs): File[] {
+  const variables = Object.entries(inputs.proxyVariables).map(([name, value]) => `${name}="${value}"\n`);
+  return [
+    { path: CONTAINERD_CONFIG, content: config(settings, inputs), mode: 0o600 },
+    { path: ENVIRONMENT, content: HEADER + variables.join(''), mode: 0o600 },
+    { path: unitPath(CONTAINERD_UNIT), content: UNIT_TEXT, mode: 0o644 },
+  ];
+}
+
+export function registryFiles(registries: Registry[]): File[] {
+  const caPath = ({ name }: Registry) => `${REGISTRY_FOLDER}/${name}/ca.crt`;
+  const caLine = (url: string) => {
+    const entry = registryAt(url, registries);
+    return entry?.ca ? `ca = ${text(caPath(entry))}\n` : '';
+  };
+  return registries.flatMap((registry) => {
+    const root = apiRootOf(registry);
+    const mirrors = registry.mirrors.map(
+      (url) => `\n[host.${text(url)}]\ncapabilities = ["pull", "resolve"]\noverride_path = true\n${caLine(url)}`,
+    );
+    // Some releases of containerd 1.7 refuse a file without a host table.
+    const hosts = mirrors.length > 0 ? mirrors.join('') : '\n[host]\n';
+    const content = `${HEADER}server = ${text(root.replace(/\/v2$/, ''))}\n${caLine(root)}${hosts}`;
+    return [
+      ...(registry.ca ? [{ path: caPath(registry), content: registry.ca, mode: 0o644 }] : []),
+      { path: `${REGISTRY_FOLDER}/${registry.name}/hosts.toml`, content, mode: 0o644 },
+    ];
+  });
+}
