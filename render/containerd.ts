@@ -86,7 +86,7 @@ ${sections.join('')}`;
 
 /** For a diff: without passwords, whoever wrote them. */
 export function withoutLogins(content: string): string {
-  return content.replace(/^(\s*(?:password|auth|identitytoken)\s*=).*$/gim, '$1 (hidden)');
+  return content.replace(/^(\s*(?:password|auth|identitytoken)\s*=)[^\n]*/gim, '$1 (hidden)');
 }
 
 /** What containerd reads only when it starts. */

@@ -11,12 +11,14 @@ const answering = {
   runtime: () => ({ version: async () => ({ name: 'containerd', version: '1.7' }) }),
   probe: async () => 'closed',
   list: async () => [],
-  read: async () => new Map(),
+  groundwork: async () => ({ hasRuntime: true }),
 };
 const findings = ({ host, ...changes }) => preflightFindings({ ...answering, ...host }, candidate(changes));
 
 const worker = { role: 'worker' };
 const v1 = { version: 1, controllers: ['cpu', 'cpuacct', 'cpuset', 'devices', 'freezer', 'memory', 'pids'] };
+const prepared = { prepare: true };
+const stopped = { runtime: () => ({ version: down }) };
 const swap = ['/swapfile'];
 const noIpv6 = { forwarding: { ipv4: true, ipv6: false } };
 const IPV6 = 'FileContent--proc-sys-net-ipv6-conf-default-forwarding';
@@ -35,6 +37,17 @@ const etcdData = { list: async (folder) => (folder === '/var/lib/etcd' ? ['membe
 // prettier-ignore
 const passes = {
   'a healthy host': {},
+  'a bare host that is to be prepared': {
+    spec: prepared,
+    facts: { criSockets: [], cniPlugins: [], swap, forwarding: { ipv4: false, ipv6: false }, programs: ['flock', 'sha256sum'] },
+    settings: { proxy: { variables: {} } },
+    host: { ...stopped, groundwork: async () => ({ hasRuntime: false }) },
+  },
+  'a half-prepared host': {
+    spec: prepared,
+    facts: { criSockets: [] },
+    host: { ...stopped, groundwork: async () => ({ hasRuntime: true, record: '{"format":1,"runtime":true,"installed":{}}' }) },
+  },
   'a small worker': { spec: worker, facts: { cpus: 1, memoryMiB: 512 } },
   'the smallest control-plane host': { facts: { cpus: 2, memoryMiB: 1700, arch: 'arm64' } },
   'swap with failSwapOn false': { facts: { swap }, settings: { kubelet: { failSwapOn: false } } },
@@ -69,6 +82,7 @@ test.each(Object.entries(passes))('preflight passes %s', async (_, changes) => {
 // prettier-ignore
 const outcomes = {
   'refuses for good': [
+    ["to replace another's runtime that is stopped", { spec: prepared, facts: { criSockets: [] }, host: stopped }, 'CRI', 'Start the runtime'],
     ['a user who is not root, and judges nothing else', { facts: { root: false, cpus: 1 } }, 'IsPrivilegedUser', 'ops'],
     ['another architecture', { facts: { arch: 's390x' } }, 'Architecture', 's390x'],
     ['a host without a runtime', { facts: { criSockets: [] } }, 'ContainerRuntime', 'criSocket'],
@@ -102,6 +116,7 @@ const outcomes = {
     ['a host without ip, and guesses nothing of its network', { facts: { ...without('ip'), network: undefined }, peers: [hostSpec('10.77.0.12')] }, 'FileExisting-ip', 'iproute2'],
     ['the builtin network without iptables', { facts: without('iptables') }, 'FileExisting-iptables', 'iptables'],
     ['nftables mode without nft', { facts: without('nft'), settings: { kubeProxy: { mode: 'nftables' } } }, 'FileExisting-nft', 'nftables'],
+    ['swap that the policy keeps', { spec: prepared, facts: { swap }, settings: { preparation: { swap: 'keep' } } }, 'Swap', '/swapfile'],
     ['missing CNI plugins', { facts: { cniPlugins: ['loopback', 'portmap'] } }, 'CNIPlugins', 'host-local, ptp'],
     ['a CNI configuration in the way', { facts: { cniConfigs: ['10-flannel.conflist'] } }, 'CNIConfig', '10-flannel'],
     ['a clock minutes ahead', clock(240_000), 'ClockSkew', '240 s ahead'],
@@ -113,6 +128,7 @@ const outcomes = {
     ['an unreachable control-plane host', { peers: [hostSpec('10.77.0.12', { bindPort: 8443 })], host: unreachable('10.77.0.12') }, 'Reachability', '10.77.0.12:8443'],
   ],
   'warns of': [
+    ["a proxy that does not reach another's runtime", { spec: prepared, settings: { proxy: { variables: {} } } }, 'RuntimeSettings', "the file's proxy"],
     ['a clock seconds off', clock(20_000), 'ClockSkew', '20 s'],
     ['an unreachable endpoint, bracketing IPv6', { endpoint: { host: 'fd00::1', port: 443 }, host: unreachable('fd00::1') }, 'ControlPlaneEndpoint', '[fd00::1]:443'],
     ['an endpoint behind the proxy', proxy('10.96.0.0/12,10.244.0.0/16'), 'HTTPProxy', '10.77.0.1:6443'],
@@ -136,7 +152,7 @@ for (const [outcome, rows] of Object.entries(outcomes)) {
 }
 
 test('a lost connection is not mistaken for a dead runtime or an empty etcd folder', async () => {
-  await expect(findings({ host: { runtime: () => ({ version: down }), read: down } })).rejects.toThrow();
+  await expect(findings({ host: { runtime: () => ({ version: down }), groundwork: down } })).rejects.toThrow();
   await expect(findings({ host: { list: down } })).rejects.toThrow();
 });
 
