@@ -37,6 +37,9 @@ async function timed(trial: Trial, title: string, ...args: string[]): Promise<st
   return output;
 }
 
+/** A command's output has its warnings and progress too. */
+const documentIn = (output: string) => JSON.parse(/^\{$.*^\}$/ms.exec(output)?.[0] ?? '');
+
 async function assertWorks(trial: Trial): Promise<void> {
   await trial.logIn();
   await assertConverged(trial);
@@ -60,8 +63,8 @@ test('a bundle is gathered from a private registry and a download site, through 
   const { artifacts, ...fields } = outside.fields;
   trial.operator.env = outside.env;
   await trial.writeFile({ cluster: { ...fields, artifacts: { ...artifacts, images: ['busybox:lab', listed] } } });
-  const needed = JSON.parse(await trial.operator.run('artifacts', 'list', '--output=json')).artifacts;
-  const { parts } = JSON.parse(await timed(trial, 'Bundling', 'artifacts', 'bundle', 'lab.tar', '--output=json'));
+  const needed = documentIn(await trial.operator.run('artifacts', 'list', '--output=json')).artifacts;
+  const { parts } = documentIn(await timed(trial, 'Bundling', 'artifacts', 'bundle', 'lab.tar', '--output=json'));
   expect(parts.map(({ name }) => name)).toEqual(needed.map(({ name }) => name));
   expect(await trial.lab.run('sha256sum', ['-c', 'lab.tar.sha256'], { cwd: trial.lab.dir })).toMatchObject({ code: 0 });
   await outside.stop();
