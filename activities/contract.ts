@@ -13,6 +13,8 @@ export interface Call {
   operation: string;
   /** 0 until the operation has claimed the cluster. */
   epoch: number;
+  /** Done first, under the same token, which saves an activity of its own. Its result is dropped. */
+  before?: { name: Name; args: Args<Name> };
   /** The workflow run that made the call, and when. Absent outside Temporal. */
   issued?: { run: string; at: number };
 }

@@ -21,7 +21,10 @@ async function supervised<K extends Name>(surroundings: Surroundings, name: K, c
     },
   };
   try {
-    return await runActivity(surroundings, supervision, name, call, args);
+    const { before } = call;
+    const first = before && (await runActivity(surroundings, supervision, before.name, call, before.args));
+    const { value, changed } = await runActivity(surroundings, supervision, name, call, args);
+    return { value, changed: [...(first?.changed ?? []), ...changed] };
   } catch (error) {
     if (context.cancellationSignal.aborted) return await context.cancelled;
     throw error instanceof Failure ? ApplicationFailure.nonRetryable(error.message, error.kind, error.problems) : error;

@@ -7,12 +7,14 @@ import type { OperationInput, OperationKind, Progress, Signal } from '../cluster
 import type { Needs } from '../cluster/probe.ts';
 import { Failure } from '../cluster/problem.ts';
 import { newRecordId } from './asking.ts';
+import { withBatches } from './batches.ts';
 import { assertServed } from './detached.ts';
 import { isDetached, ownRunner, type Executors } from './executors.ts';
 import { needsOperator, watch, type FollowOptions, type Runner } from './follow.ts';
 import type { Link } from './link.ts';
 import { ask, describe, INTENT, outcome, startedBy, SUPERSEDED, terminate, withHeartbeats } from './run.ts';
 import { workflowIdOf, type Run } from './run.ts';
+import { reclaim } from './reclaim.ts';
 import { heldBy, heldUnreadably, misfits, nothingOpen, notOurs, unattended } from './steering.ts';
 
 /** Long enough for an executor that has just started an operation to bring up its worker. */
@@ -148,6 +150,7 @@ export class Operations {
       return last;
     }
     const own = options.onlyWatch || isDetached(run) ? undefined : await this.#executors.enlist(run.taskQueue);
+    if (own && (await this.#executors.attend(run)) === false) await reclaim(this.#link, run);
     if (signal?.aborted) return last;
 
     const followed = async () => {
@@ -254,7 +257,8 @@ export class Operations {
     if (!run.progress) throw heldUnreadably(this.#cluster, await startedBy(this.#link, run));
     const local = await this.#executors.attend(run);
     const answer = local === false ? undefined : await ask(this.#link, run, LIVENESS_PATIENCE_MS);
-    return { progress: answer ? withHeartbeats(answer, run) : run.progress, attended: local ?? answer !== undefined };
+    const progress = answer ? await withBatches(this.#link, withHeartbeats(answer, run)) : run.progress;
+    return { progress, attended: local ?? answer !== undefined };
   }
 
   /** False if the run has closed. */

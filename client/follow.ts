@@ -2,10 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { isOpen, type Progress } from '../cluster/operation.ts';
 import type { Failure } from '../cluster/problem.ts';
+import { withBatches } from './batches.ts';
 import type { Link } from './link.ts';
 import { ask, describe, outcome, terminate, whyStuck, withHeartbeats, type Run } from './run.ts';
 
 const QUERY_EVERY_MS = 250;
+/** A long Progress is asked for less often, so that watching takes the same share of the machine at any size. */
+const [MS_PER_STEP, SLOWEST_MS] = [3, 3000];
 const CLOSING_MS = 25;
 const DESCRIBE_EVERY_MS = 1000;
 const QUERY_PATIENCE_MS = 5000;
@@ -55,10 +58,11 @@ export async function* watch(link: Link, runner: Runner, first: Run, memo: Progr
 
     if (answer) {
       unanswered = 0;
-      const progress = withHeartbeats(answer, run);
+      const progress = await withBatches(link, withHeartbeats(answer, run));
       if (!isDeepStrictEqual(progress, last)) yield (last = progress);
       if (needsOperator(progress, options)) return;
-      await sleep(isOpen(progress.state) ? QUERY_EVERY_MS : CLOSING_MS);
+      const pause = Math.min(SLOWEST_MS, Math.max(QUERY_EVERY_MS, progress.steps.length * MS_PER_STEP));
+      await sleep(isOpen(progress.state) ? pause : CLOSING_MS);
     } else if (run.open) {
       if (await runner.hasLeft(run, ++unanswered)) {
         yield run.progress ?? memo;

@@ -2,6 +2,7 @@
 import { WorkflowFailedError, WorkflowNotFoundError } from '@temporalio/client';
 import { CancelledFailure, defaultPayloadConverter, rootCause, TerminatedFailure } from '@temporalio/common';
 import type { Payload, SerializationContext } from '@temporalio/common';
+import { callIdOf } from '../cluster/calls.ts';
 import { PROGRESS, type Heartbeat, type Progress } from '../cluster/operation.ts';
 import type { Problem } from '../cluster/problem.ts';
 import { SealError } from '../workers/codec.ts';
@@ -32,6 +33,9 @@ export interface Run extends RunId {
   waitingFor: Map<number, string>;
   /** How often the pending workflow task has been tried. */
   taskAttempts: number;
+  /** The ids of the activities that an executor has begun, without those of host workers. */
+  begun: string[];
+  batches: RunId[];
 }
 
 /** The seal proves that Slipway wrote it, so its shape is not checked again. */
@@ -90,6 +94,10 @@ export async function describe(link: Link, workflowId: string, runId?: string): 
     keyId: Buffer.from(info.memo?.fields?.[INTENT]?.metadata?.keyId ?? []).toString(),
     waitingFor,
     taskAttempts: found.pendingWorkflowTask?.attempt ?? 0,
+    begun: found.pendingActivities.flatMap(({ activityId, lastStartedTime }) =>
+      activityId && lastStartedTime && callIdOf(activityId).queue === undefined ? activityId : [],
+    ),
+    batches: found.pendingChildren.flatMap(({ workflowId, runId }) => (workflowId && runId ? { workflowId, runId } : [])),
   };
 }
 
@@ -100,9 +108,10 @@ export function ask(link: Link, { workflowId, runId }: RunId, milliseconds: numb
 }
 
 export function withHeartbeats(progress: Progress, { waitingFor }: Run): Progress {
-  const steps = progress.steps.map((step, index) =>
-    step.state === 'running' && waitingFor.has(index) ? { ...step, waitingFor: waitingFor.get(index) } : step,
-  );
+  const steps = progress.steps.map(({ index, ...step }, place) => {
+    const reason = step.state === 'running' && !step.batched ? waitingFor.get(index ?? place) : undefined;
+    return reason === undefined ? step : { ...step, waitingFor: reason };
+  });
   return { ...progress, steps };
 }
 

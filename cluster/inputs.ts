@@ -12,6 +12,8 @@ export interface Request {
   /** The first pause between attempts; it doubles each time. */
   backoffMs: number;
   audit: Asked;
+  /** Tests make it small. */
+  batchSize?: number;
 }
 
 export interface ApplyRequest extends Request {

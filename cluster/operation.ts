@@ -44,6 +44,8 @@ export interface Progress {
   endedAt?: number;
   /** In the order they began. The memo leaves out those that are done. */
   steps: Step[];
+  /** The workflow ids of the batches at work, which the client asks for their latest steps. */
+  batches?: string[];
   waiting?: { for: 'approval' | 'window' | 'resume'; reason: string; until?: number };
   /** Why it ended as it did. */
   problems: Problem[];
@@ -67,6 +69,11 @@ export interface Step {
   changed: string[];
   /** What a running step is waiting for. The client fills this in from the activity's heartbeat. */
   waitingFor?: string;
+  /** A child workflow ran it. Of a host's finished steps of that kind only the last is listed, with `earlier`. */
+  batched?: true;
+  earlier?: { phases: string[]; changes: number };
+  /** Of a running step, where that is not its place in the list. */
+  index?: number;
 }
 
 /** `hosts` are addresses; none means every parked step. */
@@ -84,6 +91,15 @@ export const PROGRESS = 'progress';
 /** An activity's heartbeat. Its activity id starts with the index of its step and a dot. */
 export interface Heartbeat {
   waitingFor?: string;
+}
+
+/** How many steps and changes these stand for. */
+export function tally(steps: Step[]): { steps: number; changes: number } {
+  const sum = (of: (step: Step) => number) => steps.reduce((total, step) => total + of(step), 0);
+  return {
+    steps: sum(({ earlier }) => 1 + (earlier?.phases.length ?? 0)),
+    changes: sum(({ earlier, changed }) => changed.length + (earlier?.changes ?? 0)),
+  };
 }
 
 export function isOpen(state: OperationState): boolean {

@@ -115,7 +115,11 @@ export function isMajority(some: string[], all: string[]): boolean {
 }
 
 export function withMember(members: Member[], member: Member): Member[] {
-  return members.some(({ address }) => address === member.address)
-    ? members.map((other) => (other.address === member.address ? { ...other, ...member } : other))
-    : [...members, member];
+  return withMembers(members, [member]);
+}
+
+export function withMembers(members: Member[], news: Member[]): Member[] {
+  const all = new Map(members.map((member) => [member.address, member]));
+  for (const member of news) all.set(member.address, { ...all.get(member.address), ...member });
+  return [...all.values()];
 }

@@ -78,6 +78,8 @@ export async function startExecutor(setup: ExecutorOptions): Promise<Executor> {
     // Heartbeats carry what a step is waiting for to the screen, and cancellation to the step.
     maxHeartbeatThrottleInterval: '1s',
     defaultHeartbeatThrottleInterval: '1s',
+    // Four batches, and room for the control plane's work beside them.
+    maxConcurrentActivityTaskExecutions: 128,
     shutdownGraceTime: graceMs,
   }).catch(async (error: unknown) => {
     await connection.close();

@@ -2,12 +2,14 @@
 import { uuid4 } from '@temporalio/workflow';
 import type { ApplyRequest, Input } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
-import { type ClusterRecord, withMember } from '../cluster/records.ts';
+import { type ClusterRecord, withMembers } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import { encryptSecrets } from './encryption.ts';
 import { claimCluster, saveRecord } from './engine/claim.ts';
+import { isBatched } from './engine/fleet.ts';
 import { operate } from './engine/operate.ts';
 import { finishInWaves } from './finish.ts';
+import { joinWorkers } from './join-worker.ts';
 import { bootstrap, Joining } from './join.ts';
 import { reconfigure, repair } from './reconfigure.ts';
 import { upgrade } from './upgrade.ts';
@@ -34,10 +36,13 @@ export function apply(input: Input<ApplyRequest>): Promise<Progress> {
 
     // A new worker depends on no other host, except that it must not be newer than the control plane.
     const workers = work.newcomers.filter((host) => !isControlPlane(host));
+    const batched = workers.filter((host) => isBatched(op, host));
+    const single = workers.filter((host) => !isBatched(op, host));
     await finishInWaves(op, work, [
       changeCluster(),
       bootstrap(op, work, joining),
-      op.everywhere(workers, (host) => op.board.until(() => upgraded).then(() => joining.join(host))),
+      op.everywhere(single, (host) => op.board.until(() => upgraded).then(() => joining.join(host))),
+      op.board.until(() => upgraded && op.record.stage === 'running').then(() => joinWorkers(op, work, batched)),
     ]);
   });
 }
@@ -61,7 +66,7 @@ function recordIntent(op: Applying): Promise<void> {
     op,
     (record) => ({
       ...(record.stage === 'new' && fresh),
-      members: [...op.hosts.values()].map(({ member }) => member).reduce(withMember, record.members),
+      members: withMembers(record.members, [...op.hosts.values()].map(({ member }) => member)),
     }),
     op.stored ?? first,
   );

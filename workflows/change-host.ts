@@ -49,8 +49,8 @@ export async function changeControlPlane(op: Applying, work: Work, site: Site, s
 
 /** Drains only if the kubelet changes minor. The node is given back only once its after hook has passed. */
 export async function changeNode(
-  op: Applying,
-  work: Work,
+  op: Operation,
+  work: Pick<Work, 'needs'>,
   site: Site,
   spec: HostSpec,
   rollout: Rollout,

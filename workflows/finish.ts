@@ -1,9 +1,9 @@
 // The end of an `apply`: routes to the new nodes, the record, and the last check.
 import { condition } from '@temporalio/workflow';
-import { withMember } from '../cluster/records.ts';
+import { withMembers } from '../cluster/records.ts';
 import { installAddons } from './addons.ts';
 import { saveRecord } from './engine/claim.ts';
-import { routes } from './steps.ts';
+import { routes } from './routes.ts';
 import type { Applying, Work } from './work.ts';
 
 /** Finishes when all the work has ended, and before that for the hosts that have joined whenever the rest is parked. */
@@ -27,8 +27,9 @@ export async function finishInWaves(op: Applying, work: Work, flows: Promise<voi
 async function finish(op: Applying, work: Work): Promise<void> {
   const site = op.site();
   const hosts = [...op.hosts.values()];
+  const parked = op.board.parked();
   const working = hosts
-    .filter(({ node, member }) => member.joined && node.hold === undefined && !op.board.isParked(node.address))
+    .filter(({ node, member }) => member.joined && node.hold === undefined && !parked.has(node.address))
     .map(({ node }) => node);
   // Even a host outside --limit needs a route to a new node.
   const routed = working.filter(
@@ -38,7 +39,7 @@ async function finish(op: Applying, work: Work): Promise<void> {
       work.planOf(node)?.action === 'unreachable',
   );
   await routes(op, site, routed);
-  await saveRecord(op, (record) => ({ members: hosts.map(({ member }) => member).reduce(withMember, record.members) }));
+  await saveRecord(op, (record) => ({ members: withMembers(record.members, hosts.map(({ member }) => member)) }));
   await installAddons(op, work, working);
   const names = working.filter(({ address }) => work.done.has(address)).map(({ name }) => name);
   await op.step(undefined, 'verify', (run) => run.anywhere('verify', site, names));

@@ -1,7 +1,9 @@
 // Rolling the file's settings out to the hosts in service. An upgrade does the same, at a new version.
+import { ALL_PHASES, type Phase } from '../cluster/phases.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
-import type { HostSpec } from '../cluster/spec.ts';
+import type { HostSpec, Rollout } from '../cluster/spec.ts';
 import { changeControlPlane, changeNode, CONTROL_PLANE_PHASES, NODE_PHASES } from './change-host.ts';
+import { defineChore } from './engine/chore.ts';
 import { saveRecord } from './engine/claim.ts';
 import { controlPlaneGroup, type Group, mayDisrupt, rolling, workerGroups } from './rolling.ts';
 import { ADDONS, applyObjects, certs, CONFIG, kubeconfig, kubeletCertificate } from './steps.ts';
@@ -56,10 +58,17 @@ export async function rollWorkers(op: Applying, work: Work, site: Site, hosts: H
   for (const group of workerGroups(op, hosts)) await rollNodes(op, work, site, group);
 }
 
+const change = defineChore('change', (op, host, { site, due, rollout }: { site: Site; due: Phase[]; rollout: Rollout }) =>
+  changeNode(op, { needs: (_, ...phases) => phases.some((phase) => due.includes(phase)) }, site, host, rollout),
+);
+
 function rollNodes(op: Applying, work: Work, site: Site, group: Group): Promise<void> {
   const hosts = group.hosts.filter((host) => work.needs(host, ...NODE_PHASES));
-  return rolling(op, { ...group, hosts }, async (host) => {
-    await changeNode(op, work, site, host, group.rollout);
-    if (site.settings.version === op.input.cluster.settings.version) work.done.add(host.address);
-  });
+  const chore = change(
+    (host) => ({ site, due: ALL_PHASES.filter((phase) => work.needs(host, phase)), rollout: group.rollout }),
+    ({ address }) => {
+      if (site.settings.version === op.input.cluster.settings.version) work.done.add(address);
+    },
+  );
+  return rolling(op, { ...group, hosts }, chore);
 }

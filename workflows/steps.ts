@@ -5,8 +5,10 @@ import { Failure } from '../cluster/problem.ts';
 import { asListed, assertOwnName } from '../cluster/replies.ts';
 import type { Site } from '../cluster/site.ts';
 import type { HostSpec, Node } from '../cluster/spec.ts';
-import type { Operation } from './engine/operation.ts';
+import type { Operation, Run } from './engine/operation.ts';
 import type { Mode } from './engine/step.ts';
+
+export { routes } from './routes.ts';
 
 /** Looks at a host, checks it, and makes it known to the operation. */
 export function preflight(op: Operation, spec: HostSpec, ignore: string[] = []): Promise<Node> {
@@ -17,6 +19,7 @@ export function preflight(op: Operation, spec: HostSpec, ignore: string[] = []):
     const { warnings, ...said } = await run.on(spec, 'preflight', op.site(), spec, expected);
     const { node, member } = asListed(spec, said);
     if (op.hosts.get(spec.address)?.node.name !== node.name) {
+      if (op.isBatch) throw renamed(node);
       const known = new Map(
         [...members, ...[...op.hosts.values()].map((host) => host.member), member].map((each) => [each.address, each]),
       );
@@ -27,6 +30,13 @@ export function preflight(op: Operation, spec: HostSpec, ignore: string[] = []):
     op.hosts.set(spec.address, { node, member });
     return node;
   });
+}
+
+/** Only the operation knows every other host's name. */
+function renamed({ address, name }: Node): Failure {
+  const reason = `It now calls itself ${name}, which is not the name in the plan.`;
+  const remedy = 'Give it its name back and retry, or run `slipway cancel` and plan again.';
+  return new Failure('refused', { name: 'Renamed', host: address, reason, remedy });
 }
 
 /** The CAs travel sealed to a key that is made on the receiving host for this attempt. */
@@ -66,19 +76,21 @@ export function kubeletCertificate(op: Operation, site: Site, node: Node, renewB
   );
 }
 
-/** Only the API knows whether a node has arrived, and only its kubelet's log why it has not. */
+/** Only the API knows whether a node has arrived, and only its kubelet's log why it has not. `next` follows at once. */
 export function awaitNode(
   op: Operation,
   site: Site,
   node: Node,
   stage: 'registered' | 'ready',
   mode?: Mode,
+  next?: (run: Pick<Run, 'anywhere'>) => Promise<void>,
 ): Promise<void> {
+  const args = [site, node.name, stage] as const;
   return op.step(
     node,
     stage === 'ready' ? 'node-ready' : 'register',
     (run) =>
-      run.anywhere('awaitNode', site, node.name, stage).catch(async (error: unknown) => {
+      (next?.(run.after('awaitNode', ...args)) ?? run.anywhere('awaitNode', ...args)).catch(async (error: unknown) => {
         if (!(error instanceof Failure) || error.kind !== 'not-ready') throw error;
         const evidence = await run.on(node, 'kubeletLog', node);
         throw new Failure(
@@ -88,23 +100,6 @@ export function awaitNode(
       }),
     mode,
   );
-}
-
-/** Brings the builtin network's routes on these hosts in step with the cluster's nodes. */
-export async function routes(op: Operation, site: Site, nodes: Node[]): Promise<void> {
-  if (site.settings.network !== 'builtin') return;
-  await op.everywhere(nodes, (node) => network(op, site, node));
-}
-
-export function network(op: Operation, site: Site, node: Node): Promise<void> {
-  return op.step(node, 'addon/network', async (run) => {
-    const ranges = (await run.anywhere('listNodes', site)).map(({ name, addresses, podCidrs }) => ({
-      name,
-      addresses,
-      podCidrs,
-    }));
-    await run.on(node, 'network', site, node, ranges);
-  });
 }
 
 const CLUSTER_PHASES = {

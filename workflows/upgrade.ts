@@ -5,19 +5,24 @@ import { isControlPlane, type Site } from '../cluster/site.ts';
 import { minorOf } from '../cluster/versions.ts';
 import { identify } from './change-host.ts';
 import { Skipped } from './engine/board.ts';
+import { defineChore } from './engine/chore.ts';
 import { saveRecord } from './engine/claim.ts';
+import { spread } from './engine/fleet.ts';
 import { rollClusterWide, rollControlPlane, rollWorkers } from './reconfigure.ts';
 import { mayDisrupt } from './rolling.ts';
 import type { Applying, Work } from './work.ts';
+
+const stage = defineChore('stage', async (op, host, { site, due }: { site: Site; due: boolean }) => {
+  const node = await identify(op, host);
+  if (due) await op.step(node, 'stage', (run) => run.on(node, 'stage', site, node));
+});
 
 export async function upgrade(op: Applying, work: Work, version: string): Promise<void> {
   const site = op.site({ ...op.input.cluster.settings, version });
   const hosts = [...work.members, ...work.newcomers.filter(isControlPlane)];
 
-  await op.everywhere(hosts, async (host) => {
-    const node = await identify(op, host);
-    if (work.needs(node, 'kubelet-start')) await op.step(node, 'stage', (run) => run.on(node, 'stage', site, node));
-  });
+  const staging = stage((host) => ({ site, due: work.needs(host, 'kubelet-start') }));
+  await spread(op, hosts, staging);
   assertNoneSkipped(op);
   await mayDisrupt(op, op.input.cluster.rollout.windows);
   await check(op, site);

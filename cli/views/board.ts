@@ -1,5 +1,5 @@
 // Progress as one screen: a row for each host, those in trouble first.
-import type { Progress, Step } from '../../cluster/operation.ts';
+import { type Progress, type Step, tally } from '../../cluster/operation.ts';
 import { reasonOf, whoOf } from './journal.ts';
 import { TITLES } from './outcome.ts';
 import { columns, count, groupedBy, type Line, oneLine, reworded, span, type Tone, toned } from './text.ts';
@@ -32,7 +32,8 @@ function detailOf({ step, steps, standing }: ReturnType<typeof rowOf>): string {
   if (standing === 'parked') return reasonOf(step);
   if (standing === 'retrying') return `attempt ${step.attempts}: ${step.waitingFor ?? reasonOf(step)}`;
   if (standing === 'running') return step.waitingFor ?? '';
-  return `${count(steps.length, 'step')}, ${count(steps.flatMap(({ changed }) => changed).length, 'change')}`;
+  const all = tally(steps);
+  return `${count(all.steps, 'step')}, ${count(all.changes, 'change')}`;
 }
 
 export function boardLines(
@@ -44,7 +45,7 @@ export function boardLines(
   const rows = groupedBy(steps, ({ host }) => host ?? '')
     .map(rowOf)
     .sort((a, b) => rankOf(a.step) - rankOf(b.step));
-  const done = count(steps.filter(({ state }) => state === 'done').length, 'step');
+  const done = count(tally(steps.filter(({ state }) => state === 'done')).steps, 'step');
   const head = [
     toned('strong', oneLine(`${TITLES[kind]} ${id}: ${span(endedAt - startedAt)}, ${done} done`)),
     ...(waiting ? [toned('notice', oneLine(waiting.reason))] : []),

@@ -1,10 +1,13 @@
 // Progress as lines for a log: each event once, with its time.
 import { posix } from 'node:path';
-import type { Progress, Step } from '../../cluster/operation.ts';
-import { type Line, moment, oneLine, some, span, type Tone, toned } from './text.ts';
+import { type Progress, type Step, tally } from '../../cluster/operation.ts';
+import { count, type Line, moment, oneLine, some, span, type Tone, toned } from './text.ts';
 
 const FIRST_WAIT_MS = 10_000;
 const WAIT_EVERY_MS = 30_000;
+/** A batch's hosts get lines of their own only for trouble and long waits, and otherwise a count this often. */
+const COUNT_EVERY_MS = 10_000;
+const FIRST_BATCHED_WAIT_MS = 60_000;
 
 interface Told {
   state: Step['state'];
@@ -23,6 +26,7 @@ const entry = (at: number, text: string, tone?: Tone) => ({ at, line: toned(tone
 export class Journal {
   readonly #told = new Map<string, Told>();
   #waiting?: string;
+  #counted = { text: '', at: -Infinity };
 
   /** Steps that ended before `since` belong to an earlier command. */
   constructor(readonly since: number) {}
@@ -38,13 +42,27 @@ export class Journal {
     const reason = state === 'waiting' ? waiting?.reason : undefined;
     if (reason && reason !== this.#waiting) entries.push(entry(now, `waiting: ${reason}`, 'notice'));
     this.#waiting = reason;
+    entries.push(...this.#countOf(steps, state === 'running', now));
     return entries.sort((a, b) => a.at - b.at).map(({ line }) => line);
+  }
+
+  #countOf(steps: Step[], running: boolean, now: number) {
+    if (running && now < this.#counted.at + COUNT_EVERY_MS) return [];
+    const batched = steps.filter((step) => step.batched);
+    const inState = (wanted: Step['state']) => batched.filter(({ state }) => state === wanted);
+    const open = (['parked', 'running'] as const).map((state) => `${inState(state).length} ${state}`);
+    const hosts = count(new Set(batched.map(({ host }) => host)).size, 'worker');
+    const text = `${hosts} so far: ${open.join(', ')}, ${count(tally(inState('done')).steps, 'step')} done`;
+    if (batched.length === 0 || text === this.#counted.text) return [];
+    this.#counted = { text, at: now };
+    return [entry(now, text)];
   }
 
   #newsOf(step: Step, key: string, now: number) {
     const { state, startedAt, endedAt = now, attempts, changed, waitingFor } = step;
     const before = this.#told.get(key);
-    if (endedAt < this.since && !before) return [];
+    const quiet = step.batched && attempts <= 1 && step.problems.length === 0;
+    if ((endedAt < this.since && !before) || (quiet && state === 'done')) return [];
     const entries: ReturnType<typeof entry>[] = [];
     const tell = (at: number, text: string, tone?: Tone) =>
       entries.push(entry(at, `${whoOf(step)} ${step.phase}: ${text}`, tone));
@@ -53,10 +71,15 @@ export class Journal {
     // A step keeps its last failure while it tries again. So a new reason is this attempt's, and an old one may not be.
     const latest = isOld || reason !== before?.reason || state === 'parked' ? attempts : attempts - 1;
     const failed = Math.max(before?.failed ?? 0, reason ? latest : 0);
-    const told = { state, reason, failed, nextWaitAt: before?.nextWaitAt ?? now + FIRST_WAIT_MS };
+    const nextWaitAt = before?.nextWaitAt ?? now + (step.batched ? FIRST_BATCHED_WAIT_MS : FIRST_WAIT_MS);
+    const told = { state, reason, failed, nextWaitAt };
 
-    if (!before && !isOld) tell(startedAt, 'started');
-    else if (state === 'running' && before?.state !== 'running') tell(now, before ? 'trying again' : 'continuing');
+    if (before) {
+      if (state === 'running' && before.state !== 'running') tell(now, 'trying again');
+    } else if (!step.batched) {
+      if (!isOld) tell(startedAt, 'started');
+      else if (state === 'running') tell(now, 'continuing');
+    }
     if (state === 'running' && !isOld && failed > (before?.failed ?? 0)) {
       tell(now, `attempt ${failed} failed: ${reason}`, 'notice');
     }

@@ -1,5 +1,5 @@
 // How an operation stands, and what to type next.
-import type { OperationKind, OperationState, Progress, Step } from '../../cluster/operation.ts';
+import { type OperationKind, type OperationState, type Progress, type Step, tally } from '../../cluster/operation.ts';
 import { detailLines, problemLines } from './problem.ts';
 import { count, groupedBy, hostTitle, indented, type Line, paragraphs, some, span, type Tone, toned } from './text.ts';
 
@@ -27,6 +27,8 @@ const STANDINGS: Record<OperationState, [Tone, string]> = {
   cancelled: ['notice', 'was cancelled'],
 };
 
+const CAUSES_IN_FULL = 10;
+
 const placeOf = ({ name, host }: Step) => (host === undefined ? 'The cluster' : hostTitle({ name, address: host }));
 const hostsOf = (steps: Step[]) => [...new Set(steps.flatMap(({ host }) => host ?? []))];
 
@@ -34,15 +36,17 @@ export function outcomeLines(progress: Progress, spell: Spell, details: Line[] =
   const { id, kind, state, steps, startedAt, endedAt, waiting, problems, left } = progress;
   const [tone, standing] = STANDINGS[state];
   const took = endedAt === undefined ? '' : ` after ${span(endedAt - startedAt)}`;
-  const changed = hostsOf(steps.filter((step) => step.changed.length > 0)).length;
+  const changed = hostsOf(steps.filter((step) => tally([step]).changes > 0)).length;
   const commands = nextCommands(progress, spell);
   const width = Math.max(...commands.map(([command]) => command.length));
   const next = commands.map(([command, why]) => `${command.padEnd(width)}  # ${why}`);
+  const parked = groupedBy(
+    steps.filter((step) => step.state === 'parked'),
+    (step) => JSON.stringify([step.phase, step.problems.map(({ reason, evidence }) => [reason, evidence])]),
+  );
   return paragraphs(
-    ...groupedBy(
-      steps.filter((step) => step.state === 'parked'),
-      (step) => JSON.stringify([step.phase, step.problems.map(({ reason, evidence }) => [reason, evidence])]),
-    ).map(parkedLines),
+    ...parked.slice(0, CAUSES_IN_FULL).map(parkedLines),
+    otherParkedLines(parked.slice(CAUSES_IN_FULL).flat(), spell),
     problemLines('error', problems),
     [
       toned(tone, `Operation ${id} (${TITLES[kind]}) ${standing}${took}.`),
@@ -63,6 +67,15 @@ function parkedLines(steps: [Step, ...Step[]]): Line[] {
   return [
     toned('bad', `${some(steps.map(placeOf), 20)} parked in ${phase}${tries}:`),
     ...indented(problems.flatMap((problem) => [`[${problem.name}] ${problem.reason}`, ...detailLines(problem)])),
+  ];
+}
+
+function otherParkedLines(steps: Step[], spell: Spell): Line[] {
+  if (steps.length === 0) return [];
+  const kinds = groupedBy(steps, ({ phase, problems }) => `${phase} ${problems[0]?.name}`);
+  return [
+    toned('bad', `Also parked (\`${spell('status', '--output', 'json')}\` gives each reason):`),
+    ...indented(kinds.map((kind) => `[${kind[0].problems[0]?.name}] in ${kind[0].phase}: ${some(kind.map(placeOf), 8)}`)),
   ];
 }
 

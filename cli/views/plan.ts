@@ -12,6 +12,9 @@ const ACTIONS: Record<HostPlan['action'], { mark: string; tone?: Tone; told: str
 };
 const DIFF_TONES: Record<string, Tone> = { '+': 'good', '-': 'bad', '@': 'faint' };
 
+const FEW_HOSTS = 25;
+const MOST_ROWS = 10;
+
 const nameOf = ({ name, address }: HostPlan) => name ?? address;
 /** What a host's component takes down with it. */
 const ALONG: Record<string, string[]> = { etcd: ['kube-apiserver', 'kubelet'] };
@@ -21,6 +24,19 @@ function restartsOf(changes: Change[]): string[] {
   return [...new Set([...named, ...named.flatMap((component) => ALONG[component] ?? [])])];
 }
 
+/** The words of a diff's edits, without the host's own name and address. */
+function editsOf(diff: string, { address, name }: HostPlan): (string | null)[] {
+  const edits = diff.split('\n').filter((line) => /^[-+]/.test(line));
+  return edits.join('\n').split(/([\s=,"/]|:\d+\b)/).map((word) => (word === address || word === name ? null : word));
+}
+
+/** Among `many`, hosts whose changes differ only in their own name and address count as alike. */
+function likenessOf(host: HostPlan, many: boolean): string {
+  const { address, name, changes, ...rest } = host;
+  const general = ({ what, diff, ...change }: Change) => [change, what !== `Node ${name}` && what, editsOf(diff ?? '', host)];
+  return JSON.stringify([rest, many ? changes.map(general) : changes]);
+}
+
 /** `pools` are the names of the pools, in the order in which changes reach them. */
 export function planLines(plan: Plan, pools: string[]): Line[] {
   const { cluster, create, from, upgrades, unfinished, unlisted, changes } = plan;
@@ -28,7 +44,7 @@ export function planLines(plan: Plan, pools: string[]): Line[] {
   const aim = create
     ? `create it with Kubernetes ${from}`
     : `${upgrades.length > 0 ? 'upgrade ' : ''}Kubernetes ${versions.join(' -> ')}`;
-  const alike = groupedBy(plan.hosts, ({ address, name, ...rest }) => JSON.stringify(rest));
+  const alike = groupedBy(plan.hosts, (host) => likenessOf(host, plan.hosts.length > FEW_HOSTS));
   const shown: Shown = new Map();
   return paragraphs(
     [toned('strong', `Cluster ${cluster}: ${aim}`), ...scopeLines(plan)],
@@ -63,12 +79,9 @@ type Shown = Map<string, string>;
 
 /** An edit that differs from an earlier host's only in the host's own name and address is not shown again. */
 function abridged(host: HostPlan, shown: Shown): Change[] {
-  const own = [host.address, host.name];
   return host.changes.map((change) => {
     if (change.diff === undefined) return change;
-    const edits = change.diff.split('\n').filter((line) => /^[-+]/.test(line));
-    const words = edits.join('\n').split(/([\s=,"/]|:\d+\b)/);
-    const key = JSON.stringify([change.what, words.map((word) => (own.includes(word) ? null : word))]);
+    const key = JSON.stringify([change.what, editsOf(change.diff, host)]);
     const first = shown.get(key);
     if (first !== undefined) return { ...change, reason: `${change.reason}, as on ${first}`, diff: undefined };
     shown.set(key, nameOf(host));
@@ -83,9 +96,11 @@ function hostLines(hosts: [HostPlan, ...HostPlan[]], shown: Shown): Line[] {
   const many = hosts.length > 3;
   const kind = `${role}${pool ? `, pool ${pool}` : ''}`;
   const rows = Array.from({ length: Math.ceil(titles.length / 3) }, (_, row) => titles.slice(row * 3, row * 3 + 3));
+  const more = titles.length - MOST_ROWS * 3;
+  const listed = [...rows.slice(0, MOST_ROWS).map((row) => row.join(', ')), ...(more > 0 ? [`and ${more} more, which --output json lists`] : [])];
   const restarts = restartsOf(changes);
   const details = [
-    ...(many && action !== 'none' && action !== 'excluded' ? rows.map((row) => row.join(', ')) : []),
+    ...(many && action !== 'none' && action !== 'excluded' ? listed : []),
     ...(note ? [note] : []),
     ...(action === 'unreachable' ? ['It is tried again, and parks if it still does not answer.'] : []),
     ...(dropsMember ? [toned('bad', `DROPS its former etcd member ${dropsMember}`)] : []),

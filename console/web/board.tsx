@@ -34,6 +34,7 @@ function Steps({ row, now }: { row: Row; now: number }) {
               {step.attempts > 1 && `, ${step.attempts} attempts`} {step.waitingFor}
             </span>
             {step.changed.length > 0 && <p class="faint">{step.changed.join(', ')}</p>}
+            {step.earlier && <p class="faint">Before it: {step.earlier.phases.join(', ')}. The history has each.</p>}
             <Problems problems={step.problems} />
           </div>
         </li>

@@ -2,54 +2,86 @@
 import type { ApiObject } from '../../access/host.ts';
 import { nodeRef, refOf } from '../../access/objects.ts';
 import { canonical } from '../../cluster/json.ts';
-import { sha256 } from './machine.ts';
+import type { Disk } from './disk.ts';
+import { type Machine, sha256 } from './machine.ts';
 import type { Store } from './store.ts';
 import type { World } from './world.ts';
 
 const ready = (status: string, message?: string) => [{ type: 'Ready', status, ...(message && { message }) }];
 const isReady = (object?: ApiObject) => object?.status?.conditions?.[0]?.status === 'True';
 
+/** The controllers act on the store alone, so they rest once a pass has left it as it was. */
+const lastSeen = new WeakMap<Store, string>();
+
+/** It runs before each request, so what is already as it should be costs a comparison and no patch. */
 export function reconcile(world: World, store: Store): void {
   reportNodes(world, store);
-  const manager = [...world.machines.values()].map(({ pods }) => pods.serving('kube-controller-manager')).find(Boolean);
-  if (!manager) return;
-  allocateRanges(store, manager.flag('cluster-cidr'));
+  const manager = [...world.machines.values()].find(({ pods }) => pods.serving('kube-controller-manager'));
+  const state = `${store.revision} ${store.objects.size}`;
+  if (!manager || lastSeen.get(store) === state) return;
+  lastSeen.set(store, state);
+  allocateRanges(store, manager.pods.serving('kube-controller-manager')?.flag('cluster-cidr'));
   for (const set of store.list('DaemonSet')) runDaemonSet(store, set);
   for (const deployment of store.list('Deployment')) runDeployment(store, deployment);
+  const nodes = new Map(store.list('Node').map((node) => [node.metadata.name, node]));
   for (const pod of store.list('Pod')) {
-    const node = store.get(nodeRef(pod.spec.nodeName));
-    const status = { phase: 'Running', conditions: ready(isReady(node) ? 'True' : 'False') };
+    const node = nodes.get(pod.spec.nodeName);
     if (!node) store.delete(refOf(pod));
-    else if (isReady(node) !== isReady(pod)) store.patch(refOf(pod), { status });
+    else if (isReady(node) !== isReady(pod))
+      store.patch(refOf(pod), { status: { phase: 'Running', conditions: ready(isReady(node) ? 'True' : 'False') } });
   }
 }
 
+const networks = new WeakMap<Disk, { entries: number; present: boolean }>();
+
+function isNetworked({ disk }: Machine): boolean {
+  const entries = disk.entries.size;
+  if (networks.get(disk)?.entries !== entries) networks.set(disk, { entries, present: disk.list('/etc/cni/net.d').length > 0 });
+  return networks.get(disk)?.present ?? false;
+}
+
 function reportNodes(world: World, store: Store): void {
-  for (const { kubelet } of world.machines.values()) {
-    if (!kubelet?.trusted || kubelet.registered) continue;
+  const machines = new Map<string, Machine>();
+  for (const machine of world.machines.values()) {
+    const { kubelet } = machine;
+    if (!kubelet?.trusted) continue;
+    if (!machines.has(kubelet.name)) machines.set(kubelet.name, machine);
+    if (kubelet.registered) continue;
     kubelet.registered = true;
     store.patch(nodeRef(kubelet.name), { metadata: { labels: { 'kubernetes.io/hostname': kubelet.name } } });
   }
   for (const node of store.list('Node')) {
-    const machine = world.kubeletOf(node.metadata.name);
-    const networked = machine && machine.disk.list('/etc/cni/net.d').length > 0;
-    const status = machine
-      ? {
-          addresses: [{ type: 'InternalIP', address: machine.address }],
-          nodeInfo: { kubeletVersion: `v${machine.kubelet?.version}`, bootID: machine.bootId },
-          conditions: networked ? ready('True') : ready('False', 'reason:NetworkPluginNotReady'),
-        }
-      : { conditions: ready('Unknown', 'Kubelet stopped posting node status.') };
+    const machine = machines.get(node.metadata.name);
+    if (!machine) {
+      store.patch(refOf(node), { status: { conditions: ready('Unknown', 'Kubelet stopped posting node status.') } });
+      continue;
+    }
+    const { address, bootId: bootID } = machine;
+    const [networked, kubeletVersion] = [isNetworked(machine), `v${machine.kubelet?.version}`];
+    const { addresses, nodeInfo, conditions } = node.status ?? {};
+    const same = addresses?.[0].address === address && nodeInfo.kubeletVersion === kubeletVersion && nodeInfo.bootID === bootID;
+    if (same && conditions[0].status === (networked ? 'True' : 'False')) continue;
+    const status = {
+      addresses: [{ type: 'InternalIP', address }],
+      nodeInfo: { kubeletVersion, bootID },
+      conditions: networked ? ready('True') : ready('False', 'reason:NetworkPluginNotReady'),
+    };
     store.patch(refOf(node), { status });
   }
 }
 
-/** A /24 each, out of an IPv4 /16. */
+/** A /24 each, out of an IPv4 subnet of /16 or more. */
 function allocateRanges(store: Store, subnet: string | undefined): void {
-  for (const node of subnet ? store.list('Node').filter(({ spec }) => !spec?.podCIDRs) : []) {
-    const taken = store.list('Node').flatMap(({ spec }) => spec?.podCIDRs ?? []);
-    const ranges = Array.from({ length: 256 }, (_, index) => subnet.replace(/\d+\.\d+\/\d+$/, `${index}.0/24`));
-    store.patch(refOf(node), { spec: { podCIDRs: ranges.filter((range) => !taken.includes(range)).slice(0, 1) } });
+  const nodes = store.list('Node');
+  const lacking = nodes.filter(({ spec }) => !spec?.podCIDRs);
+  if (!subnet || lacking.length === 0) return;
+  const taken = new Set(nodes.flatMap(({ spec }) => spec?.podCIDRs ?? []));
+  const [first, second = 0, , , prefix = 16] = subnet.split(/[./]/).map(Number);
+  const rangeAt = (index: number) => `${first}.${second + (index >> 8)}.${index % 256}.0/24`;
+  let index = 0;
+  for (const node of lacking) {
+    while (taken.has(rangeAt(index))) index++;
+    store.patch(refOf(node), { spec: { podCIDRs: index < 2 ** (24 - prefix) ? [rangeAt(index++)] : [] } });
   }
 }
 
@@ -74,9 +106,9 @@ function createPod(store: Store, owner: ApiObject, nodeName: string): void {
 }
 
 function runDaemonSet(store: Store, set: ApiObject): void {
-  const served = currentPods(store, set).map(({ spec }) => spec.nodeName);
+  const served = new Set(currentPods(store, set).map(({ spec }) => spec.nodeName));
   const names = store.list('Node').map(({ metadata }) => metadata.name);
-  for (const name of names) if (!served.includes(name)) createPod(store, set, name);
+  for (const name of names) if (!served.has(name)) createPod(store, set, name);
   const counts = { desiredNumberScheduled: names.length, updatedNumberScheduled: names.length };
   store.patch(refOf(set), { status: { observedGeneration: set.metadata.generation, ...counts } });
 }

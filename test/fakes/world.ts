@@ -11,6 +11,8 @@ import type { Store } from './store.ts';
 /** A load balancer over every API server. */
 export const ENDPOINT = '192.0.2.1';
 const LOOKS_PER_WORLD_STEP = 40;
+/** In a larger world, only the first machines and a few of the others move on unwatched at each step. */
+const MOVING = 16;
 const STEPS_TO_SETTLE = 6;
 
 export interface WorldEvent {
@@ -93,13 +95,17 @@ export class World {
 
   /** The machine that answers at this address. */
   behind(address: string): Machine | undefined {
-    const machines = [...this.machines.values()].filter(({ up }) => up);
-    return machines.find((machine) => (address === ENDPOINT ? this.storeAt(machine) : machine.address === address));
+    if (address !== ENDPOINT) return [this.machines.get(address)].find((machine) => machine?.up);
+    for (const machine of this.machines.values()) if (machine.up && this.storeAt(machine)) return machine;
+    return undefined;
   }
 
   lookedAt(machine: Machine | undefined): void {
-    const moving = ++this.looks % LOOKS_PER_WORLD_STEP === 0 ? this.machines.values() : [machine];
-    for (const each of moving) each?.step();
+    if (++this.looks % LOOKS_PER_WORLD_STEP !== 0) return machine?.step();
+    const others = [...this.machines.values()];
+    const first = others.splice(0, MOVING);
+    const from = ((this.looks / LOOKS_PER_WORLD_STEP) % Math.ceil(others.length / MOVING)) * MOVING;
+    for (const each of [...first, ...others.slice(from, from + MOVING)]) each.step();
   }
 
   /** Lets everything finish that is under way. */

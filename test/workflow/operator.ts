@@ -18,7 +18,12 @@ export const [OLD, NEW] = ['1.33.4', '1.34.3'];
 const VERSIONS = ['1.31.4', '1.32.3', OLD, NEW];
 
 /** cp1 is 192.0.2.11 and w1 is 192.0.2.21, in a range that is kept for documentation. */
-export const addressOf = (host: string) => `192.0.2.${host.startsWith('cp') ? 1 : 2}${host.at(-1)}`;
+export function addressOf(host: string): string {
+  if (!host.startsWith('n')) return `192.0.2.${host.startsWith('cp') ? 1 : 2}${host.at(-1)}`;
+  // The workers of a fleet, n0 and up, are in the range that is kept for benchmarks.
+  const number = Number(host.slice(1));
+  return `198.18.${Math.floor(number / 250)}.${1 + (number % 250)}`;
+}
 
 export function newWorld(): World {
   const world = new World();
@@ -100,6 +105,7 @@ export async function openOffice() {
 
   return {
     folder,
+    connection,
     latest,
     dismiss,
     /** With a new home. `ownServer` gives it an embedded server, in place of the shared one. */
@@ -131,6 +137,9 @@ export class Operator {
   readonly env: Record<string, string | undefined>;
   /** Of the command that is running, or else the next. */
   line: Line;
+  /** Of the operations that it starts. */
+  batchSize?: number;
+  pace = { pollMs: 1, backoffMs: 1 };
   readonly #folder: string;
   #client?: Awaited<ReturnType<typeof openCluster>>;
   #path?: string;
@@ -150,7 +159,10 @@ export class Operator {
     const path = await this.write(file);
     if (this.#client && path === this.#path) return this.#client;
     const earlier = this.#client;
-    const client = await openCluster(path, { env: this.env, hosts: this.line.host, pollMs: 1, backoffMs: 1 });
+    const client = await openCluster(path, { env: this.env, hosts: this.line.host, ...this.pace });
+    const propose = client.propose.bind(client);
+    client.propose = (kind, detail, draft, how) =>
+      propose(kind, detail, { ...draft, request: { ...draft.request, batchSize: this.batchSize } }, how);
     [this.#client, this.#path] = [client, path];
     await earlier?.close();
     return client;

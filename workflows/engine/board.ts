@@ -18,12 +18,22 @@ import {
   type Step,
 } from '../../cluster/operation.ts';
 import type { Happening } from '../../cluster/trail.ts';
-import { isBound } from './call.ts';
+import { abridged } from './abridge.ts';
+import type { Account } from './batch-messages.ts';
 
 /** Unwinds the work on one host, after `skip`. */
 export class Skipped extends Error {}
 /** Unwinds all work, after `cancel`. */
 export class Cancelled extends Error {}
+
+/** A child workflow that works on some of the hosts. */
+export interface Batch {
+  hosts: { address: string }[];
+  waiting: Progress['waiting'];
+  isIdle(): boolean;
+  obey(command: Steering): void;
+  hear(account: Account): void;
+}
 
 export class Board {
   readonly progress: Progress;
@@ -43,6 +53,9 @@ export class Board {
   turns = 0;
   /** A command exits when the operation comes to rest, so it counts as running until the trail says why it rests. */
   recording = () => false;
+  /** The open ones, by workflow id. */
+  readonly batches = new Map<string, Batch>();
+  batchCount = 0;
   /** The steps that are running or parked. */
   readonly #open = new Set<Step>();
   readonly #awaited = new Set<() => boolean>();
@@ -51,11 +64,15 @@ export class Board {
   constructor(progress: Progress) {
     this.progress = progress;
     setHandler(defineQuery<Progress>(PROGRESS), () => this.#report());
+  }
+
+  /** Takes the operator's commands and keeps the memo. A batch leaves both to its operation. */
+  open(): void {
     const obeyed = new Set<string>();
     setHandler(defineSignal<[Signal | undefined]>(STEER), (signal) => {
-      if (!signal || (isBound() && (signal.run !== workflowInfo().runId || obeyed.has(signal.nonce)))) return;
+      if (signal?.run !== workflowInfo().runId || obeyed.has(signal.nonce)) return;
       obeyed.add(signal.nonce);
-      this.#obey(signal);
+      this.obey(signal);
     });
     // It ends only with the workflow.
     this.#publish().catch(() => undefined);
@@ -69,6 +86,22 @@ export class Board {
   end(step: Step, state: Step['state']): void {
     this.#open.delete(step);
     Object.assign(step, { state, endedAt: Date.now() });
+  }
+
+  /** Takes in a batch's step, as a new one or in place of that at `index`. */
+  mirror(news: Step, index = this.progress.steps.length): number {
+    const known = this.progress.steps[index];
+    if (known) this.#open.delete(known);
+    const step: Step = { ...news, batched: true };
+    if (step.endedAt === undefined) this.#open.add(step);
+    this.progress.steps[index] = step;
+    return index;
+  }
+
+  /** For a step whose batch is gone. */
+  cutOff(index: number): void {
+    const step = this.progress.steps[index];
+    if (step && this.#open.has(step)) this.end(step, 'stopped');
   }
 
   note(happening: Happening): void {
@@ -108,14 +141,20 @@ export class Board {
     for (const scope of this.interruptible) scope.cancel();
   }
 
+  /** Addresses. */
+  parked(): Set<string> {
+    return new Set([...this.#open].flatMap(({ host, state }) => (host !== undefined && state === 'parked' ? host : [])));
+  }
+
   isParked(address: string): boolean {
-    return [...this.#open].some(({ host, state }) => host === address && state === 'parked');
+    return this.parked().has(address);
   }
 
   /** Nothing runs, and nothing is about to. */
   isIdle(): boolean {
     if (this.stopping) return false;
-    return ![...this.#open].some(({ state }) => state === 'running') && ![...this.#awaited].some((ready) => ready());
+    for (const { state } of this.#open) if (state === 'running') return false;
+    return [...this.batches.values()].every((batch) => batch.isIdle()) && ![...this.#awaited].some((ready) => ready());
   }
 
   leftBy(ending: OperationState): string[] {
@@ -125,7 +164,8 @@ export class Board {
   finish(state: OperationState): Progress {
     this.#ended = true;
     const left = this.leftBy(state);
-    return Object.assign(this.progress, { state, endedAt: Date.now(), left: [...this.progress.left, ...left] });
+    Object.assign(this.progress, { state, endedAt: Date.now(), left: [...this.progress.left, ...left] });
+    return this.#report();
   }
 
   #state(): OperationState {
@@ -137,38 +177,42 @@ export class Board {
   standing(): OperationState {
     if (!this.isIdle()) return 'running';
     if (this.#open.size > 0) return 'parked';
-    return this.paused || this.progress.waiting ? 'waiting' : 'running';
+    return this.#waiting() ? 'waiting' : 'running';
+  }
+
+  #waiting(): Progress['waiting'] {
+    if (this.paused) return { for: 'resume', reason: 'The operation is paused.' };
+    return this.progress.waiting ?? [...this.batches.values()].find(({ waiting }) => waiting)?.waiting;
   }
 
   #report(): Progress {
+    if (this.#ended) return abridged(this.progress, new Set());
     const state = this.#state();
-    if (this.#ended) return this.progress;
-    const waiting = this.paused
-      ? { for: 'resume' as const, reason: 'The operation is paused.' }
-      : this.progress.waiting;
-    return {
+    const working = [...this.batches].filter(([, batch]) => !batch.isIdle());
+    const progress = {
       ...this.progress,
       state,
-      waiting,
+      waiting: this.#waiting(),
       left: [...this.progress.left, ...(state === 'running' ? [] : this.leaves())],
+      ...(working.length > 0 && { batches: working.map(([id]) => id) }),
     };
+    return abridged(progress, new Set(working.flatMap(([, { hosts }]) => hosts.map(({ address }) => address))));
   }
 
   /** Keeps the memo current, so that `status` needs no worker. */
   async #publish(): Promise<void> {
     const summary = () => {
       const state = this.#state();
-      return `${state} ${this.paused} ${this.progress.waiting?.reason} ${state === 'parked' ? this.#open.size : 0}`;
+      return `${state} ${this.#waiting()?.reason} ${state === 'parked' ? this.#open.size : 0}`;
     };
     for (let published = summary(); ; published = summary()) {
       await condition(() => !this.#ended && summary() !== published);
-      upsertMemo({
-        [PROGRESS]: { ...this.#report(), steps: this.progress.steps.filter(({ state }) => state !== 'done') },
-      });
+      const { steps, batches, ...rest } = this.#report();
+      upsertMemo({ [PROGRESS]: { ...rest, steps: steps.filter(({ state }) => state !== 'done') } });
     }
   }
 
-  #obey(command: Steering): void {
+  obey(command: Steering): void {
     const moved = new Set<string>();
     this.standstills++;
     if (command.command === 'retry' || command.command === 'skip') {
@@ -183,6 +227,7 @@ export class Board {
     } else if (command.command === 'cancel') this.stop(new Cancelled());
     else if (command.command === 'approve') this.approvals++;
     else this.paused = command.command === 'pause';
+    for (const batch of this.batches.values()) batch.obey(command);
     const { actor, reason } = command;
     this.note({ type: 'steered', at: Date.now(), command: command.command, hosts: [...moved], actor, reason });
   }

@@ -4,7 +4,6 @@ import {
   ApplicationFailure,
   CancellationScope,
   isCancellation,
-  patched,
   scheduleActivity,
   TimeoutFailure,
   workflowInfo,
@@ -17,12 +16,15 @@ import { isReply, ownFailure, problemsIn } from '../../cluster/replies.ts';
 /** The command that ran the attempt was killed or interrupted, which says nothing about the host. */
 export class Abandoned extends Error {}
 
+/** A Call's `before`. `Run.after` has checked its arguments. */
+export interface Errand {
+  name: Name;
+  args: unknown;
+}
+
 const KINDS: FailureKind[] = ['transient', 'not-ready', 'refused', 'held', 'outdated'];
 const PICK_UP_SECONDS = 10;
 const UNREADABLE = 'gave an answer that is not sealed with its key; the key that it was installed with may be retired';
-
-/** False only in histories from before calls and signals were tied to their place. */
-export const isBound = () => patched('bound-calls');
 
 function reported({ cause }: ActivityFailure): Failure | undefined {
   if (!(cause instanceof ApplicationFailure)) return undefined;
@@ -45,7 +47,7 @@ function silence(host: string, { cause }: ActivityFailure): Problem {
 export async function call<K extends Name>(
   label: string,
   name: K,
-  first: Call,
+  first: Omit<Call, 'before'> & { before?: Errand },
   args: Args<K>,
   trusted: boolean,
 ): Promise<Reply<Result<K>>> {
@@ -54,7 +56,7 @@ export async function call<K extends Name>(
   const issued = { run: workflowInfo().runId, at: Date.now() };
   try {
     const reply = await scheduleActivity<Reply<Result<K>> | null>(name, [{ ...first, issued }, ...args], {
-      activityId: isBound() ? activityIdOf({ label, name, operation: first.operation, queue }) : label,
+      activityId: activityIdOf({ label, name, operation: first.operation, queue }),
       // Each wait inside an activity has its own deadline, which restarts when the operation resumes.
       startToCloseTimeout: '24h',
       heartbeatTimeout: '6s',

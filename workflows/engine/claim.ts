@@ -124,6 +124,7 @@ export function saveRecord(
   base?: ClusterRecord,
 ): Promise<void> {
   return op.locks.holding('record', async () => {
+    if (op.isBatch) throw new Error('A batch has only a part of the record, and must not save it.');
     const before = base ?? op.record;
     const next = { ...before, ...change(before) };
     if (op.stored?.revision[0] === op.epoch && canonical(next) === canonical(op.stored)) return;

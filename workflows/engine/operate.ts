@@ -2,6 +2,8 @@ import { isCancellation } from '@temporalio/workflow';
 import type { Input, Request } from '../../cluster/inputs.ts';
 import type { OperationKind, OperationState, Progress } from '../../cluster/operation.ts';
 import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
+import type { Assignment } from './batch-messages.ts';
+import { runBatch } from './batch.ts';
 import { Board, Cancelled, Skipped } from './board.ts';
 import { releaseCluster } from './claim.ts';
 import { Operation } from './operation.ts';
@@ -21,16 +23,21 @@ function outcomeOf(error: unknown, { steps }: Progress): [OperationState, Proble
   ];
 }
 
-/** Runs a runbook. However it ends, the claim is released, and what happened is recorded and returned. */
+/**
+ * Runs a runbook. However it ends, the claim is released, and what happened is recorded and returned. An operation's
+ * batches are workflows of its own type, so they come through here too.
+ */
 export async function operate<R extends Request>(
   kind: OperationKind,
-  input: Input<R>,
+  input: Input<R> & { batch?: Assignment<never> },
   runbook: (op: Operation<R>) => Promise<void>,
 ): Promise<Progress> {
   const { id, actor } = input;
   const empty = { steps: [], problems: [], warnings: [], left: [] };
   const board = new Board({ format: 1, id, kind, actor, state: 'running', startedAt: Date.now(), ...empty });
-  const op = new Operation(input, board);
+  const op = new Operation(input, board, input.batch !== undefined);
+  if (input.batch) return runBatch(op, input.batch);
+  board.open();
   const recorder = new Recorder(op);
   await recorder.start();
   let state: OperationState;

@@ -7,9 +7,12 @@ import type { ClusterRecord, Member } from '../../cluster/records.ts';
 import { type Contact, contactOf, isControlPlane, type Site, siteOf } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { type Board, Skipped } from './board.ts';
-import { Abandoned, call } from './call.ts';
+import { Abandoned, call, type Errand } from './call.ts';
 import { Locks } from './locks.ts';
 import { ABANDONED_TRIES, failureOf, type Mode, runStep, type Subject } from './step.ts';
+
+/** The hosts of a cluster that needs no batch, and of one batch. A batch's history then stays near 2,000 events. */
+const BATCH_SIZE = 25;
 
 /** One attempt of a step. */
 export interface Run {
@@ -18,6 +21,8 @@ export interface Run {
   on<K extends Name>(host: Contact, name: K, ...args: Args<K>): Promise<Result<K>>;
   /** On any control-plane host that can do it. For work on etcd and the API. */
   anywhere<K extends Name>(name: K, ...args: Args<K>): Promise<Result<K>>;
+  /** Has the next call do this first, on the same host and within the same activity. */
+  after<K extends Name>(name: K, ...args: Args<K>): Pick<Run, 'on' | 'anywhere'>;
 }
 
 export class Operation<R extends Request = Request> {
@@ -28,17 +33,26 @@ export class Operation<R extends Request = Request> {
   readonly hosts: Map<string, { node: Node; member: Member }>;
   /** The addresses of the hosts that the operator has skipped. */
   readonly skipped = new Set<string>();
+  readonly isBatch: boolean;
+  readonly batchSize: number;
+  /** Its workers' chores go to batches. */
+  readonly isLarge: boolean;
   epoch = 0;
   /** Absent only until a new cluster's first record is saved. */
   stored?: ClusterRecord;
   /** The control-plane host that last did work for the cluster. It is asked first next time. */
   #server?: string;
+  readonly #controlPlane: Set<string>;
   #calls = 0;
   #confirmed = 0;
 
-  constructor(input: Input<R>, board: Board) {
+  constructor(input: Input<R>, board: Board, isBatch = false) {
     this.input = input;
     this.board = board;
+    this.isBatch = isBatch;
+    this.batchSize = input.batchSize ?? BATCH_SIZE;
+    this.isLarge = !isBatch && input.cluster.hosts.length > this.batchSize;
+    this.#controlPlane = new Set(input.cluster.hosts.filter(isControlPlane).map(({ address }) => address));
     this.hosts = new Map(input.basis.hosts.map((host) => [host.node.address, host]));
   }
 
@@ -74,10 +88,13 @@ export class Operation<R extends Request = Request> {
   async #confirmClaim(run: Run): Promise<void> {
     const { standstills } = this.board;
     if (this.epoch === 0 || this.#confirmed === standstills) return;
-    await run.anywhere('assertClaim').catch((error: unknown) => {
-      if (!(error instanceof Failure) || error.kind === 'held') throw error;
+    await this.locks.holding('claim', async () => {
+      if (this.#confirmed >= standstills) return;
+      await run.anywhere('assertClaim').catch((error: unknown) => {
+        if (!(error instanceof Failure) || error.kind === 'held') throw error;
+      });
+      this.#confirmed = standstills;
     });
-    this.#confirmed = standstills;
   }
 
   /** Undoes something while the work unwinds. If it cannot, the operator is told what is `left`. */
@@ -132,20 +149,20 @@ export class Operation<R extends Request = Request> {
     }
   }
 
-  #call<K extends Name>(owner: number | 'aside', host: Contact, name: K, args: Args<K>) {
-    const first = { contact: contactOf(host), operation: this.input.id, epoch: this.epoch };
-    const trusted = this.input.cluster.hosts.some((each) => each.address === host.address && isControlPlane(each));
-    return call(`${owner}.${++this.#calls}`, name, first, args, trusted);
+  #call<K extends Name>(owner: number | 'aside', host: Contact, name: K, args: Args<K>, before?: Errand) {
+    const first = { contact: contactOf(host), operation: this.input.id, epoch: this.epoch, before };
+    return call(`${owner}.${++this.#calls}`, name, first, args, this.#controlPlane.has(host.address));
   }
 
-  #runOf(step: Step, index: number): Run {
+  #runOf(step: Step, index: number, before?: Errand): Run {
     const at = async <K extends Name>(host: Contact, name: K, args: Args<K>) => {
-      const { value, changed } = await this.#call(index, host, name, args);
+      const { value, changed } = await this.#call(index, host, name, args, before);
       step.changed.push(...changed.filter((what) => !step.changed.includes(what)));
       return value;
     };
     return {
       attempt: step.attempts,
+      after: (name, ...args) => this.#runOf(step, index, { name, args }),
       on: (host, name, ...args) => this.locks.holding(host.address, () => at(host, name, args)),
       anywhere: async (name, ...args) => {
         let first: Failure | undefined;

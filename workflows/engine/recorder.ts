@@ -77,8 +77,9 @@ export class Recorder {
     const { board, stored } = this.#op;
     this.#tried = { state, turns: board.turns, at: Date.now() };
     const steps = board.progress.steps.flatMap((step, index) => {
-      const { problems, ...rest } = step;
-      return markOf(step) === this.#marks[index] ? [] : [{ ...rest, changed: [...step.changed], index }];
+      if (markOf(step) === this.#marks[index]) return [];
+      const { problems, batched, ...rest } = step;
+      return [{ ...rest, changed: [...step.changed], index }];
     });
     const happenings = board.happenings.map((each, index) => ({ ...each, index })).slice(this.#happenings);
     const gone = board.progress.kind === 'reset' && state === 'done';

@@ -1,0 +1,108 @@
+// One size of the scale benchmark. It fails unless the fleet ends as it should.
+import { WorkflowClient } from '@temporalio/client';
+import assert from 'node:assert/strict';
+import { Journal } from '../../cli/views/journal.ts';
+import { printed } from '../../cli/views/text.ts';
+import { hasWork } from '../../cluster/plan.ts';
+import { World } from '../fakes/world.ts';
+import { addressOf, NEW, OLD, openOffice } from '../workflow/operator.ts';
+
+export interface Trial {
+  hosts: number;
+  maxUnavailable: string;
+  network: string;
+}
+
+export interface Figures {
+  hosts: number;
+  retried: number;
+  /** Seconds, from the survey to the end. */
+  create: number;
+  upgrade: number;
+  rssMiB: number;
+  events: number;
+  historyKiB: number;
+}
+
+const { hosts: size, maxUnavailable, network }: Trial = JSON.parse(process.argv[2] ?? '');
+const workers = Array.from({ length: size - 3 }, (_, index) => `n${index}`);
+const hosts = ['cp1', 'cp2', 'cp3', ...workers];
+const retried = Math.ceil(size / 50);
+const failing = Array.from({ length: retried }, (_, index) => `n${Math.floor(((index + 0.5) * workers.length) / retried)}`);
+
+const world = new World();
+for (const host of hosts) world.add(host, addressOf(host));
+const office = await openOffice();
+const operator = office.operator(world);
+operator.pace = { pollMs: 10, backoffMs: 10 };
+
+const fileAt = (version: string) => ({
+  hosts,
+  version,
+  cluster: { network, rollout: { maxUnavailable: Number(maxUnavailable) || maxUnavailable, maxFailures: retried } },
+  configuration: { networking: { podSubnet: '10.128.0.0/12' } },
+});
+
+/** The failing hosts drop the connection at each restart of their kubelet, until they have parked. */
+async function timed(version: string): Promise<number> {
+  const { line } = operator;
+  const journal = new Journal(0);
+  const onProgress = (progress) => {
+    line.changes.length = 0;
+    const news = printed(journal.news(progress, Date.now()), false).split('\n');
+    for (const text of news) if (text.includes(' so far: ')) console.error(`${size} hosts, ${version}: ${text}`);
+  };
+  line.before = ({ host, call }) => {
+    if (call === 'fenced.service' && failing.includes(host)) throw new Error('The connection was reset.');
+  };
+  const start = performance.now();
+  const parked = await operator.apply(fileAt(version), { onProgress });
+  const waiting = parked?.steps.filter(({ state }) => state === 'parked');
+  assert.equal(parked?.state, 'parked', JSON.stringify(parked?.problems));
+  assert.deepEqual(waiting?.map(({ name }) => name).sort(), failing.toSorted(), JSON.stringify(waiting));
+  line.before = () => undefined;
+  await operator.signal('retry');
+  const ended = await operator.follow({ onProgress });
+  const seconds = (performance.now() - start) / 1000;
+  assert.equal(ended?.state, 'done', JSON.stringify(ended?.steps.filter(({ state }) => state !== 'done')));
+  await verify(version);
+  return seconds;
+}
+
+async function verify(version: string): Promise<void> {
+  world.settle();
+  const nodes = world.store?.list('Node') ?? [];
+  assert.deepEqual(nodes.map(({ metadata }) => metadata.name).sort(), hosts.toSorted());
+  for (const { metadata, spec, status } of nodes) {
+    const found = [status.nodeInfo.kubeletVersion, spec.unschedulable ?? false];
+    assert.deepEqual(found, [`v${version}`, false], metadata.name);
+    if (network === 'builtin') assert.equal(status.conditions[0].status, 'True', metadata.name);
+  }
+  for (const { name, routes } of world.machines.values()) {
+    assert.equal(routes.length, network === 'builtin' ? size - 1 : 0, name);
+  }
+  assert.deepEqual(world.violations, []);
+  assert.equal(hasWork(await operator.plan(fileAt(version))), false);
+}
+
+async function largestHistory() {
+  const client = new WorkflowClient({ connection: office.connection });
+  const most = { events: 0, historyKiB: 0 };
+  for await (const { workflowId, runId } of client.list()) {
+    const { historyLength, historySize = 0 } = await client.getHandle(workflowId, runId).describe();
+    most.events = Math.max(most.events, historyLength);
+    most.historyKiB = Math.max(most.historyKiB, Math.round(historySize / 1024));
+  }
+  assert.ok(most.events > 0);
+  return most;
+}
+
+try {
+  const [create, upgrade] = [await timed(OLD), await timed(NEW)];
+  assert.deepEqual(new Set(world.drains), new Set(hosts));
+  const rssMiB = Math.round(process.resourceUsage().maxRSS / 1024);
+  const figures: Figures = { hosts: size, retried, create, upgrade, rssMiB, ...(await largestHistory()) };
+  process.send?.(figures);
+} finally {
+  await office.close();
+}

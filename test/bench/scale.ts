@@ -1,0 +1,55 @@
+// Creates and upgrades fleets of simulated hosts on a real Temporal server, with 2 % of the hosts failing until retried.
+//
+//   npx tsx test/bench/scale.ts [--hosts 100 1000] [--max-unavailable 10%] [--network builtin]
+//
+// Each size gets a process and a server of its own. That process is the command, its worker and the simulated hosts.
+import { Command, Option } from 'commander';
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import type { Figures, Trial } from './fleet.ts';
+
+const TARGETS = { timeForTenfold: 12, rssMiB: 1024, events: 10_000 };
+
+const { hosts, maxUnavailable, network } = new Command()
+  .option('--hosts <count...>', 'the sizes, of which the first is the base of the ratios', ['100', '1000'])
+  .option('--max-unavailable <hosts>', 'a count or a percentage; a percentage lets a larger fleet do more at once', '10')
+  .addOption(new Option('--network <kind>').choices(['builtin', 'none']).default('builtin'))
+  .parse()
+  .opts();
+
+async function measure(trial: Trial): Promise<Figures> {
+  const child = fork(join(import.meta.dirname, 'fleet.ts'), [JSON.stringify(trial)]);
+  let figures: Figures | undefined;
+  child.on('message', (message: Figures) => (figures = message));
+  const [code] = await once(child, 'close');
+  if (code !== 0 || !figures) throw new Error(`The run with ${trial.hosts} hosts failed.`);
+  return figures;
+}
+
+const sizes: number[] = hosts.map(Number);
+if (!sizes.every((size) => Number.isInteger(size) && size >= 5)) throw new Error('--hosts takes numbers from 5 up.');
+const results: Figures[] = [];
+for (const size of sizes) results.push(await measure({ hosts: size, maxUnavailable, network }));
+
+const [base] = results;
+const rows = results.map((each) => {
+  const [create, upgrade] = [each.create / base.create, each.upgrade / base.upgrade];
+  const allowed = Math.max(1, (each.hosts / base.hosts) * (TARGETS.timeForTenfold / 10));
+  const met = Math.max(create, upgrade) <= allowed && each.rssMiB < TARGETS.rssMiB && each.events <= TARGETS.events;
+  return {
+    hosts: each.hosts,
+    retried: each.retried,
+    'create s': +each.create.toFixed(1),
+    'create ratio': +create.toFixed(2),
+    'upgrade s': +each.upgrade.toFixed(1),
+    'upgrade ratio': +upgrade.toFixed(2),
+    'peak RSS MiB': each.rssMiB,
+    'most events': each.events,
+    'most history KiB': each.historyKiB,
+    met,
+  };
+});
+console.log(`network: ${network}, maxUnavailable: ${maxUnavailable}. The RSS includes the simulated hosts.`);
+console.table(rows);
+process.exitCode = rows.every(({ met }) => met) ? 0 : 1;
