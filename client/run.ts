@@ -97,7 +97,9 @@ export async function describe(link: Link, workflowId: string, runId?: string): 
     begun: found.pendingActivities.flatMap(({ activityId, lastStartedTime }) =>
       activityId && lastStartedTime && callIdOf(activityId).queue === undefined ? activityId : [],
     ),
-    batches: found.pendingChildren.flatMap(({ workflowId, runId }) => (workflowId && runId ? { workflowId, runId } : [])),
+    batches: found.pendingChildren.flatMap(({ workflowId, runId }) =>
+      workflowId && runId ? { workflowId, runId } : [],
+    ),
   };
 }
 

@@ -54,7 +54,9 @@ const metadataLine = z.record(z.string(), z.base64());
 export function unflatten(plain: Buffer): { payload: Payload; note: string | undefined } {
   const end = plain.indexOf(NEWLINE);
   const fields = Object.entries(metadataLine.parse(JSON.parse(plain.toString('utf8', 0, end))));
-  const { note, deflated, ...metadata } = Object.fromEntries(fields.map(([name, value]) => [name, Buffer.from(value, 'base64')]));
+  const { note, deflated, ...metadata } = Object.fromEntries(
+    fields.map(([name, value]) => [name, Buffer.from(value, 'base64')]),
+  );
   const body = plain.subarray(end + 1);
   const data = deflated ? inflateRawSync(body, { maxOutputLength: MOST_INFLATED }) : body;
   return { payload: { metadata, data }, note: note?.toString() };

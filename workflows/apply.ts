@@ -66,7 +66,10 @@ function recordIntent(op: Applying): Promise<void> {
     op,
     (record) => ({
       ...(record.stage === 'new' && fresh),
-      members: withMembers(record.members, [...op.hosts.values()].map(({ member }) => member)),
+      members: withMembers(
+        record.members,
+        [...op.hosts.values()].map(({ member }) => member),
+      ),
     }),
     op.stored ?? first,
   );

@@ -39,7 +39,12 @@ async function finish(op: Applying, work: Work): Promise<void> {
       work.planOf(node)?.action === 'unreachable',
   );
   await routes(op, site, routed);
-  await saveRecord(op, (record) => ({ members: withMembers(record.members, hosts.map(({ member }) => member)) }));
+  await saveRecord(op, (record) => ({
+    members: withMembers(
+      record.members,
+      hosts.map(({ member }) => member),
+    ),
+  }));
   await installAddons(op, work, working);
   const names = working.filter(({ address }) => work.done.has(address)).map(({ name }) => name);
   await op.step(undefined, 'verify', (run) => run.anywhere('verify', site, names));

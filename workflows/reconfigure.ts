@@ -58,8 +58,10 @@ export async function rollWorkers(op: Applying, work: Work, site: Site, hosts: H
   for (const group of workerGroups(op, hosts)) await rollNodes(op, work, site, group);
 }
 
-const change = defineChore('change', (op, host, { site, due, rollout }: { site: Site; due: Phase[]; rollout: Rollout }) =>
-  changeNode(op, { needs: (_, ...phases) => phases.some((phase) => due.includes(phase)) }, site, host, rollout),
+const change = defineChore(
+  'change',
+  (op, host, { site, due, rollout }: { site: Site; due: Phase[]; rollout: Rollout }) =>
+    changeNode(op, { needs: (_, ...phases) => phases.some((phase) => due.includes(phase)) }, site, host, rollout),
 );
 
 function rollNodes(op: Applying, work: Work, site: Site, group: Group): Promise<void> {

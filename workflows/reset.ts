@@ -17,6 +17,10 @@ export function reset(input: Input<ResetRequest>): Promise<Progress> {
     const owner = { name: input.cluster.name, id: input.former ?? op.stored?.id };
     const hosts = input.cluster.hosts.filter(({ address }) => input.hosts.includes(address));
     op.board.leaves = () => ['Some hosts have not been wiped. `slipway reset` finishes that.'];
-    await spread(op, hosts, wipe(() => owner));
+    await spread(
+      op,
+      hosts,
+      wipe(() => owner),
+    );
   });
 }

@@ -39,14 +39,27 @@ export async function rolling(
     await board.waitFor({ for: 'approval', reason }, () => board.approvals > given);
   }
 
-  const limits = { slots: slotsOf(group), maxFailures: () => maxFailures, windows, gate: { after: canary, pass: approval } };
+  const limits = {
+    slots: slotsOf(group),
+    maxFailures: () => maxFailures,
+    windows,
+    gate: { after: canary, pass: approval },
+  };
   if (typeof change === 'function' || !hosts.some((host) => isBatched(op, host))) {
     const work = (host: HostSpec) => (typeof change === 'function' ? change(host) : change.run(op, host));
-    return takeTurns(op, hosts.map((host) => turnOf(op, host, () => work(host))), limits);
+    return takeTurns(
+      op,
+      hosts.map((host) => turnOf(op, host, () => work(host))),
+      limits,
+    );
   }
   const { lanes, width } = lanesOf(op, limits.slots);
   const parts = [hosts.slice(0, canary), hosts.slice(canary)];
-  return takeTurns(op, parts.flatMap((part) => turnsOf(op, part, change, width, windows)), { ...limits, slots: lanes });
+  return takeTurns(
+    op,
+    parts.flatMap((part) => turnsOf(op, part, change, width, windows)),
+    { ...limits, slots: lanes },
+  );
 }
 
 /** The control plane changes one host at a time, and stops at the first that parks. */

@@ -75,7 +75,9 @@ function otherParkedLines(steps: Step[], spell: Spell): Line[] {
   const kinds = groupedBy(steps, ({ phase, problems }) => `${phase} ${problems[0]?.name}`);
   return [
     toned('bad', `Also parked (\`${spell('status', '--output', 'json')}\` gives each reason):`),
-    ...indented(kinds.map((kind) => `[${kind[0].problems[0]?.name}] in ${kind[0].phase}: ${some(kind.map(placeOf), 8)}`)),
+    ...indented(
+      kinds.map((kind) => `[${kind[0].problems[0]?.name}] in ${kind[0].phase}: ${some(kind.map(placeOf), 8)}`),
+    ),
   ];
 }
 

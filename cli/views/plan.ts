@@ -27,13 +27,20 @@ function restartsOf(changes: Change[]): string[] {
 /** The words of a diff's edits, without the host's own name and address. */
 function editsOf(diff: string, { address, name }: HostPlan): (string | null)[] {
   const edits = diff.split('\n').filter((line) => /^[-+]/.test(line));
-  return edits.join('\n').split(/([\s=,"/]|:\d+\b)/).map((word) => (word === address || word === name ? null : word));
+  return edits
+    .join('\n')
+    .split(/([\s=,"/]|:\d+\b)/)
+    .map((word) => (word === address || word === name ? null : word));
 }
 
 /** Among `many`, hosts whose changes differ only in their own name and address count as alike. */
 function likenessOf(host: HostPlan, many: boolean): string {
   const { address, name, changes, ...rest } = host;
-  const general = ({ what, diff, ...change }: Change) => [change, what !== `Node ${name}` && what, editsOf(diff ?? '', host)];
+  const general = ({ what, diff, ...change }: Change) => [
+    change,
+    what !== `Node ${name}` && what,
+    editsOf(diff ?? '', host),
+  ];
   return JSON.stringify([rest, many ? changes.map(general) : changes]);
 }
 
@@ -97,7 +104,10 @@ function hostLines(hosts: [HostPlan, ...HostPlan[]], shown: Shown): Line[] {
   const kind = `${role}${pool ? `, pool ${pool}` : ''}`;
   const rows = Array.from({ length: Math.ceil(titles.length / 3) }, (_, row) => titles.slice(row * 3, row * 3 + 3));
   const more = titles.length - MOST_ROWS * 3;
-  const listed = [...rows.slice(0, MOST_ROWS).map((row) => row.join(', ')), ...(more > 0 ? [`and ${more} more, which --output json lists`] : [])];
+  const listed = [
+    ...rows.slice(0, MOST_ROWS).map((row) => row.join(', ')),
+    ...(more > 0 ? [`and ${more} more, which --output json lists`] : []),
+  ];
   const restarts = restartsOf(changes);
   const details = [
     ...(many && action !== 'none' && action !== 'excluded' ? listed : []),

@@ -80,7 +80,11 @@ export function Grid({ rows, all, now, onPick }: RowsProps & { all: Row[] }) {
                 {phases.map((phase) => {
                   const step = foremost(row.steps.filter((each) => each.phase === phase));
                   if (!step && row.steps.some(({ earlier }) => earlier?.phases.includes(phase)))
- return <td><Mark step={{ state: 'done' }} label={`${phase}: done`} /></td>;
+                    return (
+                      <td>
+                        <Mark step={{ state: 'done' }} label={`${phase}: done`} />
+                      </td>
+                    );
                   return <td>{step ? <Mark step={step} label={labelOf(step)} /> : <span class="mark" />}</td>;
                 })}
                 <Doing row={row} now={now} />

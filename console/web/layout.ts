@@ -35,7 +35,9 @@ export function rowsOf(steps: Step[], hosts: { address: string; name?: string }[
 
 /** One order for all hosts' phases, in which the host that has had the most reads from left to right. */
 export function phasesOf(rows: Row[]): string[] {
-  const sequences = rows.map(({ steps }) => [...new Set(steps.flatMap(({ phase, earlier }) => [...(earlier?.phases ?? []), phase]))]);
+  const sequences = rows.map(({ steps }) => [
+    ...new Set(steps.flatMap(({ phase, earlier }) => [...(earlier?.phases ?? []), phase])),
+  ]);
   const phases: string[] = [];
   for (const sequence of sequences.sort((a, b) => b.length - a.length)) {
     let after = -1;

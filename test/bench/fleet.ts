@@ -1,5 +1,4 @@
 // One size of the scale benchmark. It fails unless the fleet ends as it should.
-import { WorkflowClient } from '@temporalio/client';
 import assert from 'node:assert/strict';
 import { Journal } from '../../cli/views/journal.ts';
 import { printed } from '../../cli/views/text.ts';
@@ -28,7 +27,10 @@ const { hosts: size, maxUnavailable, network }: Trial = JSON.parse(process.argv[
 const workers = Array.from({ length: size - 3 }, (_, index) => `n${index}`);
 const hosts = ['cp1', 'cp2', 'cp3', ...workers];
 const retried = Math.ceil(size / 50);
-const failing = Array.from({ length: retried }, (_, index) => `n${Math.floor(((index + 0.5) * workers.length) / retried)}`);
+const failing = Array.from(
+  { length: retried },
+  (_, index) => `n${Math.floor(((index + 0.5) * workers.length) / retried)}`,
+);
 
 const world = new World();
 for (const host of hosts) world.add(host, addressOf(host));
@@ -55,8 +57,9 @@ async function timed(version: string): Promise<number> {
   line.before = ({ host, call }) => {
     if (call === 'fenced.service' && failing.includes(host)) throw new Error('The connection was reset.');
   };
+  // The simulated hosts are on several subnets, and still reach each other.
   const start = performance.now();
-  const parked = await operator.apply(fileAt(version), { onProgress });
+  const parked = await operator.apply(fileAt(version), { onProgress, ignorePreflightErrors: ['OneLink'] });
   const waiting = parked?.steps.filter(({ state }) => state === 'parked');
   assert.equal(parked?.state, 'parked', JSON.stringify(parked?.problems));
   assert.deepEqual(waiting?.map(({ name }) => name).sort(), failing.toSorted(), JSON.stringify(waiting));
@@ -86,13 +89,21 @@ async function verify(version: string): Promise<void> {
 }
 
 async function largestHistory() {
-  const client = new WorkflowClient({ connection: office.connection });
+  const service = office.connection.workflowService;
   const most = { events: 0, historyKiB: 0 };
-  for await (const { workflowId, runId } of client.list()) {
-    const { historyLength, historySize = 0 } = await client.getHandle(workflowId, runId).describe();
-    most.events = Math.max(most.events, historyLength);
-    most.historyKiB = Math.max(most.historyKiB, Math.round(historySize / 1024));
-  }
+  let nextPageToken: Uint8Array | undefined;
+  do {
+    const page = await service.listWorkflowExecutions({ namespace: 'default', nextPageToken });
+    for (const { execution } of page.executions) {
+      const { workflowExecutionInfo: info } = await service.describeWorkflowExecution({
+        namespace: 'default',
+        execution,
+      });
+      most.events = Math.max(most.events, Number(info?.historyLength));
+      most.historyKiB = Math.max(most.historyKiB, Math.round(Number(info?.historySizeBytes) / 1024));
+    }
+    ({ nextPageToken } = page);
+  } while (nextPageToken.length > 0);
   assert.ok(most.events > 0);
   return most;
 }

@@ -13,7 +13,11 @@ const TARGETS = { timeForTenfold: 12, rssMiB: 1024, events: 10_000 };
 
 const { hosts, maxUnavailable, network } = new Command()
   .option('--hosts <count...>', 'the sizes, of which the first is the base of the ratios', ['100', '1000'])
-  .option('--max-unavailable <hosts>', 'a count or a percentage; a percentage lets a larger fleet do more at once', '10')
+  .option(
+    '--max-unavailable <hosts>',
+    'a count or a percentage; a percentage lets a larger fleet do more at once',
+    '10',
+  )
   .addOption(new Option('--network <kind>').choices(['builtin', 'none']).default('builtin'))
   .parse()
   .opts();

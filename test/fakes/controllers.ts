@@ -36,7 +36,8 @@ const networks = new WeakMap<Disk, { entries: number; present: boolean }>();
 
 function isNetworked({ disk }: Machine): boolean {
   const entries = disk.entries.size;
-  if (networks.get(disk)?.entries !== entries) networks.set(disk, { entries, present: disk.list('/etc/cni/net.d').length > 0 });
+  if (networks.get(disk)?.entries !== entries)
+    networks.set(disk, { entries, present: disk.list('/etc/cni/net.d').length > 0 });
   return networks.get(disk)?.present ?? false;
 }
 
@@ -59,7 +60,8 @@ function reportNodes(world: World, store: Store): void {
     const { address, bootId: bootID } = machine;
     const [networked, kubeletVersion] = [isNetworked(machine), `v${machine.kubelet?.version}`];
     const { addresses, nodeInfo, conditions } = node.status ?? {};
-    const same = addresses?.[0].address === address && nodeInfo.kubeletVersion === kubeletVersion && nodeInfo.bootID === bootID;
+    const same =
+      addresses?.[0].address === address && nodeInfo.kubeletVersion === kubeletVersion && nodeInfo.bootID === bootID;
     if (same && conditions[0].status === (networked ? 'True' : 'False')) continue;
     const status = {
       addresses: [{ type: 'InternalIP', address }],

@@ -47,7 +47,7 @@ export async function runBatch(op: Operation, assignment: Assignment<never>): Pr
   /** Work that goes well is told only at the end, which is what keeps the operation's own history short. */
   async function tell(to: { workflowId: string; runId: string }): Promise<void> {
     const summary = () => `${board.isIdle()} ${count.heard} ${board.turns}`;
-    for (let told = 'false 0 0'; ; ) {
+    for (let told = 'false 0 0'; ;) {
       const [now, news] = await whenSettled(() =>
         summary() === told || board.stopping || count.started - active.size === items.length
           ? undefined

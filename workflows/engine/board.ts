@@ -143,7 +143,9 @@ export class Board {
 
   /** Addresses. */
   parked(): Set<string> {
-    return new Set([...this.#open].flatMap(({ host, state }) => (host !== undefined && state === 'parked' ? host : [])));
+    return new Set(
+      [...this.#open].flatMap(({ host, state }) => (host !== undefined && state === 'parked' ? host : [])),
+    );
   }
 
   isParked(address: string): boolean {

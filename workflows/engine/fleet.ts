@@ -21,7 +21,13 @@ export function lanesOf(op: Operation, slots: number): { lanes: number; width: n
 }
 
 /** In the order of the hosts. */
-export function turnsOf(op: Operation, hosts: HostSpec[], chore: Chore, width: number, windows: ChangeWindow[]): Turn[] {
+export function turnsOf(
+  op: Operation,
+  hosts: HostSpec[],
+  chore: Chore,
+  width: number,
+  windows: ChangeWindow[],
+): Turn[] {
   const size = op.batchSize - (op.batchSize % width);
   const runs: (HostSpec | HostSpec[])[] = [];
   for (const host of hosts) {
