@@ -52,6 +52,8 @@ export class Operations {
   readonly #executors: Executors;
   /** The run that this command started or steered. It keeps to that one, even when another takes its place. */
   #runId?: string;
+  /** A run that this command has just started, which no executor can have left anything of. */
+  #untouched?: string;
   #closed?: Promise<void>;
 
   constructor(cluster: string, server: string, link: Link, executors: Executors) {
@@ -102,7 +104,7 @@ export class Operations {
     let superseded: string | undefined;
     for (;;) {
       if (!options.detach) await this.#executors.enlist(taskQueue);
-      this.#runId = await this.#create(id, taskQueue, options);
+      this.#untouched = this.#runId = await this.#create(id, taskQueue, options);
       if (this.#runId) return { resumed: false, superseded };
 
       const run = await describe(this.#link, this.#workflowId);
@@ -150,7 +152,9 @@ export class Operations {
       return last;
     }
     const own = options.onlyWatch || isDetached(run) ? undefined : await this.#executors.enlist(run.taskQueue);
-    if (own && (await this.#executors.attend(run)) === false) await reclaim(this.#link, run);
+    if (own && this.#untouched !== run.runId && (await this.#executors.attend(run)) === false)
+      await reclaim(this.#link, run);
+    this.#untouched = undefined;
     if (signal?.aborted) return last;
 
     const followed = async () => {
@@ -262,7 +266,8 @@ export class Operations {
   }
 
   /** False if the run has closed. */
-  #signal({ workflowId, runId, keyId }: Run, command: Steering): Promise<boolean> {
+  async #signal({ workflowId, runId, keyId }: Run, command: Steering): Promise<boolean> {
+    await this.#executors.settled();
     const signal: Signal = { ...command, run: runId, nonce: randomUUID() };
     return this.#link.call(async () => {
       try {

@@ -113,6 +113,11 @@ export class Executors {
     }
   }
 
+  /** A worker that is stopping still takes a task, and then drops it until it times out. So nothing is sent before this. */
+  async settled(): Promise<void> {
+    await this.#leaving.catch(() => undefined);
+  }
+
   /** Also waits for an earlier call to finish. */
   async leave(): Promise<void> {
     const own = this.#own;

@@ -1,5 +1,6 @@
 // One size of the scale benchmark. It fails unless the fleet ends as it should.
 import assert from 'node:assert/strict';
+import type { Route } from '../../access/host.ts';
 import { Journal } from '../../cli/views/journal.ts';
 import { printed } from '../../cli/views/text.ts';
 import { hasWork } from '../../cluster/plan.ts';
@@ -45,12 +46,23 @@ const fileAt = (version: string) => ({
   configuration: { networking: { podSubnet: '10.128.0.0/12' } },
 });
 
+/** The simulation forgets each call, and holds each route once, so that it adds little to the memory that is measured. */
+const allRoutes = new Map<string, Route>();
+operator.line.after = ({ host, call }) => {
+  operator.line.changes.length = 0;
+  const machine = call === 'fenced.service' ? world.machines.get(addressOf(host)) : undefined;
+  for (const [index, route] of machine?.routes.entries() ?? []) {
+    const key = `${route.to} ${route.via}`;
+    if (!allRoutes.has(key)) allRoutes.set(key, structuredClone(route));
+    machine.routes[index] = allRoutes.get(key);
+  }
+};
+
 /** The failing hosts drop the connection at each restart of their kubelet, until they have parked. */
 async function timed(version: string): Promise<number> {
   const { line } = operator;
   const journal = new Journal(0);
   const onProgress = (progress) => {
-    line.changes.length = 0;
     const news = printed(journal.news(progress, Date.now()), false).split('\n');
     for (const text of news) if (text.includes(' so far: ')) console.error(`${size} hosts, ${version}: ${text}`);
   };

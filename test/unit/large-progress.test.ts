@@ -1,0 +1,76 @@
+// What an operation on a thousand hosts shows.
+import { expect, test } from 'vitest';
+import { boardLines } from '../../cli/views/board.ts';
+import { Journal } from '../../cli/views/journal.ts';
+import { outcomeLines } from '../../cli/views/outcome.ts';
+import { printed } from '../../cli/views/text.ts';
+import { tally } from '../../cluster/operation.ts';
+import { flatten, unflatten } from '../../workers/seal.ts';
+import { abridged } from '../../workflows/engine/abridge.ts';
+
+const PHASES = ['preflight', 'stage', 'kubelet-start', 'joined'];
+
+/** Every tenth host is parked in its last phase, each for a reason of its own. */
+const steps = Array.from({ length: 1000 }, (_, n) =>
+  PHASES.map((phase, index) => {
+    const parked = n % 10 === 9 && phase === 'joined';
+    const problem = { name: 'Disk', reason: `n${n} is full.`, remedy: 'Make room.', evidence: ['df'] };
+    const times = { startedAt: n * 10 + index, endedAt: parked ? undefined : n * 10 + index + 1 };
+    const outcome = parked ? { state: 'parked', problems: [problem] } : { state: 'done', problems: [] };
+    const who = { host: `198.18.${n >> 8}.${n % 256}`, name: `n${n}` };
+    return {
+      ...who,
+      phase,
+      ...times,
+      ...outcome,
+      attempts: 1,
+      changed: index === 1 ? ['/kubelet'] : [],
+      batched: true,
+    };
+  }),
+).flat();
+const whole = { format: 1, id: 'x', kind: 'apply', state: 'parked', startedAt: 0, steps, problems: [], left: [] };
+const progress = abridged(whole, new Set());
+const linesOf = (lines) => printed(lines, false).trimEnd().split('\n');
+
+test("a host's finished steps become one, and no count, parked host or reason is lost", () => {
+  const parked = progress.steps.filter(({ state }) => state === 'parked');
+  expect([progress.steps.length, tally(progress.steps)]).toEqual([1100, { steps: 4000, changes: 1000 }]);
+  expect(new Set(parked.map(({ problems }) => problems[0].reason)).size).toBe(100);
+  expect(parked.filter(({ problems }) => problems[0].evidence)).toHaveLength(50);
+});
+
+test('the screen starts with the failures', () => {
+  const lines = linesOf(boardLines(progress, 10_000, { width: 80, height: 24 }));
+  expect([lines[0], lines[1], lines.at(-1)]).toEqual([
+    expect.stringContaining('3900 steps done'),
+    expect.stringMatching(/n9 +parked/),
+    '  and 78 parked, 900 done',
+  ]);
+});
+
+test('a log has a line for each failure and one for all the rest', () => {
+  const lines = linesOf(new Journal(0).news(progress, 10_000));
+  expect(lines.filter((line) => !line.includes('joined: parked'))).toEqual([
+    expect.stringContaining('1000 workers so far: 100 parked, 0 running, 3900 steps done'),
+  ]);
+  expect(lines).toHaveLength(101);
+});
+
+test('the outcome gives ten causes in full, and groups the others', () => {
+  const text = printed(
+    outcomeLines(progress, (...words) => words.join(' ')),
+    false,
+  );
+  expect(text.match(/is full\./g)).toHaveLength(10);
+  expect(text).toMatch(/\[Disk\] in joined: n109 .* more/);
+});
+
+test('a large payload is stored small and comes back whole, up to a limit', () => {
+  const data = Buffer.from(JSON.stringify(whole));
+  const flat = flatten({ data }, 'here');
+  const { payload, note } = unflatten(flat);
+  expect(flat.length).toBeLessThan(data.length / 5);
+  expect([data.equals(payload.data), payload.metadata, note]).toEqual([true, {}, 'here']);
+  expect(() => unflatten(flatten({ data: Buffer.alloc(33 * 1024 * 1024) }, undefined))).toThrow(RangeError);
+});
