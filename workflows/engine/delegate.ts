@@ -20,6 +20,14 @@ export interface Task {
   windows: ChangeWindow[];
 }
 
+/** What a request says of each host, it says in `hosts`. A batch gets that of its own. */
+function narrowed<R extends Request>(request: R & { hosts?: (string | { address: string })[] }, own: Set<string>): R {
+  return {
+    ...request,
+    hosts: request.hosts?.filter((each) => own.has(typeof each === 'string' ? each : each.address)),
+  };
+}
+
 export class Delegate implements Turn, Batch {
   readonly hosts: HostSpec[];
   readonly #op: Operation;
@@ -124,9 +132,9 @@ export class Delegate implements Turn, Batch {
     const names = new Set(nodes.filter(({ address }) => own.has(address)).map(({ name }) => name));
     const matters = (host: Pick<HostSpec, 'address' | 'role' | 'name'>) =>
       isControlPlane(host) || own.has(host.address) || names.has(host.name ?? '');
-    const { format, id, server, actor, takeOver, kind, backoffMs, cluster, basis, audit } = input;
+    const { cluster, basis, audit } = input;
     return {
-      ...{ format, id, server, actor, takeOver, kind, backoffMs },
+      ...narrowed(input, own),
       cluster: { ...cluster, hosts: cluster.hosts.filter(matters), addons: undefined },
       basis: { ...basis, hosts: [...known.values()].filter(({ node }) => matters(node)) },
       audit: { ...audit, plan: undefined, summary: [] },
