@@ -64,7 +64,7 @@ export async function endpointsOf(at: Attempt, external: ExternalEtcd): Promise<
         complaint: `etcd at ${url} is unhealthy: ${status.errors.join(', ') || 'no leader'}`,
       };
     } catch (error) {
-      return { url, etcd, complaint: messageOf(error) };
+      return { url, etcd, complaint: `${url} cannot be used: ${messageOf(error)}` };
     }
   });
   const rank = ({ status }: Endpoint) =>
