@@ -6,6 +6,7 @@ import { AUTHORITIES, type AuthorityName, leavesOf, pairFiles, pairPaths } from 
 import { KUBECONFIG_MODE, kubeconfigsOf, kubeconfigText, readKubeconfig } from '../render/pki/kubeconfigs.ts';
 import { validityOf } from '../render/pki/index.ts';
 import { flawIn, type Identity, issue, issuedAt, type Pair } from '../render/pki/x509.ts';
+import { adoptedState } from './adoption/state.ts';
 import type { Attempt } from './attempt.ts';
 import { authorityOf } from './clients.ts';
 import { converge, type Difference, type Resource } from './converge.ts';
@@ -53,7 +54,10 @@ function credentials(at: Attempt, site: Site, wanted: Credential[], renewBefore 
     async check() {
       const paths = [...AUTHORITIES.map(({ name }) => caPath(name)), ...wanted.flatMap((each) => each.paths)];
       const found = await at.host.read(paths);
-      return wanted.flatMap((credential) => differenceOf(credential, found) ?? []);
+      const differences = wanted.flatMap((credential) => differenceOf(credential, found) ?? []);
+      // kubeadm leaves it on its first host only, and advises moving it away from there.
+      const spared = differences.find(({ what }) => what.endsWith('/super-admin.conf') && !found.has(what));
+      return spared && (await adoptedState(at)) ? differences.filter((each) => each !== spared) : differences;
     },
     async apply(differences) {
       const due = wanted.filter(({ paths }) => differences.some(({ what }) => what === paths[0]));

@@ -6,6 +6,7 @@ import type { Problem } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import { componentsOf, type Node } from '../cluster/spec.ts';
 import { corednsResource, kubeProxyResource } from './addons.ts';
+import { keepsFoundKubelet } from './adoption/kubelet.ts';
 import type { Attempt } from './attempt.ts';
 import { missingAuthorities } from './authorities.ts';
 import { kubeconfigs, leafCertificates } from './certs.ts';
@@ -61,13 +62,15 @@ export function inspectNewcomer(at: Attempt, site: Site, node: Node, skip: Phase
   return changesOf(groundwork(at, site, node), skip);
 }
 
-export function inspectHost(
+export async function inspectHost(
   at: Attempt,
   site: Site,
   node: Node,
-  scope: { ranges: PodRange[]; renewBefore: number; skip: Phase[]; afterHook: boolean },
+  scope: { ranges: PodRange[]; renewBefore: number; skip: Phase[]; afterHook: boolean; kubeletVersion?: string },
 ): Promise<Change[]> {
-  const kubelet = [{ check: () => kubeletCertificateDifferences(at, site, node) }, ...kubeletResources(at, site, node)];
+  const certificate = await kubeletCertificateDifferences(at, site, node);
+  const asFound = certificate.length === 0 && (await keepsFoundKubelet(at, site, node, scope.kubeletVersion));
+  const kubelet = asFound ? [] : [{ check: () => Promise.resolve(certificate) }, ...kubeletResources(at, site, node)];
   const network = site.settings.network === 'builtin' ? networkResources(at, site, node, scope.ranges) : [];
   // Under the first phase of the host's own change, so that no other host goes ahead of it.
   const hook: Check = [isControlPlane(node) ? 'certs' : 'mark-control-plane', { check: () => owedHook(at) }];

@@ -8,6 +8,7 @@ import { kubeletFiles, kubeletHealthUrl } from '../render/kubelet.ts';
 import { pairPaths } from '../render/pki/certificates.ts';
 import { kubeletKubeconfig } from '../render/pki/kubeconfigs.ts';
 import { stampDropIn, stampPath } from '../render/stamp.ts';
+import { takeover } from './adoption/kubelet.ts';
 import { type Attempt, complaintOf, readFile, until, wait } from './attempt.ts';
 import { converge, type Resource } from './converge.ts';
 import { mayRestart } from './membership.ts';
@@ -78,7 +79,7 @@ function running(at: Attempt, site: Site, node: Node, service: Service): Resourc
 export function kubeletResources(at: Attempt, site: Site, node: Node): Resource[] {
   const service = serviceOf(site, node);
   const rendered = [...renderedFiles(site, node), stampDropIn(service.unit, service.inputs)];
-  return [binary(at, site, node), files(at, rendered), running(at, site, node, service)];
+  return [takeover(at), binary(at, site, node), files(at, rendered), running(at, site, node, service)];
 }
 
 /** Restarting a control-plane kubelet counts as taking its etcd member down. */
@@ -118,6 +119,9 @@ export async function kubeletStart(at: Attempt, site: Site, node: Node): Promise
 export async function reloadKubelet(at: Attempt, site: Site, node: Node): Promise<void> {
   const service = { unit: KUBELET_UNIT, inputs: [] };
   await passGate(at, site, node, async () => (await restartReason(at, service, new Set())) !== undefined);
+  // An adopted host's kubelet has yet to record its starts.
+  const stamp = stampDropIn(KUBELET_UNIT, []);
+  if ((await readFile(at, stamp.path)) === undefined) await at.change.write([stamp]);
   await converge(at, running(at, site, node, service));
   await awaitKubelet(at, site, node);
 }

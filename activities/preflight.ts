@@ -16,11 +16,11 @@ import { converge } from './converge.ts';
 import { hasEtcdData } from './etcd.ts';
 import { oweKubeletRestart } from './kubelet.ts';
 import { preflightFindings } from './preflight-checks.ts';
-import { hostRecordIn, recordFile } from './records.ts';
+import { hostRecordIn, hostRecordOf, recordFile } from './records.ts';
 import { files } from './resources/files.ts';
 import { kubeletArtifact } from './stage.ts';
 
-async function hostRecordOf(at: Attempt): Promise<HostRecord | undefined> {
+async function readHostRecord(at: Attempt): Promise<HostRecord | undefined> {
   return hostRecordIn(await at.host.read([HOST_RECORD]));
 }
 
@@ -28,7 +28,7 @@ export async function observe(at: Attempt, site: Site): Promise<Observation> {
   const [facts, bookkeeping, record, etcdData] = await Promise.all([
     at.host.facts(),
     readBookkeeping(at),
-    hostRecordOf(at),
+    readHostRecord(at),
     hasEtcdData(at, site.settings),
   ]);
   return { ...bookkeeping, facts, record, etcdData, hostKey: await at.host.hostKey() };
@@ -91,18 +91,12 @@ export async function preflight(
 }
 
 function writeHostRecord(at: Attempt, { settings }: Site, node: Node, cluster: HostRecord['cluster'], joined: boolean) {
-  const { name, role, criSocket } = node;
-  const { certificatesDir, etcd } = settings.kubeadm;
-  const folders = role === 'control-plane' ? [certificatesDir, etcd.local.dataDir] : [certificatesDir];
-  return converge(
-    at,
-    files(at, [recordFile(HOST_RECORD, { format: 1, cluster, name, role, criSocket, joined, folders })]),
-  );
+  return converge(at, files(at, [recordFile(HOST_RECORD, hostRecordOf(settings, node, cluster, joined))]));
 }
 
 /** The first change on a host. */
 export async function enroll(at: Attempt, site: Site, node: Node, cluster: HostRecord['cluster']): Promise<void> {
-  if ((await hostRecordOf(at))?.joined) await oweKubeletRestart(at);
+  if ((await readHostRecord(at))?.joined) await oweKubeletRestart(at);
   await writeHostRecord(at, site, node, cluster, false);
 }
 

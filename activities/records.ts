@@ -4,7 +4,7 @@ import type { FileState, FileToWrite } from '../access/host.ts';
 import { CLAIM, CLUSTER_RECORD, FENCE, HOST_RECORD } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { Claim, ClusterRecord, HostRecord } from '../cluster/records.ts';
-import type { Settings } from '../cluster/spec.ts';
+import type { Node, Settings } from '../cluster/spec.ts';
 import type { Attempt } from './attempt.ts';
 
 const format = z.literal(1);
@@ -91,6 +91,18 @@ export const hostRecordIn = reader(HOST_RECORD, hostRecordSchema);
 export const claimIn = reader(CLAIM, claimSchema);
 
 export const fenceIn = reader(FENCE, z.object({ format, epoch: z.int() }));
+
+export function hostRecordOf(
+  settings: Settings,
+  node: Node,
+  cluster: HostRecord['cluster'],
+  joined: boolean,
+): HostRecord {
+  const { name, role, criSocket } = node;
+  const { certificatesDir, etcd } = settings.kubeadm;
+  const folders = [certificatesDir, ...(role === 'control-plane' && !etcd.external ? [etcd.local.dataDir] : [])];
+  return { format: 1, cluster, name, role, criSocket, joined, folders };
+}
 
 export function recordFile(path: string, record: ClusterRecord | HostRecord | Claim): FileToWrite {
   return { path, content: `${JSON.stringify(record, undefined, 2)}\n`, mode: 0o600 };

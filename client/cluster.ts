@@ -27,6 +27,8 @@ import type { Survey } from '../cluster/survey.ts';
 import type { Asked } from '../cluster/trail.ts';
 import manifest from '../package.json' with { type: 'json' };
 import { type Env, homeOf } from '../workers/home.ts';
+import { draftAdoption } from './adoption/draft.ts';
+import { withAdoptees } from './adoption/survey.ts';
 import { actorOf, planToKeep, reasonOf, sourceOf } from './asking.ts';
 import { lastBackup, recordIssue, Trail } from './history.ts';
 import type { HostReads } from './host-reads.ts';
@@ -126,13 +128,17 @@ export class ClusterClient {
     options: PlanOptions,
     how: ApplyOptions & { readOnly?: boolean } = {},
   ): Promise<Proposal & { plan: Plan }> {
-    const found = how.readOnly ? await this.survey() : await this.surveyUnclaimed(how);
-    const { plan, request } = await makePlan(this.read, this.cluster, found, options);
-    if (how.detach && hasWork(plan)) {
+    const seen = how.readOnly ? await this.survey() : await this.surveyUnclaimed(how);
+    const { survey: found, adoptees } = await withAdoptees(this.read, this.cluster, seen);
+    const { plan, request } = await makePlan(this.read, this.cluster, found, options, adoptees);
+    if (how.detach && (hasWork(plan) || plan.adopts)) {
       await (await this.#connect()).assertServed(await needsOf(request, this.#surroundings.cache));
     }
     const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), request, plan };
-    const proposal = this.propose('apply', options, draft, how);
+    const proposal =
+      plan.adopts && found.record
+        ? this.propose('adopt', plan.adopts, draftAdoption(plan, request, found.record), how)
+        : this.propose('apply', options, draft, how);
     if (proposal.empty && !how.readOnly) await this.#remember();
     const start: Proposal['start'] = async (...asked) => {
       const started = await proposal.start(...asked);

@@ -1,6 +1,7 @@
 // The second half of a plan: a closer look at each host in scope, and at the API.
 import { createHash } from 'node:crypto';
 import type { Read } from '../activities/contract.ts';
+import { KUBEADMS_OWN } from '../cluster/adoption.ts';
 import { assess, type AssessedHost, type Assessment } from '../cluster/assess.ts';
 import { unknownChecks, waive } from '../cluster/gates/preflight.ts';
 import type { ApplyRequest } from '../cluster/inputs.ts';
@@ -10,7 +11,7 @@ import type { Change, Plan, PlanOptions } from '../cluster/plan.ts';
 import { cautions, recordChanges } from '../cluster/plan-notes.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import { atVersion, isControlPlane, rolloutOf, type Site, siteOf } from '../cluster/site.ts';
-import type { Cluster, HostSpec, Node } from '../cluster/spec.ts';
+import type { Cluster, HostSpec, Node, Settings } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { minorOf } from '../cluster/versions.ts';
 import { addonChanges } from './addons.ts';
@@ -34,6 +35,7 @@ class Planner {
     readonly survey: Survey,
     readonly found: Assessment,
     options: PlanOptions,
+    readonly adoptees: string[],
   ) {
     this.ignore = found.skip.includes('preflight') ? ['all'] : options.ignorePreflightErrors;
     this.site = { ...siteOf(cluster), ca: survey.record?.ca };
@@ -72,9 +74,16 @@ class Planner {
     const { read, site, server, survey, found } = this;
     const { skip, upgrades } = found;
     const renewBefore = upgrades.length === 0 ? 0 : (survey.record?.upgrade?.startedAt ?? Date.now());
+    const live = survey.nodes?.find(({ name }) => name === node.name);
     const afterHook = rolloutOf(this.cluster, node).hooks.after !== undefined;
     const [changes, marks, ailments] = await Promise.all([
-      read(node, 'inspectHost', site, node, { ranges: survey.nodes ?? [], renewBefore, skip, afterHook }),
+      read(node, 'inspectHost', site, node, {
+        ranges: survey.nodes ?? [],
+        renewBefore,
+        skip,
+        afterHook,
+        kubeletVersion: live?.version,
+      }),
       server ? read(server, 'inspectNode', site, node, skip) : [],
       isControlPlane(node) ? read(node, 'ailments', site, node) : [],
       ...upgrades.slice(0, -1).map((version) => read(node, 'rehearse', atVersion(site, version), node)),
@@ -83,7 +92,6 @@ class Planner {
       this.ailing.push(node.address);
       plan.note = `Repaired first: ${ailments.join('; ')}.`;
     }
-    const live = survey.nodes?.find(({ name }) => name === node.name);
     const cordon = live?.cordonedBySlipway
       ? 'still cordoned by Slipway'
       : !survey.nodes && isControlPlane(node) && UNKNOWN;
@@ -91,7 +99,9 @@ class Planner {
       cordon && !skip.includes('kubelet-start')
         ? [{ phase: 'kubelet-start', what: `Node ${node.name}`, reason: cordon }]
         : [];
-    plan.changes = [...changes, ...marks, ...uncordon];
+    // To list the labels and taints that are Slipway's is part of adopting a host.
+    const marked = marks.filter(({ reason }) => reason !== 'annotate' || !this.adoptees.includes(node.address));
+    plan.changes = [...changes, ...marked, ...uncordon];
     plan.drain =
       live !== undefined && !skip.includes('kubelet-start') && minorOf(live.version) !== minorOf(site.settings.version);
     if (plan.changes.length === 0) plan.action = 'none';
@@ -100,7 +110,14 @@ class Planner {
   async objects(): Promise<Change[]> {
     const { read, site, server, survey, found } = this;
     if (survey.record?.stage !== 'running') return [];
-    if (server) return read(server, 'inspectObjects', site, found.skip);
+    if (server) {
+      const changes = await read(server, 'inspectObjects', site, found.skip);
+      // kubeadm's objects stay as it wrote them until the settings behind them change.
+      const essence = ({ version, kubeadm, kubelet, kubeProxy }: Settings) =>
+        canonical({ version, kubeadm, kubelet, kubeProxy });
+      const same = essence(survey.record.applied) === essence(site.settings);
+      return changes.filter(({ reason }) => !same || reason !== KUBEADMS_OWN);
+    }
     const phases = (['upload-config', 'bootstrap-token', 'addon/coredns', 'addon/kube-proxy'] as const).filter(
       (phase) => !found.skip.includes(phase),
     );
@@ -158,10 +175,11 @@ export async function makePlan(
   cluster: Cluster,
   survey: Survey,
   options: PlanOptions,
+  adoptees: string[] = [],
 ): Promise<{ plan: Plan; request: Omit<ApplyRequest, 'backoffMs' | 'audit'> }> {
   const found = assess(cluster, survey, options);
   refuseIfAny(found.errors);
-  const planner = new Planner(read, cluster, survey, found, options);
+  const planner = new Planner(read, cluster, survey, found, options, adoptees);
   const [builtin, custom] = await Promise.all([
     planner.objects(),
     addonChanges(read, cluster, survey),
@@ -177,10 +195,12 @@ export async function makePlan(
   const known = found.hosts.flatMap((host) => host.known ?? []);
   const whole = !skip.some(isVital);
   const hosts = found.hosts.map(({ plan }) => plan);
-  const changes = [...objects, ...(whole ? recordChanges(cluster, record, found.hosts) : [])];
+  const owned = found.hosts.filter(({ spec }) => !adoptees.includes(spec.address));
+  const adopts = adoptees.length > 0 ? adoptees : undefined;
+  const changes = [...objects, ...(whole ? recordChanges(cluster, record, owned) : [])];
   const create = record?.stage !== 'running';
   const from = create ? found.present : record.applied.version;
-  const body = { cluster: cluster.name, options, create, from, upgrades, hosts, changes, unlisted };
+  const body = { cluster: cluster.name, options, create, from, upgrades, hosts, changes, unlisted, adopts };
   // Where the key and the kubelet lie on the operator's machine does not make it another plan.
   const portable = {
     ...cluster,

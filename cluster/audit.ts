@@ -52,6 +52,7 @@ export const OPERATION_KINDS = Object.values({
   reset: 'reset',
   renewCertificates: 'renewCertificates',
   maintain: 'maintain',
+  adopt: 'adopt',
   restore: 'restore',
 } satisfies { [K in OperationKind]: K });
 

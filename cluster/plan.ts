@@ -48,6 +48,8 @@ export interface Plan {
   changes: Change[];
   /** Members of the cluster that the file no longer lists. They are left as they are. */
   unlisted: { address: string; name: string }[];
+  /** The addresses of hosts that kubeadm joined. `apply` first records that they are this cluster's, and does no more. */
+  adopts?: string[];
   /** An earlier operation did not end; applying finishes its checks even if nothing else differs. */
   unfinished?: { operation: string; actor: string };
   warnings: Problem[];

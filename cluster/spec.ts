@@ -21,6 +21,8 @@ export interface Cluster {
   /** Exact versions, without `v`, to pass through when an upgrade spans several minors. */
   upgradePath: string[];
   addons?: Addon[];
+  /** The hash of the CA of the kubeadm cluster that the file was read from. Such a file never creates a cluster. */
+  adopt?: string;
 }
 
 /** What all hosts share. */
@@ -119,7 +121,8 @@ export function componentsOf({ kubeadm }: Settings): Component[] {
 
 export interface Patch {
   target: Component | 'kubeletconfiguration' | 'corednsdeployment';
-  type: 'strategic' | 'merge' | 'json';
+  /** `flags` maps a flag's name to its value, a list of values, or null to drop it. The others are kubeadm's. */
+  type: 'strategic' | 'merge' | 'json' | 'flags';
   patch: Json;
 }
 

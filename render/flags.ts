@@ -36,3 +36,12 @@ export function commandLine(version: string, defaults: Flags, extraArgs: Argumen
 export function flagValue(args: Argument[], name: string): string | undefined {
   return args.findLast((argument) => argument.name === name)?.value;
 }
+
+/** Undefined unless each word is `--name=value`, or a bare `--name`, which means true. */
+export function argumentsIn(words: unknown[]): Argument[] | undefined {
+  const flags = words.flatMap((word) => {
+    const [, name, value = 'true'] = (typeof word === 'string' && /^--([\w.-]+)(?:=(.*))?$/s.exec(word)) || [];
+    return name === undefined ? [] : [{ name, value }];
+  });
+  return flags.length === words.length ? flags : undefined;
+}

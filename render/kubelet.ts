@@ -10,7 +10,7 @@ import { atLeast, imagesOf } from '../cluster/versions.ts';
 import { reachable } from './component.ts';
 import { dnsAddress } from './coredns.ts';
 import { withDefaults } from './defaults.ts';
-import { commandLine, flagValue } from './flags.ts';
+import { commandLine, type Flags, flagValue } from './flags.ts';
 import { keepsCriSocketOnHost } from './node.ts';
 import type { Endpoint, File } from './output.ts';
 import { patched } from './patches.ts';
@@ -20,6 +20,7 @@ import { yamlText } from './yaml.ts';
 const CONFIG = `${KUBELET_DIR}/config.yaml`;
 const FLAGS = `${KUBELET_DIR}/kubeadm-flags.env`;
 const INSTANCE_CONFIG = `${KUBELET_DIR}/instance-config.yaml`;
+export const KUBELET_SETTINGS = { config: CONFIG, flags: FLAGS, instance: INSTANCE_CONFIG };
 const UNIT = unitPath(KUBELET_UNIT);
 const DROP_IN = `${UNIT}.d/10-kubeadm.conf`;
 
@@ -80,7 +81,7 @@ export function kubeletConfiguration(settings: Settings): JsonObject {
   };
 }
 
-function hostConfiguration(settings: Settings, node: Node): JsonObject {
+export function hostConfiguration(settings: Settings, node: Node): JsonObject {
   const shared = kubeletConfiguration(settings);
   // There /etc/resolv.conf names a resolver on loopback, which in a pod would be the pod itself.
   if (node.systemdResolved) shared.resolvConf ??= '/run/systemd/resolve/resolv.conf';
@@ -88,21 +89,23 @@ function hostConfiguration(settings: Settings, node: Node): JsonObject {
   return keepsCriSocketOnHost(settings) ? { ...own, containerRuntimeEndpoint: node.criSocket } : own;
 }
 
-function flagsOf(settings: Settings, node: Node): string[] {
-  const defaults = {
+export function defaultFlags(settings: Settings, node: Node): Flags {
+  return {
     'container-runtime-endpoint': keepsCriSocketOnHost(settings) ? undefined : node.criSocket,
     'hostname-override': node.name,
     'node-ip': [node.address, node.secondAddress ?? []].flat().join(),
     'pod-infra-container-image': atLeast(settings.version, '1.35') ? undefined : imagesOf(settings).pause,
   };
-  return commandLine(settings.version, defaults, node.kubeletArgs);
 }
 
 /** Everything but the binary and the credentials. */
 export function kubeletFiles(settings: Settings, node: Node, _endpoint?: Endpoint): File[] {
   const contents = {
     [CONFIG]: yamlText(hostConfiguration(settings, node)),
-    [FLAGS]: argumentsVariable('KUBELET_KUBEADM_ARGS', flagsOf(settings, node)),
+    [FLAGS]: argumentsVariable(
+      'KUBELET_KUBEADM_ARGS',
+      commandLine(settings.version, defaultFlags(settings, node), node.kubeletArgs),
+    ),
     ...(keepsCriSocketOnHost(settings) && {
       [INSTANCE_CONFIG]: `containerRuntimeEndpoint: ${JSON.stringify(node.criSocket)}\n`,
     }),

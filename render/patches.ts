@@ -1,9 +1,10 @@
-// kubeadm's three kinds of patch.
+// kubeadm's three kinds of patch, and one for flags that holds whatever their order.
 import { applyPatch, Pointer } from 'rfc6902';
 import { z } from 'zod';
 import { isObject, type Json, type JsonObject } from '../cluster/json.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import type { Patch } from '../cluster/spec.ts';
+import { mainContainer } from './reverse/manifest.ts';
 import { strategicMerge } from './strategic-merge.ts';
 
 const pointer = z.string().startsWith('/');
@@ -22,6 +23,7 @@ const APPLY: Record<Patch['type'], (object: JsonObject, patch: Json) => JsonObje
   strategic: (object, patch) => strategicMerge(object, mapping(patch)),
   merge: (object, patch) => mergePatch(object, mapping(patch)),
   json: jsonPatch,
+  flags: (object, patch) => flagsPatch(object, mapping(patch)),
 };
 
 /**
@@ -53,6 +55,22 @@ function explain(error: unknown): string {
 function mapping(patch: Json): JsonObject {
   if (!isObject(patch)) throw new Error('it is not a mapping; a list of operations needs the type json');
   return patch;
+}
+
+const scalar = z.union([z.string(), z.number(), z.boolean()]).transform(String);
+
+function flagsPatch(original: JsonObject, patch: JsonObject): JsonObject {
+  const result = structuredClone(original);
+  const container = mainContainer(result) ?? {};
+  const kept = z
+    .array(z.string())
+    .parse(container.command)
+    .filter((word) => !Object.hasOwn(patch, /^--([^=]+)/.exec(word)?.[1] ?? ''));
+  const added = Object.entries(patch).flatMap(([name, value]) =>
+    [value ?? []].flat().map((each) => `--${name}=${scalar.parse(each)}`),
+  );
+  container.command = [...kept, ...added];
+  return result;
 }
 
 /** RFC 7386. */

@@ -2,7 +2,7 @@
 import { canonical, isObject, type Json, type JsonObject } from '../cluster/json.ts';
 
 /** Lists that merge item by item, with the field that identifies an item. Any other list is replaced whole. */
-const MERGE_KEYS = new Map([
+export const MERGE_KEYS = new Map([
   ['containers', 'name'],
   ['initContainers', 'name'],
   ['ephemeralContainers', 'name'],

@@ -1,6 +1,8 @@
 import { stringify } from 'yaml';
+import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
+import { KUBEADMS_OWN } from '../../cluster/adoption.ts';
 import { isObject, type Json } from '../../cluster/json.ts';
 import { type Difference, diffOf, type Resource } from '../converge.ts';
 
@@ -17,14 +19,24 @@ function titleOf({ kind, metadata }: ApiObject): string {
   return `${kind} ${metadata.namespace ? `${metadata.namespace}/` : ''}${metadata.name}`;
 }
 
-function differenceOf(wanted: ApiObject, live: ApiObject | undefined): Difference | undefined {
+const managers = z.array(z.looseObject({ manager: z.string().default('') })).default([]);
+export const managersOf = ({ metadata }: ApiObject) => managers.parse(metadata.managedFields);
+
+export function differenceOf(wanted: ApiObject, live: ApiObject | undefined): Difference | undefined {
   if (!live) return { what: titleOf(wanted), reason: 'missing' };
   const [found, text] = [projection(live, wanted), wanted].map((value) =>
     stringify(value, { lineWidth: 0, aliasDuplicateObjects: false }),
   );
   if (found === text) return undefined;
+  const names = managersOf(live).map(({ manager }) => manager);
+  const foreign = names.length > 0 && !names.includes('slipway');
   const restarts = wanted.kind === 'Deployment' || wanted.kind === 'DaemonSet' ? wanted.metadata.name : undefined;
-  return { what: titleOf(wanted), reason: 'differs', diff: diffOf(found ?? '', text ?? ''), restarts };
+  return {
+    what: titleOf(wanted),
+    reason: foreign ? KUBEADMS_OWN : 'differs',
+    diff: diffOf(found ?? '', text ?? ''),
+    restarts,
+  };
 }
 
 /** API objects. `adjust` may keep parts of the live object that belong to the cluster's users. */

@@ -5,6 +5,8 @@ import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { type Component, COMPONENTS, type Node } from '../../cluster/spec.ts';
 import { filesReadBy, MANIFEST_MODE, manifestPath, manifestText } from '../../render/static-pods.ts';
+import { essenceOf } from '../../render/reverse/manifest.ts';
+import { adoptedState } from '../adoption/state.ts';
 import { type Attempt, readFile } from '../attempt.ts';
 import { type Difference, diffOf, type Resource } from '../converge.ts';
 import { mayRestart } from '../membership.ts';
@@ -29,7 +31,9 @@ export function runningPods(at: Attempt, site: Site, node: Node, wanted: WantedP
     const { component } = pod;
     const [found, digest] = await Promise.all([readManifest(at, component), inputsDigest(at, site, component)]);
     const changing = filesReadBy(component, site.settings).find((path) => pending.has(path));
-    return { component, pod, found, digest, stale: found && staleness(found, pod.podFor(found), digest, changing) };
+    const asFound = found && !changing && (await isAsAdopted(at, component, found, pod.podFor(found), digest));
+    const stale = found && !asFound ? staleness(found, pod.podFor(found), digest, changing) : undefined;
+    return { component, pod, found, digest, stale };
   }
 
   async function differencesOf(pod: WantedPod, pending: ReadonlySet<string>): Promise<Difference[]> {
@@ -77,6 +81,13 @@ export function runningPods(at: Attempt, site: Site, node: Node, wanted: WantedP
       }
     },
   };
+}
+
+/** A manifest of kubeadm's stays for as long as it means the same, and its certificates are those it was adopted with. */
+async function isAsAdopted(at: Attempt, component: Component, found: Manifest, wanted: JsonObject, digest: string) {
+  if (found.revision !== undefined || canonical(essenceOf(found.pod)) !== canonical(essenceOf(wanted))) return false;
+  const state = await adoptedState(at);
+  return state !== undefined && (state.inputs === undefined || state.inputs[component] === digest);
 }
 
 function staleness(

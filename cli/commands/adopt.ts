@@ -1,5 +1,37 @@
-import type { Commands } from '../command.ts';
+import { resolve } from 'node:path';
+import { type Commands, valueOption } from '../command.ts';
+import { EXIT } from '../exit.ts';
+import { save } from '../save.ts';
 
-export function adoptCommands(_commands: Commands): void {
-  return;
+type Flags = Partial<Record<'sshUser' | 'sshKey' | 'sshBastion' | 'name' | 'out', string>>;
+
+export function adoptCommands(commands: Commands): void {
+  commands.add<Flags>({
+    usage: 'adopt <address>',
+    summary: 'Write the cluster file of a running kubeadm cluster; changes nothing',
+    example: 'slipway adopt 10.0.0.11 --ssh-user ops --ssh-key ~/.ssh/id_ed25519 --out cluster.yaml',
+    file: false,
+    options: [
+      valueOption('--ssh-user <user>', 'the login on all hosts (default: root)'),
+      valueOption('--ssh-key <file>', 'a private key (default: the SSH agent)'),
+      valueOption('--ssh-bastion <user@host:port>', 'reach the hosts through this one'),
+      valueOption('--name <name>', "the cluster's name in Slipway (default: kubeadm's clusterName)"),
+      valueOption('--out <file>', 'a new file (default: standard output)'),
+    ],
+    async run({ output }, { sshUser: user, sshKey, sshBastion: bastion, name, out }, [address = '']) {
+      const { clusterFileOf } = await import('../../client/adoption/file.ts');
+      // The file may be saved anywhere, and its relative paths start there.
+      const keyFile = sshKey === undefined || sshKey.startsWith('~') ? sshKey : resolve(sshKey);
+      output.note([`Reading the cluster through ${address}...`]);
+      const asked = { address: address.trim(), name, ssh: { user, keyFile, bastion } };
+      const { content, left: warnings } = await clusterFileOf(asked, { env: process.env });
+      if (out === undefined) output.content('ClusterFile', { warnings }, content);
+      else {
+        const path = await save(out, content, { mode: 0o644 });
+        output.result('ClusterFile', { path, warnings }, [`Wrote ${path}`]);
+      }
+      output.warn(warnings);
+      return EXIT.done;
+    },
+  });
 }

@@ -35,13 +35,14 @@ const looking = ({ cluster }: ClusterClient) => [`Looking at ${count(cluster.hos
 async function showPlan(call: Invocation, flags: PlanFlags): Promise<number> {
   const client = await call.open();
   call.output.note(looking(client));
-  const { plan, warnings } = await client.proposeApply(optionsOf(flags), { readOnly: true });
+  const proposal = await client.proposeApply(optionsOf(flags), { readOnly: true });
+  const { plan, warnings } = proposal;
   if (flags.out !== undefined) {
     const { isPlan } = await import('../saved-plan.ts');
     const path = await save(flags.out, documentText('Plan', plan), { mode: 0o644, replaces: isPlan });
     call.output.note([`Wrote ${path}. Run it with \`${call.spell('apply', '--plan', path)}\`.`]);
   }
-  call.output.result('Plan', plan, linesOf(client, plan));
+  call.output.result('Plan', plan, [...linesOf(client, plan), ...proposal.summary]);
   call.output.warn(warnings);
   return flags.exitCode && hasWork(plan) ? EXIT.changesRemain : EXIT.done;
 }
@@ -68,14 +69,20 @@ async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
   call.output.note(looking(client));
   const proposal = await client.proposeApply(options, { takeOver: flags.takeOver, detach: flags.detach });
   if (saved) assertFresh(saved, proposal.plan);
-  call.output.preview(linesOf(client, proposal.plan));
-  const question = { text: `Apply this plan to cluster ${client.cluster.name}?` };
-  return carryOut(call, client, proposal, {
+  const { plan } = proposal;
+  if (!plan.adopts) call.output.preview(linesOf(client, plan));
+  const question = {
+    text: `${plan.adopts ? 'Adopt them into' : 'Apply this plan to'} cluster ${client.cluster.name}?`,
+  };
+  const exitCode = await carryOut(call, client, proposal, {
     ...flags,
     yes: flags.yes ?? saved !== undefined,
     question,
     confirmation: saved && 'saved-plan',
   });
+  if (exitCode !== EXIT.done || !plan.adopts || !hasWork(plan)) return exitCode;
+  call.output.note([`The file also asks for changes. \`${call.spell('apply')}\` now makes them.`]);
+  return EXIT.changesRemain;
 }
 
 export function applyCommands(commands: Commands): void {

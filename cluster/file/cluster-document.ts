@@ -28,7 +28,11 @@ const traits = is.section({
   taints: z.array(z.union([is.taintText, is.taint])).describe('An empty list also drops the inherited taints.'),
   kubeletArgs: z.union([is.argumentList, is.argumentMap]),
   patches: z.array(
-    z.strictObject({ target: z.enum(PATCH_TARGETS), type: z.enum(PATCH_TYPES).default('strategic'), patch: z.json() }),
+    z.strictObject({
+      target: z.enum(PATCH_TARGETS),
+      type: z.enum([...PATCH_TYPES, 'flags']).default('strategic'),
+      patch: z.json(),
+    }),
   ),
   criSocket: is.criSocket,
   prepare: is.flag.describe("Whether Slipway prepares it. Default: as the cluster's prepare says."),
@@ -58,6 +62,12 @@ const pool = traits.extend({
 
 export const clusterDocument = z.strictObject({
   name: is.matching('a cluster name', NAME_FIX, NAME).describe('Unique among the clusters that you run.'),
+  adopt: is
+    .format('the hash of a CA', 'Keep the line as `slipway adopt` wrote it.', (text) =>
+      /^sha256:[\da-f]{64}$/.exec(text.toLowerCase())?.at(0),
+    )
+    .optional()
+    .describe('Written by `slipway adopt`: the kubeadm cluster that this file may take over.'),
   ssh: ssh.optional().describe('Defaults for all hosts.'),
   network: z.enum(['builtin', 'none']).default('builtin').describe('With none, you install a pod network yourself.'),
   ...supplyFields,

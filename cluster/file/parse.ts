@@ -100,6 +100,7 @@ function readCluster(
     hosts: hosts.map((host) => host.value),
     ...readPools(document, settings.version),
     upgradePath,
+    ...(value.adopt !== undefined && { adopt: value.adopt }),
     ...readAddons(document, surroundings),
   };
   if (isTooLarge(cluster)) {

@@ -1,7 +1,7 @@
 // Patches, from kubeadm's `patches.directory` or written inline.
 import { join } from 'node:path';
-import { isObject, type Json } from '../json.ts';
-import type { Patch } from '../spec.ts';
+import { isObject, type Json, type JsonObject } from '../json.ts';
+import { COMPONENTS, type Patch } from '../spec.ts';
 import { refuseReservedEtcdFlag } from './arguments.ts';
 import { PATCH_TARGETS, PATCH_TYPES } from './cluster-document.ts';
 import { Place, quoted } from './diagnostic.ts';
@@ -22,6 +22,20 @@ function isOperation(step: Json): boolean {
   return needed !== undefined && needed in step && /^(\/|$)/.test(step.path);
 }
 
+function checkFlags(target: Patch['target'], patch: JsonObject, place: Place): void {
+  if (!COMPONENTS.some((component) => component === target))
+    place.error(`A flags patch is not for ${target}.`, `Its targets are ${COMPONENTS.join(', ')}.`);
+  for (const [name, value] of Object.entries(patch)) {
+    if (!/^\w[\w.-]*$/.test(name)) place.error(`${quoted(name)} is not the name of a flag.`, 'Leave out the dashes.');
+    if ([value ?? []].flat().some((each) => typeof each === 'object'))
+      place.error(
+        `The value of ${quoted(name)} is no text.`,
+        'Give a value, a list of values, or null to drop the flag.',
+      );
+    if (target === 'etcd') refuseReservedEtcdFlag(name, place);
+  }
+}
+
 export function checkPatch({ target, type, patch }: Patch, place: Place): void {
   if (type === 'json' && !(Array.isArray(patch) && patch.every(isOperation))) {
     const fix = `Write - {op: add, path: /spec/..., value: ...}. The operations are ${[...OPERATIONS.keys()].join(', ')}.`;
@@ -32,6 +46,7 @@ export function checkPatch({ target, type, patch }: Patch, place: Place): void {
       'For a list of operations use type: json, or +json in the name of a patch file.',
     );
   }
+  if (type === 'flags' && isObject(patch)) checkFlags(target, patch, place);
   if (target !== 'etcd') return;
   for (const [, name = ''] of JSON.stringify(patch).matchAll(/"--?([a-z-]+)["=]/g)) refuseReservedEtcdFlag(name, place);
 }

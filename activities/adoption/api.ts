@@ -1,0 +1,87 @@
+// Reads what kubeadm has left in the API.
+import { z } from 'zod';
+import type { ApiObject, Kubernetes } from '../../access/host.ts';
+import { nodeSchema, refOf } from '../../access/objects.ts';
+import type { FoundNode, KubeadmCluster } from '../../cluster/adoption.ts';
+import { isObject } from '../../cluster/json.ts';
+import { Failure } from '../../cluster/problem.ts';
+import type { Site } from '../../cluster/site.ts';
+import { corednsObjects, kubeProxyObjects } from '../../render/addons.ts';
+import { SYSTEM_NAMESPACE as namespace } from '../../render/output.ts';
+import type { Attempt } from '../attempt.ts';
+import { apiOf } from '../clients.ts';
+import type { Difference } from '../converge.ts';
+import { differenceOf, managersOf } from '../resources/objects.ts';
+
+const CONTROL_PLANE = 'node-role.kubernetes.io/control-plane';
+const SYSTEM_LABELS = /^((beta\.)?kubernetes\.io\/|node\.kubernetes\.io\/|node-role\.kubernetes\.io\/control-plane$)/;
+/** Controllers set these for a while, and take them away again. */
+const PASSING_TAINTS = /^(node\.(cloudprovider\.)?kubernetes\.io\/|node\.cilium\.io\/|.*ClusterAutoscaler$)/;
+const OTHER_MANAGERS = /^(helm|argocd|kustomize-controller|flux)/i;
+
+const statusSchema = z.object({ addresses: z.array(z.object({ type: z.string(), address: z.string() })).default([]) });
+
+function foundNode(object: ApiObject): FoundNode {
+  const { metadata, spec } = nodeSchema.parse(object);
+  const controllers = managersOf(object).filter(({ manager }) => !/^(kubectl|kubeadm|slipway)/.test(manager));
+  const theirs = JSON.stringify(controllers);
+  const byHand = ([key]: [string, string]) => !SYSTEM_LABELS.test(key) && !theirs.includes(`"f:${key}"`);
+  const { addresses } = statusSchema.parse(object.status ?? {});
+  return {
+    name: metadata.name,
+    addresses: addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address),
+    controlPlane: CONTROL_PLANE in metadata.labels,
+    labels: Object.fromEntries(Object.entries(metadata.labels).filter(byHand)),
+    taints: spec.taints.filter(({ key }) => !PASSING_TAINTS.test(key)),
+  };
+}
+
+async function textIn(api: Kubernetes, name: string, key: string): Promise<string | undefined> {
+  const data = (await api.get({ apiVersion: 'v1', kind: 'ConfigMap', namespace, name }))?.data;
+  return isObject(data) && typeof data[key] === 'string' ? data[key] : undefined;
+}
+
+async function isKubeadms(api: Kubernetes, kind: string, name: string): Promise<boolean> {
+  const object = await api.get({ apiVersion: 'apps/v1', kind, namespace, name });
+  return object !== undefined && !managersOf(object).some(({ manager }) => OTHER_MANAGERS.test(manager));
+}
+
+export async function readKubeadmCluster(at: Attempt, site: Site): Promise<KubeadmCluster> {
+  const api = await apiOf(at, site);
+  const [cluster, kubelet, proxyConfig, coredns, kubeProxy, nodes] = await Promise.all([
+    textIn(api, 'kubeadm-config', 'ClusterConfiguration'),
+    textIn(api, 'kubelet-config', 'kubelet'),
+    textIn(api, 'kube-proxy', 'config.conf'),
+    isKubeadms(api, 'Deployment', 'coredns'),
+    isKubeadms(api, 'DaemonSet', 'kube-proxy'),
+    api.list({ apiVersion: 'v1', kind: 'Node' }),
+  ]);
+  if (cluster === undefined) {
+    throw new Failure('refused', {
+      name: 'NotKubeadm',
+      reason: 'The cluster has no ConfigMap kube-system/kubeadm-config, so kubeadm did not build it.',
+      remedy: 'If it did, bring the ConfigMap back with `kubeadm init phase upload-config kubeadm --config FILE`.',
+    });
+  }
+  return {
+    documents: { cluster, kubelet, kubeProxy: kubeProxy ? proxyConfig : undefined },
+    addons: { coredns, kubeProxy },
+    nodes: nodes.map(foundNode),
+  };
+}
+
+/** How the pods of CoreDNS and kube-proxy differ from those that an upgrade would leave. */
+export async function editedAddons(at: Attempt, site: Site): Promise<Difference[]> {
+  const api = await apiOf(at, site);
+  const { settings, endpoint } = site;
+  const workloads = [
+    ...(settings.kubeadm.dns.disabled ? [] : corednsObjects(settings, [])),
+    ...(settings.kubeadm.proxy.disabled ? [] : kubeProxyObjects(settings, endpoint)),
+  ];
+  const differences = workloads.map(async ({ spec, ...object }) => {
+    if (!isObject(spec) || !isObject(spec.template)) return [];
+    const wanted = { ...object, spec: { template: { spec: spec.template.spec } } };
+    return differenceOf(wanted, await api.get(refOf(wanted))) ?? [];
+  });
+  return (await Promise.all(differences)).flat();
+}

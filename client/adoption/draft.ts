@@ -1,0 +1,24 @@
+import type { AdoptRequest } from '../../cluster/adoption.ts';
+import type { Request } from '../../cluster/inputs.ts';
+import type { Plan } from '../../cluster/plan.ts';
+import type { ClusterRecord } from '../../cluster/records.ts';
+import type { Draft } from '../repairs.ts';
+
+/** What `apply` does in place of a plan that has hosts to adopt. */
+export function draftAdoption(
+  plan: Plan,
+  { cluster, basis }: Pick<Request, 'cluster' | 'basis'>,
+  record: ClusterRecord,
+): Draft<AdoptRequest> {
+  const hosts = plan.adopts ?? [];
+  const marked = plan.hosts
+    .filter(
+      ({ action, changes }) =>
+        /^(none|change)$/.test(action) && !changes.some(({ phase }) => phase === 'mark-control-plane'),
+    )
+    .map(({ address }) => address);
+  const summary = [
+    `Adopts ${hosts.length} of the hosts of cluster ${cluster.name}: it records whose they are, and nothing restarts.`,
+  ];
+  return { summary, warnings: plan.warnings, empty: false, request: { cluster, basis, record, hosts, marked } };
+}
