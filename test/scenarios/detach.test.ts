@@ -80,7 +80,10 @@ test('a detached upgrade is finished by the second worker when the first is kill
 
   const outcome = await laptop.start('status', '--wait', '-o', 'json').exits(0);
   const { steps } = JSON.parse(outcome.slice(outcome.indexOf('{\n'), outcome.lastIndexOf('\n}') + 2)).operation;
-  expect(steps).toContainEqual(expect.objectContaining({ phase: 'control-plane', state: 'done', attempts: 2 }));
+  // The server may hand a further attempt to a poll that the dead worker left open.
+  expect(steps.filter(({ attempts }) => attempts > 1)).toContainEqual(
+    expect.objectContaining({ phase: 'control-plane', state: 'done' }),
+  );
 
   const survivor = workers[1].command;
   await survivor.kill('SIGTERM');
