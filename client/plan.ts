@@ -1,7 +1,7 @@
 // The second half of a plan: a closer look at each host in scope, and at the API.
 import { createHash } from 'node:crypto';
 import type { Read } from '../activities/contract.ts';
-import { KUBEADMS_OWN } from '../cluster/adoption.ts';
+import { beyondKubeadms } from '../cluster/adoption.ts';
 import { assess, type AssessedHost, type Assessment } from '../cluster/assess.ts';
 import { unknownChecks, waive } from '../cluster/gates/preflight.ts';
 import type { ApplyRequest } from '../cluster/inputs.ts';
@@ -11,7 +11,7 @@ import type { Change, Plan, PlanOptions } from '../cluster/plan.ts';
 import { cautions, recordChanges } from '../cluster/plan-notes.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import { atVersion, isControlPlane, rolloutOf, type Site, siteOf } from '../cluster/site.ts';
-import type { Cluster, HostSpec, Node, Settings } from '../cluster/spec.ts';
+import type { Cluster, HostSpec, Node } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { minorOf } from '../cluster/versions.ts';
 import { addonChanges } from './addons.ts';
@@ -110,14 +110,12 @@ class Planner {
   async objects(): Promise<Change[]> {
     const { read, site, server, survey, found } = this;
     if (survey.record?.stage !== 'running') return [];
-    if (server) {
-      const changes = await read(server, 'inspectObjects', site, found.skip);
-      // kubeadm's objects stay as it wrote them until the settings behind them change.
-      const essence = ({ version, kubeadm, kubelet, kubeProxy }: Settings) =>
-        canonical({ version, kubeadm, kubelet, kubeProxy });
-      const same = essence(survey.record.applied) === essence(site.settings);
-      return changes.filter(({ reason }) => !same || reason !== KUBEADMS_OWN);
-    }
+    if (server)
+      return beyondKubeadms(
+        await read(server, 'inspectObjects', site, found.skip),
+        survey.record.applied,
+        site.settings,
+      );
     const phases = (['upload-config', 'bootstrap-token', 'addon/coredns', 'addon/kube-proxy'] as const).filter(
       (phase) => !found.skip.includes(phase),
     );

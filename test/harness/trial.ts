@@ -1,12 +1,14 @@
 import assert from 'node:assert/strict';
 import { rm } from 'node:fs/promises';
-import { type ClusterFileOptions, type Lab, type LabHost, startLab } from '../lab/index.ts';
+import { type ClusterFileOptions, type Lab, type LabHost, openLab, startLab } from '../lab/index.ts';
 import { Log } from './log.ts';
 import { Operator } from './operator.ts';
 import { buildPrograms, type Programs } from './program.ts';
 import { kubeconfigOf, writeWrappers } from './wrappers.ts';
 
 const KEEP = process.env.KEEP_LAB === '1';
+/** The name of a lab that a failed chain has kept, to go on there with `-t`. */
+const KEPT = process.env.KEPT_LAB;
 
 /** A lab, the built program, an operator and their log. */
 export class Trial {
@@ -33,7 +35,8 @@ export class Trial {
   static async start(name: string, shape: Shape): Promise<Trial> {
     const log = new Log(name);
     const programs = await buildPrograms(name);
-    const lab = await startLab({ hosts: shape.controlPlane + shape.workers, keep: KEEP });
+    const hosts = shape.controlPlane + shape.workers;
+    const lab = await (KEPT ? openLab(KEPT) : startLab({ hosts, keep: KEEP }));
     await writeWrappers(lab, programs);
     log.say(`Lab ${lab.name} is up.`);
     return new Trial(lab, programs, log, shape);
