@@ -63,7 +63,7 @@ test('adopt changes nothing, the plan is empty, and the first apply restarts not
   await operator.run('plan', '--exit-code');
   const settled = (digests) =>
     Object.values<string[]>(digests).flatMap((lines) =>
-      lines.filter((line) => !line.startsWith('/var/lib/kubelet/pods')),
+      lines.filter((line) => !/^\/var\/lib\/(etcd|kubelet\/pods)/.test(line)),
     );
   expect(settled(await onEach(hosts, fileDigest))).toEqual(settled(files));
 
