@@ -94,7 +94,8 @@ test('Slipway upgrades it and joins a host, and the edits survive', async (trial
   expect((await callWebFrom(trial.lab, newcomer.name)).answer).toMatch(/^web-/);
 
   const flags = await onEach(trial.controlPlane, (host) => host.sh('pgrep -a kube-apiserver'));
-  expect(flags.n2).toMatch(/--audit-log-path=.*--enable-admission-plugins=NodeRestriction,PodNodeSelector/);
+  expect(flags.n2).toContain('--audit-log-path=/var/log/audit/api.log');
+  expect(flags.n2).toContain('--enable-admission-plugins=NodeRestriction,PodNodeSelector');
   expect(flags.n1).not.toContain('audit-log-path');
   for (const line of Object.values(flags)) expect(line).toContain('--event-ttl=2h');
   expect(await trial.host(2).sh(`cat ${MANIFEST}`)).toMatch(/cpu: 200m[^]*path: \/var\/log\/audit/);
