@@ -9,8 +9,8 @@ import { isControlPlane, type Site } from '../cluster/site.ts';
 import { componentsOf, type HostSpec, type Node } from '../cluster/spec.ts';
 import { identified, type Observation } from '../cluster/survey.ts';
 import { kubeletFiles } from '../render/kubelet.ts';
-import { staticPod } from '../render/static-pods.ts';
-import type { Attempt } from './attempt.ts';
+import { manifestPath, staticPod } from '../render/static-pods.ts';
+import { type Attempt, readFile } from './attempt.ts';
 import { readBookkeeping } from './claim.ts';
 import { converge } from './converge.ts';
 import { hasEtcdData } from './etcd.ts';
@@ -25,13 +25,15 @@ async function readHostRecord(at: Attempt): Promise<HostRecord | undefined> {
 }
 
 export async function observe(at: Attempt, site: Site): Promise<Observation> {
-  const [facts, bookkeeping, record, etcdData] = await Promise.all([
+  const [facts, bookkeeping, record, etcdData, apiServer] = await Promise.all([
     at.host.facts(),
     readBookkeeping(at),
     readHostRecord(at),
     hasEtcdData(at, site.settings),
+    readFile(at, manifestPath('kube-apiserver')),
   ]);
-  return { ...bookkeeping, facts, record, etcdData, hostKey: await at.host.hostKey() };
+  const apiServerVersion = /kube-apiserver:v(\d+\.\d+\.\d+)/.exec(apiServer ?? '')?.[1];
+  return { ...bookkeeping, facts, record, etcdData, apiServerVersion, hostKey: await at.host.hostKey() };
 }
 
 export async function runChecks(

@@ -19,6 +19,8 @@ export interface Observation extends Bookkeeping {
   hostKey?: string;
   record?: HostRecord;
   etcdData: boolean;
+  /** That of the manifest, which kubeadm may have moved past the record's. */
+  apiServerVersion?: string;
 }
 
 /** Unknown is not absent: a host that did not answer has `problems`, and nothing is assumed about it. */

@@ -2,6 +2,7 @@
 import { createHmac } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
+import type { Kubernetes } from '../../access/host.ts';
 import { hostPort } from '../../cluster/net.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
@@ -40,9 +41,44 @@ async function discoveryProblems(at: Attempt, { ca }: Site, token: string): Prom
   return [{ name: 'TokenSignature', reason, remedy }];
 }
 
-function groupProblems(token: string, { groups }: Terms): Problem[] {
-  const reason = `Token ${idOf(token)} is not in the group ${NODE_GROUP}, which may join a node.`;
-  return groups.includes(NODE_GROUP) ? [] : [{ name: 'TokenGroups', reason, remedy: NEW_TOKEN }];
+const TOKEN_REVIEW = { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenReview' };
+const ACCESS_REVIEW = { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview' };
+const identitySchema = z.object({
+  authenticated: z.literal(true),
+  user: z.object({ username: z.string(), groups: z.array(z.string()).default([]) }),
+});
+
+const csr = { verb: 'create', group: 'certificates.k8s.io', resource: 'certificatesigningrequests' };
+const configMap = (name: string) => ({ verb: 'get', resource: 'configmaps', namespace: 'kube-system', name });
+/** What a join does as the token's user. */
+const RIGHTS = {
+  'read kubeadm-config': configMap('kubeadm-config'),
+  'read kubelet-config': configMap('kubelet-config'),
+  'look up its Node': { verb: 'get', resource: 'nodes' },
+  'ask for a certificate': csr,
+  'have it approved': { ...csr, subresource: 'nodeclient' },
+};
+
+/** The API server's own word on who the token is, and on what that user may do. */
+async function accessProblems(api: Kubernetes, token: string, terms: Terms): Promise<Problem[]> {
+  const identity = identitySchema.safeParse(await api.review(TOKEN_REVIEW, { token })).data;
+  if (!identity) {
+    const reason = `The API server does not accept token ${idOf(token)}, though its Secret is there.`;
+    const remedy = "Check the API server's --enable-bootstrap-token-auth, its host's clock, and the token's groups.";
+    return [{ name: 'TokenRejected', reason, remedy }];
+  }
+  const { username: user, groups } = identity.user;
+  const answers = Object.entries(RIGHTS).map(async ([right, resourceAttributes]) => {
+    const answer = await api.review(ACCESS_REVIEW, { user, groups, resourceAttributes });
+    return z.object({ allowed: z.boolean() }).parse(answer).allowed ? [] : [right];
+  });
+  const denied = (await Promise.all(answers)).flat();
+  if (denied.length === 0) return [];
+  const reason = `With token ${idOf(token)} a node may not ${denied.join(', ')}.`;
+  const remedy = terms.groups.includes(NODE_GROUP)
+    ? "Run `slipway apply` to put back kubeadm's role bindings."
+    : `Bind these rights to its groups, or create a token in ${NODE_GROUP}.`;
+  return [{ name: 'TokenGroups', reason, remedy }];
 }
 
 /** With no problems, the token would let a node join. `terms` are told only for a token that is known. */
@@ -66,7 +102,7 @@ export async function verifyToken(
   const lack = lackOf(terms);
   if (lack) return { terms, problems: [{ name: 'TokenUsages', reason: `Token ${id} ${lack}.`, remedy: NEW_TOKEN }] };
   for (let round = 1; ; round++) {
-    const problems = [...(await discoveryProblems(at, site, token)), ...groupProblems(token, terms)];
+    const problems = [...(await discoveryProblems(at, site, token)), ...(await accessProblems(api, token, terms))];
     const early = problems.some(({ name }) => name === 'TokenSignature' || name === 'TokenRejected');
     if (!early || round === ROUNDS) return { terms, problems };
     await sleep(at.pollMs, undefined, { signal: at.signal });

@@ -310,6 +310,12 @@ describe('tokens', () => {
     expect(await namesOf(await create({ groups: ['system:bootstrappers:guests'] }))).toContain('TokenGroups');
   });
 
+  test('a token that the API server rejects does not pass, though its Secret looks right', async () => {
+    const token = generateToken();
+    await read(contact, 'createToken', site, { token, ...termsOf({}, Date.now()), groups: [NODE_GROUP, 'wheel'] });
+    expect(await namesOf(token)).toContain('TokenRejected');
+  });
+
   test('no token passes once cluster-info is unsigned, signed for other content, or gone', async () => {
     const old = await create();
     await passes(old);
