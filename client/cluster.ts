@@ -27,6 +27,7 @@ import type { Survey } from '../cluster/survey.ts';
 import type { Asked } from '../cluster/trail.ts';
 import manifest from '../package.json' with { type: 'json' };
 import { type Env, homeOf } from '../workers/home.ts';
+import { assertAddonsDetachable } from './addons.ts';
 import { draftAdoption } from './adoption/draft.ts';
 import { withAdoptees } from './adoption/survey.ts';
 import { actorOf, planToKeep, reasonOf, sourceOf } from './asking.ts';
@@ -132,6 +133,7 @@ export class ClusterClient {
     const { survey: found, adoptees } = await withAdoptees(this.read, this.cluster, seen);
     const { plan, request } = await makePlan(this.read, this.cluster, found, options, adoptees);
     if (how.detach && (hasWork(plan) || plan.adopts)) {
+      assertAddonsDetachable(request.objects);
       await (await this.#connect()).assertServed(await needsOf(request, this.#surroundings.cache));
     }
     const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), request, plan };

@@ -1,6 +1,7 @@
 // The second half of a plan: a closer look at each host in scope, and at the API.
 import { createHash } from 'node:crypto';
 import type { Read } from '../activities/contract.ts';
+import { portableAddon } from '../cluster/addons.ts';
 import { beyondKubeadms } from '../cluster/adoption.ts';
 import { assess, type AssessedHost, type Assessment } from '../cluster/assess.ts';
 import { unknownChecks, waive } from '../cluster/gates/preflight.ts';
@@ -180,14 +181,14 @@ export async function makePlan(
   const planner = new Planner(read, cluster, survey, found, options, adoptees);
   const [builtin, custom] = await Promise.all([
     planner.objects(),
-    addonChanges(read, cluster, survey),
+    addonChanges(read, cluster, survey, found.skip),
     eachHost(found.hosts, (host) => planner.look(host)),
     planner.removedApis(),
     planner.foreignEndpoint(),
   ]);
   refuseIfAny(found.errors);
 
-  const objects = [...builtin, ...custom.filter(({ phase }) => !found.skip.includes(phase))];
+  const objects = [...builtin, ...custom];
   const { record, claim } = survey;
   const { upgrades, skip, unlisted } = found;
   const known = found.hosts.flatMap((host) => host.known ?? []);
@@ -204,6 +205,7 @@ export async function makePlan(
     ...cluster,
     settings: { ...cluster.settings, kubeletArtifact: undefined },
     hosts: cluster.hosts.map((host) => ({ ...host, ssh: undefined })),
+    addons: cluster.addons?.map(portableAddon),
   };
   const unknown = unknownChecks(
     options.ignorePreflightErrors.filter((name) => name.toLowerCase() !== 'removedapis'),

@@ -30,7 +30,14 @@ export interface Assessment {
   warnings: Problem[];
 }
 
-const CLUSTER_WIDE: Phase[] = ['upload-config', 'bootstrap-token', 'addon/coredns', 'addon/kube-proxy', 'encryption'];
+const CLUSTER_WIDE: Phase[] = [
+  'upload-config',
+  'bootstrap-token',
+  'addon/coredns',
+  'addon/kube-proxy',
+  'addon/custom',
+  'encryption',
+];
 
 /** An unfinished upgrade is finished first. Within its minor, the file may still correct the release. */
 function upgradesOf(record: ClusterRecord, { settings: { version }, upgradePath }: Cluster): string[] {
