@@ -45,7 +45,12 @@ export function readHosts(
     checkTraits(entry, entry.role, settings.version, at);
     const forControlPlane = entry === first ? (init ?? controlPlaneJoin) : (controlPlaneJoin ?? init);
     const registration = entry.role === 'worker' ? (workerJoin ?? (init && forWorkers(init))) : forControlPlane;
-    const ssh = readSsh(entry.address, { shared: document.ssh, own: entry.ssh }, at, surroundings);
+    const ssh = readSsh(
+      entry.address,
+      { shared: document.ssh, sharedAt: place.at('ssh'), own: entry.ssh },
+      at,
+      surroundings,
+    );
     const inherited = { registration, matched: matches.get(registration) === entry, pool: pools.get(entry.pool ?? '') };
     const value = { ...hostSpec(entry, inherited, settings), ssh };
     if (entry.via === 'worker') value.queue = hostQueue(document.name, entry.address, entry.keyGeneration ?? 1);
