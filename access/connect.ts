@@ -8,6 +8,7 @@ import type { Host } from './host.ts';
 import { kubernetesOver } from './kubernetes.ts';
 import { lingering } from './lingering.ts';
 import { networkOver } from './network.ts';
+import { withResidents } from './resident.ts';
 import { runtimeOver } from './runtime.ts';
 import { rootShell } from './shell.ts';
 import { socketDialer } from './socket.ts';
@@ -22,7 +23,7 @@ const CLIENTS_KEPT = 64;
 
 /** Touches nothing until it is first used. Closing it closes its clients and the transport. */
 export function hostOver(transport: Transport): Host {
-  const shell = rootShell(transport);
+  const shell = withResidents(rootShell(transport));
   const dialSocket = socketDialer(transport, shell);
   const runtimes = clients((criSocket: string) =>
     lingering(() => runtimeOver(() => dialSocket(criSocket.replace(/^unix:\/\//, '')), shell)),

@@ -44,7 +44,7 @@ export function onAbort(signal: AbortSignal, listener: (reason: unknown) => void
   return () => signal.removeEventListener('abort', aborted);
 }
 
-function overdue(host: string, timeoutMs: number): Failure {
+export function overdue(host: string, timeoutMs: number): Failure {
   return new Failure('transient', {
     name: 'CommandTimeout',
     host,

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Adopted } from '../../cluster/adoption.ts';
 import { HOST_RECORD } from '../../cluster/paths.ts';
-import { type Attempt } from '../attempt.ts';
+import type { Attempt } from '../attempt.ts';
 import { hostRecordIn } from '../records.ts';
 
 const schema = z.object({
