@@ -19,7 +19,7 @@ function requestOf(mark: string, script: string, args: string[], input: Buffer):
   const feed = input.length > 0 ? `printf %s '${input.toString('base64')}' | base64 -d | ` : '';
   const body = `set -- ${args.map(quote).join(' ')}; eval ${quote(script)}`;
   return `{ printf '${mark}<'
-said=$({ ${feed}(${body}) 2>&1 >&3 3>&-; } </dev/null; printf ' %s' "$?")
+said=$(exec </dev/null; ${feed}(${body}) 2>&1 >&3 3>&-; printf ' %s' "$?")
 printf '${mark}|%s${mark}>' "$said"; } 3>&1
 `;
 }
