@@ -66,10 +66,19 @@ export async function inspectHost(
   at: Attempt,
   site: Site,
   node: Node,
-  scope: { ranges: PodRange[]; renewBefore: number; skip: Phase[]; afterHook: boolean; kubeletVersion?: string },
+  scope: {
+    ranges: PodRange[];
+    renewBefore: number;
+    skip: Phase[];
+    afterHook: boolean;
+    kubeletVersion?: string;
+    uncordon?: boolean;
+  },
 ): Promise<Change[]> {
   const certificate = await kubeletCertificateDifferences(at, site, node);
-  const asFound = certificate.length === 0 && (await keepsFoundKubelet(at, site, node, scope.kubeletVersion));
+  // Whatever else makes the kubelet's phase run takes an adopted kubelet over, so the plan must say so.
+  const asFound =
+    certificate.length === 0 && !scope.uncordon && (await keepsFoundKubelet(at, site, node, scope.kubeletVersion));
   const kubelet = asFound ? [] : [{ check: () => Promise.resolve(certificate) }, ...kubeletResources(at, site, node)];
   const network = site.settings.network === 'builtin' ? networkResources(at, site, node, scope.ranges) : [];
   // Under the first phase of the host's own change, so that no other host goes ahead of it.

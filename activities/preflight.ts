@@ -9,6 +9,7 @@ import { isControlPlane, type Site } from '../cluster/site.ts';
 import { componentsOf, type HostSpec, type Node } from '../cluster/spec.ts';
 import { identified, type Observation } from '../cluster/survey.ts';
 import { kubeletFiles } from '../render/kubelet.ts';
+import { readEncryptionFile } from '../render/pki/encryption.ts';
 import { manifestPath, staticPod } from '../render/static-pods.ts';
 import { type Attempt, readFile } from './attempt.ts';
 import { readBookkeeping } from './claim.ts';
@@ -24,16 +25,26 @@ async function readHostRecord(at: Attempt): Promise<HostRecord | undefined> {
   return hostRecordIn(await at.host.read([HOST_RECORD]));
 }
 
+/** What kubeadm, or an edit by hand, may have given it beyond the cluster's record. */
+async function observeApiServer(at: Attempt): Promise<Pick<Observation, 'apiServerVersion' | 'ownEncryption'>> {
+  const manifest = (await readFile(at, manifestPath('kube-apiserver'))) ?? '';
+  const path = /^[^#\n]*--encryption-provider-config=(\/[^\s"']+)/m.exec(manifest)?.[1];
+  const slipways = path !== undefined && readEncryptionFile((await readFile(at, path)) ?? '') !== undefined;
+  return {
+    apiServerVersion: /kube-apiserver:v(\d+\.\d+\.\d+)/.exec(manifest)?.[1],
+    ownEncryption: slipways ? undefined : path,
+  };
+}
+
 export async function observe(at: Attempt, site: Site): Promise<Observation> {
   const [facts, bookkeeping, record, etcdData, apiServer] = await Promise.all([
     at.host.facts(),
     readBookkeeping(at),
     readHostRecord(at),
     hasEtcdData(at, site.settings),
-    readFile(at, manifestPath('kube-apiserver')),
+    observeApiServer(at),
   ]);
-  const apiServerVersion = /kube-apiserver:v(\d+\.\d+\.\d+)/.exec(apiServer ?? '')?.[1];
-  return { ...bookkeeping, facts, record, etcdData, apiServerVersion, hostKey: await at.host.hostKey() };
+  return { ...bookkeeping, facts, record, etcdData, ...apiServer, hostKey: await at.host.hostKey() };
 }
 
 export async function runChecks(

@@ -84,6 +84,7 @@ class Planner {
         skip,
         afterHook,
         kubeletVersion: live?.version,
+        uncordon: live?.cordonedBySlipway,
       }),
       server ? read(server, 'inspectNode', site, node, skip) : [],
       isControlPlane(node) ? read(node, 'ailments', site, node) : [],

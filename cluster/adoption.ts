@@ -36,6 +36,8 @@ export interface FoundNode {
   name: string;
   addresses: string[];
   controlPlane: boolean;
+  /** Its API server's address, which on a host with several may be none of the Node's. */
+  advertised?: string;
   /** Those that people have set, and no controller. */
   labels: Record<string, string>;
   taints: Taint[];

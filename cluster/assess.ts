@@ -1,5 +1,6 @@
 // The first half of a plan: from a survey, what is to happen to each host, or why nothing may.
 import { etcdPath, leftOutOfCreation, objection, whyNotChange, whyNotCreate } from './gates/lifecycle.ts';
+import { whyNotDropOwnEncryption } from './gates/own-encryption.ts';
 import { hostProblems } from './gates/ownership.ts';
 import { duplicateIdentities, strayManifests } from './gates/preflight.ts';
 import { hopsOf, kubeletSkew } from './gates/skew.ts';
@@ -166,6 +167,10 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
   }
 
   errors.push(...whyNotChange(survey, record, settings));
+  const joining = hosts
+    .filter(({ spec, plan }) => isControlPlane(spec) && plan.action === 'join')
+    .map(({ spec }) => spec);
+  if (!record.applied.encryptSecrets) errors.push(...whyNotDropOwnEncryption(survey.hosts, joining, settings));
   if (record.stage === 'founded' && !partial) {
     errors.push(
       ...hosts

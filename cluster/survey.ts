@@ -21,6 +21,8 @@ export interface Observation extends Bookkeeping {
   etcdData: boolean;
   /** That of the manifest, which kubeadm may have moved past the record's. */
   apiServerVersion?: string;
+  /** The path of an encryption configuration that its API server runs with, and that is not Slipway's. */
+  ownEncryption?: string;
 }
 
 /** Unknown is not absent: a host that did not answer has `problems`, and nothing is assumed about it. */

@@ -4,6 +4,7 @@ import type { ApiObject, Kubernetes } from '../../access/host.ts';
 import { nodeSchema, refOf } from '../../access/objects.ts';
 import type { FoundNode, KubeadmCluster } from '../../cluster/adoption.ts';
 import { isObject } from '../../cluster/json.ts';
+import { splitHostPort } from '../../cluster/net.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { corednsObjects, kubeProxyObjects } from '../../render/addons.ts';
@@ -21,13 +22,23 @@ const OTHER_MANAGERS = /^(helm|argocd|kustomize-controller|flux)/i;
 
 const statusSchema = z.object({ addresses: z.array(z.object({ type: z.string(), address: z.string() })).default([]) });
 
-function foundNode(object: ApiObject): FoundNode {
+const ADVERTISED = 'kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint';
+const serverSchema = z.object({
+  metadata: z.object({ annotations: z.object({ [ADVERTISED]: z.string() }) }),
+  spec: z.object({ nodeName: z.string() }),
+});
+
+function foundNode(object: ApiObject, servers: ApiObject[]): FoundNode {
   const { metadata, spec } = nodeSchema.parse(object);
   const controllers = managersOf(object).filter(({ manager }) => !/^(kubectl|kubeadm|slipway)/.test(manager));
   const theirs = JSON.stringify(controllers);
   const byHand = ([key]: [string, string]) => !SYSTEM_LABELS.test(key) && !theirs.includes(`"f:${key}"`);
   const { addresses } = statusSchema.parse(object.status ?? {});
+  const server = servers
+    .map((pod) => serverSchema.safeParse(pod).data)
+    .find((pod) => pod?.spec.nodeName === metadata.name);
   return {
+    advertised: server && splitHostPort(server.metadata.annotations[ADVERTISED]).host,
     name: metadata.name,
     addresses: addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address),
     controlPlane: CONTROL_PLANE in metadata.labels,
@@ -48,13 +59,14 @@ async function isKubeadms(api: Kubernetes, kind: string, name: string): Promise<
 
 export async function readKubeadmCluster(at: Attempt, site: Site): Promise<KubeadmCluster> {
   const api = await apiOf(at, site);
-  const [cluster, kubelet, proxyConfig, coredns, kubeProxy, nodes] = await Promise.all([
+  const [cluster, kubelet, proxyConfig, coredns, kubeProxy, nodes, servers] = await Promise.all([
     textIn(api, 'kubeadm-config', 'ClusterConfiguration'),
     textIn(api, 'kubelet-config', 'kubelet'),
     textIn(api, 'kube-proxy', 'config.conf'),
     isKubeadms(api, 'Deployment', 'coredns'),
     isKubeadms(api, 'DaemonSet', 'kube-proxy'),
     api.list({ apiVersion: 'v1', kind: 'Node' }),
+    api.list({ apiVersion: 'v1', kind: 'Pod', namespace }, { labels: 'component=kube-apiserver' }),
   ]);
   if (cluster === undefined) {
     throw new Failure('refused', {
@@ -66,7 +78,7 @@ export async function readKubeadmCluster(at: Attempt, site: Site): Promise<Kubea
   return {
     documents: { cluster, kubelet, kubeProxy: kubeProxy ? proxyConfig : undefined },
     addons: { coredns, kubeProxy },
-    nodes: nodes.map(foundNode),
+    nodes: nodes.map((node) => foundNode(node, servers)),
   };
 }
 

@@ -31,9 +31,9 @@ export function runningPods(at: Attempt, site: Site, node: Node, wanted: WantedP
     const { component } = pod;
     const [found, digest] = await Promise.all([readManifest(at, component), inputsDigest(at, site, component)]);
     const changing = filesReadBy(component, site.settings).find((path) => pending.has(path));
-    const asFound = found && !changing && (await isAsAdopted(at, component, found, pod.podFor(found), digest));
-    const stale = found && !asFound ? staleness(found, pod.podFor(found), digest, changing) : undefined;
-    return { component, pod, found, digest, stale };
+    const stale = found && staleness(found, pod.podFor(found), digest, changing);
+    const kept = stale && !changing && (await isAsAdopted(at, component, found, pod.podFor(found), digest));
+    return { component, pod, found, digest, stale: kept ? undefined : stale };
   }
 
   async function differencesOf(pod: WantedPod, pending: ReadonlySet<string>): Promise<Difference[]> {
@@ -83,11 +83,12 @@ export function runningPods(at: Attempt, site: Site, node: Node, wanted: WantedP
   };
 }
 
-/** A manifest of kubeadm's stays for as long as it means the same, and its certificates are those it was adopted with. */
+/** On an adopted host a manifest stays for as long as it means the same, and it started with the present certificates. */
 async function isAsAdopted(at: Attempt, component: Component, found: Manifest, wanted: JsonObject, digest: string) {
-  if (found.revision !== undefined || canonical(essenceOf(found.pod)) !== canonical(essenceOf(wanted))) return false;
+  if (canonical(essenceOf(found.pod)) !== canonical(essenceOf(wanted))) return false;
   const state = await adoptedState(at);
-  return state !== undefined && (state.inputs === undefined || state.inputs[component] === digest);
+  if (!state) return false;
+  return found.revision?.startsWith(`${digest}.`) ?? (!state.inputs || state.inputs[component] === digest);
 }
 
 function staleness(

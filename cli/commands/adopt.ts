@@ -1,9 +1,16 @@
 import { resolve } from 'node:path';
+import { redact } from '../../cluster/redact.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import { save } from '../save.ts';
 
 type Flags = Partial<Record<'sshUser' | 'sshKey' | 'sshBastion' | 'name' | 'out', string>>;
+
+const SECRET = {
+  name: 'Secret',
+  reason: 'A flag or variable in the file may hold a secret.',
+  remedy: 'Read the file before you commit it.',
+};
 
 export function adoptCommands(commands: Commands): void {
   commands.add<Flags>({
@@ -25,9 +32,11 @@ export function adoptCommands(commands: Commands): void {
       output.note([`Reading the cluster through ${address}...`]);
       const asked = { address: address.trim(), name, ssh: { user, keyFile, bastion } };
       const { content, left: warnings } = await clusterFileOf(asked, { env: process.env });
+      const secret = redact(content) !== content;
+      if (secret) warnings.push(SECRET);
       if (out === undefined) output.content('ClusterFile', { warnings }, content);
       else {
-        const path = await save(out, content, { mode: 0o644 });
+        const path = await save(out, content, { mode: secret ? 0o600 : 0o644 });
         output.result('ClusterFile', { path, warnings }, [`Wrote ${path}`]);
       }
       output.warn(warnings);

@@ -5,7 +5,6 @@ import type { FoundNode, Installation } from '../../cluster/adoption.ts';
 import { canonicalIp, isIp, isIpv6 } from '../../cluster/net.ts';
 import type { Change } from '../../cluster/plan.ts';
 import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
-import { redact } from '../../cluster/redact.ts';
 import { isControlPlane, siteOf } from '../../cluster/site.ts';
 import { type Cluster, componentsOf, type HostSpec } from '../../cluster/spec.ts';
 import { identified } from '../../cluster/survey.ts';
@@ -81,8 +80,8 @@ async function firstLook(read: Read, cluster: Cluster) {
   return { ...found, host, name: installation.name, ca: installation.ca };
 }
 
-function entryOf({ name, addresses, controlPlane, labels, taints }: FoundNode, contact?: HostSpec) {
-  const address = contact?.address ?? addresses[0] ?? '';
+function entryOf({ name, addresses, advertised, controlPlane, labels, taints }: FoundNode, contact?: HostSpec) {
+  const address = contact?.address ?? advertised ?? addresses[0] ?? '';
   const usual = taints.length === Number(controlPlane) && taints.every(({ key }) => key.endsWith('.io/control-plane'));
   return {
     address,
@@ -107,19 +106,16 @@ async function editsOn(read: Read, cluster: Cluster, spec: HostSpec, left: Probl
       return manifest ? patchesFor(component, staticPod(component, settings, node), manifest) : [];
     })
     .concat(kubelet?.patches ?? []);
-  left.push(...remarks(found, textOf(patches)).map((problem) => ({ ...problem, host: spec.address })));
+  left.push(...remarks(found).map((problem) => ({ ...problem, host: spec.address })));
   return { criSocket, kubeletArgs: kubelet?.kubeletArgs, patches: patches.length > 0 ? patches : undefined };
 }
 
-function remarks({ dropIns, manifests }: Installation, patches: string): Problem[] {
+function remarks({ dropIns, manifests }: Installation): Problem[] {
   const founder = manifests.etcd && flagValue(flagsOf(manifests.etcd) ?? [], 'initial-cluster-state') !== 'existing';
   return [
     ...dropIns.map((name) =>
       note(`The kubelet's drop-in ${name} is not in the file.`, 'It stays in force. Hosts that join do not get it.'),
     ),
-    ...(redact(patches) === patches
-      ? []
-      : [note('Its patches may hold a secret.', 'Read them before you commit the file.')]),
     ...(founder
       ? [
           {
@@ -149,6 +145,11 @@ async function unsaid(client: ClusterClient, first: HostSpec): Promise<Problem[]
       ...plan.hosts.flatMap(({ address, changes }) =>
         changes.map((change) => changeNote(change, 'The second `apply`', address)),
       ),
+      ...plan.hosts
+        .filter(({ action }) => action === 'join')
+        .map(({ address, note: why = 'It is not seen as a member.' }) =>
+          note(why, '`apply` would join it anew. Mend it with kubeadm first.', address),
+        ),
       ...plan.changes.map((change) => changeNote(change, 'The second `apply`')),
       ...addons.map((change) => changeNote(change, 'The next upgrade or change of settings')),
     ];
@@ -186,6 +187,11 @@ export function clusterFileOf(
 
     for (const node of found.nodes.filter(({ addresses }) => addresses.length === 0))
       left.push(note(`Node ${node.name} has no internal address, so it is left out.`, 'Add it to hosts yourself.'));
+    for (const { name, advertised, addresses } of found.nodes) {
+      if (advertised === undefined || addresses.includes(advertised)) continue;
+      const reason = `Node ${name} has the address ${addresses.join(', ')}, and would get ${advertised} when its kubelet is taken over.`;
+      left.push(note(reason, 'To keep it, give the host a node-ip in kubeletArgs.', advertised));
+    }
     const entries = found.nodes
       .filter(({ addresses }) => addresses.length > 0)
       .sort((a, b) => Number(b.controlPlane) - Number(a.controlPlane))

@@ -3,12 +3,14 @@ import { createHash, X509Certificate } from 'node:crypto';
 import type { Read } from '../../activities/contract.ts';
 import { hostRecordOf } from '../../activities/records.ts';
 import type { Installation } from '../../cluster/adoption.ts';
+import type { JsonObject } from '../../cluster/json.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { ClusterRecord } from '../../cluster/records.ts';
 import { isControlPlane, siteOf } from '../../cluster/site.ts';
-import type { Cluster, HostSpec } from '../../cluster/spec.ts';
+import type { Cluster, HostSpec, Node, Settings } from '../../cluster/spec.ts';
 import { identified, type Sighting, type Survey } from '../../cluster/survey.ts';
-import { mainContainer } from '../../render/reverse/manifest.ts';
+import { etcdIdentity, mainContainer } from '../../render/reverse/manifest.ts';
+import { staticPod } from '../../render/static-pods.ts';
 import { eachHost, runningSite } from '../survey.ts';
 import { documentsOf, parseText } from './documents.ts';
 
@@ -24,6 +26,18 @@ const refusal = (reason: string, remedy: string, host?: string) =>
 export function versionOn({ manifests }: Installation): string | undefined {
   const image = mainContainer(manifests['kube-apiserver'] ?? {})?.image;
   return typeof image === 'string' ? /:v(\d+\.\d+\.\d+)/.exec(image)?.[1] : undefined;
+}
+
+/** Otherwise Slipway would look for the member, and for its data, in the wrong place. */
+function assertSameMember(manifest: JsonObject, settings: Settings, node: Node): void {
+  const expected = etcdIdentity(staticPod('etcd', settings, { ...node, patches: [] }));
+  const odd = etcdIdentity(manifest).filter((fact) => !expected.includes(fact));
+  if (odd.length === 0) return;
+  throw refusal(
+    `Its etcd runs with ${odd.join(', ')}, which does not follow from kubeadm-config and the node's name and address.`,
+    'Make them agree, such as by setting etcd.local.dataDir in kubeadm-config to the folder in use, and adopt again.',
+    node.address,
+  );
 }
 
 /** The settings are the cluster's own and never the file's, so an edit before the first `apply` is a change like any other. */
@@ -106,6 +120,7 @@ export async function withAdoptees(
     const role = manifests?.['kube-apiserver'] ? 'control-plane' : 'worker';
     const criSocket = spec.criSocket ?? (seen.facts.criSockets.length > 1 ? kubelet?.criSocket : undefined);
     const { node } = identified({ ...spec, name, role, criSocket }, seen, undefined);
+    if (manifests?.etcd) assertSameMember(manifests.etcd, record.applied, node);
     const owner = { id: record.id, name: record.name };
     return { ...sighting, seen: { ...seen, record: hostRecordOf(record.applied, node, owner, true) } };
   });

@@ -1,11 +1,12 @@
 // From a manifest that kubeadm wrote and someone may have edited, to the patches that reproduce it.
+import { isReservedEtcdFlag } from '../../cluster/file/arguments.ts';
 import { canonical, isObject, type Json, type JsonObject } from '../../cluster/json.ts';
 import type { Component, Patch } from '../../cluster/spec.ts';
 import { argumentsIn, byName } from '../flags.ts';
 import { MERGE_KEYS } from '../strategic-merge.ts';
 
 /** They matter only at a member's first start. */
-const FIRST_START = /^--initial-cluster(-state)?=/;
+const FIRST_START = /^--initial-cluster[a-z-]*=/;
 /** Lists whose order means nothing. */
 const UNORDERED = ['containers', 'volumes', 'volumeMounts', 'env'];
 
@@ -65,15 +66,17 @@ function listPatch(field: string, base: JsonObject[], edited: JsonObject[]): Jso
   return [...changed, ...gone];
 }
 
-function flagPatch(base: JsonObject, edited: JsonObject): JsonObject | undefined {
+function flagPatch(target: Component, base: JsonObject, edited: JsonObject): JsonObject | undefined {
   const [before, after] = [flagsOf(base), flagsOf(edited)];
   if (!before || !after) return undefined;
   const valuesIn = (flags: typeof before) =>
     Object.fromEntries(
-      flags.map(({ name }) => {
-        const values = flags.filter((flag) => flag.name === name).map(({ value }) => value);
-        return [name, values.length === 1 ? values[0] : values];
-      }),
+      flags
+        .filter(({ name }) => target !== 'etcd' || !isReservedEtcdFlag(name))
+        .map(({ name }) => {
+          const values = flags.filter((flag) => flag.name === name).map(({ value }) => value);
+          return [name, values.length === 1 ? values[0] : values];
+        }),
     );
   return patchBetween(valuesIn(before), valuesIn(after));
 }
@@ -84,12 +87,25 @@ function flagPatch(base: JsonObject, edited: JsonObject): JsonObject | undefined
  */
 export function patchesFor(target: Component, rendered: JsonObject, found: JsonObject): Patch[] {
   const [base, edited] = [essenceOf(rendered), essenceOf(found)];
-  const flags = flagPatch(base, edited);
+  const flags = flagPatch(target, base, edited);
   for (const container of [mainContainer(base), mainContainer(edited)])
     Object.assign(container ?? {}, { command: undefined, image: undefined });
   const rest = patchBetween(base, edited);
   return [
     ...(flags ? [{ target, type: 'flags', patch: flags } as const] : []),
     ...(rest ? [{ target, type: 'strategic', patch: rest } as const] : []),
+  ];
+}
+
+/** What of an etcd manifest no patch may carry: who the member is, and where its data lies. */
+export function etcdIdentity(pod: JsonObject): string[] {
+  const essence = essenceOf(pod);
+  const flags = (flagsOf(essence) ?? []).filter(({ name }) => isReservedEtcdFlag(name));
+  const volume = listOf(isObject(essence.spec) ? essence.spec.volumes : [])
+    .filter(isObject)
+    .find(({ name }) => name === 'etcd-data')?.hostPath;
+  return [
+    ...flags.map(({ name, value }) => `--${name}=${value}`),
+    `its data in ${canonical(isObject(volume) && volume.path)}`,
   ];
 }

@@ -2,9 +2,10 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { documentsOf, parseText } from '../../client/adoption/documents.ts';
 import { beyondKubeadms, KUBEADMS_OWN } from '../../cluster/adoption.ts';
+import { whyNotDropOwnEncryption } from '../../cluster/gates/own-encryption.ts';
 import { hostConfiguration } from '../../render/kubelet.ts';
 import { kubeletEdits } from '../../render/reverse/components.ts';
-import { essenceOf, flagsOf, mainContainer, patchesFor } from '../../render/reverse/manifest.ts';
+import { essenceOf, etcdIdentity, flagsOf, mainContainer, patchesFor } from '../../render/reverse/manifest.ts';
 import { staticPod } from '../../render/static-pods.ts';
 
 const CONFIGURATION = 'apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v1.33.4\n';
@@ -105,4 +106,29 @@ test("kubeadm's objects count as changes only once the settings differ", () => {
   }));
   expect(beyondKubeadms([foreign, missing], settings, settings)).toEqual([missing]);
   expect(beyondKubeadms([foreign, missing], settings, { ...settings, version: '1.34.3' })).toEqual([foreign, missing]);
+});
+
+test("an etcd member's name and data folder are in no patch, and show as another identity", () => {
+  const etcd = staticPod('etcd', settings, node);
+  const edited = JSON.parse(
+    JSON.stringify(etcd).replace('--name=cp', '--name=old').replace('"path":"/var/lib/etcd"', '"path":"/restored"'),
+  );
+  expect(patchesFor('etcd', etcd, edited).map(({ type }) => type)).not.toContain('flags');
+  expect(etcdIdentity(edited).filter((fact) => !etcdIdentity(etcd).includes(fact))).toEqual([
+    '--name=old',
+    'its data in "/restored"',
+  ]);
+});
+
+test('encryption that was edited into a manifest is neither replaced nor left off a host that joins', () => {
+  const hosts = [{ spec: node, seen: { ownEncryption: '/etc/keys.yaml' } }];
+  const patched = {
+    ...node,
+    patches: [{ target: 'kube-apiserver', type: 'flags', patch: { 'encryption-provider-config': '/etc/keys.yaml' } }],
+  };
+  expect(whyNotDropOwnEncryption(hosts, [patched], settings)).toEqual([]);
+  expect(whyNotDropOwnEncryption(hosts, [node], settings)).toMatchObject([{ name: 'Encryption', host: node.address }]);
+  expect(whyNotDropOwnEncryption(hosts, [], { ...settings, encryptSecrets: true })).toMatchObject([
+    { name: 'Encryption' },
+  ]);
 });
