@@ -1,6 +1,6 @@
 import { canonical } from '../cluster/json.ts';
 import { changesOver } from './changes.ts';
-import { etcdOver } from './etcd.ts';
+import { etcdOver, etcdTarget } from './etcd.ts';
 import { gatherFacts } from './facts.ts';
 import { fencedShell } from './fence.ts';
 import { filesOver } from './files.ts';
@@ -17,7 +17,6 @@ import { trailOver } from './trail.ts';
 import { DialFailure, type Transport } from './transport.ts';
 import { wipe } from './wipe.ts';
 
-const ETCD_PORT = 2379;
 /** Credentials may be new on every attempt, so a long-lived worker must not keep a client for each. */
 const CLIENTS_KEPT = 64;
 
@@ -28,9 +27,10 @@ export function hostOver(transport: Transport): Host {
   const runtimes = clients((criSocket: string) =>
     lingering(() => runtimeOver(() => dialSocket(criSocket.replace(/^unix:\/\//, '')), shell)),
   );
-  const etcds = clients((...[address, credentials]: Parameters<Host['etcd']>) =>
-    etcdOver(() => transport.dial(address, ETCD_PORT), address, credentials),
-  );
+  const etcds = clients((...[address, credentials]: Parameters<Host['etcd']>) => {
+    const { host, port } = etcdTarget(address);
+    return etcdOver(() => transport.dial(host, port), address, credentials);
+  });
   const apis = clients((...[address, port, credentials]: Parameters<Host['kubernetes']>) =>
     lingering(() => kubernetesOver(() => transport.dial(address, port), address, port, credentials)),
   );

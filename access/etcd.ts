@@ -69,9 +69,7 @@ export function etcdTarget(member: string): { host: string; port: number; tls: b
   return { host, port, tls: !member.startsWith('http://') };
 }
 
-type Client = Etcd & { first(prefix: string): Promise<Buffer | undefined>; close(): void };
-
-export function etcdOver(dial: Dial, address: string, credentials: Credentials): Client {
+export function etcdOver(dial: Dial, address: string, credentials: Credentials): Etcd & { close(): void } {
   const { host, port, tls } = etcdTarget(address);
   const peer: Peer = {
     name: 'Etcd',

@@ -29,6 +29,7 @@ export interface Host {
   /** A GET from the host. Without `tls.ca` the server is not verified: for health endpoints only. */
   get(url: string, tls?: Partial<Credentials>): Promise<{ status: number; body: string }>;
   runtime(criSocket: string): Runtime;
+  /** `address` may be a client URL, for an external member on another port or without TLS. */
   etcd(address: string, credentials: Credentials): Etcd;
   kubernetes(address: string, port: number, credentials: Credentials): Kubernetes;
   /** As `Changes.swap`, but only in the audit trail's folder, and with no token. */
@@ -78,6 +79,8 @@ export interface Changes {
     criSocket?: string;
     folders: string[];
     files: string[];
+    /** Files and folders that stay, even inside a folder that is deleted. */
+    keep?: string[];
     units: string[];
     routeProtocol: number;
   }): Promise<void>;
@@ -156,6 +159,8 @@ export interface RuntimeContainer {
 export interface Etcd {
   status(): Promise<EtcdStatus>;
   members(): Promise<EtcdMember[]>;
+  /** The value of the first key that starts with `prefix`, as the quorum has it. */
+  first(prefix: string): Promise<Buffer | undefined>;
   addLearner(peerUrl: string): Promise<void>;
   /** False while the learner has not caught up. */
   promote(id: string): Promise<boolean>;

@@ -30,12 +30,17 @@ interface Place {
 export interface Targets {
   files: Place[];
   folders: Place[];
+  kept: Place[];
   kubelet: string;
 }
 
 /** Follows links, since the kernel lists mounts by their real paths. */
-export async function locate(shell: Shell, what: { files: string[]; folders: string[] }): Promise<Targets> {
-  const paths = [KUBELET_DIR, ...what.files, ...what.folders];
+export async function locate(
+  shell: Shell,
+  what: { files: string[]; folders: string[]; keep?: string[] },
+): Promise<Targets> {
+  const doomed = [KUBELET_DIR, ...what.files, ...what.folders];
+  const paths = [...doomed, ...(what.keep ?? [])];
   const output = await shell.run(
     'realpath -mz -- "$@"',
     paths.flatMap((path) => [dirname(path), path]),
@@ -44,6 +49,7 @@ export async function locate(shell: Shell, what: { files: string[]; folders: str
   const places = paths.map((path, index) => {
     const [parent = '', real = ''] = resolved.slice(2 * index);
     const at = join(parent, bytesOf(basename(path)));
+    if (index >= doomed.length) return { at, real };
     const followed = index === 0 || index > what.files.length ? real : at;
     if (path.startsWith('/') && /^\/[^\n]+$/.test(followed) && !SYSTEM_FOLDER.test(followed))
       return { at, real: followed };
@@ -53,8 +59,8 @@ export async function locate(shell: Shell, what: { files: string[]; folders: str
       remedy: 'Give it a folder of its own, or remove the link. Nothing has been changed.',
     });
   });
-  const [files, folders] = [places.slice(1, 1 + what.files.length), places.slice(1 + what.files.length)];
-  return { files, folders, kubelet: places[0]?.real ?? KUBELET_DIR };
+  const [files, folders] = [places.slice(1, 1 + what.files.length), places.slice(1 + what.files.length, doomed.length)];
+  return { files, folders, kept: places.slice(doomed.length), kubelet: places[0]?.real ?? KUBELET_DIR };
 }
 
 async function mountPoints(shell: Shell): Promise<string[]> {
@@ -94,12 +100,14 @@ export async function unmountVolumes(shell: Shell, { kubelet }: Targets): Promis
 }
 
 /** Refuses a mount in or on anything listed, except on a listed folder itself. Returns those that are mounted on. */
-export async function refuseOtherMounts(shell: Shell, { files, folders }: Targets): Promise<string[]> {
+export async function refuseOtherMounts(shell: Shell, { files, folders, kept }: Targets): Promise<string[]> {
   const mounts = await mountPoints(shell);
   const isListedFolder = (path: string) => folders.some(({ real }) => real === path);
   const others = mounts.filter(
     (path) =>
-      !isListedFolder(path) && [...files, ...folders].some(({ real }) => path === real || isBeneath(path, real)),
+      !isListedFolder(path) &&
+      !kept.some(({ real }) => path === real || isBeneath(path, real)) &&
+      [...files, ...folders].some(({ real }) => path === real || isBeneath(path, real)),
   );
   if (others.length > 0) throw mountsInTheWay(others, 'Unmount them');
   return mounts.filter(isListedFolder);
@@ -121,7 +129,11 @@ function mountsInTheWay(mounts: string[], advice: string, complaints = ''): Fail
  */
 export async function deleteAll(shell: Shell, targets: Targets): Promise<void> {
   const mounted = await refuseOtherMounts(shell, targets);
-  const kept = [...mounted, ...targets.folders.flatMap(({ at, real }) => (at === real ? [] : [at, real]))];
+  const kept = [
+    ...mounted,
+    ...targets.kept.flatMap(({ at, real }) => [at, real]),
+    ...targets.folders.flatMap(({ at, real }) => (at === real ? [] : [at, real])),
+  ];
   const script = `set -e
     ${DECODE}
     decode "$1"; kept=$path; shift

@@ -47,7 +47,7 @@ async function tryEndpoint(host: Host, { endpoint, peers }: Candidate): Promise<
 }
 
 async function findEtcdData(host: Host, { settings, ours }: Candidate): Promise<Probes['etcdData']> {
-  if (ours) return undefined;
+  if (ours || settings.kubeadm.etcd.external) return undefined;
   const { dataDir } = settings.kubeadm.etcd.local;
   // A fresh disk mounted there has a lost+found.
   return (await host.list(dataDir)).some((name) => name !== 'lost+found') ? dataDir : undefined;

@@ -1,4 +1,5 @@
 // Taking Kubernetes off a host.
+import { externalEtcdPaths } from '../cluster/etcd.ts';
 import * as paths from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import { ENDPOINT_FILES, ENDPOINT_FOLDER, ENDPOINT_UNITS } from '../render/endpoint.ts';
@@ -19,7 +20,7 @@ const UNITS = [paths.KUBELET_UNIT, paths.NETWORK_UNIT];
  * short is recognised and finished. The fence stays, so a stale attempt cannot write to the wiped host, and so
  * does the audit trail.
  */
-export async function reset(at: Attempt, cluster: { name: string; id?: string }): Promise<void> {
+export async function reset(at: Attempt, cluster: { name: string; id?: string; keep?: string[] }): Promise<void> {
   const found = await at.host.read([paths.HOST_RECORD, paths.CLUSTER_RECORD]);
   const record = hostRecordIn(found);
   const owner = record?.cluster ?? clusterRecordIn(found);
@@ -31,8 +32,10 @@ export async function reset(at: Attempt, cluster: { name: string; id?: string })
     });
   }
   if (record) {
+    const applied = clusterRecordIn(found)?.applied;
     await at.change.wipe({
       criSocket: record.criSocket,
+      keep: [...(cluster.keep ?? []), ...(applied ? externalEtcdPaths(applied) : [])],
       units: [...ENDPOINT_UNITS, ...UNITS],
       routeProtocol: paths.ROUTE_PROTOCOL,
       files: [

@@ -16,6 +16,7 @@ import type { Cluster, HostSpec, Node } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { minorOf } from '../cluster/versions.ts';
 import { addonChanges } from './addons.ts';
+import { checkPrerequisites } from './prerequisites.ts';
 import { basisOf, eachHost } from './survey.ts';
 
 export function digestOf(value: unknown): string {
@@ -180,6 +181,8 @@ export async function makePlan(
   const found = assess(cluster, survey, options);
   refuseIfAny(found.errors);
   const planner = new Planner(read, cluster, survey, found, options, adoptees);
+  planner.note(await checkPrerequisites(read, planner.site, survey.record, found.hosts));
+  refuseIfAny(found.errors);
   const [builtin, custom] = await Promise.all([
     planner.objects(),
     addonChanges(read, cluster, survey, found.skip),

@@ -155,7 +155,9 @@ function unlistedOf({ record, nodes = [], etcd = [] }: Survey, hosts: HostStatus
     ...nodes
       .filter(({ name, addresses }) => ![name, ...addresses].some((word) => known.has(word)))
       .map(({ name }) => name),
-    ...etcd.filter((member) => !matched.includes(member)).map(({ name, peerUrls }) => name || peerUrls.join(',')),
+    ...etcd
+      .filter((member) => !member.external && !matched.includes(member))
+      .map(({ name, peerUrls }) => name || peerUrls.join(',')),
   ];
   return [...new Set(names)];
 }

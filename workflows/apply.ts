@@ -4,7 +4,7 @@ import type { ApplyRequest, Input } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { type ClusterRecord, withMembers } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
-import { encryptSecrets } from './encryption.ts';
+import { encryptSecrets, prepareEncryption } from './encryption.ts';
 import { claimCluster, saveRecord } from './engine/claim.ts';
 import { isBatched } from './engine/fleet.ts';
 import { operate } from './engine/operate.ts';
@@ -25,6 +25,7 @@ export function apply(input: Input<ApplyRequest>): Promise<Progress> {
     let upgraded = input.upgrades.length === 0;
 
     async function changeCluster(): Promise<void> {
+      await prepareEncryption(op, work);
       await repair(op, work);
       await op.everywhere(work.newcomers.filter(isControlPlane), (host) => joining.join(host));
       await op.board.until(() => op.record.stage === 'running');

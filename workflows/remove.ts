@@ -1,4 +1,5 @@
 // `slipway remove`: takes one host out of the cluster, alive or dead.
+import { externalEtcdPaths } from '../cluster/etcd.ts';
 import type { Input, RemoveRequest } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { isControlPlane, rolloutOf } from '../cluster/site.ts';
@@ -13,6 +14,7 @@ export function remove(input: Input<RemoveRequest>): Promise<Progress> {
     const { host, dead, cluster } = input;
     await claimCluster(op);
     const { id, name, applied } = op.record;
+    const keep = externalEtcdPaths(cluster.settings);
     const site = op.site(applied);
     const rollout = rolloutOf(cluster, host);
     // From here on the host does no work for the cluster, and keeps none of its records.
@@ -30,7 +32,9 @@ export function remove(input: Input<RemoveRequest>): Promise<Progress> {
     }));
     // The kubelet goes before its Node, which it would otherwise register again.
     if (!dead)
-      await op.forHost(host, () => op.step(host, 'reset', (run) => run.on(host, 'reset', { id, name }), 'committed'));
+      await op.forHost(host, () =>
+        op.step(host, 'reset', (run) => run.on(host, 'reset', { id, name, keep }), 'committed'),
+      );
     await op.step(host, 'delete-node', (run) => run.anywhere('deleteNode', site, host.name), 'committed');
     await saveRecord(op, ({ members }) => ({ members: members.filter(({ address }) => address !== host.address) }));
 

@@ -1,4 +1,6 @@
 // Whether an API server on this host could use the external etcd. It only reads.
+import type { Etcd } from '../../access/host.ts';
+import { etcdPrefixOf } from '../../cluster/etcd.ts';
 import { Failure, type Problem } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Attempt } from '../attempt.ts';
@@ -12,7 +14,7 @@ export async function checkExternalEtcd(at: Attempt, site: Site, holding?: Holdi
   const { external } = site.settings.kubeadm.etcd;
   if (!external) return [];
   const endpoints = await endpointsOf(at, external);
-  bestOf(endpoints);
+  const etcd = bestOf(endpoints);
   const unwell = endpoints.flatMap(({ complaint: reason }) =>
     reason === undefined ? [] : [{ name: 'ExternalEtcd', reason, remedy: ETCD_REMEDY }],
   );
@@ -23,5 +25,27 @@ export async function checkExternalEtcd(at: Attempt, site: Site, holding?: Holdi
     const reason = `These endpoints belong to different etcd clusters: ${[...clusters.values()].join(', ')}.`;
     throw new Failure('refused', { name: 'ExternalEtcd', reason, remedy: 'List the members of one cluster.' });
   }
+  const objection = holding && (await objectionTo(etcd, site, holding));
+  if (objection) throw new Failure('refused', { name: 'ExternalEtcdData', ...objection });
   return unwell;
+}
+
+async function objectionTo(etcd: Etcd, { settings, ca = '' }: Site, holding: Holding) {
+  const prefix = etcdPrefixOf(settings);
+  const taken = (await etcd.first(prefix)) !== undefined;
+  if (holding === 'none') {
+    if (!taken) return undefined;
+    return {
+      reason: `The external etcd already holds a Kubernetes cluster, under ${prefix}.`,
+      remedy: `If that cluster runs, use \`slipway adopt\`. Otherwise give the API server another etcd-prefix, or delete the keys yourself with \`etcdctl del --prefix ${prefix}\`.`,
+    };
+  }
+  const remedy =
+    "Check etcd.external.endpoints and any etcd-prefix. If the data is lost, restore etcd's snapshot first.";
+  if (!taken) return { reason: `The external etcd holds nothing under ${prefix}, but the cluster has run.`, remedy };
+  if (holding === 'some') return undefined;
+  const root = (await etcd.first(`${prefix}configmaps/kube-system/kube-root-ca.crt`))?.toString('latin1');
+  // An operator's own configuration may encrypt ConfigMaps too.
+  if (root === undefined || root.startsWith('k8s:enc:') || root.includes(ca.trim())) return undefined;
+  return { reason: `What the external etcd holds under ${prefix} is a cluster with another CA.`, remedy };
 }

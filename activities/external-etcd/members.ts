@@ -1,6 +1,5 @@
 // An external etcd, seen from a control-plane host through the API server's own credentials. Nothing here changes it.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
-import { etcdTarget } from '../../access/etcd.ts';
 import type { Credentials, Etcd } from '../../access/host.ts';
 import type { EtcdStatus, ExternalEtcd, Membership } from '../../cluster/etcd.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
@@ -52,8 +51,7 @@ async function credentialsOf(at: Attempt, { caFile, certFile, keyFile }: Externa
 export async function endpointsOf(at: Attempt, external: ExternalEtcd): Promise<Endpoint[]> {
   const credentials = await credentialsOf(at, external);
   const asked = external.endpoints.map(async (url): Promise<Endpoint> => {
-    const { host, port, tls } = etcdTarget(url);
-    const etcd = at.host.etcd(tls && port === 2379 ? host : url, credentials);
+    const etcd = at.host.etcd(url, credentials);
     try {
       const status = await etcd.status();
       if (status.healthy) return { url, etcd, status };

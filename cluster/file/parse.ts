@@ -80,7 +80,7 @@ function readCluster(
     place
       .at('hosts')
       .warn(
-        `etcd survives no more failures on ${controlPlane} control-plane hosts than on ${controlPlane - 1}.`,
+        `${settings.kubeadm.etcd.external ? "Slipway's record needs a majority, so it" : 'etcd'} survives no more failures on ${controlPlane} control-plane hosts than on ${controlPlane - 1}.`,
         'Use an odd number.',
       );
   }

@@ -120,6 +120,7 @@ export function etcdClient(reach: () => EtcdProcess): Etcd {
       return { id, clusterId: cluster.id, ...(leader && { leader }), version, healthy: !!leader, errors };
     },
     members: async () => structuredClone(voter().cluster.members),
+    first: () => Promise.reject(new Error('Only an external etcd is asked for keys, and the fakes have none.')),
     async addLearner(peerUrl) {
       const cluster = quorate();
       const present = cluster.members.find(({ peerUrls }) => peerUrls.includes(peerUrl));

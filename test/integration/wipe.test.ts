@@ -35,6 +35,15 @@ test('a wipe deletes what is listed and nothing else, and can be run again', asy
   expect(volume()).toBe('precious');
 });
 
+test('what is to be kept stays: a file, a folder, a link with its target, and a mount', async () => {
+  host.sh(`cd /etc/kubernetes; mkdir pki/etcd; touch pki/etcd/ca.crt pki/client.crt key; ln -s ../key pki/client.key`);
+  bind('/etc/kubernetes/pki/etcd/mounted');
+  await run({ keep: ['etcd', 'client.crt', 'client.key', 'absent'].map((name) => `/etc/kubernetes/pki/${name}`) });
+  expect(host.sh('cd /etc/kubernetes; find . ! -type d | sort').split('\n')).toEqual([
+    ...['./key', './pki/client.crt', './pki/client.key', './pki/etcd/ca.crt', './pki/etcd/mounted/data'],
+  ]);
+});
+
 test('volumes are unmounted, not emptied: nested, stacked, hidden or oddly named', async () => {
   const pods = '/var/lib/kubelet/pods';
   host.sh(`mkdir ${pods}/a; mount -t tmpfs scratch ${pods}/a`);

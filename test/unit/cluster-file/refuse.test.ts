@@ -96,7 +96,7 @@ describe('a faulty file gets exactly one error, with its cause and fix', () => {
     ['a window without days', window('days: [], timeZone: UTC'), /never opens/],
     ['an upgrade path past the target', cluster('upgradePath: [1.35.0]'), /newer than kubernetesVersion/],
     ['an unknown placeholder', cluster('artifacts: {kubelet: "/a/{os}"}'), /\{version} and \{arch}/],
-    ['external etcd', config('etcd: {external: {endpoints: [x]}}'), /not supported in this release/],
+    ['external etcd', config('etcd: {external: {endpoints: [x]}}'), /not the URL of an etcd member/],
     ['a key without a host worker', host('keyGeneration: 2'), /Add via: worker/],
     ['an addon of neither kind', cluster('addons: [{name: a}]'), /either manifests or chart/],
     ['an addon of both kinds', cluster('addons: [{name: a, manifests: m, chart: c}]'), /either manifests or chart/],
