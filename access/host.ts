@@ -200,6 +200,18 @@ export interface Kubernetes {
     name: string;
     uid: string;
   }): Promise<{ evicted: true } | { evicted: false; reason: string }>;
+  /** Posts a review, such as a TokenReview, which stores nothing. Resolves to the status of the answer. */
+  review(type: { apiVersion: string; kind: string }, spec: JsonObject): Promise<unknown>;
+  /** Server-side apply, forced, as another manager. Gives the object as it is stored, or would be. */
+  applyAs(manager: string, object: ApiObject, options?: { dryRun: boolean }): Promise<ApiObject>;
+  /** Asks the server afresh. Undefined for a kind that it does not serve in this version. */
+  scopeOf(kind: { apiVersion: string; kind: string }): Promise<'namespace' | 'cluster' | undefined>;
+  /** The kinds that can be listed and deleted, each in one version: those of one API group, or all. */
+  kinds(group?: string): Promise<{ apiVersion: string; kind: string; namespaced: boolean }[]>;
+  /** As `patch`, of a subresource such as `approval`. */
+  patchPart(ref: ObjectRef, part: string, patch: JsonObject): Promise<void>;
+  /** A port on this machine's loopback that leads to the server. TLS runs from end to end, so it grants nothing. */
+  forward(): Promise<{ port: number; close(): void }>;
   /** Any path, such as /metrics, as text. */
   text(path: string): Promise<string>;
 }

@@ -8,21 +8,6 @@ import type { ApiObject, Credentials, Kubernetes, ObjectRef } from './host.ts';
 import { refOf } from './objects.ts';
 import type { Dial } from './transport.ts';
 
-declare module './host.ts' {
-  interface Kubernetes {
-    /** Server-side apply, forced, as another manager. Gives the object as it is stored, or would be. */
-    applyAs(manager: string, object: ApiObject, options?: { dryRun: boolean }): Promise<ApiObject>;
-    /** Asks the server afresh. Undefined for a kind that it does not serve in this version. */
-    scopeOf(kind: { apiVersion: string; kind: string }): Promise<'namespace' | 'cluster' | undefined>;
-    /** The kinds that can be listed and deleted, each in one version: those of one API group, or all. */
-    kinds(group?: string): Promise<{ apiVersion: string; kind: string; namespaced: boolean }[]>;
-    /** As `patch`, of a subresource such as `approval`. */
-    patchPart(ref: ObjectRef, part: string, patch: JsonObject): Promise<void>;
-    /** A port on this machine's loopback that leads to the server. TLS runs from end to end, so it grants nothing. */
-    forward(): Promise<{ port: number; close(): void }>;
-  }
-}
-
 type Kind = Omit<ObjectRef, 'name'>;
 
 const PAGE_SIZE = '500';
@@ -183,6 +168,12 @@ export function kubernetesOver(
       if (reply.ok || isAbsent(reply, place)) return { evicted: true };
       if (!isDeclined(reply)) server.text(reply);
       return { evicted: false, reason: wordsOf(reply) };
+    },
+
+    async review(type, spec) {
+      const path = collectionPath(type.apiVersion, await resourceOf(type), undefined);
+      const reply = await server.send({ method: 'POST', path, body: { ...type, spec } });
+      return server.json(reply, z.object({ status: json })).status;
     },
 
     text: async (path) => server.text(await server.send({ method: 'GET', path })),

@@ -1,24 +1,30 @@
 // After a restore, the API's view of nodes and pods is as old as the backup, and theirs of the API is too new.
 import { z } from 'zod';
 import type { Kubernetes } from '../access/host.ts';
-import { KUBELET_BINARY } from '../cluster/paths.ts';
+import { KUBELET_UNIT } from '../cluster/paths.ts';
 import { GO } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import { kubeletKubeconfig } from '../render/pki/kubeconfigs.ts';
+import { adoptedState } from './adoption/state.ts';
 import { type Attempt, until, wait } from './attempt.ts';
 import { apiToChange } from './clients.ts';
 import { converge } from './converge.ts';
 import { oweKubeletRestart, reloadKubelet } from './kubelet.ts';
 import { listNodes } from './nodes.ts';
 import { files } from './resources/files.ts';
-import { kubeletArtifact } from './stage.ts';
+import { hasKubelet } from './stage.ts';
 import { systemPods } from './verify.ts';
+
+async function runsVersion(at: Attempt, site: Site, node: Node): Promise<boolean> {
+  if (!(await adoptedState(at))?.kubelet) return hasKubelet(at, site, node);
+  const asked = `"$(systemctl show --value -p ExecStart ${KUBELET_UNIT} | sed 's/^{ path=//; s/ ;.*//')" --version`;
+  return (await at.change.script(asked, {}, 30_000)).output.match(/\d+\.\d+\.\d+/)?.[0] === site.settings.version;
+}
 
 /** False, with nothing done, for a kubelet of another version: changing that takes a drain, which is for `apply`. */
 export async function reconnectKubelet(at: Attempt, site: Site, node: Node): Promise<boolean> {
-  const [artifact, digests] = await Promise.all([kubeletArtifact(at, site, node), at.host.digests([KUBELET_BINARY])]);
-  if (digests.get(KUBELET_BINARY) !== artifact.sha256) return false;
+  if (!(await runsVersion(at, site, node))) return false;
   await converge(at, files(at, [kubeletKubeconfig(site.settings, node, site.endpoint, site.ca ?? '')]));
   await oweKubeletRestart(at);
   await reloadKubelet(at, site, node);

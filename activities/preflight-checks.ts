@@ -41,7 +41,11 @@ async function tryPeers(
   return { unreachablePeers, clusterExists: ours || answers.includes('open') };
 }
 
-async function tryEndpoint(host: Host, { endpoint, peers }: Candidate): Promise<Probes['unreachableEndpoint']> {
+async function tryEndpoint(
+  host: Host,
+  { settings, endpoint, peers }: Candidate,
+): Promise<Probes['unreachableEndpoint']> {
+  if (settings.virtualIp) return undefined;
   if (peers.some(({ address, bindPort }) => address === endpoint.host && bindPort === endpoint.port)) return undefined;
   return (await host.probe(endpoint.host, endpoint.port)) === 'unreachable' ? endpoint : undefined;
 }

@@ -2,6 +2,7 @@ import { KUBELET_UNIT } from '../cluster/paths.ts';
 import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
 import type { Site } from '../cluster/site.ts';
 import { type Component, componentsOf, type Node } from '../cluster/spec.ts';
+import { adoptedState } from './adoption/state.ts';
 import type { Attempt } from './attempt.ts';
 import { controlPlane } from './control-plane.ts';
 import { kubeletStart } from './kubelet.ts';
@@ -26,7 +27,7 @@ export async function ailments(at: Attempt, site: Site, node: Node): Promise<str
 /**
  * Converges what is down and nothing that is up, so it may run on several hosts at once: two members that are both
  * down can only become healthy together. In an upgrade the kubelet must not get ahead of the API servers, so one
- * that still has the old binary is started as it is.
+ * that still has the old binary is started as it is. So is an adopted one, whose takeover is no repair.
  */
 export async function repair(
   at: Attempt,
@@ -37,7 +38,9 @@ export async function repair(
   const first = site.settings.kubeadm.etcd.external ? 'kube-apiserver' : 'etcd';
   const active = async () => (await at.host.service(KUBELET_UNIT)).active;
   if (!scope.skip.includes('kubelet-start') && (!(await active()) || (await complaintAbout(at, site, node, first)))) {
-    if (!scope.upgrading || (await hasKubelet(at, site, node))) await kubeletStart(at, site, node);
+    const asItIs =
+      (await adoptedState(at))?.kubelet === true || (scope.upgrading && !(await hasKubelet(at, site, node)));
+    if (!asItIs) await kubeletStart(at, site, node);
     else if (!(await active())) await at.change.service(KUBELET_UNIT, 'restart');
   }
   for (const component of componentsOf(site.settings).filter(

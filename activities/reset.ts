@@ -8,6 +8,7 @@ import { NETWORK_FILES } from '../render/network.ts';
 import { stampDropInPath } from '../render/stamp.ts';
 import type { Attempt } from './attempt.ts';
 import { HOOK_OWED } from './hook.ts';
+import { MAINTENANCE } from './maintenance/records.ts';
 import { clusterRecordIn, hostRecordIn } from './records.ts';
 import { PREVIOUS } from './resources/static-pod.ts';
 import { SNAPSHOTS } from './snapshot.ts';
@@ -51,6 +52,7 @@ export async function reset(at: Attempt, cluster: { name: string; id?: string; k
         ...record.folders,
         paths.KUBERNETES,
         ENDPOINT_FOLDER,
+        MAINTENANCE,
         PREVIOUS,
         RELEASES,
         SNAPSHOTS,

@@ -13,6 +13,7 @@ import { cautions, recordChanges } from '../cluster/plan-notes.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import { atVersion, isControlPlane, rolloutOf, type Site, siteOf } from '../cluster/site.ts';
 import type { Cluster, HostSpec, Node } from '../cluster/spec.ts';
+import { withoutPaths } from '../cluster/supply.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { minorOf } from '../cluster/versions.ts';
 import { addonChanges } from './addons.ts';
@@ -91,6 +92,8 @@ class Planner {
       isControlPlane(node) ? read(node, 'ailments', site, node) : [],
       ...upgrades.slice(0, -1).map((version) => read(node, 'rehearse', atVersion(site, version), node)),
     ]);
+    if (site.settings.proxy ?? site.settings.registries)
+      found.warnings.push(...(await read(node, 'runtimeWarnings', site, node)));
     if (ailments.length > 0) {
       this.ailing.push(node.address);
       plan.note = `Repaired first: ${ailments.join('; ')}.`;
@@ -207,7 +210,7 @@ export async function makePlan(
   // Where the key and the kubelet lie on the operator's machine does not make it another plan.
   const portable = {
     ...cluster,
-    settings: { ...cluster.settings, kubeletArtifact: undefined },
+    settings: { ...withoutPaths(cluster.settings), kubeletArtifact: undefined },
     hosts: cluster.hosts.map((host) => ({ ...host, ssh: undefined })),
     addons: cluster.addons?.map(portableAddon),
   };

@@ -1,5 +1,6 @@
 // What of a request stays the same on another machine, and what that machine must have of its own.
 import { openProgram } from '../access/programs.ts';
+import { portableAddon } from '../cluster/addons.ts';
 import type { ApplyRequest } from '../cluster/inputs.ts';
 import type { Needs } from '../cluster/probe.ts';
 import { Failure } from '../cluster/problem.ts';
@@ -10,6 +11,7 @@ import { isLocal, withoutPaths } from '../cluster/supply.ts';
 export function portable({ settings, hosts, ...rest }: Cluster): object {
   return {
     ...rest,
+    addons: rest.addons?.map(portableAddon),
     settings: withoutPaths(settings),
     hosts: hosts.map((host) => ({ ...host, ssh: { hostKey: host.ssh.hostKey } })),
   };

@@ -49,6 +49,7 @@ export function withMemberListed(cluster: Cluster, { address, name, role, ssh, q
     address,
     name,
     role,
+    secondAddress: undefined,
     pool: undefined,
     hold: undefined,
     queue,

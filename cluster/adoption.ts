@@ -1,8 +1,8 @@
 // What kubeadm has left on a host and in the API, as far as Slipway needs it to take the cluster over.
 import type { Request } from './inputs.ts';
-import { canonical, type JsonObject } from './json.ts';
+import type { JsonObject } from './json.ts';
 import type { Change } from './plan.ts';
-import type { ClusterRecord } from './records.ts';
+import { type ClusterRecord, sameSettings } from './records.ts';
 import type { Argument, Component, Settings, Taint } from './spec.ts';
 import { atLeast } from './versions.ts';
 
@@ -65,12 +65,10 @@ export const KUBEADMS_OWN = 'differs from what kubeadm wrote';
 
 /** Slipway makes it ahead of the release that needs it. */
 const EARLY = 'ClusterRoleBinding kubeadm:apiserver-kubelet-client';
-const essence = ({ version, kubeadm, kubelet, kubeProxy }: Settings) =>
-  canonical({ version, kubeadm, kubelet, kubeProxy });
 
 /** kubeadm's API objects stay as it wrote them, until the settings behind them change. */
 export function beyondKubeadms(changes: Change[], applied: Settings, wanted: Settings): Change[] {
-  if (essence(applied) !== essence(wanted) || !changes.some(({ reason }) => reason === KUBEADMS_OWN)) return changes;
+  if (!sameSettings(applied, wanted) || !changes.some(({ reason }) => reason === KUBEADMS_OWN)) return changes;
   return changes.filter(
     ({ what, reason }) => reason !== KUBEADMS_OWN && (what !== EARLY || atLeast(wanted.version, '1.35')),
   );

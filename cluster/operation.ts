@@ -1,7 +1,7 @@
 // How the client and a running workflow talk to each other.
 import type { Problem } from './problem.ts';
 
-export type OperationKind = 'apply' | 'remove' | 'reset' | 'renewCertificates' | 'restore' | 'maintain';
+export type OperationKind = 'apply' | 'remove' | 'reset' | 'renewCertificates' | 'restore' | 'maintain' | 'adopt';
 
 /** Every operation's workflow has the name of its kind, takes one such argument and returns its last Progress. */
 export interface OperationInput {

@@ -4,14 +4,11 @@ import { OLD_REVISIONS } from './encryption.ts';
 import { canonical } from './json.ts';
 import type { Change, HostPlan } from './plan.ts';
 import type { Problem } from './problem.ts';
-import type { ClusterRecord, Member } from './records.ts';
+import { type ClusterRecord, type Member, sameSettings } from './records.ts';
 import { isControlPlane } from './site.ts';
-import type { Cluster, Settings } from './spec.ts';
+import type { Cluster } from './spec.ts';
 import type { Survey } from './survey.ts';
 
-/** Leaves out what concerns only the operator's own run. */
-const essence = ({ version, kubeadm, kubelet, kubeProxy, encryptSecrets }: Settings) =>
-  canonical({ version, kubeadm, kubelet, kubeProxy, encryptSecrets });
 const identity = ({ name, joined, hostKey, machineId, queue }: Member) =>
   canonical({ name, joined, hostKey, machineId, queue });
 
@@ -22,7 +19,7 @@ export function recordChanges(cluster: Cluster, record: ClusterRecord | undefine
     const current = !known || plan.action === 'join' || recorded.get(plan.address) === identity(known.member);
     return current ? [] : [`the identity of ${known.node.name}`];
   });
-  if (essence(record.applied) !== essence(cluster.settings)) outdated.unshift("the file's settings");
+  if (!sameSettings(record.applied, cluster.settings)) outdated.unshift("the file's settings");
   return outdated.length > 0
     ? [{ phase: 'upload-config', what: "Slipway's record", reason: `takes ${outdated.join(', ')}` }]
     : [];

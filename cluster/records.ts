@@ -1,4 +1,5 @@
 // What Slipway keeps on the hosts. These files are the truth: Temporal's database can be lost, they cannot.
+import { canonical } from './json.ts';
 import type { Role, Settings } from './spec.ts';
 
 /** On every control-plane host. The copy with the highest revision counts, and is written to a majority. */
@@ -122,4 +123,11 @@ export function withMembers(members: Member[], news: Member[]): Member[] {
   const all = new Map(members.map((member) => [member.address, member]));
   for (const member of news) all.set(member.address, { ...all.get(member.address), ...member });
   return [...all.values()];
+}
+
+/** Leaves out what concerns only the operator's own run. */
+export function sameSettings(a: Settings, b: Settings): boolean {
+  const essence = ({ version, kubeadm, kubelet, kubeProxy, encryptSecrets, virtualIp, proxy }: Settings) =>
+    canonical({ version, kubeadm, kubelet, kubeProxy, encryptSecrets, virtualIp, proxy: proxy?.variables });
+  return essence(a) === essence(b);
 }

@@ -119,8 +119,15 @@ done
 `;
 }
 
+/** Every host has much the same routes, so each is checked and normalised once. */
+const normalised = new Map<string, Route>();
+const MOST_REMEMBERED = 20_000;
+const keyOf = ({ to, via }: Route) => JSON.stringify([to, via]);
+
 /** The ranges come from Node objects and end up in a script that root runs, so only addresses get through. */
-function checked(node: Node, podCidrs: string[], routes: Route[]): Route[] {
+function checked(node: Node, podCidrs: string[], all: Route[]): Route[] {
+  if (normalised.size > MOST_REMEMBERED) normalised.clear();
+  const routes = all.filter((route) => !normalised.has(keyOf(route)));
   const refuse = (reason: string, remedy: string) =>
     new Failure('refused', { name: 'BuiltinNetwork', host: node.address, reason, remedy });
   const bad =
@@ -136,9 +143,12 @@ function checked(node: Node, podCidrs: string[], routes: Route[]): Route[] {
       'Give that host its IPv6 address as secondAddress, and check that it has that address.',
     );
   }
-  return routes
-    .map(({ to, via }) => ({ to: `${nthAddress(to, 0)}${to.slice(to.indexOf('/'))}`, via: canonicalIp(via) }))
-    .sort((a, b) => (a.to < b.to ? -1 : 1));
+  for (const { to, via } of routes)
+    normalised.set(keyOf({ to, via }), {
+      to: `${nthAddress(to, 0)}${to.slice(to.indexOf('/'))}`,
+      via: canonicalIp(via),
+    });
+  return all.flatMap((route) => normalised.get(keyOf(route)) ?? []).sort((a, b) => (a.to < b.to ? -1 : 1));
 }
 
 /** `podCidrs` are this node's own ranges. The CNI configuration comes last: it is what makes the node Ready. */

@@ -39,7 +39,11 @@ export async function changeControlPlane(op: Applying, work: Work, site: Site, s
   const components = componentsOf(site.settings).filter((component) => work.needs(node, PHASE_OF_COMPONENT[component]));
 
   await hook(op, site, node, rollout, 'before');
-  if (work.needs(node, 'endpoint')) await endpoint(op, site, node, 'committed');
+  if (work.needs(node, 'endpoint')) {
+    // It brings the endpoint's programs.
+    if (work.needs(node, 'prepare')) await prepare(op, site, node, 'committed');
+    await endpoint(op, site, node, 'committed');
+  }
   if (work.needs(node, 'certs')) await certs(op, site, node, renewBefore, 'begun');
   if (work.needs(node, 'kubeconfig')) await kubeconfig(op, site, node, renewBefore, 'begun');
   if (components.length > 0)

@@ -1,3 +1,4 @@
+export { adopt } from './adopt.ts';
 export { apply } from './apply.ts';
 export { maintain } from './maintain.ts';
 export { probe } from './probe.ts';

@@ -53,10 +53,10 @@ function staleMember({ address }: Node): Failure {
   });
 }
 
-/** The controllers start after the API server, because they back off while it does not answer. */
-export function startControlPlane(op: Operation, site: Site, node: Node): Promise<void> {
+/** The `first` controllers of a cluster start after their API server, because they back off while it does not answer. */
+export function startControlPlane(op: Operation, site: Site, node: Node, first = true): Promise<void> {
   return op.step(node, 'control-plane', async (run) => {
-    await run.on(node, 'controlPlane', site, node, ['kube-apiserver']);
-    await run.on(node, 'controlPlane', site, node, ['kube-controller-manager', 'kube-scheduler']);
+    if (first) await run.on(node, 'controlPlane', site, node, ['kube-apiserver']);
+    await run.on(node, 'controlPlane', site, node, ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler']);
   });
 }

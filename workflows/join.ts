@@ -84,7 +84,7 @@ export class Joining {
     }));
     // No API server starts before the cluster counts as founded.
     if (founder) await recorded;
-    await op.together([recorded, op.forHost(node, () => startControlPlane(op, site, node))]);
+    await op.together([recorded, op.forHost(node, () => startControlPlane(op, site, node, founder))]);
     if (op.skipped.has(node.address)) throw new Skipped();
     this.serving = true;
   }

@@ -9,6 +9,7 @@ import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { HostSpec, Node, Rollout } from '../cluster/spec.ts';
 import { drain, hook, identify } from './change-host.ts';
 import { Cancelled } from './engine/board.ts';
+import { defineChore } from './engine/chore.ts';
 import { claimCluster } from './engine/claim.ts';
 import { operate } from './engine/operate.ts';
 import type { Operation, Run } from './engine/operation.ts';
@@ -29,10 +30,16 @@ export function maintain(input: Input<MaintainRequest>): Promise<Progress> {
     const specs = new Map(input.cluster.hosts.map((host) => [host.address, host]));
     const hosts = input.hosts.flatMap((address) => specs.get(address) ?? []);
     const controlPlane = controlPlaneGroup(op, hosts.filter(isControlPlane), input.cluster.rollout.canary);
+    const { script, reboot } = input;
+    const terms = { site, script, reboot, round: roundOf(op), resumed: input.round !== undefined };
     await op.step(undefined, 'round/begin', (run) => saveRound(op, run, false), 'committed');
     try {
       for (const group of [controlPlane, ...workerGroups(op, hosts)]) {
-        await rolling(op, group, (host) => takeTurn(op, site, host, group.rollout));
+        await rolling(
+          op,
+          group,
+          turn(() => ({ ...terms, rollout: group.rollout })),
+        );
       }
     } catch (error) {
       const left = 'The same command would carry this round on. Give it --afresh to begin a new one.';
@@ -43,10 +50,19 @@ export function maintain(input: Input<MaintainRequest>): Promise<Progress> {
   });
 }
 
-async function takeTurn(op: Maintaining, site: Site, spec: HostSpec, rollout: Rollout): Promise<void> {
-  const { script, reboot } = op.input;
-  const round = roundOf(op);
-  if (op.input.round !== undefined && !op.hosts.has(spec.address)) {
+interface Terms extends Pick<MaintainRequest, 'script' | 'reboot'> {
+  site: Site;
+  rollout: Rollout;
+  round: string;
+  /** An earlier operation began the round, so a host that is silent may be rebooting. */
+  resumed: boolean;
+}
+
+const turn = defineChore('maintain', takeTurn);
+
+async function takeTurn(op: Operation, spec: HostSpec, terms: Terms): Promise<void> {
+  const { site, rollout, script, reboot, round, resumed } = terms;
+  if (resumed && !op.hosts.has(spec.address)) {
     await op.step(spec, 'boot', (run) => despiteReboot(op, () => run.on(spec, 'awaitLogin')));
   }
   const node = await identify(op, spec);
@@ -59,7 +75,7 @@ async function takeTurn(op: Maintaining, site: Site, spec: HostSpec, rollout: Ro
   if (stage === 'due') await hook(op, site, node, rollout, 'before');
   if (stage !== 'rebooting') await drain(op, site, node, rollout, 'remove');
   try {
-    if (script && stage !== 'rebooting') await runScript(op, site, node, script);
+    if (script && stage !== 'rebooting') await runScript(op, terms, node, script);
     const rebooted = (run: Run) => despiteReboot(op, () => run.on(node, 'rebootHost', site, node, round));
     const boot = reboot ? await op.step(node, 'reboot', rebooted, 'committed') : null;
     await op.step(
@@ -81,10 +97,10 @@ async function takeTurn(op: Maintaining, site: Site, spec: HostSpec, rollout: Ro
 }
 
 /** A run that failed parks the step, so the script runs again only when the operator has said `retry`. */
-function runScript(op: Maintaining, site: Site, node: Node, script: Script): Promise<void> {
+function runScript(op: Operation, { site, round }: Terms, node: Node, script: Script): Promise<void> {
   let failed: number | undefined;
   const attempt = async (run: Run) => {
-    const job = { round: roundOf(op), script, failed };
+    const job = { round, script, failed };
     const outcome = await despiteReboot(op, () => run.on(node, 'runScript', site, node, job));
     if (!outcome.problem) return;
     failed = outcome.run;
@@ -94,7 +110,7 @@ function runScript(op: Maintaining, site: Site, node: Node, script: Script): Pro
 }
 
 /** A host worker goes down with its host, so the wait for it cannot be inside an activity. */
-async function despiteReboot<T>(op: Maintaining, call: () => Promise<T>): Promise<T> {
+async function despiteReboot<T>(op: Operation, call: () => Promise<T>): Promise<T> {
   for (let tries = 1; ; tries++) {
     try {
       return await call();

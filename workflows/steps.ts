@@ -92,10 +92,14 @@ export function awaitNode(
     (run) =>
       (next?.(run.after('awaitNode', ...args)) ?? run.anywhere('awaitNode', ...args)).catch(async (error: unknown) => {
         if (!(error instanceof Failure) || error.kind !== 'not-ready') throw error;
-        const evidence = await run.on(node, 'kubeletLog', node);
+        const log = await run.on(node, 'kubeletLog', node);
         throw new Failure(
           error.kind,
-          ...error.problems.map((problem) => ({ ...problem, host: node.address, evidence })),
+          ...error.problems.map((problem) => ({
+            ...problem,
+            host: node.address,
+            evidence: [...(problem.evidence ?? []), ...log],
+          })),
         );
       }),
     mode,

@@ -2,7 +2,7 @@
 import { kubeletSkew } from '../cluster/gates/skew.ts';
 import { Failure } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
-import { minorOf } from '../cluster/versions.ts';
+import { atLeast, minorOf } from '../cluster/versions.ts';
 import { identify } from './change-host.ts';
 import { Skipped } from './engine/board.ts';
 import { defineChore } from './engine/chore.ts';
@@ -10,6 +10,7 @@ import { saveRecord } from './engine/claim.ts';
 import { spread } from './engine/fleet.ts';
 import { rollClusterWide, rollControlPlane, rollWorkers } from './reconfigure.ts';
 import { mayDisrupt } from './rolling.ts';
+import { applyObjects } from './steps.ts';
 import type { Applying, Work } from './work.ts';
 
 const stage = defineChore('stage', async (op, host, { site, due }: { site: Site; due: boolean }) => {
@@ -26,6 +27,9 @@ export async function upgrade(op: Applying, work: Work, version: string): Promis
   assertNoneSkipped(op);
   await mayDisrupt(op, op.input.cluster.rollout.windows);
   await check(op, site);
+  // An adopted cluster lacks the binding that the API server's new certificate needs to reach kubelets.
+  if (atLeast(version, '1.35') && work.allows('bootstrap-token'))
+    await applyObjects(op, op.site(), ['bootstrap-token']);
   await passPointOfNoReturn(op, site);
   await rollControlPlane(op, work, site, hosts);
   assertNoneSkipped(op);

@@ -41,7 +41,8 @@ export async function findEncryptionKey(at: Attempt, site: Site, disarm: boolean
 /** A restore brings its own key, or none. The former one stays, as the data that is set aside needs it. */
 export async function setKeyAside(at: Attempt, { settings }: Site): Promise<void> {
   const path = encryptionPath(settings);
-  if ((await at.host.digests([path])).size === 0) return;
+  // A file of another shape is the user's own, which no backup holds.
+  if (!readEncryptionFile((await readFile(at, path)) ?? '')) return;
   const aside = `${path}.former-${Date.now()}`;
   await at.change.move(path, aside);
   at.did(`moved the former key to ${aside}`);

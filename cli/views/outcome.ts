@@ -12,6 +12,7 @@ export const TITLES: Record<OperationKind, string> = {
   reset: 'reset',
   renewCertificates: 'certs renew',
   maintain: 'maintain',
+  adopt: 'apply',
   restore: 'restore',
 };
 

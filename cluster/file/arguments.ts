@@ -9,9 +9,12 @@ export function placeOfArgument(list: Place, { name }: Argument, index: number):
   return list.children.get(index) ?? list.at(name);
 }
 
+export function isReservedEtcdFlag(name: string): boolean {
+  return RESERVED_ETCD_FLAGS.some((flag) => (flag.endsWith('*') ? name.startsWith(flag.slice(0, -1)) : name === flag));
+}
+
 export function refuseReservedEtcdFlag(name: string, place: Place): void {
-  const matches = (flag: string) => (flag.endsWith('*') ? name.startsWith(flag.slice(0, -1)) : name === flag);
-  if (!RESERVED_ETCD_FLAGS.some(matches)) return;
+  if (!isReservedEtcdFlag(name)) return;
   place.error(
     `etcd's --${name} cannot be set: a wrong value can split the cluster or lose its data.`,
     name === 'data-dir' ? 'Use etcd.local.dataDir.' : 'Remove it. Slipway manages membership from the list of hosts.',

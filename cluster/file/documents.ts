@@ -40,8 +40,7 @@ export function pathsOf(schema: z.core.$ZodType): string[] {
 
 /** For fields that people expect and that no document has, by the end of their path. */
 const ADVICE: Record<string, string> = {
-  'ssh.password': 'Passwords are not supported: use keyFile or an SSH agent.',
-  'ssh.passphrase': 'A secret cannot be in this file: add the key to an SSH agent.',
+  'ssh.password': 'Logins are by key: use keyFile or an SSH agent. For sudo, use sudoPassword.',
   'dns.type': 'Remove it: CoreDNS is the only DNS addon.',
   'hosts.ip': 'Did you mean address?',
 };

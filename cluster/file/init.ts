@@ -17,7 +17,7 @@ const COMMENTS: Record<string, string> = {
   network: 'builtin routes pods between hosts on one link. With none, you install a pod network yourself.',
   hosts: 'A host also takes name, pool, labels, taints, kubeletArgs, patches and hold.',
   kubernetesVersion: 'To upgrade, raise this and apply again.',
-  controlPlaneEndpoint: 'Must already lead to the API servers: Slipway does not set up the load balancer.',
+  controlPlaneEndpoint: 'Must lead to the API servers: your load balancer, or the virtualIp of the Cluster document.',
   networking: 'These cannot change once the cluster exists.',
   patches: 'Read on this machine. A relative path starts at this file.',
 };

@@ -125,13 +125,18 @@ export function whyNotChange(survey: Survey, record: ClusterRecord, wanted: Sett
     reason: "No control-plane host has etcd's data any more, and Slipway never starts an empty cluster in its place.",
     remedy: 'Bring the cluster back with `slipway restore`, or start afresh with `slipway reset`.',
   };
+  const running = controlPlaneOf(survey)
+    .filter(({ spec }) => record.members.some(({ address, joined }) => joined && address === spec.address))
+    .map(({ seen }) => seen?.apiServerVersion);
   const fixed = changedFixedSettings(record.applied, wanted);
   return [
     ...whyNoMajority(survey),
     ...fixed,
     ...(wanted.encryptSecrets && !record.applied.encryptSecrets ? whyNotEncrypt(survey, record) : []),
     ...(dataLost && fixed.length === 0 ? [lost] : []),
-    ...objection(neverBackwards(record.started, wanted.version)),
+    ...[record.started, ...running]
+      .flatMap((version) => objection(neverBackwards(version, wanted.version)))
+      .slice(0, 1),
   ];
 }
 

@@ -1,7 +1,7 @@
 // Whether the host's network can carry the cluster.
 import { CNI_CONFIG_DIR, CNI_PLUGIN_DIR, CNI_PLUGINS } from '../facts.ts';
 import { kubeletSetting } from '../kubelet-setting.ts';
-import { contains, hostPort, overlaps, subnetsOf } from '../net.ts';
+import { addressesOf, contains, hostPort, overlaps, subnetsOf } from '../net.ts';
 import { familiesOf } from '../preparation.ts';
 import type { ComponentSettings, Settings } from '../spec.ts';
 import { type Candidate, type Check, when } from './preflight-check.ts';
@@ -73,10 +73,12 @@ export const NETWORK_CHECKS: Check[] = [
   {
     name: 'NodeAddress',
     faults: ({ spec, facts: { network } }) =>
-      when(network !== undefined && !network.addresses.includes(spec.address), {
-        found: `is not an address of the host that answered, which has ${network?.addresses.join(', ') ?? ''}`,
-        remedy: "Make the host's address one of these. To log in through another address, set its ssh.host.",
-      }),
+      addressesOf(spec).flatMap((address) =>
+        when(network !== undefined && !network.addresses.includes(address), {
+          found: `${address === spec.address ? 'is' : `has the secondAddress ${address}, which is`} not an address of the host that answered, which has ${network?.addresses.join(', ') ?? ''}`,
+          remedy: "Make the host's address one of these. To log in through another address, set its ssh.host.",
+        }),
+      ),
   },
   {
     name: 'SubnetOverlap',
@@ -97,8 +99,9 @@ export const NETWORK_CHECKS: Check[] = [
     faults: ({ settings, spec, peers, facts: { network } }) => {
       if (settings.network !== 'builtin' || !network) return [];
       const routed = peers
-        .map((peer) => peer.address)
-        .filter((address) => address !== spec.address && !network.links.some(({ cidr }) => contains(cidr, address)));
+        .filter(({ address }) => address !== spec.address)
+        .flatMap(addressesOf)
+        .filter((address) => !network.links.some(({ cidr }) => contains(cidr, address)));
       return when(routed.length > 0, {
         found: `is not on one link with ${routed.join(', ')}, so the builtin network cannot route between their pods`,
         remedy: 'Put all hosts on one subnet, or set network: none and install an overlay such as Cilium or Calico.',

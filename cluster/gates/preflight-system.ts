@@ -42,7 +42,7 @@ export const PRIVILEGES: Check = {
   faults: ({ facts, spec }) =>
     when(!facts.root, {
       found: `does not run the commands of user ${spec.ssh.user} as root`,
-      remedy: 'Log in as root, or as a user who may use sudo without a password.',
+      remedy: 'Log in as root, or as a user who may use sudo.',
     }),
 };
 

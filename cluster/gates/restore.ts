@@ -26,12 +26,13 @@ export function etcdOffsetAt(now: number, backup: ClusterRecord): number {
  */
 export function settingsToRestore({ applied, started, upgrade }: ClusterRecord, file: Settings): Settings {
   if (upgrade) return { ...file, version: started, encryptSecrets: applied.encryptSecrets };
+  const { timeouts, virtualIp, artifacts, registries, proxy, preparation } = file;
   const { source, checksums } = file.kubeletArtifact;
   const hasVersion = file.version === started || source.includes('{version}');
   return {
     ...applied,
     version: started,
-    timeouts: file.timeouts,
+    ...{ timeouts, virtualIp, artifacts, registries, proxy, preparation },
     kubeadm: { ...applied.kubeadm, controlPlaneEndpoint: file.kubeadm.controlPlaneEndpoint },
     kubeletArtifact: hasVersion
       ? { source, checksums: { ...applied.kubeletArtifact.checksums, ...checksums } }

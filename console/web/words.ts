@@ -35,6 +35,7 @@ export const KINDS: Record<RecordKind, string> = {
   reset: 'Reset',
   renewCertificates: 'Renew certificates',
   maintain: 'Maintenance',
+  adopt: 'Adopt',
   restore: 'Restore',
   kubeconfig: 'Kubeconfig',
   backup: 'Backup',
