@@ -7,6 +7,8 @@ import type { Login, Supply } from '../cluster/supply.ts';
 import { readSecret } from './secret.ts';
 
 const SILENCE_MS = 60_000;
+/** If the buffer is full at the last byte and the server then hangs up, as proxies do, undici reports a break. */
+const BUFFER_BYTES = 32 * 2 ** 20;
 const MAX_REDIRECTS = 10;
 
 export type Route = Pick<Supply, 'proxy' | 'registries'>;
@@ -61,7 +63,7 @@ async function ask(url: URL, headers: Record<string, string>, route: Route): Pro
     ? new ProxyAgent({ ...limits, uri: proxy.uri, token, requestTls: tls, proxyTunnel: url.protocol === 'https:' })
     : new Agent({ ...limits, connect: tls });
   const close = () => dispatcher.destroy();
-  const answer = await request(url, { dispatcher, headers: { 'user-agent': 'slipway', ...headers } }).catch(
+  const answer = await request(url, { dispatcher, highWaterMark: BUFFER_BYTES, headers: { 'user-agent': 'slipway', ...headers } }).catch(
     async (error: unknown) => {
       await close();
       throw error;

@@ -41,7 +41,6 @@ async function timed(trial: Trial, title: string, ...args: string[]): Promise<st
 const documentIn = (output: string) => JSON.parse(/^\{$.*^\}$/ms.exec(output)?.[0] ?? '');
 
 async function assertWorks(trial: Trial): Promise<void> {
-  await trial.logIn();
   await assertConverged(trial);
   await deployWeb(trial.lab);
   expect((await callWebFrom(trial.lab, 'n1')).answer).toMatch(/^web-/);
