@@ -62,8 +62,14 @@ function run(args: string[], folder: string, { seconds, signal }: HelmCall): Pro
   const options = { cwd: folder, env, signal, timeout: Math.ceil(seconds * 1000), maxBuffer: 2 ** 28 };
   return new Promise((done, fail) => {
     execFile(program(), args, { ...options, killSignal: 'SIGKILL' }, (error, stdout, stderr) => {
-      if (!error) return done(stdout);
-      if (error.code === 'ENOENT' || error.code === 'EACCES') return fail(missing('cannot be found or run'));
+      if (!error) {
+        done(stdout);
+        return;
+      }
+      if (error.code === 'ENOENT' || error.code === 'EACCES') {
+        fail(missing('cannot be found or run'));
+        return;
+      }
       const lines = stderr.trim().split('\n').slice(-EVIDENCE_LINES);
       const how = error.killed ? `did not end within ${seconds} s` : error.signal ? 'was killed' : 'failed';
       fail(

@@ -162,7 +162,7 @@ printf '${mark}>%s;' "$?" >&2; printf '${mark}>'`,
 
 function afterPassword(mark: string, password: string, input: Buffer | Readable): ExecOptions {
   const stdin = relayOf(input);
-  const send = () => void (input instanceof Readable ? input.pipe(stdin) : stdin.end(input));
+  const send = () => (input instanceof Readable ? input.pipe(stdin) : stdin.end(input));
   return { stdin, onStderr: answering(mark, password, stdin, send) };
 }
 

@@ -115,7 +115,10 @@ function handshake(
     };
     const abort = () => fail(new Error('Slipway is shutting down'));
     signal.addEventListener('abort', abort);
-    if (signal.aborted) return abort();
+    if (signal.aborted) {
+      abort();
+      return;
+    }
     socket.on('close', () => signal.removeEventListener('abort', abort));
     client
       .on('banner', (text) => (banner += text))

@@ -1,6 +1,6 @@
 // Helm's own records, one Secret for each revision. Reading them takes no helm and no chart.
 import { gunzipSync } from 'node:zlib';
-import { parseAllDocuments } from 'yaml';
+import { type Document, parseAllDocuments } from 'yaml';
 import { z } from 'zod';
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
@@ -50,7 +50,8 @@ export async function objectsIn(
   manifest: string,
   fallback: string,
 ): Promise<Map<string, ApiObject>> {
-  const objects = parseAllDocuments(manifest, { uniqueKeys: false, merge: true, logLevel: 'silent' })
+  const documents: Document[] = parseAllDocuments(manifest, { uniqueKeys: false, merge: true, logLevel: 'silent' });
+  const objects = documents
     .map((document): unknown => document.toJS({ maxAliasCount: -1 }))
     .flatMap((value) => listSchema.safeParse(value).data?.items ?? [value])
     .flatMap((value) => objectSchema.safeParse(value).data ?? [])

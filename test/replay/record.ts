@@ -6,15 +6,19 @@
 import { writeFile } from 'node:fs/promises';
 import { hostname, userInfo } from 'node:os';
 import { join } from 'node:path';
+import { REBOOT } from '../../activities/maintenance/host-scripts.ts';
 import { newBackupKey, takeBackup } from '../../client/backup.ts';
+import { proposeMaintenance } from '../../client/maintenance.ts';
 import manifest from '../../package.json' with { type: 'json' };
 import { sealingCodec } from '../../workers/codec.ts';
 import { openKeyring } from '../../workers/keyring.ts';
+import { disown } from '../fakes/disown.ts';
 import { NEW, newWorld, type Operator, openOffice } from '../workflow/operator.ts';
 import { saveHistory } from './fixtures.ts';
 
 const file = { hosts: ['cp1', 'cp2', 'cp3', 'w1', 'w2'] };
 const upgraded = { ...file, version: NEW, cluster: { rollout: { canary: 1, hooks: { after: 'true' } } } };
+const rested = { ...file, version: NEW };
 const shrunk = { version: NEW, hosts: ['cp2', 'cp3', 'w1', 'w2'] };
 
 /** In order, on one cluster. Each ends its operation as `done`. */
@@ -30,6 +34,15 @@ const RECORDINGS: Record<string, (operator: Operator) => Promise<unknown>> = {
     return operator.steer('retry', 'w2');
   },
   'renew-certificates': (operator) => operator.renew(upgraded),
+  async maintain(operator) {
+    operator.line.after = ({ host, args: [text] }) => void (text === REBOOT && operator.world.machine(host).reboot());
+    await (await proposeMaintenance(await operator.open(rested), { reboot: true })).start();
+    return operator.follow();
+  },
+  adopt(operator) {
+    disown(operator.world, ['w1']);
+    return operator.apply(rested);
+  },
   remove: (operator) => operator.remove(upgraded, 'cp1'),
   async restore(operator) {
     const [path, keyFile] = [join(office.folder, 'backup'), join(office.folder, 'backup.key')];

@@ -14,7 +14,7 @@ describe('a cluster file', () => {
         role: 'control-plane',
         ssh: { host: '192.0.2.11', port: 22, user: 'root', hostKeys: 'accept-new' },
         ...{ labels: {}, taints: [TAINT], kubeletArgs: [], patches: [], ignorePreflightErrors: [] },
-        ...{ bindPort: 6443, imagePullPolicy: 'IfNotPresent' },
+        ...{ bindPort: 6443, imagePullPolicy: 'IfNotPresent', prepare: true },
       },
     ]);
     const drain = { timeoutSeconds: 300, emptyDir: 'refuse', barePods: 'refuse', daemonSets: 'ignore' };

@@ -1,0 +1,31 @@
+// The rules of an adoption. What kubeadm really leaves is in test/scenarios/adopt.test.ts.
+import { expect, test } from 'vitest';
+import { HOST_RECORD } from '../../cluster/paths.ts';
+import { disown } from '../fakes/disown.ts';
+import { addressOf, expectNoWork, expectState, refusalOf, running, setting } from './rig.ts';
+
+const hosts = ['cp1', 'w1'];
+
+test('only a file that names the CA adopts, by the settings that the cluster runs, and its first apply does no more', async () => {
+  const { world, operator } = await running({ hosts });
+  const file = { hosts, cluster: { adopt: disown(world, hosts), network: 'none' } };
+  const refusal = (changed) => refusalOf(operator, () => operator.apply({ ...file, ...changed }));
+  expect(await refusal({ cluster: {} })).toMatchObject([{ name: 'EtcdData' }]);
+  expect(await refusal({ cluster: { adopt: `sha256:${'0'.repeat(64)}` } })).toMatchObject([{ name: 'Adoption' }]);
+  const moved = { configuration: { networking: { podSubnet: '10.245.0.0/16' } } };
+  expect(await refusal(moved)).toMatchObject([{ name: 'FixedSetting' }]);
+
+  const labelled = { ...file, entries: { w1: { labels: { tier: 'web' } } } };
+  expect((await operator.plan(labelled)).adopts).toEqual(hosts.map(addressOf));
+  const adoption = await operator.apply(labelled);
+  expectState(adoption, 'done');
+  expect(adoption.steps.flatMap(({ changed }) => changed)).toEqual([HOST_RECORD, HOST_RECORD]);
+  await expectNoWork(operator, file);
+  expect((await operator.plan(labelled)).hosts.map(({ action }) => action)).toEqual(['none', 'change']);
+});
+
+test('a file that adopts never creates a cluster', async () => {
+  const { operator } = setting();
+  const file = { hosts, cluster: { adopt: `sha256:${'0'.repeat(64)}` } };
+  expect(await refusalOf(operator, () => operator.apply(file))).toMatchObject([{ name: 'Adoption' }]);
+});
