@@ -11,8 +11,8 @@ const gateway = '10.77.0.1';
 export const endpoint = `${gateway}:6443`;
 export const addressOf = (number: number) => `10.77.0.${10 + number}`;
 
-// Any host may become a control-plane host, so all are listed; only a ready API server passes the check.
-// Checking every absent one at the full rate would cost a tenth of a core, hence downinter.
+/** Any of these first hosts may join the control plane. Checking all 32 would cost a tenth of a core. */
+const balanced = 8;
 const haproxyConfig = `global
   nbthread 1
   maxconn 1000
@@ -29,7 +29,7 @@ listen kube-apiserver
   balance roundrobin
   option httpchk GET /readyz
   default-server check check-ssl verify none inter 250ms downinter 1s fall 3 rise 1 on-marked-down shutdown-sessions
-${Array.from({ length: maxHosts }, (_, index) => `  server n${index + 1} ${addressOf(index + 1)}:6443`).join('\n')}
+${Array.from({ length: balanced }, (_, index) => `  server n${index + 1} ${addressOf(index + 1)}:6443`).join('\n')}
 `;
 
 export interface SpawnOptions {
