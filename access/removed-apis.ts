@@ -1,5 +1,6 @@
 import type { Problem } from '../cluster/problem.ts';
 import type { Kubernetes } from './host.ts';
+import { atLeast } from '../cluster/versions.ts';
 
 const SAMPLE = /^apiserver_requested_deprecated_apis\{(.*)\} 1$/gm;
 
@@ -13,8 +14,7 @@ export async function removedApisInUse(api: Pick<Kubernetes, 'text'>, targetVers
     const label = (name: string) => new RegExp(`(?:^|,)${name}="([^"]*)"`).exec(labels)?.[1] ?? '';
     const release = label('removed_release');
     const apiVersion = [label('group'), label('version')].filter(Boolean).join('/');
-    if (release && minorOf(release) <= minorOf(targetVersion))
-      releases.set(`${label('resource')} in ${apiVersion}`, release);
+    if (release && atLeast(targetVersion, release)) releases.set(`${label('resource')} in ${apiVersion}`, release);
   }
   return [...releases].map(([used, release]) => ({
     name: 'RemovedAPIs',
@@ -23,8 +23,4 @@ export async function removedApisInUse(api: Pick<Kubernetes, 'text'>, targetVers
       'Move that client to a newer API version; the audit log marks its requests with k8s.io/removed-release. ' +
       'An API server forgets the use only when it restarts.',
   }));
-}
-
-function minorOf(version: string): number {
-  return Number(version.split('.')[1]);
 }

@@ -83,7 +83,7 @@ export function holdsEtcdData(at: Attempt, site: Site): Promise<boolean> {
 }
 
 /** Takes static pods off the host. When this returns, their containers have stopped. */
-export async function stopPods(at: Attempt, _site: Site, node: Node, components: Component[]): Promise<void> {
+async function stopPods(at: Attempt, node: Node, components: Component[]): Promise<void> {
   const manifests = components.map(manifestPath);
   const sandboxes = await Promise.all(components.map((component) => sandboxesOf(at, node, component)));
   if (sandboxes.flat().length > 0 || (await at.host.read(manifests)).size > 0) await halt(at, node, components);
@@ -94,7 +94,7 @@ export async function stopPods(at: Attempt, _site: Site, node: Node, components:
 
 /** For a host that is no member: its data would stop it from joining. The data is kept, under another name. */
 export async function retireMember(at: Attempt, site: Site, node: Node): Promise<void> {
-  await stopPods(at, site, node, ['etcd']);
+  await stopPods(at, node, ['etcd']);
   await setDataAside(at, site);
 }
 

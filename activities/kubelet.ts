@@ -22,7 +22,7 @@ function renderedFiles({ settings, endpoint, ca = '' }: Site, node: Node): FileT
   return [
     { path: pairPaths(settings, 'ca').cert, content: ca, mode: 0o644 },
     kubeletKubeconfig(settings, node, endpoint, ca),
-    ...kubeletFiles(settings, node, endpoint),
+    ...kubeletFiles(settings, node),
   ];
 }
 

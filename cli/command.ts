@@ -58,6 +58,15 @@ export class Commands {
     this.program.commandsGroup(`${title}:`);
   }
 
+  /** A command that only holds others, which name it as `under`. */
+  parent(name: string, summary: string, example: string): Command {
+    return this.program
+      .command(name)
+      .description(summary)
+      .helpCommand(false)
+      .addHelpText('after', `\nExample:\n  ${example}`);
+  }
+
   add<Flags>(definition: Definition<Flags>): void {
     const { usage, summary, example, options = [], file, longLived, under = this.program, run } = definition;
     const command = under.command(usage).description(summary).addHelpText('after', `\nExample:\n  ${example}`);

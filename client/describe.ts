@@ -10,13 +10,12 @@ import { etcdMemberAt } from '../cluster/survey.ts';
 import { kindsOf } from '../cluster/trail/filter.ts';
 import type { ClusterClient } from './cluster.ts';
 import { type Serving, serving } from './serving.ts';
+import { moment } from '../cluster/words.ts';
 
 type Client = Pick<ClusterClient, 'cluster' | 'read' | 'history'>;
 
 const OPERATIONS_SHOWN = 5;
 const NAMESPACES_SHOWN = 5;
-const moment = (ms: number) => `${new Date(ms).toISOString().slice(0, 19)}Z`;
-
 /** A node is most often described when its host is in trouble, so one failed read must not hide the rest. */
 async function orUnknown(label: string, values: Promise<string[]>): Promise<Fact[]> {
   try {

@@ -11,8 +11,7 @@ import type { ClusterClient, Proposal, ProposalOptions } from './cluster.ts';
 import { digestOf } from './plan.ts';
 import { type Draft, runningRecord } from './repairs.ts';
 import { basisOf, eachHost, membersOf } from './survey.ts';
-
-const NAMES_SHOWN = 20;
+import { listOf } from '../cluster/words.ts';
 
 export interface MaintenanceOptions extends ProposalOptions {
   /** A host must be in one of `pools`, and match one of `limit`. Empty: any. */
@@ -34,10 +33,7 @@ function wordsOf(given: string[] = []): string[] {
   return [...new Set(words)].sort();
 }
 
-function listOf(hosts: Named[]): string {
-  const names = hosts.slice(0, NAMES_SHOWN).map(({ name }) => name);
-  return names.join(', ') + (hosts.length > NAMES_SHOWN ? ` and ${hosts.length - NAMES_SHOWN} more` : '');
-}
+const namesOf = (hosts: Named[]) => listOf(hosts.map(({ name }) => name));
 
 function chosenHosts(cluster: Cluster, { members }: ClusterRecord, pools: string[], limit: string[]): Named[] {
   const names = new Map(members.map(({ address, name }) => [address, name]));
@@ -69,8 +65,8 @@ function summaryOf(cluster: Cluster, hosts: Named[], { script, reboot }: Mainten
   const workers = hosts.filter((host) => !isControlPlane(host));
   return [
     `Maintain ${hosts.length} of the hosts of ${cluster.name}:`,
-    ...(servers.length > 0 ? [`  one at a time, while etcd can spare it: ${listOf(servers)}`] : []),
-    ...(workers.length > 0 ? [`  by the rollout policy: ${listOf(workers)}`] : []),
+    ...(servers.length > 0 ? [`  one at a time, while etcd can spare it: ${namesOf(servers)}`] : []),
+    ...(workers.length > 0 ? [`  by the rollout policy: ${namesOf(workers)}`] : []),
     'On each:',
     '  drain it, honouring disruption budgets',
     ...(script
@@ -141,7 +137,7 @@ export async function proposeMaintenance(client: ClusterClient, options: Mainten
       })),
   ];
   if (round !== undefined) {
-    const reason = `This carries on the unfinished round ${round}${done.length > 0 ? `, in which these have had their turn: ${listOf(done)}` : ''}.`;
+    const reason = `This carries on the unfinished round ${round}${done.length > 0 ? `, in which these have had their turn: ${namesOf(done)}` : ''}.`;
     warnings.push({ name: 'Round', reason, remedy: 'To give every host a new turn, add --afresh.' });
   }
   if (hosts.some(isControlPlane) && keepersOf(record, []).length < (record.applied.kubeadm.etcd.external ? 2 : 3)) {

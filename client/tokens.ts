@@ -1,5 +1,5 @@
 // Bootstrap tokens, for joining a node with stock kubeadm. None of this takes the cluster's lock.
-import { createHash, randomInt, X509Certificate } from 'node:crypto';
+import { randomInt } from 'node:crypto';
 import type { Note } from '../cluster/audit.ts';
 import { hostPort } from '../cluster/net.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
@@ -7,6 +7,7 @@ import { redact } from '../cluster/redact.ts';
 import type { Site } from '../cluster/site.ts';
 import { type BootstrapToken, drawToken, idOf, parseId, parseToken } from '../cluster/tokens.ts';
 import { type Terms, termsOf, type TokenRequest } from '../cluster/tokens.ts';
+import { hashOfCa } from '../render/pki/x509.ts';
 import type { ClusterClient } from './cluster.ts';
 import { serving } from './serving.ts';
 
@@ -16,10 +17,9 @@ export const generateToken = (): string => drawToken((bound) => randomInt(bound)
 
 /** As kubeadm prints it, with a hash of the public key of each certificate in the CA's file. */
 export function joinCommand({ endpoint, ca = '' }: Pick<Site, 'endpoint' | 'ca'>, token: string): string {
-  const pins = (ca.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map((pem) => {
-    const key = new X509Certificate(pem).publicKey.export({ type: 'spki', format: 'der' });
-    return `--discovery-token-ca-cert-hash sha256:${createHash('sha256').update(key).digest('hex')}`;
-  });
+  const pins = (ca.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map(
+    (pem) => `--discovery-token-ca-cert-hash ${hashOfCa(pem)}`,
+  );
   return ['kubeadm join', hostPort(endpoint.host, endpoint.port), '--token', token, ...pins].join(' ');
 }
 

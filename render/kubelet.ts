@@ -12,7 +12,7 @@ import { dnsAddress } from './coredns.ts';
 import { withDefaults } from './defaults.ts';
 import { commandLine, type Flags, flagValue } from './flags.ts';
 import { keepsCriSocketOnHost } from './node.ts';
-import type { Endpoint, File } from './output.ts';
+import type { File } from './output.ts';
 import { patched } from './patches.ts';
 import { argumentsVariable, environmentLines, unitPath } from './systemd.ts';
 import { yamlText } from './yaml.ts';
@@ -99,7 +99,7 @@ export function defaultFlags(settings: Settings, node: Node): Flags {
 }
 
 /** Everything but the binary and the credentials. */
-export function kubeletFiles(settings: Settings, node: Node, _endpoint?: Endpoint): File[] {
+export function kubeletFiles(settings: Settings, node: Node): File[] {
   const contents = {
     [CONFIG]: yamlText(hostConfiguration(settings, node)),
     [FLAGS]: argumentsVariable(

@@ -4,7 +4,7 @@ import type { Chore } from './engine/chore.ts';
 import { isBatched, lanesOf, turnsOf } from './engine/fleet.ts';
 import type { Operation } from './engine/operation.ts';
 import { takeTurns, turnOf } from './engine/turns.ts';
-import { listOf } from './work.ts';
+import { listOf } from '../cluster/words.ts';
 
 export { mayDisrupt } from './engine/turns.ts';
 

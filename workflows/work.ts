@@ -2,16 +2,9 @@ import type { ApplyRequest } from '../cluster/inputs.ts';
 import type { Phase } from '../cluster/phases.ts';
 import type { HostSpec } from '../cluster/spec.ts';
 import type { Operation } from './engine/operation.ts';
+import { listOf } from '../cluster/words.ts';
 
 export type Applying = Operation<ApplyRequest>;
-
-const NAMED = 8;
-
-export function listOf(names: string[]): string {
-  return names.length > NAMED
-    ? `${names.slice(0, NAMED).join(', ')} and ${names.length - NAMED} more`
-    : names.join(', ');
-}
 
 /** Which hosts an `apply` has work for, and how far it has got with them. */
 export class Work {

@@ -83,11 +83,11 @@ const scopeOptions = () => [
 ];
 
 export function artifactCommands(commands: Commands): void {
-  const under = commands.program
-    .command('artifacts')
-    .description('List or bundle the binaries and images that the file needs')
-    .helpCommand(false)
-    .addHelpText('after', '\nExample:\n  slipway artifacts list');
+  const under = commands.parent(
+    'artifacts',
+    'List or bundle the binaries and images that the file needs',
+    'slipway artifacts list',
+  );
   commands.add({
     under,
     usage: 'list',

@@ -54,11 +54,7 @@ export function credentialCommands(commands: Commands): void {
     ],
     run: kubeconfig,
   });
-  const under = commands.program
-    .command('certs')
-    .description('Check or renew the certificates on all hosts')
-    .helpCommand(false)
-    .addHelpText('after', '\nExample:\n  slipway certs check');
+  const under = commands.parent('certs', 'Check or renew the certificates on all hosts', 'slipway certs check');
   commands.add({
     under,
     usage: 'check',

@@ -25,11 +25,11 @@ function report(call: Invocation, hosts: HostWorkerOutcome[], words: { changed: 
 
 export function hostWorkerCommands(commands: Commands): void {
   commands.heading('Host workers');
-  const under = commands.program
-    .command('host-worker')
-    .description('Put a worker on the hosts that have via: worker')
-    .helpCommand(false)
-    .addHelpText('after', '\nExample:\n  slipway host-worker install');
+  const under = commands.parent(
+    'host-worker',
+    'Put a worker on the hosts that have via: worker',
+    'slipway host-worker install',
+  );
   commands.add<InstallOptions>({
     under,
     usage: 'install [host...]',

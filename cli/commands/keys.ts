@@ -75,11 +75,7 @@ async function remove(call: Invocation, { yes }: { yes?: boolean }, [word = '']:
 }
 
 export function keyCommands(commands: Commands): void {
-  const under = commands.program
-    .command('keys')
-    .description('Create, share and rotate the sealing keys')
-    .helpCommand(false)
-    .addHelpText('after', '\nExample:\n  slipway keys list');
+  const under = commands.parent('keys', 'Create, share and rotate the sealing keys', 'slipway keys list');
   const common = { under, file: false } as const;
   commands.add({
     ...common,

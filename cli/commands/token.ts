@@ -78,11 +78,11 @@ async function verify(call: Invocation, _flags: unknown, [given = '-']: string[]
 }
 
 export function tokenCommands(commands: Commands): void {
-  const under = commands.program
-    .command('token')
-    .description('Manage the bootstrap tokens that `kubeadm join` uses')
-    .helpCommand(false)
-    .addHelpText('after', '\nExample:\n  slipway token create --print-join-command');
+  const under = commands.parent(
+    'token',
+    'Manage the bootstrap tokens that `kubeadm join` uses',
+    'slipway token create --print-join-command',
+  );
   commands.add({
     under,
     usage: 'create [token]',

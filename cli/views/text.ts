@@ -84,6 +84,4 @@ export function span(ms: number): string {
   return minutes > 0 ? `${minutes}m${rest(seconds)}s` : `${seconds}s`;
 }
 
-export function moment(ms: number): string {
-  return `${new Date(ms).toISOString().slice(0, 19)}Z`;
-}
+export { moment } from '../../cluster/words.ts';

@@ -10,13 +10,13 @@ import { type Cluster, componentsOf, type HostSpec } from '../../cluster/spec.ts
 import { identified } from '../../cluster/survey.ts';
 import { defaultPatchOf, OLDEST_MINOR } from '../../cluster/versions.ts';
 import { flagValue } from '../../render/flags.ts';
+import { hashOfCa } from '../../render/pki/x509.ts';
 import { kubeletEdits } from '../../render/reverse/components.ts';
 import { flagsOf, patchesFor } from '../../render/reverse/manifest.ts';
 import { staticPod } from '../../render/static-pods.ts';
 import { type ClientOptions, ClusterClient } from '../cluster.ts';
 import { eachHost } from '../survey.ts';
 import { documentsOf, parseText, textOf } from './documents.ts';
-import { hashOfCa } from './survey.ts';
 
 export interface AdoptOptions {
   address: string;

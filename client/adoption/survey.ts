@@ -1,5 +1,4 @@
 // Hosts that kubeadm joined, seen as the members that they are about to become.
-import { createHash, X509Certificate } from 'node:crypto';
 import type { Read } from '../../activities/contract.ts';
 import { hostRecordOf } from '../../activities/records.ts';
 import type { Installation } from '../../cluster/adoption.ts';
@@ -9,16 +8,11 @@ import type { ClusterRecord } from '../../cluster/records.ts';
 import { isControlPlane, siteOf } from '../../cluster/site.ts';
 import type { Cluster, HostSpec, Node, Settings } from '../../cluster/spec.ts';
 import { identified, type Sighting, type Survey } from '../../cluster/survey.ts';
+import { hashOfCa } from '../../render/pki/x509.ts';
 import { etcdIdentity, mainContainer } from '../../render/reverse/manifest.ts';
 import { staticPod } from '../../render/static-pods.ts';
 import { eachHost, runningSite } from '../survey.ts';
 import { documentsOf, parseText } from './documents.ts';
-
-/** As in `kubeadm join --discovery-token-ca-cert-hash`. */
-export function hashOfCa(pem: string): string {
-  const key = new X509Certificate(pem).publicKey.export({ type: 'spki', format: 'der' });
-  return `sha256:${createHash('sha256').update(key).digest('hex')}`;
-}
 
 const refusal = (reason: string, remedy: string, host?: string) =>
   new Failure('refused', { name: 'Adoption', reason, remedy, host });

@@ -1,5 +1,6 @@
 import { EXPIRES_SOON_MS } from '../overview.ts';
 import { type Chart, DEPENDANTS, type Effect, type Part, type Patient, type Sign } from './examination.ts';
+import { moment } from '../words.ts';
 
 /** What stops working with each file. admin.conf stops nothing. */
 const USERS: [path: RegExp, parts: Part[]][] = [
@@ -18,8 +19,6 @@ const REMEDIES = {
   kubeconfig: RENEW,
   kubelet: RENEW,
 };
-
-const moment = (ms: number) => `${new Date(ms).toISOString().slice(0, 19)}Z`;
 
 function effectsOf(files: { path: string; type: string }[]): Effect[] {
   const used = USERS.filter(([pattern]) => files.some(({ path }) => pattern.test(path)));

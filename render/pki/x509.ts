@@ -1,5 +1,12 @@
 // Keys and certificates, all as PEM text.
-import { createPrivateKey, createPublicKey, generateKeyPair, X509Certificate, type KeyObject } from 'node:crypto';
+import {
+  createHash,
+  createPrivateKey,
+  createPublicKey,
+  generateKeyPair,
+  X509Certificate,
+  type KeyObject,
+} from 'node:crypto';
 import { promisify } from 'node:util';
 import { canonicalIp, isIp } from '../../cluster/net.ts';
 import { Failure } from '../../cluster/problem.ts';
@@ -167,4 +174,10 @@ export function flawIn(
   if (start.getTime() > validAt) return `it is not valid before ${start.toISOString().slice(0, 10)}`;
   if (algorithm && !isOf(algorithm, cert.publicKey)) return `its key is not ${algorithm}`;
   return identityFlaw(cert, identity);
+}
+
+/** As in `kubeadm join --discovery-token-ca-cert-hash`. */
+export function hashOfCa(pem: string): string {
+  const key = new X509Certificate(pem).publicKey.export({ type: 'spki', format: 'der' });
+  return `sha256:${createHash('sha256').update(key).digest('hex')}`;
 }

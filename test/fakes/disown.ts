@@ -1,4 +1,4 @@
-import { hashOfCa } from '../../client/adoption/survey.ts';
+import { hashOfCa } from '../../render/pki/x509.ts';
 import { STATE } from '../../cluster/paths.ts';
 import type { World } from './world.ts';
 
