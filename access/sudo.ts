@@ -9,7 +9,7 @@ export const ENVIRONMENT = 'export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:
 /** What sudo and sudo-rs say in the C locale. */
 const REFUSALS = [
   {
-    says: /^sudo\S*: .*must have a tty/m,
+    says: /sudo\S*: .*must have a tty/,
     found: 'wants a terminal',
     remedy: 'Turn off requiretty for this user in sudoers: "Defaults:USER !requiretty".',
   },
@@ -19,7 +19,7 @@ const REFUSALS = [
     remedy: 'Allow it in sudoers: "USER ALL=(root) ALL". Or log in as root.',
   },
   {
-    says: /^sudo\S*: .*(password|authentication) is required/m,
+    says: /sudo\S*: .*(password|authentication) is required/,
     found: 'wants a password',
     remedy: `${SUDO_PASSWORD_REMEDY} Or run in a terminal, which asks for it, or use NOPASSWD in sudoers.`,
     forPassword: true,
@@ -33,7 +33,7 @@ export class PasswordWanted extends Failure {}
 /** Undefined unless sudo's own words explain why no root shell started. */
 export function sudoRefusal(host: string, mark: string, stderr: string, evidence: string[]): Failure | undefined {
   const reason = (found: string) => `Slipway needs root on ${host}, and sudo there ${found}.`;
-  if (stderr.split(`${mark}?`).length > 2 || /^sudo\S*: .*incorrect (password|authentication)/m.test(stderr)) {
+  if (stderr.split(`${mark}?`).length > 2 || /sudo\S*: .*incorrect (password|authentication)/m.test(stderr)) {
     const problem = { name: 'SudoPassword', host, reason: reason('did not accept the password') };
     return new PasswordWanted('refused', { ...problem, remedy: SUDO_PASSWORD_REMEDY });
   }
