@@ -105,8 +105,11 @@ for path; do
 done`;
 
 const SERVICE = {
+  // A reload costs about a second, so it is left out for a unit that is enabled and loaded from its present files.
   // A unit that has hit its start limit refuses to start until that is reset.
-  restart: `systemctl daemon-reload && systemctl enable -q -- "$1" || exit
+  restart: `settled=$(systemctl show -p UnitFileState -p NeedDaemonReload -p FragmentPath -- "$1" |
+  grep -cxF -e UnitFileState=enabled -e NeedDaemonReload=no -e "FragmentPath=/etc/systemd/system/$1")
+[ "$settled" = 3 ] || { systemctl enable -q --no-reload -- "$1" && systemctl daemon-reload; } || exit
 systemctl reset-failed -- "$1" 2>/dev/null
 systemctl restart -- "$1"`,
   // 5: there is no such unit.

@@ -70,7 +70,7 @@ export interface Changes {
   folder(path: string, mode: number): Promise<void>;
   /** Files, links and whole folders; never through a mount. What is not there is no error. */
   remove(paths: string[]): Promise<void>;
-  /** `restart` reloads systemd's units first, and enables the unit. */
+  /** `restart` enables the unit, and starts it from its present files. */
   service(unit: string, action: 'restart' | 'stop'): Promise<void>;
   /** Runs an operator's script. The lock is not held while it runs. */
   script(text: string, env: Record<string, string>, timeoutMs: number): Promise<{ code: number; output: string }>;

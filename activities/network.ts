@@ -1,15 +1,19 @@
 // The builtin network on one host.
-import { isIpv6 } from '../cluster/net.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isIpv6, nthAddress, subnetsOf } from '../cluster/net.ts';
 import { NETWORK_UNIT, ROUTE_PROTOCOL } from '../cluster/paths.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import type { LiveNode } from '../cluster/survey.ts';
-import { NETWORK_FILES, networkFiles } from '../render/network.ts';
+import { CONFLIST, NETWORK_FILES, networkFiles } from '../render/network.ts';
 import { stampDropIn } from '../render/stamp.ts';
-import type { Attempt } from './attempt.ts';
+import { type Attempt, readFile } from './attempt.ts';
 import { converge, type Resource } from './converge.ts';
 import { files } from './resources/files.ts';
 import { runningService } from './resources/service.ts';
+
+/** About 20 s. */
+const SERVICE_PROBES = 60;
 
 export type PodRange = Pick<LiveNode, 'name' | 'addresses' | 'podCidrs'>;
 
@@ -41,6 +45,27 @@ export function networkResources(at: Attempt, site: Site, node: Node, ranges: Po
   ];
 }
 
-export function network(at: Attempt, site: Site, node: Node, ranges: PodRange[]): Promise<void> {
+/**
+ * The network makes a node Ready. A pod that starts there before kube-proxy has written its rules, as CoreDNS would,
+ * hangs for 30 s on its first connection to the API. If kube-proxy never does, the last check says so.
+ */
+async function awaitServices(at: Attempt, { settings: { kubeadm } }: Site): Promise<void> {
+  if (kubeadm.proxy.disabled || (await readFile(at, CONFLIST)) !== undefined) return;
+  const address = nthAddress(subnetsOf(kubeadm.networking.serviceSubnet)[0] ?? '', 1);
+  const seen = { open: false };
+  at.waiting('kube-proxy has not written its rules yet.');
+  // A probe from before the rules hangs, so none is waited for.
+  for (let round = 0; round < SERVICE_PROBES && !seen.open; round++) {
+    at.host.probe(address, 443).then(
+      (met) => (seen.open ||= met === 'open'),
+      () => undefined,
+    );
+    await sleep(at.pollMs, undefined, { signal: at.signal });
+  }
+  at.waiting(undefined);
+}
+
+export async function network(at: Attempt, site: Site, node: Node, ranges: PodRange[]): Promise<void> {
+  await awaitServices(at, site);
   return converge(at, ...networkResources(at, site, node, ranges));
 }

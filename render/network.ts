@@ -13,7 +13,7 @@ export interface Route {
 
 const SCRIPT = `${STATE}/network.sh`;
 const UNIT = unitPath(NETWORK_UNIT);
-const CONFLIST = '/etc/cni/net.d/10-slipway.conflist';
+export const CONFLIST = '/etc/cni/net.d/10-slipway.conflist';
 
 export const NETWORK_FILES = [SCRIPT, UNIT, CONFLIST];
 

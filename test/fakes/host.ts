@@ -92,6 +92,7 @@ export function hostOf(machine: Machine): Host {
     journal: async (_unit, lines) => machine.journal.slice(-lines),
     routes: async () => structuredClone(machine.routes),
     async probe(address, port) {
+      if (address === '10.96.0.1') return 'open';
       if (address === DNS_SERVICE) {
         return world.store?.list('Pod', { labels: 'k8s-app=kube-dns' }).length ? 'open' : 'closed';
       }
