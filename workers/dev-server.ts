@@ -100,7 +100,8 @@ export async function launch(folder: string, env: Env, preferredPort?: number): 
   try {
     const child = spawn('/bin/sh', ['-c', LAUNCHER, 'slipway-temporal', folder, program, ...args], {
       cwd: folder,
-      env: { PATH: `/usr/bin:/bin:${env.PATH ?? ''}`, HOME: folder },
+      // Collecting garbage less often saves processor time, and the limit bounds what that costs in memory.
+      env: { PATH: `/usr/bin:/bin:${env.PATH ?? ''}`, HOME: folder, GOGC: '400', GOMEMLIMIT: '512MiB' },
       detached: true,
       stdio: ['pipe', log.fd, log.fd],
     });
