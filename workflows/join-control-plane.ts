@@ -3,6 +3,7 @@ import { Failure } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import type { HostSpec, Node } from '../cluster/spec.ts';
 import type { Operation, Run } from './engine/operation.ts';
+import { startKubelet } from './join-steps.ts';
 
 export async function checkExternalEtcd(op: Operation, node: Node, holding?: Holding): Promise<void> {
   const site = op.site();
@@ -10,7 +11,10 @@ export async function checkExternalEtcd(op: Operation, node: Node, holding?: Hol
   await op.step(node, 'etcd/external', (run) => run.on(node, 'checkExternalEtcd', site, holding));
 }
 
-/** Adds the host to etcd as a learner and promotes it, one host at a time. `stale` is a former member to drop first. */
+/**
+ * Adds the host to etcd as a learner and promotes it, one host at a time. `stale` is a former member to drop first.
+ * Its kubelet starts only at its turn: it backs off for ever longer while its own API server does not answer.
+ */
 export function joinEtcd(op: Operation, site: Site, node: Node, stale?: string): Promise<void> {
   const { address, name } = node;
 
@@ -28,7 +32,7 @@ export function joinEtcd(op: Operation, site: Site, node: Node, stale?: string):
     await run.anywhere('promote', site, address);
   }
 
-  return op.locks.holding('etcd', () => op.step(node, 'etcd/join', attempt));
+  return op.locks.holding('etcd', () => startKubelet(op, site, node).then(() => op.step(node, 'etcd/join', attempt)));
 }
 
 /** Undoes a join that ended with `error`, so that its learner, or an earlier operation's, blocks no other. */
@@ -53,10 +57,8 @@ function staleMember({ address }: Node): Failure {
   });
 }
 
-/** The `first` controllers of a cluster start after their API server, because they back off while it does not answer. */
-export function startControlPlane(op: Operation, site: Site, node: Node, first = true): Promise<void> {
-  return op.step(node, 'control-plane', async (run) => {
-    if (first) await run.on(node, 'controlPlane', site, node, ['kube-apiserver']);
-    await run.on(node, 'controlPlane', site, node, ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler']);
-  });
+export function startControlPlane(op: Operation, site: Site, node: Node): Promise<void> {
+  return op.step(node, 'control-plane', (run) =>
+    run.on(node, 'controlPlane', site, node, ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler']),
+  );
 }

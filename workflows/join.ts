@@ -73,8 +73,9 @@ export class Joining {
     const site = op.site();
     await credentials(op, site, node);
     await op.board.until(() => founder || op.record.stage !== 'new');
-    await startKubelet(op, op.site(), node);
-    if (site.settings.kubeadm.etcd.external) {
+    const { external } = site.settings.kubeadm.etcd;
+    if (founder || external) await startKubelet(op, op.site(), node);
+    if (external) {
       if (founder) await checkExternalEtcd(op, node, 'none');
     } else if (founder) await op.step(node, 'etcd/local', (run) => run.on(node, 'foundEtcd', site, node));
     else await joinEtcd(op, site, node, this.#work.planOf(node)?.dropsMember);
@@ -84,7 +85,7 @@ export class Joining {
     }));
     // No API server starts before the cluster counts as founded.
     if (founder) await recorded;
-    await op.together([recorded, op.forHost(node, () => startControlPlane(op, site, node, founder))]);
+    await op.together([recorded, op.forHost(node, () => startControlPlane(op, site, node))]);
     if (op.skipped.has(node.address)) throw new Skipped();
     this.serving = true;
   }

@@ -74,7 +74,6 @@ export async function startFromBackup(op: Restoring, site: Site, node: Node): Pr
 export async function joinControlPlane(op: Restoring, site: Site, node: Node): Promise<void> {
   await endpoint(op, site, node);
   await credentials(op, site, node);
-  await startKubelet(op, site, node);
   await joinEtcd(op, site, node).catch(async (error: unknown) => {
     await dropLearner(op, site, node, error);
     throw error;
