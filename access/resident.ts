@@ -49,7 +49,10 @@ function exchange(address: string, stream: Duplex, script: string, args: string[
       if (stderr === undefined) reject(endNotSeen(address, 'its shell was killed'));
       else resolve({ code: Number(code), stdout: all.subarray(from + mark.length + 1, middle), stderr });
     }
-    stream.on('data', take).on('close', closed).write(requestOf(mark, script, args, input));
+    stream
+      .on('data', take)
+      .on('close', closed)
+      .write(requestOf(mark, script, args, input));
   });
 }
 

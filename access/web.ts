@@ -63,12 +63,14 @@ async function ask(url: URL, headers: Record<string, string>, route: Route): Pro
     ? new ProxyAgent({ ...limits, uri: proxy.uri, token, requestTls: tls, proxyTunnel: url.protocol === 'https:' })
     : new Agent({ ...limits, connect: tls });
   const close = () => dispatcher.destroy();
-  const answer = await request(url, { dispatcher, highWaterMark: BUFFER_BYTES, headers: { 'user-agent': 'slipway', ...headers } }).catch(
-    async (error: unknown) => {
-      await close();
-      throw error;
-    },
-  );
+  const answer = await request(url, {
+    dispatcher,
+    highWaterMark: BUFFER_BYTES,
+    headers: { 'user-agent': 'slipway', ...headers },
+  }).catch(async (error: unknown) => {
+    await close();
+    throw error;
+  });
   const chunks: AsyncIterable<Buffer> = answer.body.on('error', () => undefined);
   async function* body() {
     try {
