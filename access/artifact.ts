@@ -69,6 +69,13 @@ export async function openArtifact(
   const source = sourceOf(artifact, version, arch);
   const given = artifact.checksums[`${version}/${arch}`]?.toLowerCase();
 
+  if (given === undefined && Object.keys(artifact.checksums).length > 0 && !/^https:/i.test(source))
+    throw artifactFailure(
+      'refused',
+      `No checksum is given for ${version}/${arch} of ${source}.`,
+      'Add it to checksums.',
+    );
+
   if (isLocal(artifact)) {
     const content = await contentAt(source).catch((error: unknown) => {
       throw artifactFailure('refused', `Cannot read ${source}: ${messageOf(error)}`, FIX_SOURCE);

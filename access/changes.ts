@@ -191,7 +191,8 @@ export function changesOver(host: string, fenced: Shell & { known?: KnownDigests
       const version = await deliver(host, run, { path: target(path), mode }, content);
       fenced.known?.learn(version, content.sha256);
     },
-    unpack: async (archive, within, folder) => change(UNPACK, [hostPath(archive), within, target(folder)], slow),
+    unpack: async (archive, within, folder, needed) =>
+      change(UNPACK, [hostPath(archive), within, target(folder), needed.join(' ')], slow),
     async copy(from, to, mode) {
       const printed = await run(COPY, [hostPath(from), target(to), mode.toString(8)], slow);
       const [source = '', copy = ''] = printed.trim().split(' ');

@@ -31,14 +31,14 @@ chmod "$6" "$2" && mv -fT "$2" "$1" && sync "$folder" && version_of "$1"`;
 export const UNPACK = `
 beside "$3/program"
 mkdir -m 700 "$draft" && tar -xzf "$1" --no-same-owner -C "$draft" || abandon "The content of $1"
-found=
+for name in $4; do
+  [ -x "$draft/$2/$name" ] || { rm -rf --one-file-system "$draft"; fail "$1 lacks $2/$name, which upstream's releases have"; }
+done
 for program in "$draft/$2"/*; do
   [ -f "$program" ] && [ ! -L "$program" ] && [ -x "$program" ] || continue
   chmod 755 "$program" && sync "$program" && mv -fT "$program" "$folder\${program##*/}" || abandon "$program"
-  found=yes
 done
-rm -rf --one-file-system "$draft" && sync "$folder" || exit
-[ -n "$found" ] || fail "$1 holds no programs in the folder $2"`;
+rm -rf --one-file-system "$draft" && sync "$folder"`;
 
 /** `run` starts each script under the lock. Resolves to the version of the file that is now in place. */
 export async function deliver(

@@ -61,7 +61,7 @@ export interface Changes {
   /** As `upload`, but what arrived before a break is kept beside the target, and the next call sends only the rest. */
   deliver(file: { path: string; mode: number }, content: Content): Promise<void>;
   /** Puts the programs at the top of a .tar.gz, or of the folder `within` it, into a folder. Each appears atomically. */
-  unpack(archive: string, within: string, folder: string): Promise<void>;
+  unpack(archive: string, within: string, folder: string, needed: string[]): Promise<void>;
   /** Atomic, and safe while the target is a running program. */
   copy(from: string, to: string, mode: number): Promise<void>;
   /** Renames a file or folder; the target must not exist. */

@@ -11,7 +11,7 @@ import { COMMAND_TIMEOUT_MS, type ExecOptions, type Output } from './transport.t
 const SHELLS = 2;
 /** A script that has waited this long behind slow ones gets a session of its own. */
 const PATIENCE_MS = 1000;
-const IDLE_MS = 5000;
+const IDLE_MS = 2000;
 const LARGEST_INPUT = 2 ** 18;
 
 /** The braces make the shell read the whole request before it runs any of it. No part of it is in a command line. */

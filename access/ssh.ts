@@ -43,11 +43,15 @@ export class SshFleet {
     const result = line.use(work);
     this.#lines.delete(line);
     this.#lines.add(line);
+    this.trim();
+    return result;
+  }
+
+  trim(): void {
     for (const other of this.#lines) {
       if (this.#lines.size <= this.#maxConnections) break;
       if (other.hangUpIfIdle()) this.#lines.delete(other);
     }
-    return result;
   }
 
   sudoPassword(user: string, { sudoPassword: ref }: SshTarget['ssh']): SudoPassword {
@@ -84,7 +88,11 @@ export function sshTransport(target: SshTarget, among: SshFleet | SshOptions): T
   const start = (command: string, queues: Slots[], signal: AbortSignal): Promise<Running> =>
     fleet.use(line, async (live) => {
       const held: (() => void)[] = [];
-      const release = () => held.forEach((giveBack) => giveBack());
+      const release = () => {
+        held.forEach((giveBack) => giveBack());
+        // A session may outlast its last use, and only now is its connection idle.
+        setImmediate(() => fleet.trim());
+      };
       try {
         for (const queue of queues) held.push(await queue.take(signal));
         const running = await live.start(command, signal);

@@ -22,7 +22,7 @@ export { ailments, repair } from './repair.ts';
 export { reset } from './reset.ts';
 export { etcdListens, restoreAuthorities, restoreSnapshot, stopControlPlane } from './restore.ts';
 export { snapshotEtcd } from './snapshot.ts';
-export { stage } from './stage.ts';
+export { stage, stageImages } from './stage.ts';
 export { appendTrail, listTrail, readTrail, takeTrail, trailBeyond, trailTip } from './trail.ts';
 export { bootstrapToken, uploadConfig } from './upload-config.ts';
 export { verify } from './verify.ts';

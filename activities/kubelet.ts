@@ -83,7 +83,7 @@ export function kubeletResources(at: Attempt, site: Site, node: Node): Resource[
 }
 
 /** Restarting a control-plane kubelet counts as taking its etcd member down. */
-async function passGate(at: Attempt, site: Site, node: Node, differs: () => Promise<boolean>): Promise<void> {
+export async function passGate(at: Attempt, site: Site, node: Node, differs: () => Promise<boolean>): Promise<void> {
   if (!isControlPlane(node) || !(await runsControlPlane(at, site)) || !(await differs())) return;
   await mayRestart(at, site, node, { etcd: true });
 }

@@ -7,8 +7,13 @@ import { KUBELET_BINARY } from '../cluster/paths.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
 import { allImagesOf, systemImagesOf } from '../cluster/supply.ts';
+import { imagesOf } from '../cluster/versions.ts';
+import { CONTAINERD_UNIT } from '../render/containerd.ts';
 import type { Attempt } from './attempt.ts';
+import { converge } from './converge.ts';
 import { importImage } from './prepare/images.ts';
+import { ownsRuntime } from './prepare/record.ts';
+import { preparation } from './prepare/resources.ts';
 import { programFor, RELEASES } from './prepare/send.ts';
 
 export { RELEASES };
@@ -53,12 +58,18 @@ async function loginFor(image: string, { registries }: Settings) {
   return { username: login.username, password: await readSecret(login.password) };
 }
 
-async function stageImages(at: Attempt, site: Site, node: Node): Promise<void> {
+async function hasOwnRuntime(at: Attempt, node: Node): Promise<boolean> {
+  return node.prepare === true && ownsRuntime(node, await at.host.groundwork([], []));
+}
+
+export async function stageImages(at: Attempt, site: Site, node: Node): Promise<void> {
   if (node.imagePullPolicy === 'Never') return;
   const settings = at.locate(site.settings);
   const bundle = settings.artifacts?.bundle;
   const runtime = at.host.runtime(node.criSocket);
-  for (const image of bundle ? allImagesOf(settings, node) : systemImagesOf(settings, node.role)) {
+  // Slipway's own containerd moves to the release's sandbox image, without which no pod starts again.
+  const sandbox = !bundle && (await hasOwnRuntime(at, node)) ? [imagesOf(settings).pause] : [];
+  for (const image of bundle ? allImagesOf(settings, node) : [...sandbox, ...systemImagesOf(settings, node.role)]) {
     if ((bundle !== undefined || node.imagePullPolicy !== 'Always') && (await runtime.hasImage(image))) continue;
     if (bundle) {
       await importImage(at, node, bundle, image);
@@ -71,5 +82,8 @@ async function stageImages(at: Attempt, site: Site, node: Node): Promise<void> {
 }
 
 export async function stage(at: Attempt, site: Site, node: Node): Promise<void> {
+  // One that an earlier change left unable to start would hold up the very upgrade whose file corrects it.
+  if (node.prepare && !(await at.host.service(CONTAINERD_UNIT)).active && (await hasOwnRuntime(at, node)))
+    await converge(at, ...preparation(at, site, node).rest);
   await Promise.all([stageKubelet(at, site, node), stageImages(at, site, node)]);
 }

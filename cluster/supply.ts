@@ -2,6 +2,7 @@
 import type { SecretRef } from './secret.ts';
 import type { Artifact, Node, Role, Settings } from './spec.ts';
 import { imagesOf } from './versions.ts';
+import { Failure } from './problem.ts';
 
 export interface Supply {
   /** `variables` holds no secret. It reaches the kubelet and the control plane. */
@@ -96,6 +97,12 @@ export function allImagesOf(settings: Settings, { role }: Pick<Node, 'role'>): s
   return [imagesOf(settings).pause, ...systemImagesOf(settings, role), ...(settings.artifacts?.images ?? [])];
 }
 
+/** Going on without it would take the password off every host. */
+function noLogin(what: string): never {
+  const reason = `The worker's cluster file has no login for ${what}.`;
+  throw new Failure('refused', { name: 'WorkerFiles', reason, remedy: 'Add it there, and retry.' });
+}
+
 /** `settings`, with the files and secrets of the machine that has `own`. A URL means the same everywhere. */
 export function relocated(settings: Settings, own: Settings): Settings {
   const moved = <A extends Artifact>(artifact: A, name: ProgramName): A => {
@@ -107,10 +114,11 @@ export function relocated(settings: Settings, own: Settings): Settings {
   if (artifacts?.bundle) artifacts.bundle = own.artifacts?.bundle ?? artifacts.bundle;
   // A password of this machine goes only where this machine's own file sends it.
   if (proxy?.login) {
-    proxy.login = proxy.variables.HTTPS_PROXY === own.proxy?.variables.HTTPS_PROXY ? own.proxy?.login : undefined;
+    const same = proxy.variables.HTTPS_PROXY === own.proxy?.variables.HTTPS_PROXY;
+    proxy.login = (same ? own.proxy?.login : undefined) ?? noLogin('this proxy');
   }
   for (const registry of registries ?? []) {
-    registry.login &&= own.registries?.find(({ name }) => name === registry.name)?.login;
+    registry.login &&= own.registries?.find(({ name }) => name === registry.name)?.login ?? noLogin(registry.name);
   }
   return { ...settings, kubeletArtifact: moved(settings.kubeletArtifact, 'kubelet'), artifacts, proxy, registries };
 }

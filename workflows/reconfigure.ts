@@ -1,10 +1,13 @@
 // Rolling the file's settings out to the hosts in service. An upgrade does the same, at a new version.
+import { canonical } from '../cluster/json.ts';
 import { ALL_PHASES, type Phase } from '../cluster/phases.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { HostSpec, Rollout } from '../cluster/spec.ts';
-import { changeControlPlane, changeNode, CONTROL_PLANE_PHASES, NODE_PHASES } from './change-host.ts';
+import { imagesOf } from '../cluster/versions.ts';
+import { changeControlPlane, changeNode, CONTROL_PLANE_PHASES, identify, NODE_PHASES } from './change-host.ts';
 import { defineChore } from './engine/chore.ts';
 import { saveRecord } from './engine/claim.ts';
+import { spread } from './engine/fleet.ts';
 import { controlPlaneGroup, type Group, mayDisrupt, rolling, workerGroups } from './rolling.ts';
 import { ADDONS, applyObjects, certs, CONFIG, kubeconfig, kubeletCertificate } from './steps.ts';
 import type { Applying, Work } from './work.ts';
@@ -24,8 +27,20 @@ export function repair(op: Applying, work: Work): Promise<void> {
   });
 }
 
+const stageImages = defineChore('images', async (op, host, site: Site) => {
+  const node = await identify(op, host);
+  await op.step(node, 'stage', (run) => run.on(node, 'stageImages', site, node));
+});
+
 export async function reconfigure(op: Applying, work: Work): Promise<void> {
   const site = op.site();
+  // Nothing is stopped for an image that its host cannot get.
+  if (canonical(imagesOf(site.settings)) !== canonical(imagesOf(op.record.applied)))
+    await spread(
+      op,
+      work.members,
+      stageImages(() => site),
+    );
   await rollControlPlane(op, work, site, work.members);
   await rollClusterWide(op, work, site, work.members);
   await rollWorkers(op, work, site, work.members);

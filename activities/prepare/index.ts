@@ -6,22 +6,26 @@ import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import type { Attempt } from '../attempt.ts';
 import { converge } from '../converge.ts';
+import { passGate } from '../kubelet.ts';
 import { settingsNotApplied } from './record.ts';
 import { preparation } from './resources.ts';
 
 /** `planned` says that a confirmed plan showed this host's preparation. */
 export async function prepare(at: Attempt, site: Site, node: Node, planned: boolean): Promise<void> {
   const { policies, rest } = preparation(at, site, node);
-  const unplanned = planned ? [] : (await Promise.all(policies.map((each) => each.check(new Set())))).flat();
+  const due = (await Promise.all(policies.map((each) => each.check(new Set())))).flat();
+  const unplanned = planned ? [] : due;
   if (unplanned.length > 0) {
     throw new Failure('refused', {
       name: 'Unplanned',
       reason: `Preparing the host would change ${unplanned.map(({ what }) => what).join(', ')}, which no plan has shown.`,
       remedy:
-        'Cancel, and run `slipway apply` again now that the host answers. Or make these changes yourself, and retry.',
+        'Make these changes yourself, and retry. If this is an `apply`, you may instead cancel it and run it again.',
       evidence: unplanned.map(({ what, reason }) => `${what}: ${reason}`),
     });
   }
+  // Turning swap off or reloading the firewall may stall an etcd member.
+  if (due.length > 0) await passGate(at, site, node, () => Promise.resolve(true));
   await converge(at, ...policies, ...rest);
 }
 

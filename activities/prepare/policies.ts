@@ -66,10 +66,16 @@ export function firewall(at: Attempt, site: Site, node: Node): Mend {
         ...(await written.check(pending)),
       ],
       async apply(differences) {
+        const paths = rules.files.map(({ path }) => path);
+        const before = await at.host.read(paths);
         await written.apply(differences);
         // A reload with faulty rules would leave firewalld on its defaults.
-        const script = 'firewall-cmd -q --check-config || { rm -f $FILES; exit 1; }\nfirewall-cmd -q --reload';
-        await runCommand(at, { script, env: { FILES: rules.files.map(({ path }) => path).join(' ') }, failure });
+        await runCommand(at, { script: 'firewall-cmd -q --check-config', failure }).catch(async (error: unknown) => {
+          await at.change.write([...before].map(([path, file]) => ({ path, ...file })));
+          await at.change.remove(paths.filter((path) => !before.has(path)));
+          throw error;
+        });
+        await runCommand(at, { script: 'firewall-cmd -q --reload', failure });
       },
     };
   };

@@ -1,12 +1,11 @@
 // containerd, runc and the CNI plugins, from their release artifacts.
 import { CNI_PLUGIN_DIR, CNI_PLUGINS } from '../../cluster/facts.ts';
 import type { Groundwork } from '../../cluster/preparation.ts';
-import { Failure } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { RUNTIME_PROGRAMS, type RuntimeProgram } from '../../cluster/supply.ts';
 import type { Attempt } from '../attempt.ts';
-import type { Mend } from './mend.ts';
+import { type Mend, runCommand } from './mend.ts';
 import { ownsRuntime, preparedFile, recordIn } from './record.ts';
 import { INCOMING, programFor, send } from './send.ts';
 
@@ -41,11 +40,13 @@ export function program(name: RuntimeProgram, at: Attempt, site: Site, node: Nod
     if (!programsFor(site.settings, node, found).includes(name)) return undefined;
     const record = recordIn(found);
     const installed = isThere(name, found) ? record.installed[name] : undefined;
-    if (installed && !site.settings.artifacts?.[name]) return undefined;
+    // Only the file changes what is installed, and never a new default of Slipway's.
+    const given = site.settings.artifacts?.[name];
+    if (installed && (!given || (given.version === undefined && given.source.includes('{version}')))) return undefined;
     const content = await programFor(at, site, node, name);
     if (installed === content.sha256) return undefined;
 
-    const { title, folder, within } = LAYOUTS[name];
+    const { title, folder, gives, within } = LAYOUTS[name];
     const reason = installed ? `becomes ${content.version}` : `${content.version} is installed in ${folder}`;
     return {
       check: () =>
@@ -57,22 +58,20 @@ export function program(name: RuntimeProgram, at: Attempt, site: Site, node: Nod
         // An install that stops half-way is then known as Slipway's, and as unfinished.
         await note('');
         if (within === undefined) {
-          await send(at, { path: `${folder}/${name}`, mode: 0o755 }, content);
+          // Running pods would hide one that is broken, on host after host.
+          const env = { NEW: `${folder}/.slipway-${name}`, TARGET: `${folder}/${name}` };
+          await send(at, { path: env.NEW, mode: 0o755 }, content);
+          const failure = {
+            name: 'Artifact',
+            reason: `The new ${title} does not run on this host.`,
+            remedy: `Check artifacts.${name}.`,
+          };
+          await runCommand(at, { script: '"$NEW" --version\nmv -fT "$NEW" "$TARGET"', env, kind: 'refused', failure });
         } else {
           const archive = `${INCOMING}/${name}.tar.gz`;
           await send(at, { path: archive, mode: 0o600 }, content);
-          await at.change.unpack(archive, within, folder);
+          await at.change.unpack(archive, within, folder, gives);
           await at.change.remove([archive]);
-          const unpacked = await at.host.list(folder);
-          const lacking = LAYOUTS[name].gives.filter((file) => !unpacked.includes(file));
-          if (lacking.length > 0) {
-            const remedy = `Point artifacts.${name} at an archive that is laid out as upstream's releases are.`;
-            throw new Failure('refused', {
-              name: 'Artifact',
-              reason: `The archive lacks ${lacking.join(', ')}.`,
-              remedy,
-            });
-          }
         }
         await note(content.sha256);
       },

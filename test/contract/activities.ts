@@ -28,7 +28,7 @@ export function activityContract(
   address: string,
   site: object,
 ): void {
-  const node = { address, name: 'n1', role: 'worker' };
+  const node = { address, name: 'n1', role: 'worker', criSocket: 'unix:///run/cri.sock' };
   const hook = (epoch: number, run: string, timeoutSeconds = 600) =>
     attempt(epoch, 'runHook', site, node, 'before', { run, timeoutSeconds });
 
@@ -59,6 +59,7 @@ export function activityContract(
     });
 
     test('the CAs are made once, and no key is in the reply', async () => {
+      await attempt(1, 'enroll', site, node, { id: 'id', name: 'contract' });
       const [first, second] = [
         await attempt(1, 'createAuthorities', site),
         await attempt(1, 'createAuthorities', site),

@@ -137,3 +137,10 @@ test("checksums are found where containerd's and runc's releases have them", asy
     expect((await open(`http://127.0.0.1:${server.address().port}/${name}`)).sha256).toBe(sha256);
   }
 });
+
+test('a file with checksums of other releases only is refused', async () => {
+  const artifact = { source: process.execPath, checksums: { '1.33.4/amd64': '0'.repeat(64) } };
+  await expect(openArtifact(artifact, '1.34.3', 'amd64', folder)).rejects.toThrow(
+    'No checksum is given for 1.34.3/amd64',
+  );
+});

@@ -28,6 +28,7 @@ mask) for unit; do :; done; ln -sf /dev/null "/etc/$unit" ;;
 list-units) printf '%s loaded active\\n' 'dev-disk-by\\x2duuid-1.swap' ;;
 esac`,
   'firewall-cmd': `case $* in
+*--check-config) [ ! -e /run/faulty ] ;;
 *--reload) cat /etc/firewalld/*/slipway* | sed -En 's|.*port="(.*)" protocol="(.*)".*|\\1/\\2|p; s/.*(address|value)="(.*)".*/\\2/p' >/run/rules ;;
 --info-zone*) cat /run/rules ;;
 esac`,
@@ -63,7 +64,11 @@ beforeAll(async () => {
   folder = mkdtempSync(join(tmpdir(), 'slipway-prepare-'));
   const pack =
     'for name in host-local loopback portmap ptp; do install /dev/null $name; done; touch LICENSE; tar -czf cni.tgz ./*';
-  await command('sh', ['-c', `${pack}; head -c 60 cni.tgz >cut.tgz; printf 'p@ss word' >password`], { cwd: folder });
+  await command(
+    'sh',
+    ['-c', `${pack}; head -c 60 cni.tgz >cut.tgz; tar -czf part.tgz ./ptp; printf 'p@ss word' >password`],
+    { cwd: folder },
+  );
 });
 afterAll(async () => {
   await box.stop();
@@ -118,8 +123,8 @@ test('on a closed network a missing package is refused by name', async () => {
   await box.sh('touch /run/online');
 });
 
-test('nothing of an archive that is cut off is installed', async () => {
-  await expect(host({}, 'cut.tgz').prepare()).rejects.toThrow();
+test.each(['cut.tgz', 'part.tgz'])('nothing of the incomplete archive %s is installed', async (archive) => {
+  await expect(host({}, archive).prepare()).rejects.toThrow();
   expect(await box.sh('ls -A /opt/cni/bin')).toBe('');
 });
 
@@ -147,4 +152,12 @@ ip_vs
   expect((await box.sh('cat /run/rules')).split('\n')).toEqual(
     expect.arrayContaining(['6443/tcp', 'vrrp', '10.244.0.0/16']),
   );
+});
+
+test('rules that firewalld refuses give way to the former ones', async () => {
+  const rules = () => box.sh('cat /etc/firewalld/*/slipway*');
+  const before = await rules();
+  await box.sh('touch /run/faulty');
+  await expect(host({ virtualIp: undefined }).prepare()).rejects.toMatchObject({ problems: [{ name: 'Firewall' }] });
+  expect(await rules()).toBe(before);
 });

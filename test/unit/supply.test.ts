@@ -148,5 +148,7 @@ test('a long-lived worker uses its own paths and secrets, and only where its own
   };
   expect(portable(on('laptop'))).toEqual(portable(on('worker')));
   expect(relocated(on('laptop').settings, on('worker').settings)).toEqual(on('worker').settings);
-  expect(relocated(on('laptop', 'other.test').settings, on('worker').settings).proxy.login).toBeUndefined();
+  expect(() => relocated(on('laptop', 'other.test').settings, on('worker').settings)).toThrow(
+    'no login for this proxy',
+  );
 });
