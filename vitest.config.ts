@@ -14,7 +14,7 @@ const alone = (groupOrder: number) => ({ fileParallelism: false, sequence: { gro
 export default defineConfig({
   test: {
     // Tests on fake hosts mostly wait for Temporal, so more files run at once than there are cores.
-    maxWorkers: 3,
+    maxWorkers: 4,
     projects: [
       project('unit', 1, 5),
       project('integration', 5, 15),
