@@ -32,6 +32,8 @@ function checkFlags(target: Patch['target'], patch: JsonObject, place: Place): v
         `The value of ${quoted(name)} is no text.`,
         'Give a value, a list of values, or null to drop the flag.',
       );
+    if ([value].flat().some((each) => typeof each === 'number' && !Number.isSafeInteger(each)))
+      place.error(`The value of ${quoted(name)} is read as a number, in which 1.30 is 1.3.`, 'Put it in quotes.');
     if (target === 'etcd') refuseReservedEtcdFlag(name, place);
   }
 }

@@ -7,6 +7,7 @@ import { hostConfiguration } from '../../render/kubelet.ts';
 import { kubeletEdits } from '../../render/reverse/components.ts';
 import { essenceOf, etcdIdentity, flagsOf, mainContainer, patchesFor } from '../../render/reverse/manifest.ts';
 import { staticPod } from '../../render/static-pods.ts';
+import { errorsOf, file } from './cluster-file/files.ts';
 
 const CONFIGURATION = 'apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: v1.33.4\n';
 const { settings, hostFor } = parseText(CONFIGURATION);
@@ -131,4 +132,17 @@ test('encryption that was edited into a manifest is neither replaced nor left of
   expect(whyNotDropOwnEncryption(hosts, [], { ...settings, encryptSecrets: true })).toMatchObject([
     { name: 'Encryption' },
   ]);
+});
+
+test.each([
+  ['kube-apiserver', '{emulated-version: 1.30}', 'read as a number'],
+  ['kube-apiserver', '{--profiling: false}', 'not the name of a flag'],
+  ['kube-apiserver', '{profiling: {a: b}}', 'is no text'],
+  ['kubeletconfiguration', '{v: 2}', 'is not for'],
+  ['etcd', '{data-dir: /elsewhere}', 'cannot be set'],
+])('a flags patch for %s of %s is refused', (target, patch, message) => {
+  const hosts = [
+    `{address: 192.0.2.11, role: control-plane, patches: [{target: ${target}, type: flags, patch: ${patch}}]}`,
+  ];
+  expect(JSON.stringify(errorsOf(file({ hosts })))).toContain(message);
 });
