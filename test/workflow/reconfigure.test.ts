@@ -147,3 +147,12 @@ describe('an apply is narrowed', () => {
     expect(world.restarts).toEqual(on(file.hosts, 'kubelet'));
   });
 });
+
+test('a changed image is on every host before anything stops for it', async () => {
+  const { world, operator } = await running(file);
+  const { steps } = await operator.apply({ ...file, configuration: { etcd: { local: { imageTag: '3.5.22-0' } } } });
+  const pulls = steps.filter(({ changed }) => changed.includes('registry.k8s.io/etcd:3.5.22-0'));
+  expect(pulls.map(({ name }) => name)).toEqual(CONTROL_PLANE);
+  expect(steps.indexOf(pulls.at(-1))).toBeLessThan(steps.findIndex(({ phase }) => phase === 'control-plane'));
+  expect(world.restarts).toContain('cp1 etcd');
+});
