@@ -29,13 +29,16 @@ export async function runBatch(op: Operation, assignment: Assignment<never>): Pr
     if (stop) board.stop(new Cancelled());
   }
 
+  /** Nothing running is no rest by itself: a batch may be asked before its next host has begun. */
+  const rests = () => board.isIdle() && (board.standing() !== 'running' || count.allowance < 0);
+
   const account = (): Account => ({
     ...board.progress,
     steps: board.progress.steps.map((step) => ({ ...step })),
     from: workflowId,
     number: ++count.told,
     heard: count.heard,
-    idle: board.isIdle(),
+    idle: rests(),
     queued: count.started < items.length,
     active: [...active],
     done: [...done],
@@ -46,7 +49,7 @@ export async function runBatch(op: Operation, assignment: Assignment<never>): Pr
 
   /** Work that goes well is told only at the end, which is what keeps the operation's own history short. */
   async function tell(to: { workflowId: string; runId: string }): Promise<void> {
-    const summary = () => `${board.isIdle()} ${count.heard} ${board.turns}`;
+    const summary = () => `${rests()} ${count.heard} ${board.turns}`;
     for (let told = 'false 0 0'; ;) {
       const [now, news] = await whenSettled(() =>
         summary() === told || board.stopping || count.started - active.size === items.length
