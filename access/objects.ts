@@ -38,6 +38,7 @@ export const nodeSchema = z.object({
   status: z
     .object({
       conditions,
+      addresses: z.array(z.object({ type: z.string(), address: z.string() })).default([]),
       /** Both are empty until a kubelet has reported. */
       nodeInfo: z.object({ kubeletVersion: z.string().default(''), bootID: z.string().default('') }).prefault({}),
     })
@@ -77,6 +78,10 @@ export function nodeRef(name: string): ObjectRef {
 
 export function refOf({ apiVersion, kind, metadata: { namespace, name } }: ApiObject): ObjectRef {
   return { apiVersion, kind, name, ...(namespace === undefined ? {} : { namespace }) };
+}
+
+export function internalAddresses(node: NodeView): string[] {
+  return node.status.addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address);
 }
 
 export function isReady(nodeOrPod: NodeView | PodView): boolean {

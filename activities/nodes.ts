@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { cordon, CORDONED_BY, drainOnce, uncordon as liftCordon } from '../access/drain.ts';
 import type { ApiObject, Kubernetes } from '../access/host.ts';
-import { isReady, nodeRef, nodeSchema } from '../access/objects.ts';
+import { internalAddresses, isReady, nodeRef, nodeSchema } from '../access/objects.ts';
 import { canonical } from '../cluster/json.ts';
 import { Failure, GO, type Verdict } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
@@ -18,16 +18,11 @@ import { drainEvidence, evidenceOn } from './describe/evidence.ts';
 /** The labels and taints that Slipway has set, so that it removes these and nobody else's. */
 const MARKS = 'slipway.io/marks';
 
-const statusSchema = z.object({
-  addresses: z.array(z.object({ type: z.string(), address: z.string() })).default([]),
-});
-
 function liveNodeOf(object: ApiObject): LiveNode {
   const node = nodeSchema.parse(object);
-  const { addresses } = statusSchema.parse(object.status ?? {});
   return {
     name: node.metadata.name,
-    addresses: addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address),
+    addresses: internalAddresses(node),
     ready: isReady(node),
     complaint: node.status.conditions.find(({ type, status }) => type === 'Ready' && status !== 'True')?.message,
     version: node.status.nodeInfo.kubeletVersion.replace(/^v|[-+].*$/g, ''),

@@ -1,7 +1,7 @@
 // Reads what kubeadm has left in the API.
 import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { nodeSchema, refOf } from '../../access/objects.ts';
+import { internalAddresses, nodeSchema, refOf } from '../../access/objects.ts';
 import type { FoundNode, KubeadmCluster } from '../../cluster/adoption.ts';
 import { isObject } from '../../cluster/json.ts';
 import { splitHostPort } from '../../cluster/net.ts';
@@ -20,8 +20,6 @@ const SYSTEM_LABELS = /^((beta\.)?kubernetes\.io\/|node\.kubernetes\.io\/|node-r
 const PASSING_TAINTS = /^(node\.(cloudprovider\.)?kubernetes\.io\/|node\.cilium\.io\/|.*ClusterAutoscaler$)/;
 const OTHER_MANAGERS = /^(helm|argocd|kustomize-controller|flux)/i;
 
-const statusSchema = z.object({ addresses: z.array(z.object({ type: z.string(), address: z.string() })).default([]) });
-
 const ADVERTISED = 'kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint';
 const serverSchema = z.object({
   metadata: z.object({ annotations: z.object({ [ADVERTISED]: z.string() }) }),
@@ -29,18 +27,18 @@ const serverSchema = z.object({
 });
 
 function foundNode(object: ApiObject, servers: ApiObject[]): FoundNode {
-  const { metadata, spec } = nodeSchema.parse(object);
+  const node = nodeSchema.parse(object);
+  const { metadata, spec } = node;
   const controllers = managersOf(object).filter(({ manager }) => !/^(kubectl|kubeadm|slipway)/.test(manager));
   const theirs = JSON.stringify(controllers);
   const byHand = ([key]: [string, string]) => !SYSTEM_LABELS.test(key) && !theirs.includes(`"f:${key}"`);
-  const { addresses } = statusSchema.parse(object.status ?? {});
   const server = servers
     .map((pod) => serverSchema.safeParse(pod).data)
     .find((pod) => pod?.spec.nodeName === metadata.name);
   return {
     advertised: server && splitHostPort(server.metadata.annotations[ADVERTISED]).host,
     name: metadata.name,
-    addresses: addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address),
+    addresses: internalAddresses(node),
     controlPlane: CONTROL_PLANE in metadata.labels,
     labels: Object.fromEntries(Object.entries(metadata.labels).filter(byHand)),
     taints: spec.taints.filter(({ key }) => !PASSING_TAINTS.test(key)),
