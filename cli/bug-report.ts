@@ -2,8 +2,8 @@
 import { access, constants, lstat, open, rm } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { bugReportOf } from '../client/bug-report.ts';
-import { messageOf } from '../cluster/problem.ts';
-import { EXIT, refusal } from './exit.ts';
+import { messageOf, refusal } from '../cluster/problem.ts';
+import { EXIT } from './exit.ts';
 import type { Invocation } from './invocation.ts';
 import { statusLines } from './views/status.ts';
 import { indented } from './views/text.ts';

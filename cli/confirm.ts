@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline';
-import { refusal } from './exit.ts';
+import { refusal } from '../cluster/problem.ts';
 import { plain } from './views/text.ts';
 
 export interface Question {

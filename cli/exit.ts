@@ -36,6 +36,4 @@ export function exitOfError(error: unknown): number {
   return EXIT.failed;
 }
 
-export function refusal(name: string, reason: string, remedy: string): Failure {
-  return new Failure('refused', { name, reason, remedy });
-}
+export { refusal } from '../cluster/problem.ts';

@@ -1,6 +1,6 @@
 // --since and --until.
 import { parseDuration } from '../cluster/duration.ts';
-import { refusal } from './exit.ts';
+import { refusal } from '../cluster/problem.ts';
 
 const DAY_MS = 24 * 3600_000;
 const MOMENT = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/;

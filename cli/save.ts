@@ -1,8 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { messageOf } from '../cluster/problem.ts';
-import { refusal } from './exit.ts';
+import { messageOf, refusal } from '../cluster/problem.ts';
 
 export interface Saving {
   mode: number;

@@ -4,8 +4,7 @@ import { resolve } from 'node:path';
 import { z } from 'zod';
 import { canonical } from '../cluster/json.ts';
 import type { Plan } from '../cluster/plan.ts';
-import { Failure, messageOf } from '../cluster/problem.ts';
-import { refusal } from './exit.ts';
+import { Failure, messageOf, refusal } from '../cluster/problem.ts';
 import { hostTitle, some } from './views/text.ts';
 
 const LIMIT_MIB = 64;

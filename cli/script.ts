@@ -1,22 +1,19 @@
 // What `maintain --run` names.
 import { createReadStream, existsSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { messageOf } from '../cluster/problem.ts';
+import { messageOf, refusal } from '../cluster/problem.ts';
 import { redact } from '../cluster/redact.ts';
-import { refusal } from './exit.ts';
 
 /** It travels with each host's step. */
 const LIMIT_KIB = 64;
 const TITLE_LENGTH = 200;
-
-const refuse = (reason: string, remedy: string) => refusal('Script', reason, remedy);
 
 async function bytesOf(given: string, inline: boolean): Promise<Buffer> {
   if (inline) return Buffer.from(given);
   return buffer(createReadStream(given, { end: LIMIT_KIB * 1024 })).catch((error: unknown) => {
     const remedy =
       "Give the path of a script on this machine, or a command with a space in it, such as 'exec /opt/patch'.";
-    throw refuse(`The script ${given} cannot be read: ${messageOf(error)}.`, remedy);
+    throw refusal('Script', `The script ${given} cannot be read: ${messageOf(error)}.`, remedy);
   });
 }
 
@@ -25,10 +22,14 @@ export async function scriptOf(given: string): Promise<{ text: string; title: st
   const inline = !existsSync(given) && /\s/.test(given.trim());
   const bytes = await bytesOf(given, inline);
   if (bytes.length > LIMIT_KIB * 1024) {
-    throw refuse(`The script is larger than the limit of ${LIMIT_KIB} KiB.`, 'Have a short script fetch the rest.');
+    throw refusal(
+      'Script',
+      `The script is larger than the limit of ${LIMIT_KIB} KiB.`,
+      'Have a short script fetch the rest.',
+    );
   }
   const text = new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n');
-  if (/[\0\uFFFD]/.test(text)) throw refuse(`${given} is not UTF-8 text.`, 'Save it as UTF-8.');
-  if (text.trim() === '') throw refuse(`The script ${given} is empty.`, 'Write it, or leave --run out.');
+  if (/[\0\uFFFD]/.test(text)) throw refusal('Script', `${given} is not UTF-8 text.`, 'Save it as UTF-8.');
+  if (text.trim() === '') throw refusal('Script', `The script ${given} is empty.`, 'Write it, or leave --run out.');
   return { text, title: inline ? `the command \`${redact(text).slice(0, TITLE_LENGTH)}\`` : `the script ${given}` };
 }

@@ -12,7 +12,7 @@ import type { Note } from '../cluster/audit.ts';
 import { ENCRYPTION_FLAG } from '../cluster/encryption.ts';
 import { clientFilesOf } from '../cluster/etcd.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
-import { Failure, type Problem } from '../cluster/problem.ts';
+import { Failure, type Problem, refusal } from '../cluster/problem.ts';
 import { type ClusterRecord, newestRecord } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { HostSpec, Settings } from '../cluster/spec.ts';
@@ -82,7 +82,7 @@ function recordToBackUp(name: string, { record, hosts }: Survey): ClusterRecord 
     record?.stage === 'restoring'
       ? ['A restore was begun and has not finished.', 'Run `slipway restore` again.']
       : [`No cluster ${name} runs on these hosts.`, 'Check the file, or run `slipway apply` first.'];
-  throw new Failure('refused', { name: 'NoCluster', reason, remedy });
+  throw refusal('NoCluster', reason, remedy);
 }
 
 /** The leader first. A member without a quorum comes last: it is the best that is left of such a cluster. */

@@ -1,7 +1,7 @@
 // When the certificates on all hosts expire. It needs SSH only, so it works after they all have.
 import type { Expiry } from '../activities/credentials.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
-import { Failure, type Problem } from '../cluster/problem.ts';
+import { Failure, type Problem, refusal } from '../cluster/problem.ts';
 import type { ClusterClient } from './cluster.ts';
 import { eachHost } from './survey.ts';
 
@@ -34,7 +34,7 @@ export async function checkCertificates(
   const cluster = client.cluster.name;
   if (survey.hosts.every(({ seen }) => seen && !seen.record) && !record) {
     const reason = `No host belongs to cluster ${cluster} yet.`;
-    throw new Failure('refused', { name: 'NoCluster', reason, remedy: 'Create it with `slipway apply`.' });
+    throw refusal('NoCluster', reason, 'Create it with `slipway apply`.');
   }
   const site = client.site(survey);
   const hosts = await eachHost(survey.hosts, async ({ spec, seen, problems }): Promise<HostCertificates> => {

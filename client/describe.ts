@@ -2,7 +2,7 @@
 import { age, type Description, type Fact, fact, section } from '../cluster/describe/description.ts';
 import type { Subject } from '../cluster/describe/kinds.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
-import { Failure } from '../cluster/problem.ts';
+import { Failure, refusal } from '../cluster/problem.ts';
 import type { Member } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { HostSpec } from '../cluster/spec.ts';
@@ -79,7 +79,7 @@ function notFound({ kind, name, namespace }: Subject, elsewhere: string[], { fou
   if (choices.length > 0) remedy = `Another namespace has one: add ${choices.join(' or ')}.`;
   if (kind === 'Node' && nodes.length > 0 && nodes.length <= 20) remedy = `The nodes are ${nodes.join(', ')}.`;
   const reason = `There is no ${kind} ${name}${namespace ? ` in namespace ${namespace}` : ''}.`;
-  return new Failure('refused', { name: 'NotFound', reason, remedy });
+  return refusal('NotFound', reason, remedy);
 }
 
 /** A node may be given by its host's address. A host whose Node has not registered is described all the same. */

@@ -1,7 +1,7 @@
 // How a host worker reaches Temporal. The operator's own credential is never handed to a host.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { messageOf, refusal } from '../cluster/problem.ts';
 import type { Env } from '../workers/home.ts';
 import type { HostTemporal } from '../workers/host-settings.ts';
 import { namesAServer, type TemporalServer, useServer } from '../workers/server.ts';
@@ -15,12 +15,11 @@ export interface HostCredentials {
   apiKeyFile?: string;
 }
 
-const refusal = (reason: string, remedy: string) => new Failure('refused', { name: 'HostWorker', reason, remedy });
-
 export function sharedServer(env: Env): Promise<TemporalServer> {
   if (namesAServer(env)) return useServer(env);
   return Promise.reject(
     refusal(
+      'HostWorker',
       'A host with `via: worker` needs a Temporal server that it can reach, and the embedded one is on loopback.',
       "Name your team's server in TEMPORAL_ADDRESS, or use `via: ssh`.",
     ),
@@ -30,9 +29,13 @@ export function sharedServer(env: Env): Promise<TemporalServer> {
 async function textOf(pattern: string, address: string): Promise<string> {
   const path = pattern.replaceAll('{address}', address);
   const text = await readFile(path, 'utf8').catch((error: unknown) => {
-    throw refusal(`Cannot read ${path}: ${messageOf(error)}`, "Check the path. {address} stands for the host's.");
+    throw refusal(
+      'HostWorker',
+      `Cannot read ${path}: ${messageOf(error)}`,
+      "Check the path. {address} stands for the host's.",
+    );
   });
-  if (text.trim() === '') throw refusal(`${path} is empty.`, "Put the host's Temporal credential in it.");
+  if (text.trim() === '') throw refusal('HostWorker', `${path} is empty.`, "Put the host's Temporal credential in it.");
   return text;
 }
 
@@ -47,11 +50,15 @@ function isPair(cert: string, key: string): boolean {
 async function clientPair({ tlsCert, tlsKey }: HostCredentials, address: string) {
   if (tlsCert === undefined && tlsKey === undefined) return undefined;
   if (tlsCert === undefined || tlsKey === undefined) {
-    throw refusal('A client certificate and its key go together.', 'Give both --tls-cert and --tls-key.');
+    throw refusal('HostWorker', 'A client certificate and its key go together.', 'Give both --tls-cert and --tls-key.');
   }
   const [cert, key] = await Promise.all([textOf(tlsCert, address), textOf(tlsKey, address)]);
   if (isPair(cert, key)) return { cert, key };
-  throw refusal(`${tlsCert} and ${tlsKey} are not a certificate and its key.`, 'Give PEM files without a passphrase.');
+  throw refusal(
+    'HostWorker',
+    `${tlsCert} and ${tlsKey} are not a certificate and its key.`,
+    'Give PEM files without a passphrase.',
+  );
 }
 
 /** What is not `given` stays as it was `installed`. */
@@ -63,13 +70,18 @@ export async function hostTemporalOf(
 ): Promise<HostTemporal> {
   const address = given.temporalAddress?.trim() ?? installed?.address ?? connection.address;
   if (!/^(\[[\da-f:.]+\]|[\w.-]+):\d{1,5}$/i.test(address)) {
-    throw refusal(`${JSON.stringify(address)} is not a server's address.`, 'Give --temporal-address as host:port.');
+    throw refusal(
+      'HostWorker',
+      `${JSON.stringify(address)} is not a server's address.`,
+      'Give --temporal-address as host:port.',
+    );
   }
   const client = (await clientPair(given, host)) ?? installed?.tls?.client;
   const apiKey = given.apiKeyFile === undefined ? installed?.apiKey : (await textOf(given.apiKeyFile, host)).trim();
   const own = typeof connection.tls === 'object' && connection.tls !== null ? connection.tls : {};
   if ((own.clientCertPair ?? connection.apiKey) && !client && !apiKey) {
     throw refusal(
+      'HostWorker',
       `Temporal asks for a credential, and ${host} has none of its own.`,
       'Give --tls-cert and --tls-key, or --api-key-file. Your own credential is never copied to a host.',
     );

@@ -9,7 +9,7 @@ import { reader } from '../activities/run.ts';
 import { HOST_WORKER_UNIT } from '../cluster/calls.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
-import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
+import { Failure, messageOf, type Problem, refusal } from '../cluster/problem.ts';
 import { redact } from '../cluster/redact.ts';
 import { siteOf } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
@@ -40,7 +40,6 @@ export interface HostWorkerOutcome {
 type Client = Pick<ClusterClient, 'cluster' | 'env' | 'read' | 'surroundings'>;
 type WorkerHost = HostSpec & { queue: string };
 
-const refusal = (reason: string, remedy: string) => new Failure('refused', { name: 'HostWorker', reason, remedy });
 const hasWorker = (host: HostSpec): host is WorkerHost => host.queue !== undefined;
 
 /** `word` is an address, or a name that the file gives. */
@@ -48,13 +47,17 @@ function hostNamed({ hosts }: Cluster, word: string): HostSpec {
   const text = word.trim().toLowerCase();
   const host = hosts.find(({ address, name }) => name === text || (isIp(text) && address === canonicalIp(text)));
   if (host) return host;
-  throw refusal(`The file lists no host ${word}.`, 'Give its address, or the name that it has in the file.');
+  throw refusal(
+    'HostWorker',
+    `The file lists no host ${word}.`,
+    'Give its address, or the name that it has in the file.',
+  );
 }
 
 function workerNamed(cluster: Cluster, word: string): WorkerHost {
   const host = hostNamed(cluster, word);
   if (hasWorker(host)) return host;
-  throw refusal(`${host.address} is reached over SSH.`, 'Give it `via: worker` in the file.');
+  throw refusal('HostWorker', `${host.address} is reached over SSH.`, 'Give it `via: worker` in the file.');
 }
 
 export function hostSettingsOf(
@@ -110,7 +113,8 @@ export async function installHostWorkers(client: Client, names: string[], option
   const { cluster, env } = client;
   const all = cluster.hosts.filter(hasWorker).filter(({ hold }) => hold === undefined);
   const hosts = names.length > 0 ? names.map((word) => workerNamed(cluster, word)) : all;
-  if (hosts.length === 0) throw refusal('The file has no host to install a worker on.', 'Give hosts `via: worker`.');
+  if (hosts.length === 0)
+    throw refusal('HostWorker', 'The file has no host to install a worker on.', 'Give hosts `via: worker`.');
   const [server, keyring, runtime] = await Promise.all([
     sharedServer(env),
     openKeyring(homeOf(env)),
@@ -118,7 +122,7 @@ export async function installHostWorkers(client: Client, names: string[], option
   ]);
   return onEach(client, hosts, async (spec, host, { arch, changed }) => {
     if (arch !== runtime.arch) {
-      throw refusal(`The host is ${arch}, and the Node at hand is for ${runtime.arch}.`, NODE_REMEDY);
+      throw refusal('HostWorker', `The host is ${arch}, and the Node at hand is for ${runtime.arch}.`, NODE_REMEDY);
     }
     const earlier = (await host.read([HOST_WORKER.settings])).get(HOST_WORKER.settings);
     const installed = earlier && hostSettingsIn(earlier.content)?.temporal;
@@ -144,7 +148,7 @@ export async function hostWorkerBundle(
 ): Promise<{ address: string; build: string; published: string[]; content: string }> {
   const spec = workerNamed(cluster, name);
   if (!/^https?:\/\/[^/@\s]+(\/[^?#\s]*)?$/i.test(url.trim()) || !URL.canParse(url)) {
-    throw refusal('--url is not the http(s) URL of a folder.', 'Give one without a password or a query.');
+    throw refusal('HostWorker', '--url is not the http(s) URL of a folder.', 'Give one without a password or a query.');
   }
   const temporal = await hostTemporalOf(await sharedServer(env), spec.address, options);
   const [keyring, { build, files }] = await Promise.all([openKeyring(homeOf(env)), hostRuntime(options.node)]);
@@ -157,7 +161,11 @@ export async function hostWorkerBundle(
       await rename(draft, join(folder, publishedName(file)));
     }
   } catch (error) {
-    throw refusal(`Cannot write to ${folder}: ${messageOf(error)}`, 'Give --folder one that you may write to.');
+    throw refusal(
+      'HostWorker',
+      `Cannot write to ${folder}: ${messageOf(error)}`,
+      'Give --folder one that you may write to.',
+    );
   }
   const content = bundleScript(hostSettingsOf(spec, keyring, temporal), files, new URL(url).href);
   return { address: spec.address, build, published: files.map(publishedName), content };

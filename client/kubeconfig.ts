@@ -1,7 +1,7 @@
 // A personal admin kubeconfig. Its key is made here and goes nowhere else, and no API server is needed.
 import { X509Certificate } from 'node:crypto';
 import type { Note } from '../cluster/audit.ts';
-import { Failure } from '../cluster/problem.ts';
+import { Failure, refusal } from '../cluster/problem.ts';
 import { hostPort } from '../cluster/net.ts';
 import { kubeconfigText, readKubeconfig } from '../render/pki/kubeconfigs.ts';
 import { expiryOf, generateKey, publicKeyOf } from '../render/pki/x509.ts';
@@ -18,17 +18,27 @@ export interface PersonalKubeconfig {
   content: string;
 }
 
-const refusal = (reason: string, remedy: string) => new Failure('refused', { name: 'Kubeconfig', reason, remedy });
-
 function assertFit(user: string, seconds: number): void {
   if (user === '' || user.length > LONGEST_NAME || /\p{C}/u.test(user)) {
-    throw refusal(`A user's name has 1 to ${LONGEST_NAME} printable characters.`, 'Give another with --user.');
+    throw refusal(
+      'Kubeconfig',
+      `A user's name has 1 to ${LONGEST_NAME} printable characters.`,
+      'Give another with --user.',
+    );
   }
   if (/^system:/i.test(user)) {
-    throw refusal(`Names such as ${user} belong to Kubernetes' own components.`, 'Give your own name with --user.');
+    throw refusal(
+      'Kubeconfig',
+      `Names such as ${user} belong to Kubernetes' own components.`,
+      'Give your own name with --user.',
+    );
   }
   if (!(seconds >= 60 && seconds <= LONGEST_SECONDS)) {
-    throw refusal('A kubeconfig is valid for at least a minute and at most a year.', 'Give a --ttl from 1m to 8760h.');
+    throw refusal(
+      'Kubeconfig',
+      'A kubeconfig is valid for at least a minute and at most a year.',
+      'Give a --ttl from 1m to 8760h.',
+    );
   }
 }
 
@@ -42,7 +52,11 @@ export async function personalKubeconfig(
   const hosts = survey.hosts.filter(({ spec }) => spec.role === 'control-plane');
   const problems = hosts.flatMap((host) => host.problems);
   if (!survey.record?.ca && hosts.every(({ seen }) => seen)) {
-    throw refusal(`Cluster ${client.cluster.name} has no CA yet.`, 'Create the cluster with `slipway apply`.');
+    throw refusal(
+      'Kubeconfig',
+      `Cluster ${client.cluster.name} has no CA yet.`,
+      'Create the cluster with `slipway apply`.',
+    );
   }
 
   const site = client.site(survey);

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { type MaintainRequest, type Script, stageOf, type TurnStage, unfinishedRound } from '../cluster/maintenance.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
-import { Failure, type Problem } from '../cluster/problem.ts';
+import { type Problem, refusal } from '../cluster/problem.ts';
 import { type ClusterRecord, isMajority, keepersOf } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
@@ -25,8 +25,6 @@ export interface MaintenanceOptions extends ProposalOptions {
 }
 
 type Named = HostSpec & { name: string };
-
-const refusal = (name: string, reason: string, remedy: string) => new Failure('refused', { name, reason, remedy });
 
 function wordsOf(given: string[] = []): string[] {
   const words = given.map((word) => word.trim().toLowerCase()).map((word) => (isIp(word) ? canonicalIp(word) : word));

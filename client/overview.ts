@@ -2,7 +2,7 @@
 import { formatDiagnostic, InvalidFile } from '../cluster/file/diagnostic.ts';
 import { isOpen } from '../cluster/operation.ts';
 import type { Overview } from '../cluster/overview.ts';
-import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
+import { Failure, messageOf, type Problem, refusal } from '../cluster/problem.ts';
 import { type CertificateReport, checkCertificates } from './certificates.ts';
 import { type ClientOptions, type ClusterClient, openCluster } from './cluster.ts';
 import { healthOf, troublesOf } from './health.ts';
@@ -27,7 +27,7 @@ export async function openKnown({ name, file }: KnownCluster, options: ClientOpt
   if (client.cluster.name === name) return client;
   await client.close();
   const reason = `${file} now describes cluster ${client.cluster.name}, not ${name}.`;
-  throw new Failure('refused', { name: 'OtherCluster', reason, remedy });
+  throw refusal('OtherCluster', reason, remedy);
 }
 
 export function unknownOverview({ name, file }: KnownCluster, error: unknown): Overview {

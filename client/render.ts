@@ -5,7 +5,7 @@ import { dirname, join, resolve } from 'node:path';
 import { CA_CERT_DIRS } from '../cluster/facts.ts';
 import { canonicalIp, endpointOf, isIp } from '../cluster/net.ts';
 import { KUBERNETES } from '../cluster/paths.ts';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { Failure, messageOf, refusal } from '../cluster/problem.ts';
 import { componentsOf, type Node } from '../cluster/spec.ts';
 import { kubeletFiles } from '../render/kubelet.ts';
 import type { File } from '../render/output.ts';
@@ -24,17 +24,23 @@ export interface RenderOptions {
 const DEFAULT_CRI_SOCKET = 'unix:///var/run/containerd/containerd.sock';
 const NODE_NAME = /^(?=.{1,253}$)[a-z\d]([a-z\d-]*[a-z\d])?(\.[a-z\d]([a-z\d-]*[a-z\d])?)*$/;
 
-const refusal = (reason: string, remedy: string) => new Failure('refused', { name: 'Render', reason, remedy });
-
 /** No host is asked for its facts. For the CA folders this machine stands in, as it does when kubeadm runs on it. */
 export function offlineNode(loaded: Loaded, nodeName: string, address: string): Node {
   const name = nodeName.trim().toLowerCase();
   const ip = address.trim().replace(/^\[(.*)\]$/, '$1');
   if (!NODE_NAME.test(name)) {
-    throw refusal(`${JSON.stringify(nodeName)} is not a node name.`, 'Use letters, digits, "-" and ".", as in cp-1.');
+    throw refusal(
+      'Render',
+      `${JSON.stringify(nodeName)} is not a node name.`,
+      'Use letters, digits, "-" and ".", as in cp-1.',
+    );
   }
   if (!isIp(ip)) {
-    throw refusal(`${JSON.stringify(address)} is not an IP address.`, "Give the node's address, without a port.");
+    throw refusal(
+      'Render',
+      `${JSON.stringify(address)} is not an IP address.`,
+      "Give the node's address, without a port.",
+    );
   }
   const host = loaded.hostFor(name, canonicalIp(ip));
   return {
@@ -67,6 +73,7 @@ export async function renderHost(loaded: Loaded, { nodeName, address, out }: Ren
   } catch (error) {
     if (error instanceof Failure) throw error;
     throw refusal(
+      'Render',
       `Cannot write under ${resolve(out)}: ${messageOf(error)}`,
       'Give --out a folder that you may write to.',
     );
@@ -77,9 +84,10 @@ export async function renderHost(loaded: Loaded, { nodeName, address, out }: Ren
 async function writeNew(root: string, files: File[]): Promise<void> {
   const remedy = 'Give --out a new folder, or remove what is there.';
   const folder = join(root, KUBERNETES);
-  if (existsSync(folder) && (await readdir(folder)).length > 0) throw refusal(`${folder} is not empty.`, remedy);
+  if (existsSync(folder) && (await readdir(folder)).length > 0)
+    throw refusal('Render', `${folder} is not empty.`, remedy);
   const taken = files.find(({ path }) => existsSync(path));
-  if (taken) throw refusal(`${taken.path} exists already.`, remedy);
+  if (taken) throw refusal('Render', `${taken.path} exists already.`, remedy);
   for (const { path, content, mode } of files) {
     await makeFolder(dirname(path));
     await writeFile(path, content, { mode, flag: 'wx' });

@@ -5,7 +5,7 @@ import type { RemoveRequest, Request, ResetRequest } from '../cluster/inputs.ts'
 import { canonicalIp, isIp } from '../cluster/net.ts';
 import { trailFolder } from '../cluster/paths.ts';
 import type { Plan } from '../cluster/plan.ts';
-import { Failure, type Problem } from '../cluster/problem.ts';
+import { Failure, type Problem, refusal } from '../cluster/problem.ts';
 import type { ClusterRecord, Member } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
@@ -27,11 +27,7 @@ export function runningRecord(cluster: Cluster, survey: Survey): ClusterRecord {
   if (survey.record?.stage === 'running') return survey.record;
   const next = survey.record?.stage === 'restoring' ? 'restore' : 'apply';
   const reason = `No cluster ${cluster.name} runs on these hosts yet.`;
-  throw new Failure('refused', {
-    name: 'NoCluster',
-    reason,
-    remedy: `Check the file, or run \`slipway ${next}\` first.`,
-  });
+  throw refusal('NoCluster', reason, `Check the file, or run \`slipway ${next}\` first.`);
 }
 
 /** `word` is an address or a node name, as a user types it. */
@@ -69,12 +65,7 @@ export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, me
     !record.members.some((other) => other.address !== address && isControlPlane(other) && other.joined)
   ) {
     const reason = `${name} is the last control-plane host: the cluster's ${external ? 'CAs' : 'data'} would go with it.`;
-    throw new Failure('refused', {
-      name: 'Quorum',
-      host: address,
-      reason,
-      remedy: 'Join another first, or use `slipway reset`.',
-    });
+    throw refusal('Quorum', reason, 'Join another first, or use `slipway reset`.', address);
   }
   const known = membersOf(cluster, survey);
   const dead = !known.some(({ node }) => node.address === address);

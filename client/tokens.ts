@@ -2,7 +2,7 @@
 import { randomInt } from 'node:crypto';
 import type { Note } from '../cluster/audit.ts';
 import { hostPort } from '../cluster/net.ts';
-import { Failure, type Problem } from '../cluster/problem.ts';
+import { Failure, type Problem, refusal } from '../cluster/problem.ts';
 import { redact } from '../cluster/redact.ts';
 import type { Site } from '../cluster/site.ts';
 import { type BootstrapToken, drawToken, idOf, parseId, parseToken } from '../cluster/tokens.ts';
@@ -34,7 +34,7 @@ export async function createToken(
   const id = idOf(token);
   if ((await client.read(server, 'listTokens', site)).tokens.some((each) => idOf(each.token) === id)) {
     const remedy = `Choose another, or run \`slipway token delete ${id}\` first.`;
-    throw new Failure('refused', { name: 'Token', reason: `A token with the id ${id} exists.`, remedy });
+    throw refusal('Token', `A token with the id ${id} exists.`, remedy);
   }
   // Bad terms were refused before any host was asked. The lifetime starts only now that one has answered.
   const terms = termsOf(request, Date.now());

@@ -28,6 +28,10 @@ export class Failure extends Error {
   }
 }
 
+export function refusal(name: string, reason: string, remedy: string, host?: string): Failure {
+  return new Failure('refused', { name, reason, remedy, ...(host !== undefined && { host }) });
+}
+
 /** A gate's answer. */
 export type Verdict = { verdict: 'go' } | ({ verdict: 'wait' | 'refuse' } & Problem);
 export const GO: Verdict = { verdict: 'go' };

@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { messageOf, refusal } from '../cluster/problem.ts';
 
 const VARIABLE = 'SLIPWAY_CONSOLE_PASSWORD';
 const [SHORTEST, LONGEST] = [16, 1024];
 const REMEDY = `Make one with \`openssl rand -hex 16\`, and give it in --password-file or ${VARIABLE}.`;
 
-const refusal = (reason: string) => new Failure('refused', { name: 'ConsolePassword', reason, remedy: REMEDY });
+const unfit = (reason: string) => refusal('ConsolePassword', reason, REMEDY);
 
 interface Sources {
   file?: string;
@@ -21,15 +21,15 @@ export async function passwordOf({ file, env, required }: Sources): Promise<{ pa
     file === undefined
       ? env[VARIABLE]
       : await readFile(file, 'utf8').catch((error: unknown) => {
-          throw refusal(`The password file cannot be read: ${messageOf(error)}`);
+          throw unfit(`The password file cannot be read: ${messageOf(error)}`);
         });
   if (text === undefined) {
-    if (required) throw refusal('In a container, the console needs a password of your own.');
+    if (required) throw unfit('In a container, the console needs a password of your own.');
     return { password: randomBytes(18).toString('base64url'), made: true };
   }
   const password = text.trim();
   if (password.length < SHORTEST || password.length > LONGEST || /\p{Cc}/u.test(password)) {
-    throw refusal(`The password in ${file ?? VARIABLE} must be one line of ${SHORTEST} to ${LONGEST} characters.`);
+    throw unfit(`The password in ${file ?? VARIABLE} must be one line of ${SHORTEST} to ${LONGEST} characters.`);
   }
   return { password, made: false };
 }

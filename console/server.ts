@@ -7,7 +7,7 @@ import { z } from 'zod';
 import type { ClientOptions } from '../client/cluster.ts';
 import { givenClusters } from '../client/known.ts';
 import { problemsOf } from '../client/overview.ts';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { Failure, messageOf, refusal } from '../cluster/problem.ts';
 import type { Refusal } from './api.ts';
 import { consoleAssets, ICON, PAGE } from './assets.ts';
 import { actorOf, denialOf } from './guard.ts';
@@ -44,7 +44,7 @@ interface Reply {
 }
 
 const ok = (type: string, body: string): Reply => ({ status: 200, type, body });
-const badRequest = (reason: string) => new Failure('refused', { name: 'Request', reason, remedy: '' });
+const badRequest = (reason: string) => refusal('Request', reason, '');
 
 /** No form can send this type, and no other origin's script may. */
 async function bodyOf(request: IncomingMessage): Promise<unknown> {
@@ -59,9 +59,9 @@ async function bodyOf(request: IncomingMessage): Promise<unknown> {
 function refusalOf(thrown: unknown): Reply {
   const error = thrown instanceof z.ZodError ? badRequest(z.prettifyError(thrown)) : thrown;
   const refused = error instanceof Failure && (error.kind === 'refused' || error.kind === 'held');
-  const refusal: Refusal = { problems: problemsOf(error) };
+  const body: Refusal = { problems: problemsOf(error) };
   const status = error instanceof NotFound ? 404 : refused ? 400 : 503;
-  return { status, type: 'application/json', body: JSON.stringify(refusal) };
+  return { status, type: 'application/json', body: JSON.stringify(body) };
 }
 
 function send(request: IncomingMessage, response: ServerResponse, { status, type, body }: Reply): void {
@@ -111,7 +111,7 @@ export async function startConsole(options: ConsoleOptions): Promise<{ url: stri
   server.listen(options.port, options.inContainer ? '0.0.0.0' : '127.0.0.1');
   await once(server, 'listening').catch((error: unknown) => {
     const reason = `The console cannot listen on port ${options.port}: ${messageOf(error)}`;
-    throw new Failure('refused', { name: 'Port', reason, remedy: 'Choose another with --port.' });
+    throw refusal('Port', reason, 'Choose another with --port.');
   });
   const address = server.address();
   return {

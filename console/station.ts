@@ -5,7 +5,7 @@ import type { KnownCluster } from '../client/known.ts';
 import { openKnown, overviewOf, problemsOf, unknownOverview } from '../client/overview.ts';
 import type { Actor, OperationRecord } from '../cluster/audit.ts';
 import { isOpen, type Progress, type Step } from '../cluster/operation.ts';
-import { Failure } from '../cluster/problem.ts';
+import { refusal } from '../cluster/problem.ts';
 import type { ClusterView, Steering } from './api.ts';
 import { Cached } from './cached.ts';
 import { Runner } from './runner.ts';
@@ -54,7 +54,7 @@ export class Station {
     const open = await client.current();
     if (open?.id !== operation || !isOpen(open.state)) {
       const reason = `Operation ${operation} is no longer open.`;
-      throw new Failure('refused', { name: 'NoOperation', reason, remedy: 'Look at the cluster again.' });
+      throw refusal('NoOperation', reason, 'Look at the cluster again.');
     }
     // Nobody can tell a change window to open: all that such an operation needs is to be run.
     if (command.command !== 'resume' || open.waiting?.for !== 'window') await client.steer({ ...command, actor });

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import type { JsonObject } from '../cluster/json.ts';
 import { hostPort } from '../cluster/net.ts';
 import { KUBELET_BINARY, KUBELET_DIR, KUBELET_UNIT, KUBERNETES, MANIFESTS } from '../cluster/paths.ts';
-import { Failure } from '../cluster/problem.ts';
+import { refusal } from '../cluster/problem.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
 import { atLeast, imagesOf } from '../cluster/versions.ts';
 import { reachable } from './component.ts';
@@ -121,12 +121,12 @@ export function kubeletHealthUrl(settings: Settings, node: Node): string {
   const address = flagValue(node.kubeletArgs, 'healthz-bind-address') ?? healthzBindAddress;
   const port = Number(flagValue(node.kubeletArgs, 'healthz-port') ?? healthzPort);
   if (!(port > 0)) {
-    throw new Failure('refused', {
-      name: 'KubeletHealth',
-      host: node.address,
-      reason: `The kubelet of ${node.name} has its health endpoint turned off, so a restart cannot be checked.`,
-      remedy: `Remove healthzPort and --healthz-port, or set a port such as ${HEALTH.healthzPort}.`,
-    });
+    throw refusal(
+      'KubeletHealth',
+      `The kubelet of ${node.name} has its health endpoint turned off, so a restart cannot be checked.`,
+      `Remove healthzPort and --healthz-port, or set a port such as ${HEALTH.healthzPort}.`,
+      node.address,
+    );
   }
   return `http://${hostPort(reachable(address), port)}/healthz`;
 }

@@ -1,7 +1,7 @@
 // The builtin network: each pod hangs on its host by a veth pair, and each host routes to the others' pod ranges.
 import { canonicalIp, familyOf, isCidr, isIp, nthAddress, subnetsOf } from '../cluster/net.ts';
 import { KUBELET_UNIT, NETWORK_UNIT, ROUTE_PROTOCOL, RUN, STATE } from '../cluster/paths.ts';
-import { Failure } from '../cluster/problem.ts';
+import { refusal } from '../cluster/problem.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
 import type { File } from './output.ts';
 import { unitPath } from './systemd.ts';
@@ -128,8 +128,7 @@ const keyOf = ({ to, via }: Route) => JSON.stringify([to, via]);
 function checked(node: Node, podCidrs: string[], all: Route[]): Route[] {
   if (normalised.size > MOST_REMEMBERED) normalised.clear();
   const routes = all.filter((route) => !normalised.has(keyOf(route)));
-  const refuse = (reason: string, remedy: string) =>
-    new Failure('refused', { name: 'BuiltinNetwork', host: node.address, reason, remedy });
+  const refuse = (reason: string, remedy: string) => refusal('BuiltinNetwork', reason, remedy, node.address);
   const bad =
     [...podCidrs, ...routes.map(({ to }) => to)].find((cidr) => !isCidr(cidr)) ??
     routes.find(({ via }) => !isIp(via))?.via;

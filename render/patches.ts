@@ -2,7 +2,7 @@
 import { applyPatch, Pointer } from 'rfc6902';
 import { z } from 'zod';
 import { isObject, type Json, type JsonObject } from '../cluster/json.ts';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { messageOf, refusal } from '../cluster/problem.ts';
 import type { Patch } from '../cluster/spec.ts';
 import { mainContainer } from './reverse/manifest.ts';
 import { strategicMerge } from './strategic-merge.ts';
@@ -38,11 +38,11 @@ export function patched(object: JsonObject, target: Patch['target'], patches: Pa
       shape?.parse(after);
       return after;
     } catch (error) {
-      throw new Failure('refused', {
-        name: 'Patch',
-        reason: `Patch ${index + 1} of ${own.length} for ${target} (${type}) cannot be applied: ${explain(error)}`,
-        remedy: 'Correct or remove the patch. Without it, `slipway render` shows what it is applied to.',
-      });
+      throw refusal(
+        'Patch',
+        `Patch ${index + 1} of ${own.length} for ${target} (${type}) cannot be applied: ${explain(error)}`,
+        'Correct or remove the patch. Without it, `slipway render` shows what it is applied to.',
+      );
     }
   }, object);
 }

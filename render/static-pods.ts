@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { JsonObject } from '../cluster/json.ts';
 import { hostPort } from '../cluster/net.ts';
 import { MANIFESTS } from '../cluster/paths.ts';
-import { Failure } from '../cluster/problem.ts';
+import { refusal } from '../cluster/problem.ts';
 import type { Component, Node, Settings } from '../cluster/spec.ts';
 import { atLeast, imagesOf } from '../cluster/versions.ts';
 import { type ComponentPod, reachable } from './component.ts';
@@ -129,11 +129,11 @@ export function healthUrl(pod: JsonObject): string {
   const port =
     typeof get?.port === 'string' ? container?.ports?.find(({ name }) => name === get.port)?.containerPort : get?.port;
   if (!get || port === undefined) {
-    throw new Failure('refused', {
-      name: 'Patch',
-      reason: `The patches leave the ${metadata.name} container no HTTP probe with a known port, so its health cannot be checked.`,
-      remedy: 'Keep one of its readiness, liveness and startup probes, and the port that the probe names.',
-    });
+    throw refusal(
+      'Patch',
+      `The patches leave the ${metadata.name} container no HTTP probe with a known port, so its health cannot be checked.`,
+      'Keep one of its readiness, liveness and startup probes, and the port that the probe names.',
+    );
   }
   const host = reachable(get.host || '0.0.0.0');
   return `${get.scheme.toLowerCase()}://${hostPort(host, port)}${get.path.replace(/^\/?/, '/')}`;

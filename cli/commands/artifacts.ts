@@ -2,11 +2,12 @@ import { Option } from 'commander';
 import { existsSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { ArtifactScope } from '../../client/artifacts.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { Cluster } from '../../cluster/spec.ts';
 import { minorOf, OLDEST_MINOR } from '../../cluster/versions.ts';
 import { homeOf } from '../../workers/home.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
-import { EXIT, refusal } from '../exit.ts';
+import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { columns, count } from '../views/text.ts';
 

@@ -1,6 +1,7 @@
 import { Option } from 'commander';
+import { refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
-import { EXIT, refusal } from '../exit.ts';
+import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { carryOut, type ProposalFlags, proposalOptions, reasonOption } from '../operate.ts';
 import { save } from '../save.ts';

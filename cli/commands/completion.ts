@@ -1,6 +1,7 @@
 // The commands that complete an installation.
+import { refusal } from '../../cluster/problem.ts';
 import type { Commands } from '../command.ts';
-import { EXIT, refusal } from '../exit.ts';
+import { EXIT } from '../exit.ts';
 import { installTemporalCommand } from './install-temporal.ts';
 
 export function completionCommands(commands: Commands): void {

@@ -1,7 +1,8 @@
 import { userInfo } from 'node:os';
 import { parseDuration } from '../../cluster/duration.ts';
+import { refusal } from '../../cluster/problem.ts';
 import { type Commands, valueOption } from '../command.ts';
-import { EXIT, refusal } from '../exit.ts';
+import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { carryOut, type ProposalFlags, proposalOptions, reasonOption, windowOption } from '../operate.ts';
 import { save } from '../save.ts';

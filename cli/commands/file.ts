@@ -4,7 +4,7 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { RENDER_FLAGS } from '../../cluster/file/init-flags.ts';
 import { clusterFileFromFlags, INIT_FLAGS, type InitFlags } from '../../cluster/file/init.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
@@ -62,7 +62,7 @@ async function render(call: Invocation, flags: InitFlags & { nodeName: string; a
   const { nodeName, out, address = flags.apiserverAdvertiseAddress } = flags;
   if (address === undefined) {
     const remedy = "Give it the host's IP address.";
-    throw new Failure('refused', { name: 'Render', reason: 'The flag --address is required.', remedy });
+    throw refusal('Render', 'The flag --address is required.', remedy);
   }
   const { renderHost } = await import('../../client/render.ts');
   const { withFlags } = await import('../../client/render-flags.ts');

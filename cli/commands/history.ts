@@ -1,9 +1,9 @@
 import { readFile, stat } from 'node:fs/promises';
 import { Option } from 'commander';
 import type { HistoryFilter, Verification } from '../../cluster/audit.ts';
-import { messageOf } from '../../cluster/problem.ts';
+import { messageOf, refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
-import { EXIT, refusal } from '../exit.ts';
+import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { periodOf } from '../period.ts';
 import { save } from '../save.ts';
@@ -16,22 +16,25 @@ const LARGEST_EXPORT_MIB = 400;
 type Flags = Partial<Record<'host' | 'kind' | 'actor' | 'outcome' | 'head', string[]>> &
   Partial<Record<'since' | 'until' | 'export' | 'out', string>> & { verify?: string | true };
 
-const usage = (reason: string, remedy: string) => refusal('History', reason, remedy);
-
 async function readExport(file: string): Promise<string> {
   try {
     const { size } = await stat(file);
     if (size > LARGEST_EXPORT_MIB * 2 ** 20) throw new Error(`it is larger than ${LARGEST_EXPORT_MIB} MiB`);
     return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(file));
   } catch (error) {
-    throw usage(`Cannot read ${file}: ${messageOf(error)}.`, 'Give a UTF-8 file that `--export jsonl` wrote.');
+    throw refusal(
+      'History',
+      `Cannot read ${file}: ${messageOf(error)}.`,
+      'Give a UTF-8 file that `--export jsonl` wrote.',
+    );
   }
 }
 
 async function verify(call: Invocation, file: string | true, given: string[] = []): Promise<number> {
   const heads = given.map((head) => head.toLowerCase());
   const odd = heads.find((head) => !/^[0-9a-f]{64}$/.test(head));
-  if (odd !== undefined) throw usage(`--head ${odd} is not a hash.`, 'Give all 64 digits that --verify printed.');
+  if (odd !== undefined)
+    throw refusal('History', `--head ${odd} is not a hash.`, 'Give all 64 digits that --verify printed.');
   const { verifyExport } = await import('../../cluster/trail/verify.ts');
   const verification: Verification =
     file === true ? await (await call.open()).verifyHistory(heads) : verifyExport(file, await readExport(file), heads);
@@ -44,17 +47,18 @@ async function verify(call: Invocation, file: string | true, given: string[] = [
 function formatOf({ export: text, out }: Flags): 'jsonl' | 'csv' | undefined {
   const format = text?.trim().toLowerCase();
   if (format === 'jsonl' || format === 'csv') return format;
-  if (format !== undefined) throw usage(`There is no export format ${JSON.stringify(text)}.`, 'Choose jsonl or csv.');
-  if (out !== undefined) throw usage('--out is for an export.', 'Add --export jsonl or --export csv.');
+  if (format !== undefined)
+    throw refusal('History', `There is no export format ${JSON.stringify(text)}.`, 'Choose jsonl or csv.');
+  if (out !== undefined) throw refusal('History', '--out is for an export.', 'Add --export jsonl or --export csv.');
   return undefined;
 }
 
 async function history(call: Invocation, flags: Flags, [id]: string[]): Promise<number> {
-  if (id?.trim() === '') throw usage("The operation's id is empty.", 'Leave it out to list all.');
+  if (id?.trim() === '') throw refusal('History', "The operation's id is empty.", 'Leave it out to list all.');
   if (flags.verify !== undefined && id !== undefined)
-    throw usage('--verify checks the whole trail.', `Leave out ${id}.`);
+    throw refusal('History', '--verify checks the whole trail.', `Leave out ${id}.`);
   if (flags.verify !== undefined) return verify(call, flags.verify, flags.head);
-  if (flags.head) throw usage('--head is for a check.', 'Add --verify.');
+  if (flags.head) throw refusal('History', '--head is for a check.', 'Add --verify.');
 
   const format = formatOf(flags);
   const { host: hosts, kind: kinds, actor: actors, outcome: outcomes } = flags;
@@ -67,7 +71,7 @@ async function history(call: Invocation, flags: Flags, [id]: string[]): Promise<
   if (id !== undefined && records.length !== 1) {
     const ids = records.map((record) => record.id);
     const reason = `${ids.length > 0 ? `Several records match ${id}: ${some(ids, 5)}` : `No record matches ${id}`}.`;
-    throw usage(reason, `Take an id from \`${call.spell('history')}\`.`);
+    throw refusal('History', reason, `Take an id from \`${call.spell('history')}\`.`);
   }
 
   const cluster = client.cluster.name;

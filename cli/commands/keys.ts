@@ -1,11 +1,11 @@
 import { Option } from 'commander';
 import { createReadStream } from 'node:fs';
-import { messageOf } from '../../cluster/problem.ts';
+import { messageOf, refusal } from '../../cluster/problem.ts';
 import { homeOf } from '../../workers/home.ts';
 import type { Keyring } from '../../workers/keyring.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { confirm } from '../confirm.ts';
-import { EXIT, refusal } from '../exit.ts';
+import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { save } from '../save.ts';
 import { columns, moment } from '../views/text.ts';

@@ -1,7 +1,7 @@
 import { Option } from 'commander';
 import { parseDuration } from '../../cluster/duration.ts';
+import { refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
-import { refusal } from '../exit.ts';
 import { carryOut, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
 
 interface Flags extends ProposalFlags {

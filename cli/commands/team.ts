@@ -1,7 +1,8 @@
 import { parseDuration } from '../../cluster/duration.ts';
 import { isIp, splitHostPort } from '../../cluster/net.ts';
+import { refusal } from '../../cluster/problem.ts';
 import { type Commands, valueOption } from '../command.ts';
-import { EXIT, refusal } from '../exit.ts';
+import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { keyCommands } from './keys.ts';
 

@@ -1,9 +1,9 @@
 import { Option } from 'commander';
 import { addAbortSignal } from 'node:stream';
-import type { Problem } from '../../cluster/problem.ts';
+import { type Problem, refusal } from '../../cluster/problem.ts';
 import { lackOf, NODE_GROUP, termsOf, type TokenRequest } from '../../cluster/tokens.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
-import { EXIT, refusal } from '../exit.ts';
+import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { reasonOption } from '../operate.ts';
 import { problemLines } from '../views/problem.ts';

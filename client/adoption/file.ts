@@ -4,7 +4,7 @@ import type { Read } from '../../activities/contract.ts';
 import type { FoundNode, Installation } from '../../cluster/adoption.ts';
 import { canonicalIp, isIp, isIpv6 } from '../../cluster/net.ts';
 import type { Change } from '../../cluster/plan.ts';
-import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
+import { Failure, messageOf, type Problem, refusal } from '../../cluster/problem.ts';
 import { isControlPlane, siteOf } from '../../cluster/site.ts';
 import { type Cluster, componentsOf, type HostSpec } from '../../cluster/spec.ts';
 import { identified } from '../../cluster/survey.ts';
@@ -57,23 +57,19 @@ async function firstLook(read: Read, cluster: Cluster) {
   const installation = given && (await read(given, 'readInstallation'));
   const flags = flagsOf(installation?.manifests['kube-apiserver']);
   if (!given || !installation?.ca || !flags) {
-    throw new Failure('refused', {
-      name: 'NotKubeadm',
-      host: given?.address,
-      reason: 'It has no API server manifest as kubeadm writes it.',
-      remedy: 'Give the address of a control-plane host of a kubeadm cluster.',
-    });
+    throw refusal(
+      'NotKubeadm',
+      'It has no API server manifest as kubeadm writes it.',
+      'Give the address of a control-plane host of a kubeadm cluster.',
+      given?.address,
+    );
   }
   const address = flagValue(flags, 'advertise-address') ?? given.address;
   const host = { ...given, address, bindPort: Number(flagValue(flags, 'secure-port') ?? 6443) };
   const certificatesDir = posix.dirname(flagValue(flags, 'service-account-key-file') ?? '');
   if (flagValue(flagsOf(installation.manifests['kube-controller-manager']) ?? [], 'cluster-signing-key-file') === '') {
     const reason = 'The cluster has an external CA, and Slipway must sign certificates itself.';
-    throw new Failure('refused', {
-      name: 'ExternalCA',
-      reason,
-      remedy: "Put the CA's key on the control-plane hosts first.",
-    });
+    throw refusal('ExternalCA', reason, "Put the CA's key on the control-plane hosts first.");
   }
   const settings = { ...site.settings, kubeadm: { ...site.settings.kubeadm, certificatesDir } };
   const found = await read(host, 'readKubeadmCluster', { ...site, settings });
@@ -171,7 +167,7 @@ export function clusterFileOf(
 ): Promise<{ content: string; left: Problem[] }> {
   if (!isIp(given.address)) {
     const reason = `${JSON.stringify(given.address)} is not an IP address.`;
-    throw new Failure('refused', { name: 'Usage', reason, remedy: 'Give that of a control-plane host.' });
+    throw refusal('Usage', reason, 'Give that of a control-plane host.');
   }
   return using(lone({ ...given, address: canonicalIp(given.address) }), options, async ({ read, cluster: alone }) => {
     const found = await firstLook(read, alone);

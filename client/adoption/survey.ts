@@ -3,7 +3,7 @@ import type { Read } from '../../activities/contract.ts';
 import { hostRecordOf } from '../../activities/records.ts';
 import type { Installation } from '../../cluster/adoption.ts';
 import type { JsonObject } from '../../cluster/json.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { ClusterRecord } from '../../cluster/records.ts';
 import { isControlPlane, siteOf } from '../../cluster/site.ts';
 import type { Cluster, HostSpec, Node, Settings } from '../../cluster/spec.ts';
@@ -13,9 +13,6 @@ import { etcdIdentity, mainContainer } from '../../render/reverse/manifest.ts';
 import { staticPod } from '../../render/static-pods.ts';
 import { eachHost, runningSite } from '../survey.ts';
 import { documentsOf, parseText } from './documents.ts';
-
-const refusal = (reason: string, remedy: string, host?: string) =>
-  new Failure('refused', { name: 'Adoption', reason, remedy, host });
 
 export function versionOn({ manifests }: Installation): string | undefined {
   const image = mainContainer(manifests['kube-apiserver'] ?? {})?.image;
@@ -28,6 +25,7 @@ function assertSameMember(manifest: JsonObject, settings: Settings, node: Node):
   const odd = etcdIdentity(manifest).filter((fact) => !expected.includes(fact));
   if (odd.length === 0) return;
   throw refusal(
+    'Adoption',
     `Its etcd runs with ${odd.join(', ')}, which does not follow from kubeadm-config and the node's name and address.`,
     'Make them agree, such as by setting etcd.local.dataDir in kubeadm-config to the folder in use, and adopt again.',
     node.address,
@@ -41,6 +39,7 @@ async function firstRecord(read: Read, cluster: Cluster, found: Map<HostSpec, In
     if (installation?.ca && hashOfCa(installation.ca) === cluster.adopt)
       return { spec, ca: installation.ca, installation };
     throw refusal(
+      'Adoption',
       'It does not answer, or is no control-plane host of the cluster that `adopt` in the file names.',
       'Adopt with the hosts that run the control plane now, and add others afterwards. For a new cluster, remove the `adopt` line.',
       spec.address,
@@ -53,12 +52,16 @@ async function firstRecord(read: Read, cluster: Cluster, found: Map<HostSpec, In
     ({ name, controlPlane }) => controlPlane && !servers.some(({ installation }) => installation.name === name),
   );
   if (missing)
-    throw refusal(`The control-plane node ${missing.name} is not in the file.`, 'List it, or remove it with kubeadm.');
+    throw refusal(
+      'Adoption',
+      `The control-plane node ${missing.name} is not in the file.`,
+      'List it, or remove it with kubeadm.',
+    );
   const { settings } = parseText(documentsOf(kubeadm).text());
   const astray = servers.find(({ installation }) => versionOn(installation) !== settings.version);
   if (astray) {
     const reason = `Its API server is ${versionOn(astray.installation) ?? 'of no known release'}, but kubeadm-config says ${settings.version}.`;
-    throw refusal(reason, 'Finish the upgrade with kubeadm first.', astray.spec.address);
+    throw refusal('Adoption', reason, 'Finish the upgrade with kubeadm first.', astray.spec.address);
   }
   const { kubeletArtifact, timeouts, skipPhases } = cluster.settings;
   return {

@@ -1,5 +1,5 @@
 // The kinds that can be described, under every name that kubectl takes for them.
-import { Failure } from '../problem.ts';
+import { refusal } from '../problem.ts';
 
 export const KINDS = {
   Node: { apiVersion: 'v1', plural: 'nodes', short: 'no', namespaced: false },
@@ -31,23 +31,29 @@ function namesOf(kind: Kind): string[] {
   return [kind.toLowerCase(), plural, short].flatMap((name) => endings.map((ending) => name + ending));
 }
 
-const refusal = (reason: string, remedy: string) => new Failure('refused', { name: 'Describe', reason, remedy });
-
 /** From `KIND NAME` or `KIND/NAME`. The namespace is `default` unless given, and is ignored for a kind that has none. */
 export function subjectOf(words: string[], namespace = 'default'): Subject {
   const [word = '', name = '', ...rest] = words.flatMap((each) => each.split('/')).map((each) => each.trim());
   const kind = ALL.find((each) => namesOf(each).includes(word.toLowerCase()));
   if (!kind) {
-    throw refusal(`Slipway describes no kind ${JSON.stringify(word)}.`, `Choose from ${KIND_NAMES}, or use kubectl.`);
+    throw refusal(
+      'Describe',
+      `Slipway describes no kind ${JSON.stringify(word)}.`,
+      `Choose from ${KIND_NAMES}, or use kubectl.`,
+    );
   }
   if (rest.length > 0 || !/^[^\s%]{1,253}$/.test(name) || /^\.\.?$/.test(name)) {
     const where = KINDS[kind].namespaced ? ' -n NAMESPACE' : '';
-    throw refusal(`Give the name of one ${kind}.`, `Write \`slipway describe ${word} NAME${where}\`.`);
+    throw refusal('Describe', `Give the name of one ${kind}.`, `Write \`slipway describe ${word} NAME${where}\`.`);
   }
   // Only a budget's name may have capitals.
   const subject = { kind, name: kind === 'PodDisruptionBudget' ? name : name.toLowerCase() };
   if (!KINDS[kind].namespaced) return subject;
   const space = namespace.trim().toLowerCase();
   if (/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(space)) return { ...subject, namespace: space };
-  throw refusal(`${JSON.stringify(namespace)} cannot be a namespace.`, 'Give up to 63 letters, digits and hyphens.');
+  throw refusal(
+    'Describe',
+    `${JSON.stringify(namespace)} cannot be a namespace.`,
+    'Give up to 63 letters, digits and hyphens.',
+  );
 }

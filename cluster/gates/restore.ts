@@ -1,6 +1,6 @@
 // From a survey and a backup's record: which hosts a restore takes, and the record that it gives them, or why it may not.
 import type { Basis } from '../plan.ts';
-import { Failure, type Problem } from '../problem.ts';
+import { type Problem, refusal } from '../problem.ts';
 import { type ClusterRecord, type Member, withMember } from '../records.ts';
 import { isControlPlane } from '../site.ts';
 import type { Cluster, Settings } from '../spec.ts';
@@ -70,15 +70,14 @@ function absence({ spec, seen, problems: [problem] }: Sighting): Problem | undef
 export function assessRestore(cluster: Cluster, survey: Survey, backup: ClusterRecord): Restoration {
   if (backup.name !== cluster.name) {
     const reason = `The backup is of the cluster ${backup.name}, but the file describes ${cluster.name}.`;
-    throw new Failure('refused', { name: 'OtherCluster', reason, remedy: 'Give the file that goes with the backup.' });
+    throw refusal('OtherCluster', reason, 'Give the file that goes with the backup.');
   }
   if (backup.applied.kubeadm.etcd.external) {
-    throw new Failure('refused', {
-      name: 'ExternalEtcd',
-      reason: "The cluster's etcd is external, and Slipway never changes its members or its data.",
-      remedy:
-        'Stop every API server, unpack the backup with age and tar, and restore its snapshot on the members with `etcdutl snapshot restore --bump-revision 1000000000 --mark-compacted`. Then run `slipway apply`. docs/etcd.md has the steps.',
-    });
+    throw refusal(
+      'ExternalEtcd',
+      "The cluster's etcd is external, and Slipway never changes its members or its data.",
+      'Stop every API server, unpack the backup with age and tar, and restore its snapshot on the members with `etcdutl snapshot restore --bump-revision 1000000000 --mark-compacted`. Then run `slipway apply`. docs/etcd.md has the steps.',
+    );
   }
   const errors = changedFixedSettings(backup.applied, cluster.settings);
   const warnings: Problem[] = [];

@@ -1,6 +1,6 @@
 import { type HistoryFilter, ISSUED_KINDS, OPERATION_KINDS, type OperationRecord, type Outcome } from '../audit.ts';
 import { canonicalIp, isIp } from '../net.ts';
-import { Failure } from '../problem.ts';
+import { refusal } from '../problem.ts';
 
 export const KINDS = [...OPERATION_KINDS, 'create', 'join', 'upgrade', ...ISSUED_KINDS];
 export const OUTCOMES: Outcome[] = [
@@ -44,7 +44,7 @@ function among(known: string[], what: string, words: string[] = []): string[] {
   const unknown = words.find((word) => !known.map(tidy).includes(tidy(word)));
   if (unknown === undefined) return words.map(tidy);
   const reason = `There is no ${what} ${JSON.stringify(unknown)}.`;
-  throw new Failure('refused', { name: 'History', reason, remedy: `Choose from ${known.join(', ')}.` });
+  throw refusal('History', reason, `Choose from ${known.join(', ')}.`);
 }
 
 export function matcherOf(filter: HistoryFilter): (record: OperationRecord) => boolean {

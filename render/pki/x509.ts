@@ -9,7 +9,7 @@ import {
 } from 'node:crypto';
 import { promisify } from 'node:util';
 import { canonicalIp, isIp } from '../../cluster/net.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { ClusterConfiguration } from '../../cluster/spec.ts';
 import { certificateText, USAGE_OIDS, type Draft, type Identity } from './der.ts';
 
@@ -47,11 +47,11 @@ export function publicKeyOf(keyPem: string): string {
 function draftOf(identity: Identity, publicKeyPem: string, seconds: number): Draft {
   const bad = identity.dnsNames.find((name) => !/^[\x21-\x7e]+$/.test(name)) ?? identity.ips.find((ip) => !isIp(ip));
   if (bad !== undefined) {
-    throw new Failure('refused', {
-      name: 'CertificateName',
-      reason: `The certificate for ${identity.commonName} cannot carry the name ${JSON.stringify(bad)}.`,
-      remedy: 'Give an IP address or a DNS name in ASCII.',
-    });
+    throw refusal(
+      'CertificateName',
+      `The certificate for ${identity.commonName} cannot carry the name ${JSON.stringify(bad)}.`,
+      'Give an IP address or a DNS name in ASCII.',
+    );
   }
   const now = Date.now();
   return {
@@ -71,11 +71,11 @@ export async function createAuthority(commonName: string, algorithm: Algorithm, 
 export function sign(identity: Identity, publicKeyPem: string, ca: Pair, seconds: number): string {
   // Otherwise the result would look whole, replace a working certificate and be trusted by nobody.
   if (!matches(ca)) {
-    throw new Failure('refused', {
-      name: 'CertificateAuthority',
-      reason: `Cannot sign for ${identity.commonName}: the CA's key is unreadable or does not belong to its certificate.`,
-      remedy: "Copy the CA's certificate and key from another control-plane host or from a backup.",
-    });
+    throw refusal(
+      'CertificateAuthority',
+      `Cannot sign for ${identity.commonName}: the CA's key is unreadable or does not belong to its certificate.`,
+      "Copy the CA's certificate and key from another control-plane host or from a backup.",
+    );
   }
   const draft = draftOf(identity, publicKeyPem, seconds);
   return certificateText(draft, createPrivateKey(ca.key), new X509Certificate(ca.cert));
