@@ -1,69 +1,83 @@
-// Reads what lies beneath Kubernetes on a host. On one that has all it needs, this is all that preparation costs.
-import { basename } from 'node:path/posix';
+// Reads what lies beneath Kubernetes on a host, in one command.
+import { basename, dirname } from 'node:path/posix';
 import { type Groundwork, PREPARED_RECORD } from '../cluster/preparation.ts';
 import { PRESENT } from './files.ts';
 import type { Shell } from './transport.ts';
 
 const CAP_SYS_RESOURCE = 24n;
 
-/** In rising order of precedence. */
-const folders = (name: string) =>
-  ['/lib', '/usr/lib', '/usr/local/lib', '/run', '/etc'].map((root) => `${root}/${name}`);
-const configs = (name: string) => folders(name).map((folder) => `${folder}/*.conf`);
+const FILESYSTEMS = '/proc/filesystems';
+const SWAPS = '/proc/swaps';
+const INIT_STATUS = '/proc/1/status';
+const SYSCTLS = '/proc/sys/';
+const FORWARDING = ['net/ipv4/ip_forward', 'net/ipv6/conf/all/forwarding', 'net/ipv6/conf/default/forwarding'];
+const SELINUX = { mode: '/sys/fs/selinux/enforce', config: '/etc/selinux/config' };
 
-// Prints NUL, a key, NUL and a value, again and again. Only the shell's builtins read files, as they start no process.
+/** In rising order of precedence. */
+const configs = (name: string) =>
+  ['/lib', '/usr/lib', '/usr/local/lib', '/run', '/etc'].map((root) => `${root}/${name}/*.conf`);
+
+/** Those that do not exist are left out. */
+const FILES = [
+  ...configs('modules-load.d'),
+  ...configs('sysctl.d'),
+  ...FORWARDING.map((name) => SYSCTLS + name),
+  ...[FILESYSTEMS, SWAPS, INIT_STATUS, SELINUX.mode, SELINUX.config],
+];
+
+/** The end of a line of ipv6_route: flags with RTF_ADDRCONF (0x40000) and RTF_GATEWAY (0x2), and then the device. */
+const LEARNED_ROUTE = ' [0-9a-f]{3}[4-7c-f][0-9a-f]{3}[2367abef] +[^ ]+$';
+const TEXTS = 'the texts';
+
+// Prints NUL, a key, NUL and a value, again and again. After TEXTS, each line of the files follows its path and a NUL.
+// A plan runs this on every host, so it starts few processes: one grep reads all the files.
 const SCRIPT = String.raw`${PRESENT}
 put() { printf '\000%s\000%s' "$1" "$2"; }
-text() { while IFS= read -r line || [ -n "$line" ]; do printf '%s\n' "$line"; done <"$1" || exit; }
-whole() { if [ -e "$2" ]; then put "$1" ''; text "$2"; fi; }
 has() { command -v "$1" >/dev/null; }
+wanted=$1 modules=$2
 
-for name in $1; do
+for name in $wanted; do
   case $name in /*) [ -e "$name" ] ;; *) has "$name" ;; esac && put present "$name"
 done
-if present ${PREPARED_RECORD}; then whole record ${PREPARED_RECORD}; fi
 for name in containerd crio cri-dockerd; do has $name && put runtime $name; done
 for f in /run/containerd/containerd.sock /run/crio/crio.sock /run/cri-dockerd.sock; do [ -S $f ] && put runtime $f; done
 for f in /etc/systemd/system/containerd.service /usr/lib/systemd/system/containerd.service; do
   [ -f $f ] && put runtime $f
 done
 
-if [ -d "/lib/modules/$(uname -r)" ]; then
-  for name in $2; do
-    case $(modinfo -n "$name" 2>/dev/null) in /*) put module "$name" ;; esac
-    [ -d "/sys/module/$name" ] && put loaded "$name"
-  done
-  for f in ${configs('modules-load.d').join(' ')}; do [ -e "$f" ] && put moduleFile "$f" && whole moduleText "$f"; done
-fi
-whole filesystems /proc/filesystems
-
-for f in ${configs('sysctl.d').join(' ')}; do [ -e "$f" ] && put sysctlFile "$f" && whole sysctlText "$f"; done
-sysctl() { [ ! -e "/proc/sys/$1" ] || put sysctl "$1=$(cat "/proc/sys/$1")"; }
-for name in ipv4/ip_forward ipv6/conf/all/forwarding ipv6/conf/default/forwarding; do sysctl net/$name; done
-# The kernel flags the routes that it has learned by itself with RTF_ADDRCONF.
-if [ -e /proc/net/ipv6_route ]; then
-  routes=$(cat /proc/net/ipv6_route) || exit
-  echo "$routes" | while read -r _ _ _ _ _ _ _ _ flags device; do
-    [ $((0x0$flags & 0x40002)) = $((0x40002)) ] || continue
-    put advertised "$device"; sysctl "net/ipv6/conf/$device/accept_ra"
-  done
+read -r release </proc/sys/kernel/osrelease || exit
+if [ -n "$modules" ] && [ -d "/lib/modules/$release" ]; then
+  put moduleFiles ''; modinfo -n $modules 2>/dev/null
+  for name in $modules; do [ -d "/sys/module/$name" ] && put loaded "$name"; done
 fi
 
-put swaps "$(cat /proc/swaps 2>/dev/null)"
+# It may hold passwords, so it stays on the host.
 if [ -e /etc/fstab ]; then
   while read -r device _ type options _ || [ -n "$device" ]; do
     case $device:$type:,$options, in '#'* | *,noauto,*) ;; *:swap:*) put fstabSwap "$device" ;; esac
   done </etc/fstab
-fi
-if [ -e /sys/fs/selinux/enforce ]; then
-  put enforce "$(cat /sys/fs/selinux/enforce)"; whole selinux /etc/selinux/config
 fi
 if has firewall-cmd && systemctl is-active -q firewalld.service; then
   firewall-cmd -q --state || fail "firewalld is active, but does not answer"
   put firewalld ''
   for what in zone=slipway-pods policy=slipway-host policy=slipway-to-pods; do firewall-cmd --info-$what 2>/dev/null; done
 fi
-put status "$(cat /proc/1/status)"`;
+
+set --
+for f in ${FILES.join(' ')}; do [ -e "$f" ] && set -- "$@" "$f"; done
+if present ${PREPARED_RECORD}; then set -- "$@" ${PREPARED_RECORD}; fi
+if [ -e /proc/net/ipv6_route ]; then
+  routes=$(grep -oE '${LEARNED_ROUTE}' /proc/net/ipv6_route) || [ $? = 1 ] || exit
+  set -f; IFS='
+'
+  for route in $routes; do
+    device=${'${route##* }'}
+    put advertised "$device"
+    f=${SYSCTLS}net/ipv6/conf/$device/accept_ra; [ -e "$f" ] && set -- "$@" "$f"
+  done
+fi
+for f; do put file "$f"; done
+put '${TEXTS}' ''; grep -aHZ -d skip '^' "$@"`;
 
 const linesOf = (text: string) =>
   text
@@ -72,8 +86,9 @@ const linesOf = (text: string) =>
     .filter((line) => /^[^#;]/.test(line));
 
 /** The lines that systemd reads at boot: a file hides those of its name in earlier folders, and names set the order. */
-function inEffect(paths: string[], texts: string[]): string[] {
-  const byName = new Map(paths.map((path, index) => [basename(path), texts[index] ?? '']));
+function inEffect(texts: Map<string, string>, folder: string): string[] {
+  const inFolder = [...texts].filter(([path]) => basename(dirname(path)) === folder);
+  const byName = new Map(inFolder.map(([path, text]) => [basename(path), text]));
   return [...byName.keys()].sort().flatMap((name) => linesOf(byName.get(name) ?? ''));
 }
 
@@ -87,34 +102,52 @@ function settingsIn(lines: string[]): Record<string, string> {
   return Object.fromEntries(settings);
 }
 
+/** In the order of `paths`. An empty file has no line, and is there all the same. */
+function textsIn(lines: string, paths: string[]): Map<string, string> {
+  const texts = new Map(paths.map((path) => [path, '']));
+  for (const [, path = '', line = ''] of lines.matchAll(/([^\0]*)\0([^\n]*\n)/g))
+    texts.set(path, (texts.get(path) ?? '') + line);
+  return texts;
+}
+
+const moduleName = (name: string) => name.replaceAll('-', '_');
+
 export async function readGroundwork(shell: Shell, wanted: string[], modules: string[]): Promise<Groundwork> {
   const output = (await shell.run(SCRIPT, [wanted.join(' '), modules.join(' ')])).toString();
-  const fields = [...output.matchAll(/\0([^\0]*)\0([^\0]*)/g)];
+  const [head = '', lines = ''] = output.split(`\0${TEXTS}\0`);
+  const fields = [...head.matchAll(/\0([^\0]*)\0([^\0]*)/g)];
   const all = (key: string) => fields.flatMap(([, name, value = '']) => (name === key ? [value] : []));
-  const one = (key: string) => all(key).at(0);
-  const modulesAtBoot = inEffect(all('moduleFile'), all('moduleText')).map((name) => name.replaceAll('-', '_'));
-  const capabilities = BigInt(`0x${/^CapBnd:\s*([\da-f]+)/m.exec(one('status') ?? '')?.[1] ?? '0'}`);
+  const texts = textsIn(lines, all('file'));
+  const text = (path: string) => texts.get(path) ?? '';
+
+  const loadable = [
+    ...all('moduleFiles')
+      .join()
+      .matchAll(/^\/.*\/(.+)\.ko(?:\.\w+)?$/gm),
+  ];
+  const modulesAtBoot = inEffect(texts, 'modules-load.d').map(moduleName);
+  const sysctls = [...texts].filter(([path]) => path.startsWith(SYSCTLS));
+  const capabilities = BigInt(`0x${/^CapBnd:\s*([\da-f]+)/m.exec(text(INIT_STATUS))?.[1] ?? '0'}`);
   return {
     present: all('present'),
-    record: one('record'),
+    record: texts.get(PREPARED_RECORD),
     hasRuntime: all('runtime').length > 0,
-    modules: all('module').map((name) => ({
-      name,
-      loaded: all('loaded').includes(name),
-      atBoot: modulesAtBoot.includes(name),
-    })),
-    overlay: /\boverlay\b/.test(one('filesystems') ?? ''),
-    sysctls: { now: settingsIn(all('sysctl')), atBoot: settingsIn(inEffect(all('sysctlFile'), all('sysctlText'))) },
+    modules: modules
+      .filter((name) => loadable.some(([, file = '']) => moduleName(file) === name))
+      .map((name) => ({ name, loaded: all('loaded').includes(name), atBoot: modulesAtBoot.includes(name) })),
+    overlay: /\boverlay\b/.test(text(FILESYSTEMS)),
+    sysctls: {
+      // grep prints a file as often as it is named, and a device is named for each of its routes.
+      now: Object.fromEntries(sysctls.map(([path, value]) => [path.slice(SYSCTLS.length), value.split('\n')[0] ?? ''])),
+      atBoot: settingsIn(inEffect(texts, 'sysctl.d')),
+    },
     advertised: [...new Set(all('advertised'))].sort(),
-    swap: {
-      now: linesOf(one('swaps') ?? '').flatMap((line) => /^\/\S+/.exec(line) ?? []),
-      atBoot: all('fstabSwap'),
-    },
+    swap: { now: linesOf(text(SWAPS)).flatMap((line) => /^\/\S+/.exec(line) ?? []), atBoot: all('fstabSwap') },
     selinuxEnforcing: {
-      now: one('enforce') === '1',
-      atBoot: /^\s*SELINUX=["']?enforcing/im.test(one('selinux') ?? ''),
+      now: text(SELINUX.mode).trim() === '1',
+      atBoot: texts.has(SELINUX.mode) && /^\s*SELINUX=["']?enforcing/im.test(text(SELINUX.config)),
     },
-    firewalld: one('firewalld')?.split(/\s+/),
+    firewalld: all('firewalld').at(0)?.split(/\s+/),
     mayLowerOomScore: ((capabilities >> CAP_SYS_RESOURCE) & 1n) === 1n,
   };
 }

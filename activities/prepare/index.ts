@@ -7,14 +7,15 @@ import type { Node } from '../../cluster/spec.ts';
 import type { Attempt } from '../attempt.ts';
 import { converge } from '../converge.ts';
 import { passGate } from '../kubelet.ts';
-import { settingsNotApplied } from './record.ts';
+import { hasOwnRuntime, settingsNotApplied } from './record.ts';
 import { preparation } from './resources.ts';
 
 /** `planned` says that a confirmed plan showed this host's preparation. */
 export async function prepare(at: Attempt, site: Site, node: Node, planned: boolean): Promise<void> {
   const { policies, rest } = preparation(at, site, node);
-  const due = (await Promise.all(policies.map((each) => each.check(new Set())))).flat();
-  const unplanned = planned ? [] : due;
+  const differences = await Promise.all(policies.map((each) => each.check(new Set())));
+  const due = policies.filter((_, index) => differences[index]?.length);
+  const unplanned = planned ? [] : differences.flat();
   if (unplanned.length > 0) {
     throw new Failure('refused', {
       name: 'Unplanned',
@@ -26,11 +27,12 @@ export async function prepare(at: Attempt, site: Site, node: Node, planned: bool
   }
   // Turning swap off or reloading the firewall may stall an etcd member.
   if (due.length > 0) await passGate(at, site, node, () => Promise.resolve(true));
-  await converge(at, ...policies, ...rest);
+  await converge(at, ...due, ...rest);
 }
 
 /** For a member, what preflight says of a newcomer whose runtime keeps its own settings. */
 export async function runtimeWarnings(at: Attempt, { settings }: Site, node: Node): Promise<Problem[]> {
+  if (await hasOwnRuntime(at, node)) return [];
   const unappliedSettings = await settingsNotApplied(at.host, settings, node);
   return waive(findingsOf(RUNTIME_SETTINGS, node.address, { unappliedSettings }), []).warnings;
 }

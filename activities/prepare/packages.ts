@@ -5,8 +5,9 @@ import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { atLeast } from '../../cluster/versions.ts';
 import type { Attempt } from '../attempt.ts';
-import { type Mend, proxyVariables, runCommand } from './mend.ts';
+import { type Mend, runCommand } from './mend.ts';
 import { programsFor } from './programs.ts';
+import { proxyVariables } from './proxy.ts';
 import { ownsRuntime } from './record.ts';
 
 interface Package {

@@ -4,6 +4,7 @@ import type { Host } from '../../access/host.ts';
 import { type Groundwork, mayGetRuntime, PREPARED_RECORD } from '../../cluster/preparation.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { HostSpec, Settings } from '../../cluster/spec.ts';
+import { type Attempt, readFile } from '../attempt.ts';
 
 const recordSchema = z.looseObject({
   format: z.literal(1),
@@ -12,9 +13,9 @@ const recordSchema = z.looseObject({
   /** The SHA-256 of the artifact that each program came from. */
   installed: z.record(z.string(), z.string()),
 });
-export type PreparedRecord = z.output<typeof recordSchema>;
+type PreparedRecord = z.output<typeof recordSchema>;
 
-export function recordIn({ record }: Groundwork): PreparedRecord {
+export function recordIn({ record }: Pick<Groundwork, 'record'>): PreparedRecord {
   try {
     return record === undefined ? { format: 1, runtime: false, installed: {} } : recordSchema.parse(JSON.parse(record));
   } catch {
@@ -35,8 +36,14 @@ export function ownsRuntime(spec: HostSpec, found: Groundwork): boolean {
   return mayGetRuntime(spec) && (!found.hasRuntime || recordIn(found).runtime);
 }
 
+/** As `ownsRuntime`, for a host that has been through preparation: there, the record alone tells. */
+export async function hasOwnRuntime(at: Attempt, spec: HostSpec): Promise<boolean> {
+  return mayGetRuntime(spec) && recordIn({ record: await readFile(at, PREPARED_RECORD) }).runtime;
+}
+
 /** The fields of the file that do not reach this host's runtime. */
 export async function settingsNotApplied(host: Host, settings: Settings, spec: HostSpec): Promise<string[]> {
   const given = [...(settings.registries?.length ? ['registries'] : []), ...(settings.proxy ? ['proxy'] : [])];
-  return given.length === 0 || ownsRuntime(spec, await host.groundwork([], [])) ? [] : given;
+  if (given.length === 0 || !mayGetRuntime(spec)) return given;
+  return ownsRuntime(spec, await host.groundwork([], [])) ? [] : given;
 }

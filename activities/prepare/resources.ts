@@ -10,12 +10,14 @@ import type { Mend } from './mend.ts';
 import { PACKAGE_SIGNS, packages } from './packages.ts';
 import { firewall, selinux, swap } from './policies.ts';
 import { program, PROGRAM_SIGNS } from './programs.ts';
-import { runtime } from './runtime.ts';
+import { REGISTRY_SIGNS, runtime } from './runtime.ts';
+
+const SIGNS = [...PACKAGE_SIGNS, ...PROGRAM_SIGNS, ...REGISTRY_SIGNS];
 
 /** All share one look at the host, until one of them changes it. */
 export function preparation(at: Attempt, site: Site, node: Node): { policies: Resource[]; rest: Resource[] } {
   let look: Promise<Groundwork> | undefined;
-  const found = () => (look ??= at.host.groundwork([...PACKAGE_SIGNS, ...PROGRAM_SIGNS], modulesFor(site.settings)));
+  const found = () => (look ??= at.host.groundwork(SIGNS, modulesFor(site.settings)));
   const resourceOf = (mend: Mend): Resource => ({
     check: async (pending) => (await (await mend(await found()))?.check(pending)) ?? [],
     async apply(differences) {

@@ -1,8 +1,11 @@
 // The settings of a containerd that Slipway has installed. Any other runtime is left as it is.
+import { basename, dirname } from 'node:path/posix';
 import { readSecret } from '../../access/secret.ts';
+import type { Groundwork } from '../../cluster/preparation.ts';
 import { Failure, GO, messageOf } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
+import type { Registry } from '../../cluster/supply.ts';
 import {
   CONTAINERD_BINARY,
   CONTAINERD_FILES,
@@ -18,7 +21,8 @@ import { type Attempt, until, wait } from '../attempt.ts';
 import { diffOf, type Resource } from '../converge.ts';
 import { files, modeDifference } from '../resources/files.ts';
 import { runningService } from '../resources/service.ts';
-import { type Mend, proxyVariables } from './mend.ts';
+import type { Mend } from './mend.ts';
+import { proxyVariables } from './proxy.ts';
 import { ownsRuntime } from './record.ts';
 
 const START_SECONDS = 60;
@@ -41,13 +45,16 @@ function secretFiles(at: Attempt, wanted: File[]): Resource {
   };
 }
 
-function droppedRegistries(at: Attempt, names: string[]): Resource {
+/** Patterns for all that is in the folder of registries. */
+export const REGISTRY_SIGNS = [`${REGISTRY_FOLDER}/*`, `${REGISTRY_FOLDER}/.[!.]*`];
+
+function droppedRegistries(at: Attempt, registries: Registry[], { present }: Groundwork): Resource {
+  const dropped = present.filter(
+    (path) => dirname(path) === REGISTRY_FOLDER && !registries.some(({ name }) => name === basename(path)),
+  );
   return {
-    check: async () =>
-      (await at.host.list(REGISTRY_FOLDER))
-        .filter((name) => !names.includes(name))
-        .map((name) => ({ what: `${REGISTRY_FOLDER}/${name}`, reason: 'no longer in the file' })),
-    apply: (differences) => at.change.remove(differences.map(({ what }) => what)),
+    check: () => Promise.resolve(dropped.map((what) => ({ what, reason: 'no longer in the file' }))),
+    apply: () => at.change.remove(dropped),
   };
 }
 
@@ -69,7 +76,7 @@ async function restart(at: Attempt, node: Node): Promise<void> {
   await until(at, START_SECONDS, answers, log);
 }
 
-/** In order: the registries, those that were dropped, containerd's own files, and the running service. */
+/** In order: the registries that were dropped, the files, and the running service. */
 export function runtime(at: Attempt, { settings }: Site, node: Node): Mend[] {
   const registries = at.locate(settings).registries ?? [];
 
@@ -84,14 +91,13 @@ export function runtime(at: Attempt, { settings }: Site, node: Node): Mend[] {
   const inputs = [CONTAINERD_BINARY, ...CONTAINERD_FILES];
 
   const mends: Mend[] = [
-    () => files(at, registryFiles(registries)),
-    () =>
-      droppedRegistries(
-        at,
-        registries.map(({ name }) => name),
-      ),
+    (found) => droppedRegistries(at, registries, found),
     async (found) =>
-      secretFiles(at, [...(await ownFiles(found.mayLowerOomScore)), stampDropIn(CONTAINERD_UNIT, inputs)]),
+      secretFiles(at, [
+        ...registryFiles(registries),
+        ...(await ownFiles(found.mayLowerOomScore)),
+        stampDropIn(CONTAINERD_UNIT, inputs),
+      ]),
     () => runningService(at, { unit: CONTAINERD_UNIT, inputs }, () => restart(at, node)),
   ];
   return mends.map((mend) => (found) => (ownsRuntime(node, found) ? mend(found) : undefined));

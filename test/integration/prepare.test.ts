@@ -17,7 +17,7 @@ const STAND_INS = {
   containerd: '',
   swapoff: 'echo Filename >/run/swaps',
   setenforce: 'echo "$1" >/sys/fs/selinux/enforce',
-  modinfo: '[ "$2" = ip_vs ] && echo /lib/modules/ip_vs.ko',
+  modinfo: 'for name; do case $name in ip_vs) echo /lib/modules/ip_vs.ko.xz ;; overlay) echo "(builtin)" ;; esac; done',
   modprobe: 'shift; cd /sys/module && mkdir -p "$@"',
   dpkg: '',
   'apt-get': `[ -e /run/online ] || { echo 'E: Unable to locate package'; exit 100; }
@@ -91,10 +91,14 @@ function host(changes = {}, archive = 'cni.tgz') {
     },
   });
   const [site, node] = [{ settings, endpoint, controlPlane: [spec] }, nodeOf(spec, facts)];
-  const surroundings = { host: () => hostOver(localTransport(spec.address, box.prefix)), cache: folder, pollMs: 10 };
+  const commands = [];
+  const noting = { get: (real, name) => (commands.push(name), real[name]) };
+  const connect = () => new Proxy(hostOver(localTransport(spec.address, box.prefix)), noting);
+  const surroundings = { host: connect, cache: folder, pollMs: 10 };
   const supervision = { token: { epoch: 1, attempt: 1 }, signal: new AbortController().signal, waiting() {} };
   const call = { contact: node, operation: 'test', epoch: 1 };
   return {
+    commands,
     plan: async () =>
       (await reader(surroundings)(node, 'inspectNewcomer', site, node, ['endpoint'])).map(({ what }) => what),
     prepare: (planned = true) => runActivity(surroundings, supervision, 'prepare', call, [site, node, planned]),
@@ -160,4 +164,30 @@ test('rules that firewalld refuses give way to the former ones', async () => {
   await box.sh('touch /run/faulty');
   await expect(host({ virtualIp: undefined }).prepare()).rejects.toMatchObject({ problems: [{ name: 'Firewall' }] });
   expect(await rules()).toBe(before);
+});
+
+test('a host that is prepared is looked at with one command', async () => {
+  await box.sh('rm /run/faulty');
+  const { plan, prepare, commands } = host({ preparation: { firewall: 'keep' } });
+  expect([await plan(), (await prepare()).changed]).toEqual([[], []]);
+  expect(commands).toEqual(['groundwork', 'groundwork']);
+});
+
+test('an empty file hides a setting of the same name, and a last line needs no line end', async () => {
+  const look = () => hostOver(localTransport('10.77.0.11', box.prefix)).groundwork([], []);
+  await box.sh(`mkdir -p /run/sysctl.d /etc/sysctl.d/folder.conf; printf 'a.b = 1' >'/run/sysctl.d/zzz own.conf'`);
+  expect((await look()).sysctls.atBoot['a/b']).toBe('1');
+  await box.sh(`ln -s /dev/null '/etc/sysctl.d/zzz own.conf'`);
+  expect((await look()).sysctls.atBoot['a/b']).toBeUndefined();
+});
+
+test("the folder of a registry that has left the file is dropped from Slipway's runtime", async () => {
+  await box.sh(`echo '{"format":1,"runtime":true,"installed":{"containerd":"a","runc":"b"}}' >/var/lib/slipway/prepared.json
+mkdir -p /usr/local/bin /etc/containerd/registries/kept.test /etc/containerd/registries/gone.test:5000
+cd /usr/local; touch bin/containerd bin/containerd-shim-runc-v2 bin/ctr sbin/runc`);
+  const planned = await host({ registries: [{ name: 'kept.test', mirrors: [] }] }).plan();
+  expect(planned.filter((what) => what.includes('/registries/'))).toEqual([
+    '/etc/containerd/registries/gone.test:5000',
+    '/etc/containerd/registries/kept.test/hosts.toml',
+  ]);
 });
