@@ -1,6 +1,7 @@
 // Files in the age format (age-encryption.org/v1), which the standard `age` program opens too.
 import { createHash } from 'node:crypto';
 import { open } from 'node:fs/promises';
+import { ReadableStream } from 'node:stream/web';
 import { Decrypter, Encrypter, generateX25519Identity, identityToRecipient, Stanza } from 'age-encryption';
 import { Failure, messageOf } from '../cluster/problem.ts';
 
@@ -8,6 +9,8 @@ const MAGIC = 'age-encryption.org/v1\n';
 const CHUNK_BYTES = 64 * 1024;
 /** A header line that age itself passes over. It tells someone who lacks the key which one to look for. */
 const KEY_STANZA = 'slipway-key';
+
+export const GIVE_A_BACKUP = 'Give a file that `slipway backup` wrote.';
 
 export function badBackup(reason: string, remedy = 'Use another copy of it, or an earlier backup.'): Failure {
   return new Failure('refused', { name: 'Backup', reason, remedy });
@@ -57,18 +60,7 @@ export async function* encrypt(recipient: string, clear: AsyncIterable<Uint8Arra
     throw badBackup('The backup key is not an age public key.', 'Give the public half, which starts with age1.');
   }
   encrypter.addRecipient({ wrapFileKey: () => [new Stanza([KEY_STANZA, keyIdOf(recipient)], new Uint8Array())] });
-  yield* await encrypter.encrypt(streamOf(clear));
-}
-
-function streamOf(source: AsyncIterable<Uint8Array>): ReadableStream<Uint8Array> {
-  const chunks = source[Symbol.asyncIterator]();
-  return new ReadableStream({
-    async pull(controller) {
-      const next = await chunks.next();
-      if (next.done) controller.close();
-      else controller.enqueue(next.value);
-    },
-  });
+  yield* await encrypter.encrypt(ReadableStream.from(clear));
 }
 
 async function unlock(path: string, sealed: AsyncIterable<Uint8Array>, identityFileText: string) {
@@ -88,7 +80,7 @@ async function unlock(path: string, sealed: AsyncIterable<Uint8Array>, identityF
     },
   });
   try {
-    return await decrypter.decrypt(streamOf(sealed));
+    return await decrypter.decrypt(ReadableStream.from(sealed));
   } catch (error) {
     throw error instanceof Failure ? error : badBackup(`${path} is cut short or damaged in its header.`);
   }
@@ -103,7 +95,7 @@ export async function* decrypt(path: string, identityFileText: string): AsyncGen
   try {
     const { buffer, bytesRead } = await file.read(Buffer.alloc(MAGIC.length), 0, MAGIC.length, 0).catch(unreadable);
     if (!MAGIC.startsWith(buffer.toString('latin1', 0, bytesRead))) {
-      throw badBackup(`${path} is not a Slipway backup.`, 'Give a file that `slipway backup` wrote.');
+      throw badBackup(`${path} is not a Slipway backup.`, GIVE_A_BACKUP);
     }
     const { size } = await file.stat();
     const clear = await unlock(path, file.createReadStream({ start: 0, autoClose: false }), identityFileText);

@@ -15,7 +15,7 @@ import tar from 'tar-stream';
 import { z } from 'zod';
 import type { JsonObject } from '../cluster/json.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
-import { badBackup, decrypt, encrypt, keyIdOf } from './age.ts';
+import { badBackup, decrypt, encrypt, GIVE_A_BACKUP, keyIdOf } from './age.ts';
 import type { FileToWrite } from './host.ts';
 
 export { newBackupKey, recipientOf } from './age.ts';
@@ -165,10 +165,7 @@ async function* unpack(path: string, identityFileText: string): AsyncGenerator<E
 }
 
 function foreign(path: string): Failure {
-  return badBackup(
-    `${path} opens with this key, but is not a Slipway backup.`,
-    'Give a file that `slipway backup` wrote.',
-  );
+  return badBackup(`${path} opens with this key, but is not a Slipway backup.`, GIVE_A_BACKUP);
 }
 
 function manifestIn(path: string, { name, data }: Entry): JsonObject {

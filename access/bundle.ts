@@ -31,7 +31,7 @@ const partSchema = z.object({
 const indexSchema = z.object({ format: z.literal(1), parts: z.array(partSchema) });
 
 export type Part = z.output<typeof partSchema>;
-export type PartName = Omit<Part, 'sha256' | 'size'>;
+type PartName = Omit<Part, 'sha256' | 'size'>;
 
 export const titleOf = ({ name, version, arch }: PartName) => `${name}${version ? ` ${version}` : ''} for ${arch}`;
 
@@ -88,7 +88,7 @@ async function readIndex(path: string, file: FileHandle): Promise<{ parts: Part[
   return { parts: index.data.parts, end: BLOCK + padded(size) };
 }
 
-export interface Bundle {
+interface Bundle {
   /** Throws if there is none. Without a version, any will do. */
   find(wanted: PartName): Part;
   /** Throws unless the part matches its checksum. */

@@ -72,7 +72,7 @@ async function takeOver(folder: string, sha256: string, own: string): Promise<vo
   }
 }
 
-export interface Download {
+interface Download {
   url: URL;
   sha256: string;
   ask: (headers: Record<string, string>) => Promise<Answer>;

@@ -1,6 +1,6 @@
 import type { Problem } from '../cluster/problem.ts';
-import type { Kubernetes } from './host.ts';
 import { atLeast } from '../cluster/versions.ts';
+import type { Kubernetes } from './host.ts';
 
 const SAMPLE = /^apiserver_requested_deprecated_apis\{(.*)\} 1$/gm;
 

@@ -22,7 +22,7 @@ export interface SshConfig {
   proxyCommand?: string;
 }
 
-export interface Destination {
+interface Destination {
   host: string;
   port?: number;
   user?: string;
@@ -37,6 +37,11 @@ const UNSET = 'slipway-unset';
 /** `Match exec` may run anything. */
 const TIMEOUT_MS = 20_000;
 
+export function badSshConfig(address: string, fault: string, remedy: string): Failure {
+  const reason = `The SSH configuration for ${address} ${fault}`;
+  return new Failure('refused', { name: 'SshConfig', host: address, reason, remedy });
+}
+
 export async function sshConfigOf(destination: Destination, address: string): Promise<SshConfig> {
   const own = join(homedir(), '.ssh', 'config');
   const files = [own, SYSTEM_CONFIG].filter((file) => existsSync(file));
@@ -44,12 +49,11 @@ export async function sshConfigOf(destination: Destination, address: string): Pr
     const missing = error instanceof Error && 'code' in error && error.code === 'ENOENT';
     if (missing && !files.includes(own)) return '';
     const said = error instanceof Error && 'stderr' in error ? String(error.stderr).trim() : '';
-    throw new Failure('refused', {
-      name: 'SshConfig',
-      host: address,
-      reason: `The SSH configuration for ${address} cannot be read: ${said.replace(/\s*\n/g, '; ') || messageOf(error)}`,
-      remedy: missing ? 'Install openssh-client.' : `Correct ${own} until "ssh -G ${destination.host}" works.`,
-    });
+    throw badSshConfig(
+      address,
+      `cannot be read: ${said.replace(/\s*\n/g, '; ') || messageOf(error)}`,
+      missing ? 'Install openssh-client.' : `Correct ${own} until "ssh -G ${destination.host}" works.`,
+    );
   });
   const all = (key: string) =>
     text.split('\n').flatMap((line) => (line.startsWith(`${key} `) ? [line.slice(key.length + 1)] : []));

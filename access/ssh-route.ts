@@ -1,10 +1,10 @@
 // From a host's settings and OpenSSH's configuration to the servers that are logged in to. The cluster file wins.
 import { homedir, hostname, userInfo } from 'node:os';
 import { hostPort } from '../cluster/net.ts';
-import { Failure } from '../cluster/problem.ts';
+import type { Failure } from '../cluster/problem.ts';
 import type { SecretRef } from '../cluster/secret.ts';
 import { type Bastion, parseDestination, SSH_DEFAULTS, type SshSettings, statedIn } from '../cluster/ssh.ts';
-import { type SshConfig, sshConfigOf } from './ssh-config.ts';
+import { badSshConfig, type SshConfig, sshConfigOf } from './ssh-config.ts';
 
 export interface SshTarget {
   address: string;
@@ -38,13 +38,8 @@ export interface Hop {
 const MOST_JUMPS = 8;
 
 export async function routeTo({ address, ssh }: SshTarget): Promise<Hop> {
-  const refusal = (reason: string) =>
-    new Failure('refused', {
-      name: 'SshConfig',
-      host: address,
-      reason: `The SSH configuration for ${address} ${reason}.`,
-      remedy: 'Correct ~/.ssh/config, or set ssh.bastion, which overrides it.',
-    });
+  const refusal = (fault: string) =>
+    badSshConfig(address, `${fault}.`, 'Correct ~/.ssh/config, or set ssh.bastion, which overrides it.');
 
   /** `before` is the jumps that lead to it. Without any, its own configuration says how it is reached. */
   async function hop(given: Bastion, defaultUser: string, before: Bastion[] | undefined, depth: number): Promise<Hop> {
@@ -93,7 +88,7 @@ function expanded(
   text: string,
   alias: string,
   { host, port, user, hostKeyAlias }: SshConfig & { user: string },
-  refusal: (reason: string) => Failure,
+  refusal: (fault: string) => Failure,
 ): string {
   const words: Record<string, () => string> = {
     h: () => host,

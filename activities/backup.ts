@@ -18,7 +18,7 @@ import { matches } from '../render/pki/x509.ts';
 import type { Attempt } from './attempt.ts';
 import { authorityFiles } from './authorities.ts';
 import { clusterRecordSchema, recordIn } from './records.ts';
-import { liveSnapshot, SNAPSHOTS } from './snapshot.ts';
+import { liveSnapshot, snapshotBefore, SNAPSHOTS } from './snapshot.ts';
 
 const KEY_FILE_BYTES = 2 ** 20;
 /** An export of the audit trail, compressed so that years of it stay within the archive's limit on files. */
@@ -103,7 +103,7 @@ export interface UpgradeSnapshot {
 /** Those that upgrades have left on this host. */
 export async function upgradeSnapshots(at: Attempt): Promise<UpgradeSnapshot[]> {
   const versions = (await at.host.list(SNAPSHOTS)).flatMap((name) => /^before-(.+)\.db$/.exec(name)?.[1] ?? []);
-  const snapshots = versions.map((to) => ({ to, path: `${SNAPSHOTS}/before-${to}.db` }));
+  const snapshots = versions.map((to) => ({ to, path: snapshotBefore(to) }));
   const found = await at.host.read(snapshots.map(({ path }) => `${path}.json`));
   return snapshots.flatMap((snapshot) => {
     const record = recordIn(`${snapshot.path}.json`)(found);
@@ -125,9 +125,5 @@ export async function writeBackup(
   const manifest = z.record(z.string(), z.json()).parse(JSON.parse(JSON.stringify(fields)));
   const audit = trail === undefined ? [] : [{ path: TRAIL, content: trail, mode: 0o600 }];
   const snapshot = await (kept ? at.host.download(kept.path) : liveSnapshot(at, site));
-  return writeArchive(path, recipient, {
-    manifest,
-    files: [...files, ...audit],
-    snapshot,
-  });
+  return writeArchive(path, recipient, { manifest, files: [...files, ...audit], snapshot });
 }

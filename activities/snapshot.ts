@@ -9,6 +9,7 @@ import { bestOf, endpointsOf } from './external-etcd/members.ts';
 import { recordFile } from './records.ts';
 
 export const SNAPSHOTS = `${STATE}/snapshots`;
+export const snapshotBefore = (version: string) => `${SNAPSHOTS}/before-${version}.db`;
 
 /** Of this host's member, or of the best endpoint of an external etcd. */
 export async function liveSnapshot(at: Attempt, site: Site): Promise<Readable> {
@@ -21,7 +22,7 @@ export async function liveSnapshot(at: Attempt, site: Site): Promise<Readable> {
  * is checked against etcd's own trailing digest, and the file on disk against the stream.
  */
 export async function snapshotEtcd(at: Attempt, site: Site, record: ClusterRecord, before: string): Promise<Snapshot> {
-  const path = `${SNAPSHOTS}/before-${before}.db`;
+  const path = snapshotBefore(before);
   const hash = createHash('sha256');
   const hashing = new Transform({
     transform(chunk: Buffer, _encoding, done) {

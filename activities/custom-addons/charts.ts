@@ -10,8 +10,16 @@ import { amendInventory, type Inventory, isOfOwnRelease, ownsRelease, readInvent
 import { plannedManifests } from './manifests.ts';
 import { ADDON, annotationsOf, deletesItself, find } from './objects.ts';
 import { deletable } from './occupants.ts';
-import { clearUnfinished, isKept, KEEP, objectsIn, readRelease, type Release } from './releases.ts';
-import { releaseTitle, revisionSchema } from './releases.ts';
+import {
+  clearUnfinished,
+  isKept,
+  KEEP,
+  objectsIn,
+  readRelease,
+  type Release,
+  releaseTitle,
+  revisionSchema,
+} from './releases.ts';
 
 const RENDER_SECONDS = 300;
 

@@ -1,5 +1,4 @@
 // The addons' part of a plan. It only reads.
-import { z } from 'zod';
 import { helmMajor } from '../../access/helm.ts';
 import type { ApiObject, ObjectRef } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
@@ -11,18 +10,12 @@ import { isOwn, type Prospect, render, type Standing, standingOf } from './chart
 import { connected, type Connection, type Route } from './connection.ts';
 import { type Inventory, isOfOwnRelease, NOTHING, readInventory } from './inventory.ts';
 import { compare, located, plannedManifests } from './manifests.ts';
-import { ADDON, annotationsOf, diffBetween, find, isDefinition, isNamespace } from './objects.ts';
+import { ADDON, annotationsOf, definitionSchema, diffBetween, find, isDefinition, isNamespace } from './objects.ts';
 import { occupantsOf } from './occupants.ts';
 import { isKept, readRelease, releaseTitle } from './releases.ts';
 
 const PLAN_SECONDS = 300;
 const NAMED = 5;
-
-const definitionSchema = z.object({
-  group: z.string(),
-  names: z.object({ kind: z.string() }),
-  versions: z.array(z.object({ name: z.string() })),
-});
 
 class Inspection {
   readonly changes: Difference[] = [];
@@ -61,9 +54,11 @@ class Inspection {
     }
     this.#wanted.set(titleOf(ref), name);
     this.#perhaps.add(titleOf({ namespace, ...ref })).add(titleOf({ ...ref, namespace: undefined }));
-    const { data } = definitionSchema.safeParse(isDefinition(object) && object.spec);
-    for (const api of data?.versions.map((version) => `${data.group}/${version.name}`) ?? []) {
-      this.#prospect.apis.push(api, `${api}/${data?.names.kind ?? ''}`);
+    const defined = definitionSchema.safeParse(isDefinition(object) && object.spec).data;
+    if (!defined) return;
+    for (const version of defined.versions) {
+      const api = `${defined.group}/${version.name}`;
+      this.#prospect.apis.push(api, `${api}/${defined.names.kind}`);
     }
   }
 

@@ -10,8 +10,19 @@ import { Failure, GO, type Verdict } from '../../cluster/problem.ts';
 import { type Attempt, until, wait } from '../attempt.ts';
 import { sha256 } from '../converge.ts';
 import { amendInventory, type Entry, type Inventory, isOfOwnRelease, readInventory, unsettling } from './inventory.ts';
-import { ADDON, annotationsOf, declared, deletesItself, diffBetween, find, isContainer } from './objects.ts';
-import { isDefinition, isSecret, mapIn, placed } from './objects.ts';
+import {
+  ADDON,
+  annotationsOf,
+  declared,
+  deletesItself,
+  diffBetween,
+  find,
+  isContainer,
+  isDefinition,
+  isSecret,
+  mapIn,
+  placed,
+} from './objects.ts';
 import { awaitReady } from './readiness.ts';
 
 /** Not `slipway`: a manifest that sets one field of CoreDNS would then remove all the others. */
@@ -51,7 +62,7 @@ export function plannedManifests(addon: Addon): Manifest[] {
     .sort((a, b) => Number(isContainer(b.object)) - Number(isContainer(a.object)));
 }
 
-export interface Comparison extends Manifest {
+interface Comparison extends Manifest {
   title: string;
   live?: ApiObject;
   entry?: Entry;

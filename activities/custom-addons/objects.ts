@@ -1,5 +1,6 @@
 // Objects of any kind: finding them, and showing how two differ.
 import { stringify } from 'yaml';
+import { z } from 'zod';
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
 import { groupOf } from '../../cluster/addons.ts';
 import { canonical, isObject, type Json, type JsonObject } from '../../cluster/json.ts';
@@ -16,14 +17,21 @@ const isKind = (kind: string, group: string) => (ref: Kind) => ref.kind === kind
 export const isDefinition = isKind('CustomResourceDefinition', 'apiextensions.k8s.io');
 export const isNamespace = isKind('Namespace', '');
 export const isSecret = isKind('Secret', '');
-export const isJob = isKind('Job', 'batch');
+const isJob = isKind('Job', 'batch');
 /** Others cannot be made before it, and are deleted with it. */
 export const isContainer = (ref: Kind) => isDefinition(ref) || isNamespace(ref);
+
+/** The spec of a CRD. */
+export const definitionSchema = z.object({
+  group: z.string(),
+  names: z.object({ kind: z.string() }),
+  versions: z.array(z.object({ name: z.string() })),
+});
 
 export const deletesItself = (object: ApiObject) =>
   isJob(object) && typeof mapIn(object.spec).ttlSecondsAfterFinished === 'number';
 
-export function without(map: JsonObject, ...keys: string[]): JsonObject {
+function without(map: JsonObject, ...keys: string[]): JsonObject {
   return Object.fromEntries(Object.entries(map).filter(([key]) => !keys.includes(key)));
 }
 

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
 import { titleOf } from '../../cluster/addons.ts';
-import { find, isDefinition, isNamespace, mapIn } from './objects.ts';
+import { definitionSchema, find, isDefinition, isNamespace, mapIn } from './objects.ts';
 import { releaseTitle } from './releases.ts';
 
 /** What Kubernetes and controllers put into a namespace unasked. */
@@ -13,7 +13,6 @@ const INCIDENTAL =
 const ownersSchema = z
   .array(z.object({ apiVersion: z.string(), kind: z.string(), name: z.string(), uid: z.string() }))
   .default([]);
-const definitionSchema = z.object({ group: z.string(), names: z.object({ kind: z.string() }) });
 
 async function contentsOf(api: Kubernetes, container: ApiObject): Promise<ApiObject[]> {
   if (isNamespace(container)) {

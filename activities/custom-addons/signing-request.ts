@@ -23,7 +23,7 @@ export const requestSchema = z.object({
   }),
   status: z.object({ conditions: z.array(z.unknown()).default([]) }).prefault({}),
 });
-export type SigningRequest = z.infer<typeof requestSchema>;
+type SigningRequest = z.infer<typeof requestSchema>;
 
 type Der = forge.asn1.Asn1;
 const partsOf = (node: Der | undefined) => (Array.isArray(node?.value) ? node.value : []);

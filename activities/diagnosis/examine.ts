@@ -66,7 +66,8 @@ async function staticPod(at: Attempt, site: Site, node: Node, component: Compone
     return { state: 'stopped', detail: `${manifestPath(component)} describes no pod` };
   const { containers, complaint: detail } = await instanceOf(at, site, node, component, manifest);
   const [newest] = containers;
-  if (detail === undefined) return { ...UP, restarts: newest?.attempt };
+  const restarts = newest?.attempt;
+  if (detail === undefined) return { ...UP, restarts };
   const logOf = async ({ id }: { id: string }) =>
     scrubLines(
       await at.host
@@ -78,7 +79,6 @@ async function staticPod(at: Attempt, site: Site, node: Node, component: Compone
   const running = newest?.state === 'running';
   const starting = running && stateOf(detail) === 'silent' && Date.now() - newest.createdAt < YOUNG_MS;
   const exited = running && !starting ? undefined : containers.find(({ state }) => state === 'exited');
-  const restarts = newest?.attempt;
   if (exited) {
     const log = await logOf(exited);
     return { state: 'exiting', detail, restarts, lastError: lastErrorOf(log), log: log.slice(-LINES_SHOWN) };

@@ -23,8 +23,8 @@ function badFile(reason: string): Failure {
 }
 
 async function credentialsOf(at: Attempt, { caFile, certFile, keyFile }: ExternalEtcd): Promise<Credentials> {
-  const paths = [caFile, certFile, keyFile].filter((path) => path !== undefined);
-  const found = await at.host.read([...new Set(paths)]);
+  const paths = [...new Set([caFile, certFile, keyFile])].filter((path) => path !== undefined);
+  const found = await at.host.read(paths);
   const missing = paths.filter((path) => !found.has(path));
   if (missing.length > 0) throw badFile(`These files of etcd.external are missing: ${missing.join(', ')}.`);
   const textOf = (path = '') => found.get(path)?.content ?? '';

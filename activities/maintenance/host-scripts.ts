@@ -12,6 +12,8 @@ const BOOT_ID = '/proc/sys/kernel/random/boot_id';
 export const BUSY = 75;
 /** From timeout(1). */
 export const TIMED_OUT = 124;
+/** For `LAUNCH`, `IDLE` and `REBOOT`, none of which waits for the operator's script. */
+export const COMMAND_MS = 60_000;
 
 /**
  * Runs `script` in its folder at most once. `started` is on disk before the script begins, and holds the boot id.

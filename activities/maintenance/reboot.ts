@@ -7,11 +7,9 @@ import { type Attempt, until, wait } from '../attempt.ts';
 import { halt } from '../resources/swap.ts';
 import { AWAY_SECONDS, awayVerdict } from './away.ts';
 import { mayMaintain } from './health.ts';
-import { REBOOT } from './host-scripts.ts';
+import { COMMAND_MS, REBOOT } from './host-scripts.ts';
 import { turnFile, turnIn } from './records.ts';
 import { idleVerdict } from './script.ts';
-
-const COMMAND_MS = 60_000;
 
 /** Returns the boot that is to end. */
 async function announce(at: Attempt, site: Site, node: Node, round: string): Promise<string> {
@@ -31,7 +29,7 @@ async function request(at: Attempt, node: Node, boot: string): Promise<void> {
   if (isControlPlane(node)) await at.change.service(KUBELET_UNIT, 'restart');
   throw new Failure('refused', {
     name: 'Reboot',
-    reason: `\`systemctl reboot\` was turned down.`,
+    reason: '`systemctl reboot` was turned down.',
     remedy:
       '`systemd-inhibit --list` on the host shows what blocks it. Retry afterwards, or reboot it by hand and retry.',
     evidence: output.trimEnd().split('\n'),

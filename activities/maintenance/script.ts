@@ -8,10 +8,9 @@ import { scrubLines } from '../diagnosis/scrub.ts';
 import { scriptEnvironment } from '../hook.ts';
 import { AWAY_SECONDS, awayVerdict } from './away.ts';
 import { mayMaintain } from './health.ts';
-import { BUSY, IDLE, LAUNCH, runner, RUNS, TIMED_OUT, UNIT } from './host-scripts.ts';
+import { BUSY, COMMAND_MS, IDLE, LAUNCH, runner, RUNS, TIMED_OUT, UNIT } from './host-scripts.ts';
 import { turnFile, turnIn } from './records.ts';
 
-const COMMAND_MS = 60_000;
 const OUTPUT_LINES = 15;
 const WIDTH = 400;
 const AGAIN = '`slipway retry` runs it again from its start; `slipway skip` leaves the host cordoned.';

@@ -8,13 +8,16 @@ import { SYSTEM_NAMESPACE } from '../../render/output.ts';
 export const SECRET_TYPE = 'bootstrap.kubernetes.io/token';
 export const SECRETS = { apiVersion: 'v1', kind: 'Secret', namespace: SYSTEM_NAMESPACE };
 export const secretRef = (id: string): ObjectRef => ({ ...SECRETS, name: `bootstrap-token-${id}` });
+export const secretHalfOf = (token: string) => token.slice(token.indexOf('.') + 1);
+/** To the second, as kubeadm writes it. */
+export const expirationOf = (time: number) => `${new Date(time).toISOString().slice(0, 19)}Z`;
 
 export function secretOf({ token, usages, groups, description, expiresAt }: BootstrapToken): ApiObject {
   const fields = {
     'token-id': idOf(token),
-    'token-secret': token.slice(7),
+    'token-secret': secretHalfOf(token),
     description,
-    expiration: expiresAt === undefined ? '' : `${new Date(expiresAt).toISOString().slice(0, 19)}Z`,
+    expiration: expiresAt === undefined ? '' : expirationOf(expiresAt),
     'auth-extra-groups': groups.join(),
     ...Object.fromEntries(usages.map((usage) => [`usage-bootstrap-${usage}`, 'true'])),
   };

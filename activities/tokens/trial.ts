@@ -9,7 +9,7 @@ import type { Site } from '../../cluster/site.ts';
 import { idOf, lackOf, NODE_GROUP, type Terms } from '../../cluster/tokens.ts';
 import type { Attempt } from '../attempt.ts';
 import { apiOf } from '../clients.ts';
-import { secretRef, tokenIn } from './secret.ts';
+import { expirationOf, secretHalfOf, secretRef, tokenIn } from './secret.ts';
 
 const NEW_TOKEN = 'Get a new one with `slipway token create --print-join-command`.';
 /** A token that was made just now takes a moment to be signed, and to reach the API server's cache. */
@@ -21,7 +21,7 @@ const clusterInfoSchema = z.object({ data: z.record(z.string(), z.string()).defa
 function signs(token: string, content: string, jws: string): boolean {
   const [header = ''] = jws.split('.');
   const signed = `${header}.${Buffer.from(content).toString('base64url')}`;
-  return jws === `${header}..${createHmac('sha256', token.slice(7)).update(signed).digest('base64url')}`;
+  return jws === `${header}..${createHmac('sha256', secretHalfOf(token)).update(signed).digest('base64url')}`;
 }
 
 /** A joining node has no credentials yet, and trusts cluster-info because its token has signed it. */
@@ -97,7 +97,7 @@ export async function verifyToken(
   const { token: whole, ...terms } = stored;
   if (whole !== token) return { problems: unknown("the cluster's token with this id has another secret") };
   if (terms.expiresAt !== undefined && terms.expiresAt <= Date.now()) {
-    return { terms, problems: unknown(`it expired at ${new Date(terms.expiresAt).toISOString().slice(0, 19)}Z`) };
+    return { terms, problems: unknown(`it expired at ${expirationOf(terms.expiresAt)}`) };
   }
   const lack = lackOf(terms);
   if (lack) return { terms, problems: [{ name: 'TokenUsages', reason: `Token ${id} ${lack}.`, remedy: NEW_TOKEN }] };

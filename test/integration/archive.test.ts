@@ -6,7 +6,8 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
-import { newBackupKey, readArchive, recipientOf, writeArchive } from '../../access/archive.ts';
+import { newBackupKey, recipientOf } from '../../access/age.ts';
+import { readArchive, writeArchive } from '../../access/archive.ts';
 import { aptInstall } from '../lab/tools.ts';
 
 const sha256 = (data) => createHash('sha256').update(data).digest();
