@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { open } from 'node:fs/promises';
 import { ReadableStream } from 'node:stream/web';
 import { Decrypter, Encrypter, generateX25519Identity, identityToRecipient, Stanza } from 'age-encryption';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { Failure, messageOf, refusal } from '../cluster/problem.ts';
 
 const MAGIC = 'age-encryption.org/v1\n';
 const CHUNK_BYTES = 64 * 1024;
@@ -13,7 +13,7 @@ const KEY_STANZA = 'slipway-key';
 export const GIVE_A_BACKUP = 'Give a file that `slipway backup` wrote.';
 
 export function badBackup(reason: string, remedy = 'Use another copy of it, or an earlier backup.'): Failure {
-  return new Failure('refused', { name: 'Backup', reason, remedy });
+  return refusal('Backup', reason, remedy);
 }
 
 export function keyIdOf(recipient: string): string {

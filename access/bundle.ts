@@ -6,7 +6,7 @@ import { basename } from 'node:path';
 import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { z } from 'zod';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { Failure, messageOf, refusal } from '../cluster/problem.ts';
 import { contentAt } from './cache.ts';
 import type { Content } from './host.ts';
 import { tarOf } from './tar.ts';
@@ -35,14 +35,14 @@ type PartName = Omit<Part, 'sha256' | 'size'>;
 
 export const titleOf = ({ name, version, arch }: PartName) => `${name}${version ? ` ${version}` : ''} for ${arch}`;
 
-const refusal = (reason: string, remedy: string) => new Failure('refused', { name: 'Bundle', reason, remedy });
 const padded = (size: number) => Math.ceil(size / BLOCK) * BLOCK;
 const distinct = <P extends Part>(parts: P[]) => [...new Map(parts.map((part) => [part.sha256, part])).values()];
 
 /** The file appears only once it is whole, with FILE.sha256 beside it. Resolves to that checksum. */
 export async function writeBundle(path: string, parts: (Part & { open: () => Readable })[]): Promise<string> {
   const large = parts.find(({ size }) => size > MAX_PART_BYTES);
-  if (large) throw refusal(`${titleOf(large)} is larger than the limit of 8 GiB.`, 'Serve it from a registry.');
+  if (large)
+    throw refusal('Bundle', `${titleOf(large)} is larger than the limit of 8 GiB.`, 'Serve it from a registry.');
   const index = Buffer.from(JSON.stringify(indexSchema.parse({ format: 1, parts }), null, 2));
   const members = distinct(parts).map((part) => ({ name: `sha256/${part.sha256}`, content: part }));
   const draft = `${path}.${randomUUID()}.partial`;
@@ -64,7 +64,7 @@ export async function writeBundle(path: string, parts: (Part & { open: () => Rea
     await writeFile(`${path}.sha256`, `${sha256}  ${basename(path)}\n`);
     return sha256;
   } catch (error) {
-    throw refusal(`Cannot write ${path}: ${messageOf(error)}`, 'Choose a folder that exists and has room.');
+    throw refusal('Bundle', `Cannot write ${path}: ${messageOf(error)}`, 'Choose a folder that exists and has room.');
   } finally {
     await rm(draft, { force: true });
   }
@@ -77,11 +77,19 @@ async function readIndex(path: string, file: FileHandle): Promise<{ parts: Part[
   const header = (await read(0, BLOCK)).toString('latin1');
   const size = parseInt(header.slice(124, 136), 8);
   if (!header.startsWith(`${INDEX}\0`) || !(size <= MAX_INDEX_BYTES)) {
-    throw refusal(`${path} is not a bundle.`, 'Give the file as `slipway artifacts bundle` wrote it, not compressed.');
+    throw refusal(
+      'Bundle',
+      `${path} is not a bundle.`,
+      'Give the file as `slipway artifacts bundle` wrote it, not compressed.',
+    );
   }
   const json: unknown = JSON.parse((await read(BLOCK, size)).toString());
   if (z.object({ format: z.int().min(2) }).safeParse(json).success) {
-    throw refusal(`${path} was written by a newer Slipway.`, 'Upgrade Slipway, or make the bundle with this release.');
+    throw refusal(
+      'Bundle',
+      `${path} was written by a newer Slipway.`,
+      'Upgrade Slipway, or make the bundle with this release.',
+    );
   }
   const index = indexSchema.safeParse(json);
   if (!index.success) throw new Error('its list of parts is damaged');
@@ -108,7 +116,8 @@ export async function openBundle(path: string): Promise<Bundle> {
       position += BLOCK + padded(size);
     }
     const { size } = await file.stat();
-    if (size < position) throw refusal(`${path} is cut off: it has ${size} of at least ${position} bytes.`, AGAIN);
+    if (size < position)
+      throw refusal('Bundle', `${path} is cut off: it has ${size} of at least ${position} bytes.`, AGAIN);
     return {
       find(wanted) {
         const { kind, name, arch, version } = wanted;
@@ -116,17 +125,17 @@ export async function openBundle(path: string): Promise<Bundle> {
         const part = same.find((each) => each.version === (version ?? each.version));
         if (part) return part;
         const remedy = 'Run `slipway artifacts bundle` with this file. Give --arch, and --from for an upgrade.';
-        throw refusal(`The bundle ${path} lacks ${titleOf(wanted)}.`, remedy);
+        throw refusal('Bundle', `The bundle ${path} lacks ${titleOf(wanted)}.`, remedy);
       },
       async open(part) {
         const content = await contentAt(path, { start: starts.get(part.sha256) ?? 0, size: part.size });
         if (content.sha256 === part.sha256) return content;
-        throw refusal(`The bundle ${path} is damaged: ${titleOf(part)} does not match its checksum.`, AGAIN);
+        throw refusal('Bundle', `The bundle ${path} is damaged: ${titleOf(part)} does not match its checksum.`, AGAIN);
       },
     };
   } catch (error) {
     if (error instanceof Failure) throw error;
-    throw refusal(`Cannot read the bundle ${path}: ${messageOf(error)}`, `Check artifacts.bundle. ${AGAIN}`);
+    throw refusal('Bundle', `Cannot read the bundle ${path}: ${messageOf(error)}`, `Check artifacts.bundle. ${AGAIN}`);
   } finally {
     await file?.close();
   }

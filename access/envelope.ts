@@ -1,7 +1,7 @@
 // Encrypts a secret to a key that was made for one exchange, so that whatever carries or stores the message learns
 // nothing. It does not say who sealed it: anyone with the public key can.
 import * as crypto from 'node:crypto';
-import { Failure } from '../cluster/problem.ts';
+import { type Failure, refusal } from '../cluster/problem.ts';
 
 /** Version 1 is X25519, HKDF-SHA256 and AES-256-GCM: `FORMAT.KEY_ID.SENDER_KEY.CIPHERTEXT`, in base64url. */
 const FORMAT = 'slipway-envelope-1';
@@ -20,7 +20,7 @@ function cipherKey(privateKey: crypto.KeyObject, publicKey: crypto.KeyObject, he
 }
 
 function refused(reason: string, remedy = 'Run the command again.'): Failure {
-  return new Failure('refused', { name: 'Envelope', reason, remedy });
+  return refusal('Envelope', reason, remedy);
 }
 
 export function oneTimeKey(): { publicKey: string; privateKey: string } {

@@ -4,7 +4,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { hostname, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import type { JsonObject } from '../cluster/json.ts';
-import { Failure } from '../cluster/problem.ts';
+import { Failure, refusal } from '../cluster/problem.ts';
 import type { Credentials, Kubernetes } from './host.ts';
 
 export interface HelmCall {
@@ -31,13 +31,12 @@ function program(): string {
 }
 
 function missing(found: string): Failure {
-  return new Failure('refused', {
-    name: 'HelmMissing',
-    reason: `A chart among the addons needs Helm 3.13 or later on ${hostname()}, and ${program()} ${found}.`,
-    remedy:
-      'Install it (https://helm.sh/docs/intro/install/, or `micromamba create -p ~/helm -c conda-forge ' +
+  return refusal(
+    'HelmMissing',
+    `A chart among the addons needs Helm 3.13 or later on ${hostname()}, and ${program()} ${found}.`,
+    'Install it (https://helm.sh/docs/intro/install/, or `micromamba create -p ~/helm -c conda-forge ' +
       'kubernetes-helm`). Put it on PATH, or set SLIPWAY_HELM_BIN to its path, such as ~/helm/bin/helm.',
-  });
+  );
 }
 
 function kubeconfigOf(port: number, address: string, { ca, cert, key }: Credentials): JsonObject {

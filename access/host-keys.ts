@@ -5,7 +5,7 @@ import { existsSync } from 'node:fs';
 import { link, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { type Failure, messageOf, refusal } from '../cluster/problem.ts';
 import type { Hop } from './ssh-route.ts';
 
 export interface TrustOptions {
@@ -43,11 +43,9 @@ export async function trustFor(hop: Hop, options: TrustOptions): Promise<Trust> 
   const name = port === 22 || hostKeyAlias !== undefined ? host : `[${host}]:${port}`;
   const pinFile = join(options.home, 'host-keys', `${encodeURIComponent(host)}_${port}.json`);
   const files = options.knownHosts ?? hop.knownHosts;
-  const refusal = (name: string, reason: string, remedy: string) =>
-    new Failure('refused', { name, host: address, reason, remedy });
   const unreadable = (file: string) => (error: unknown) => {
     const reason = `The host key of ${address} cannot be checked against ${file}: ${messageOf(error)}`;
-    throw refusal('HostKeyStore', reason, `Repair ${file}, or set ssh.hostKey for this host.`);
+    throw refusal('HostKeyStore', reason, `Repair ${file}, or set ssh.hostKey for this host.`, address);
   };
   const changed = (key: HostKey, wanted: string[], source: string) =>
     refusal(
@@ -55,6 +53,7 @@ export async function trustFor(hop: Hop, options: TrustOptions): Promise<Trust> 
       `The SSH host key of ${address} has changed: it shows ${key.fingerprint}, and ${source} has ${wanted.join(', ')}.`,
       'Someone may be intercepting the connection. If the host was reinstalled, read the fingerprint on its console ' +
         '(ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub) and set ssh.hostKey to it.',
+      address,
     );
 
   const { hostKey } = hop;
@@ -79,7 +78,7 @@ export async function trustFor(hop: Hop, options: TrustOptions): Promise<Trust> 
       const revoked = listed.find((entry) => entry.revoked && entry.fingerprint === key.fingerprint);
       if (revoked) {
         const reason = `The SSH host key of ${address}, ${key.fingerprint}, is revoked in ${revoked.file}.`;
-        return refusal('HostKeyRevoked', reason, 'Give the host a new key.');
+        return refusal('HostKeyRevoked', reason, 'Give the host a new key.', address);
       }
       const wanted = trusted.map((entry) => entry.fingerprint);
       if (wanted.includes(key.fingerprint)) return undefined;
@@ -89,6 +88,7 @@ export async function trustFor(hop: Hop, options: TrustOptions): Promise<Trust> 
         'HostKeyUnknown',
         `The SSH host key of ${address}, ${key.fingerprint}, is not known, and ssh.hostKeys or StrictHostKeyChecking is strict.`,
         `Check the fingerprint on the host's console, then set ssh.hostKey to it or add ${name} to ~/.ssh/known_hosts.`,
+        address,
       );
     },
     async remember(key) {

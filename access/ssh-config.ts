@@ -5,7 +5,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { homedir, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { type Failure, messageOf, refusal } from '../cluster/problem.ts';
 
 /** Paths and commands still hold their `~` and `%` tokens. */
 export interface SshConfig {
@@ -39,7 +39,7 @@ const TIMEOUT_MS = 20_000;
 
 export function badSshConfig(address: string, fault: string, remedy: string): Failure {
   const reason = `The SSH configuration for ${address} ${fault}`;
-  return new Failure('refused', { name: 'SshConfig', host: address, reason, remedy });
+  return refusal('SshConfig', reason, remedy, address);
 }
 
 export async function sshConfigOf(destination: Destination, address: string): Promise<SshConfig> {

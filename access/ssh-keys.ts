@@ -2,7 +2,7 @@
 import { readFile } from 'node:fs/promises';
 import ssh2, { type AnyAuthMethod, type BaseAgent, type ParsedKey } from 'ssh2';
 import { canonical } from '../cluster/json.ts';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { type Failure, messageOf, refusal } from '../cluster/problem.ts';
 import { placeOfSecret } from '../cluster/secret.ts';
 import { askSecret, canAsk, TRIES } from './prompt.ts';
 import { readSecret } from './secret.ts';
@@ -62,12 +62,12 @@ export class Keys {
     if (offered) return;
     const faulty = files.find(({ fault, text }) => fault && (keyFile !== undefined || text !== ''));
     if (faulty?.fault) throw unusable(hop, faulty.path, ...faulty.fault);
-    throw new Failure('refused', {
-      name: 'SshAgent',
-      host: hop.address,
-      reason: `There is no key for ${hop.address}: ssh.keyFile is not set, ~/.ssh has none for it, and ${agent.why ?? 'the agent holds none'}.`,
-      remedy: 'Set ssh.keyFile, or start ssh-agent and load a key with ssh-add.',
-    });
+    throw refusal(
+      'SshAgent',
+      `There is no key for ${hop.address}: ssh.keyFile is not set, ~/.ssh has none for it, and ${agent.why ?? 'the agent holds none'}.`,
+      'Set ssh.keyFile, or start ssh-agent and load a key with ssh-add.',
+      hop.address,
+    );
   }
 
   /** The key, or why it stays locked. Hosts that share a key share one question and its outcome. */
@@ -96,7 +96,7 @@ const UNLOCK_REMEDY = 'Set ssh.passphrase to {env: NAME} or {file: PATH}, or loa
 
 function unusable({ address }: Hop, path: string, why: string, remedy: string): Failure {
   const reason = `The SSH key ${path} for ${address} ${why}.`;
-  return new Failure('refused', { name: 'SshKey', host: address, reason, remedy });
+  return refusal('SshKey', reason, remedy, address);
 }
 
 async function readKeyFile(path: string): Promise<KeyFile> {

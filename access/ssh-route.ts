@@ -38,15 +38,15 @@ export interface Hop {
 const MOST_JUMPS = 8;
 
 export async function routeTo({ address, ssh }: SshTarget): Promise<Hop> {
-  const refusal = (fault: string) =>
+  const faulty = (fault: string) =>
     badSshConfig(address, `${fault}.`, 'Correct ~/.ssh/config, or set ssh.bastion, which overrides it.');
 
   /** `before` is the jumps that lead to it. Without any, its own configuration says how it is reached. */
   async function hop(given: Bastion, defaultUser: string, before: Bastion[] | undefined, depth: number): Promise<Hop> {
-    if (depth > MOST_JUMPS) throw refusal('has a ProxyJump that goes round in a circle');
+    if (depth > MOST_JUMPS) throw faulty('has a ProxyJump that goes round in a circle');
     const config = await sshConfigOf(given, address);
     const user = config.user ?? defaultUser;
-    const expand = (text: string) => expanded(text, given.host, { ...config, user }, refusal);
+    const expand = (text: string) => expanded(text, given.host, { ...config, user }, faulty);
     const path = (text: string) => expand(text.replace(/^~(?=\/)/, '%d')).replace(/\$\{(\w+)}/g, variable);
     const jumps = before ?? config.proxyJump?.split(',').map((text) => parseDestination(text) ?? bad(text)) ?? [];
     const last = jumps.at(-1);
@@ -73,7 +73,7 @@ export async function routeTo({ address, ssh }: SshTarget): Promise<Hop> {
   }
 
   function bad(jump: string): never {
-    throw refusal(`has a ProxyJump that is not [user@]host[:port]: ${jump}`);
+    throw faulty(`has a ProxyJump that is not [user@]host[:port]: ${jump}`);
   }
 
   const { host, keyFile, hostKey, bastion } = ssh;
@@ -88,7 +88,7 @@ function expanded(
   text: string,
   alias: string,
   { host, port, user, hostKeyAlias }: SshConfig & { user: string },
-  refusal: (fault: string) => Failure,
+  faulty: (fault: string) => Failure,
 ): string {
   const words: Record<string, () => string> = {
     h: () => host,
@@ -104,8 +104,8 @@ function expanded(
   return text.replace(/%(.)/g, (token, letter: string) => {
     if (letter === '%' || letter === 'd') return letter === 'd' ? homedir() : '%';
     const word = words[letter]?.();
-    if (word === undefined) throw refusal(`uses ${token}, which Slipway cannot fill in`);
-    if (!/^[\w:][\w.@:-]*$/.test(word)) throw refusal(`uses ${token}, whose value is not a plain word`);
+    if (word === undefined) throw faulty(`uses ${token}, which Slipway cannot fill in`);
+    if (!/^[\w:][\w.@:-]*$/.test(word)) throw faulty(`uses ${token}, whose value is not a plain word`);
     return word;
   });
 }

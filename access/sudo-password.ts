@@ -1,6 +1,6 @@
 // A sudo password that hosts share. Wrong guesses lock accounts, often in a directory that every host asks, so a new
 // password is tried on one host before any other gets it.
-import { Failure } from '../cluster/problem.ts';
+import { type Failure, refusal } from '../cluster/problem.ts';
 import { placeOfSecret, type SecretRef } from '../cluster/secret.ts';
 import { askSecret, TRIES } from './prompt.ts';
 import { readSecret } from './secret.ts';
@@ -64,6 +64,6 @@ export class SudoPassword {
     const source = this.ref ? `from ${placeOfSecret(this.ref)}` : 'from the prompt';
     const spared = by === host ? '' : ` It was not tried on ${host}, so as not to lock the account.`;
     const reason = `sudo on ${by} ${what} ${source}.${spared}`;
-    return new Failure('refused', { name: 'SudoPassword', host, reason, remedy: SUDO_PASSWORD_REMEDY });
+    return refusal('SudoPassword', reason, SUDO_PASSWORD_REMEDY, host);
   }
 }

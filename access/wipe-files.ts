@@ -2,7 +2,7 @@
 // held here as latin1, one character a byte, and go back to it in octal.
 import { basename, dirname, join } from 'node:path/posix';
 import { KUBELET_DIR } from '../cluster/paths.ts';
-import { Failure } from '../cluster/problem.ts';
+import { Failure, refusal } from '../cluster/problem.ts';
 import type { Shell } from './transport.ts';
 
 /** No listed folder may be, or lead to, one of these. */
@@ -53,11 +53,11 @@ export async function locate(
     const followed = index === 0 || index > what.files.length ? real : at;
     if (path.startsWith('/') && /^\/[^\n]+$/.test(followed) && !SYSTEM_FOLDER.test(followed))
       return { at, real: followed };
-    throw new Failure('refused', {
-      name: 'SystemFolder',
-      reason: `${path} leads to ${JSON.stringify(textOf(followed))}, which is not a place that may be wiped.`,
-      remedy: 'Give it a folder of its own, or remove the link. Nothing has been changed.',
-    });
+    throw refusal(
+      'SystemFolder',
+      `${path} leads to ${JSON.stringify(textOf(followed))}, which is not a place that may be wiped.`,
+      'Give it a folder of its own, or remove the link. Nothing has been changed.',
+    );
   });
   const [files, folders] = [places.slice(1, 1 + what.files.length), places.slice(1 + what.files.length, doomed.length)];
   return { files, folders, kept: places.slice(doomed.length), kubelet: places[0]?.real ?? KUBELET_DIR };

@@ -1,7 +1,7 @@
 // Taking Kubernetes off a host.
 import { externalEtcdPaths } from '../cluster/etcd.ts';
 import * as paths from '../cluster/paths.ts';
-import { Failure } from '../cluster/problem.ts';
+import { refusal } from '../cluster/problem.ts';
 import { ENDPOINT_FILES, ENDPOINT_FOLDER, ENDPOINT_UNITS } from '../render/endpoint.ts';
 import { KUBELET_UNIT_FILES } from '../render/kubelet.ts';
 import { NETWORK_FILES } from '../render/network.ts';
@@ -26,11 +26,11 @@ export async function reset(at: Attempt, cluster: { name: string; id?: string; k
   const record = hostRecordIn(found);
   const owner = record?.cluster ?? clusterRecordIn(found);
   if (owner && (owner.name !== cluster.name || owner.id !== (cluster.id ?? owner.id))) {
-    throw new Failure('refused', {
-      name: 'OtherCluster',
-      reason: `The host belongs to another cluster, ${owner.name} (${owner.id}), so it was not wiped.`,
-      remedy: 'Skip it, and check its address in the file.',
-    });
+    throw refusal(
+      'OtherCluster',
+      `The host belongs to another cluster, ${owner.name} (${owner.id}), so it was not wiped.`,
+      'Skip it, and check its address in the file.',
+    );
   }
   if (record) {
     const applied = clusterRecordIn(found)?.applied;

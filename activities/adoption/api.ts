@@ -5,7 +5,7 @@ import { internalAddresses, nodeSchema, refOf } from '../../access/objects.ts';
 import type { FoundNode, KubeadmCluster } from '../../cluster/adoption.ts';
 import { isObject } from '../../cluster/json.ts';
 import { splitHostPort } from '../../cluster/net.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { corednsObjects, kubeProxyObjects } from '../../render/addons.ts';
 import { SYSTEM_NAMESPACE as namespace } from '../../render/output.ts';
@@ -67,11 +67,11 @@ export async function readKubeadmCluster(at: Attempt, site: Site): Promise<Kubea
     api.list({ apiVersion: 'v1', kind: 'Pod', namespace }, { labels: 'component=kube-apiserver' }),
   ]);
   if (cluster === undefined) {
-    throw new Failure('refused', {
-      name: 'NotKubeadm',
-      reason: 'The cluster has no ConfigMap kube-system/kubeadm-config, so kubeadm did not build it.',
-      remedy: 'If it did, bring the ConfigMap back with `kubeadm init phase upload-config kubeadm --config FILE`.',
-    });
+    throw refusal(
+      'NotKubeadm',
+      'The cluster has no ConfigMap kube-system/kubeadm-config, so kubeadm did not build it.',
+      'If it did, bring the ConfigMap back with `kubeadm init phase upload-config kubeadm --config FILE`.',
+    );
   }
   return {
     documents: { cluster, kubelet, kubeProxy: kubeProxy ? proxyConfig : undefined },

@@ -3,7 +3,7 @@ import { helm, helmMajor } from '../../access/helm.ts';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
 import { type ChartAddon, titleOf } from '../../cluster/addons.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { Failure, refusal } from '../../cluster/problem.ts';
 import type { Attempt } from '../attempt.ts';
 import type { Connection } from './connection.ts';
 import { amendInventory, type Inventory, isOfOwnRelease, ownsRelease, readInventory, unsettling } from './inventory.ts';
@@ -51,11 +51,11 @@ export async function standingOf(api: Kubernetes, inventory: Inventory, addon: C
   if (!release) return { reason: 'missing', missing: [] };
   const owned = ownsRelease(inventory, addon);
   if (!owned && !addon.adopt) {
-    throw new Failure('refused', {
-      name: 'ForeignRelease',
-      reason: `${releaseTitle(addon)} exists, and Slipway did not install it.`,
-      remedy: "Give the addon another name. Or copy the release's values into it, and set adopt: true to take it over.",
-    });
+    throw refusal(
+      'ForeignRelease',
+      `${releaseTitle(addon)} exists, and Slipway did not install it.`,
+      "Give the addon another name. Or copy the release's values into it, and set adopt: true to take it over.",
+    );
   }
   const lasting = [...release.objects].filter(([, object]) => !deletesItself(object));
   const gone = await Promise.all(lasting.map(async ([title, each]) => ((await find(api, refOf(each))) ? [] : [title])));

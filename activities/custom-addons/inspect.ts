@@ -3,7 +3,7 @@ import { helmMajor } from '../../access/helm.ts';
 import type { ApiObject, ObjectRef } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
 import { type Addon, type ChartAddon, DELETED, LEFT, type ManifestAddon, titleOf } from '../../cluster/addons.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { Attempt } from '../attempt.ts';
 import type { Difference } from '../converge.ts';
 import { isOwn, type Prospect, render, type Standing, standingOf } from './charts.ts';
@@ -50,7 +50,7 @@ class Inspection {
     const other = this.#wanted.get(titleOf(ref));
     if (other !== undefined && other !== name && this.cluster) {
       const reason = `${titleOf(ref)} is in both addon ${other} and addon ${name}.`;
-      throw new Failure('refused', { name: 'AddonOverlap', reason, remedy: 'Keep it in one of them.' });
+      throw refusal('AddonOverlap', reason, 'Keep it in one of them.');
     }
     this.#wanted.set(titleOf(ref), name);
     this.#perhaps.add(titleOf({ namespace, ...ref })).add(titleOf({ ...ref, namespace: undefined }));

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
 import { canonical, isObject } from '../../cluster/json.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Attempt } from '../attempt.ts';
 import { apiOf } from '../clients.ts';
@@ -39,11 +39,11 @@ function inventoryIn(stored: ApiObject | undefined): Inventory {
   try {
     return schema.parse(JSON.parse(z.string().parse(isObject(stored.data) && stored.data.inventory)));
   } catch {
-    throw new Failure('refused', {
-      name: 'AddonInventory',
-      reason: `The ConfigMap ${PLACE.namespace}/${PLACE.name} is damaged, or was written by a newer Slipway.`,
-      remedy: 'Use the newer Slipway. Or delete it: what is installed then stays, and is never pruned.',
-    });
+    throw refusal(
+      'AddonInventory',
+      `The ConfigMap ${PLACE.namespace}/${PLACE.name} is damaged, or was written by a newer Slipway.`,
+      'Use the newer Slipway. Or delete it: what is installed then stays, and is never pruned.',
+    );
   }
 }
 

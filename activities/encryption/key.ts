@@ -1,6 +1,6 @@
 // The key to Secrets on one control-plane host. Only its name ever leaves these activities.
 import { ENCRYPTION_FLAG, encryptionPath } from '../../cluster/encryption.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { Failure, refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { type Encryption, encryptionFile, newEncryptionKey, readEncryptionFile } from '../../render/pki/encryption.ts';
@@ -13,11 +13,11 @@ export async function encryptionOn(at: Attempt, { settings }: Site): Promise<Enc
   const text = await readFile(at, encryptionPath(settings));
   const found = text === undefined ? undefined : readEncryptionFile(text);
   if (found || text === undefined) return found;
-  throw new Failure('refused', {
-    name: 'Encryption',
-    reason: `${encryptionPath(settings)} is not as Slipway writes it.`,
-    remedy: "Move it away and keep it, since it may hold a key. `slipway apply` then brings the cluster's own.",
-  });
+  throw refusal(
+    'Encryption',
+    `${encryptionPath(settings)} is not as Slipway writes it.`,
+    "Move it away and keep it, since it may hold a key. `slipway apply` then brings the cluster's own.",
+  );
 }
 
 async function write(at: Attempt, site: Site, encryption: Encryption): Promise<void> {

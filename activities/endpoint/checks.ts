@@ -2,7 +2,7 @@
 import type { Host } from '../../access/host.ts';
 import type { Facts } from '../../cluster/facts.ts';
 import { addressesOf, contains, familyOf, prefixOf } from '../../cluster/net.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { HostSpec } from '../../cluster/spec.ts';
 import { bindLine, HAPROXY } from '../../render/endpoint.ts';
 import type { Endpoint } from '../../render/output.ts';
@@ -19,11 +19,11 @@ export async function assertPrograms(at: Attempt): Promise<void> {
   const found = await at.host.digests(PROGRAMS.flatMap(pathsOf));
   const missing = PROGRAMS.filter((program) => !pathsOf(program).some((path) => found.has(path)));
   if (missing.length === 0) return;
-  throw new Failure('refused', {
-    name: 'EndpointPrograms',
-    reason: `It lacks ${missing.join(' and ')}, which virtualIp needs on each control-plane host.`,
-    remedy: `Install the distribution's ${missing.join(' and ')}, or let Slipway prepare the host.`,
-  });
+  throw refusal(
+    'EndpointPrograms',
+    `It lacks ${missing.join(' and ')}, which virtualIp needs on each control-plane host.`,
+    `Install the distribution's ${missing.join(' and ')}, or let Slipway prepare the host.`,
+  );
 }
 
 /** The interface on the virtual IP's network. The holder may have a route to that address alone, which is no network. */
@@ -34,11 +34,11 @@ export function deviceOf({ network }: Facts, address: string): string {
     .sort((a, b) => prefixOf(b.cidr) - prefixOf(a.cidr));
   if (link) return link.device;
   const known = links.map(({ cidr, device }) => `${cidr} on ${device}`).join(', ');
-  throw new Failure('refused', {
-    name: 'VirtualIpLink',
-    reason: `The virtual IP ${address} is on none of its networks (${known || 'none was found'}).`,
-    remedy: 'Choose a free address in a subnet that all control-plane hosts are on, or use a load balancer.',
-  });
+  throw refusal(
+    'VirtualIpLink',
+    `The virtual IP ${address} is on none of its networks (${known || 'none was found'}).`,
+    'Choose a free address in a subnet that all control-plane hosts are on, or use a load balancer.',
+  );
 }
 
 /** haproxy would start all the same beside another haproxy, and the two would split the connections. */
@@ -47,11 +47,11 @@ export async function assertPortFree(at: Attempt, { ports }: Facts, listener: En
   if (!ports.includes(port)) return;
   const [config = '', { active }] = await Promise.all([readFile(at, HAPROXY.config), at.host.service(HAPROXY.unit)]);
   if (active && ['0.0.0.0', '::'].some((host) => config.includes(bindLine({ host, port })))) return;
-  throw new Failure('refused', {
-    name: 'EndpointPort',
-    reason: `It already has a program listening on port ${port}, which the endpoint's haproxy needs.`,
-    remedy: `Give controlPlaneEndpoint another port, or stop that program; ss -ltnp 'sport = :${port}' names it.`,
-  });
+  throw refusal(
+    'EndpointPort',
+    `It already has a program listening on port ${port}, which the endpoint's haproxy needs.`,
+    `Give controlPlaneEndpoint another port, or stop that program; ss -ltnp 'sport = :${port}' names it.`,
+  );
 }
 
 /** One of the cluster's hosts holds the address only while its haproxy listens, and that listens on its own too. */
@@ -64,9 +64,9 @@ export async function assertAddressFree(
   if (answer === 'unreachable') return;
   const peers = controlPlane.flatMap(addressesOf).filter((address) => familyOf(address) === familyOf(host));
   if (answer === 'open' && (await Promise.all(peers.map((peer) => at.host.probe(peer, port)))).includes('open')) return;
-  throw new Failure('refused', {
-    name: 'VirtualIpInUse',
-    reason: `Something that is not this cluster's endpoint already answers at the virtual IP ${host}.`,
-    remedy: 'Choose an address that no machine has and no DHCP server hands out, or take it off that machine.',
-  });
+  throw refusal(
+    'VirtualIpInUse',
+    `Something that is not this cluster's endpoint already answers at the virtual IP ${host}.`,
+    'Choose an address that no machine has and no DHCP server hands out, or take it off that machine.',
+  );
 }

@@ -1,6 +1,6 @@
 // The managed endpoint on one control-plane host.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Failure } from '../../cluster/problem.ts';
+import { Failure, refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import {
@@ -78,11 +78,11 @@ async function startKeepalived(at: Attempt, address: string, before: () => Promi
   at.waiting(undefined);
   if (!(await holds())) return;
   await systemctl(at, 'disable', '--now', KEEPALIVED.unit);
-  throw new Failure('refused', {
-    name: 'VirtualIpAdverts',
-    reason: `It heard nothing from the host that holds ${address} and took the address too, so its keepalived was stopped.`,
-    remedy: 'Let multicast VRRP (IP protocol 112) pass between the control-plane hosts, then retry.',
-  });
+  throw refusal(
+    'VirtualIpAdverts',
+    `It heard nothing from the host that holds ${address} and took the address too, so its keepalived was stopped.`,
+    'Let multicast VRRP (IP protocol 112) pass between the control-plane hosts, then retry.',
+  );
 }
 
 function managed(at: Attempt, site: Site, node: Node, listener: Endpoint, unprepared: boolean): Resource[] {

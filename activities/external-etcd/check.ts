@@ -1,7 +1,7 @@
 // Whether an API server on this host could use the external etcd. It only reads.
 import type { Etcd } from '../../access/host.ts';
 import { etcdPrefixOf } from '../../cluster/etcd.ts';
-import { Failure, type Problem } from '../../cluster/problem.ts';
+import { Failure, type Problem, refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Attempt } from '../attempt.ts';
 import { bestOf, endpointsOf, ETCD_REMEDY } from './members.ts';
@@ -23,7 +23,7 @@ export async function checkExternalEtcd(at: Attempt, site: Site, holding?: Holdi
   const clusters = new Map(endpoints.flatMap(({ url, status }) => (status ? [[status.clusterId, url] as const] : [])));
   if (clusters.size > 1) {
     const reason = `These endpoints belong to different etcd clusters: ${[...clusters.values()].join(', ')}.`;
-    throw new Failure('refused', { name: 'ExternalEtcd', reason, remedy: 'List the members of one cluster.' });
+    throw refusal('ExternalEtcd', reason, 'List the members of one cluster.');
   }
   const objection = holding && (await objectionTo(etcd, site, holding));
   if (objection) throw new Failure('refused', { name: 'ExternalEtcdData', ...objection });

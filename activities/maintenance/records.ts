@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { FileToWrite } from '../../access/host.ts';
 import type { Round, Turn } from '../../cluster/maintenance.ts';
 import { STATE } from '../../cluster/paths.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import { type Attempt, readFile } from '../attempt.ts';
 
 export const MAINTENANCE = `${STATE}/maintenance`;
@@ -35,12 +35,11 @@ async function readRecord<T>(at: Attempt, path: string, schema: z.ZodType<T>): P
   try {
     return text === undefined ? undefined : schema.parse(JSON.parse(text));
   } catch {
-    throw new Failure('refused', {
-      name: 'Record',
-      reason: `${path} is damaged, or was written by a newer release of Slipway.`,
-      remedy:
-        'If its "format" is above 1, upgrade Slipway. Otherwise move the file away; the host may then get another turn.',
-    });
+    throw refusal(
+      'Record',
+      `${path} is damaged, or was written by a newer release of Slipway.`,
+      'If its "format" is above 1, upgrade Slipway. Otherwise move the file away; the host may then get another turn.',
+    );
   }
 }
 

@@ -1,6 +1,6 @@
 // Modules and sysctls, both now and after a reboot. What the host already sets by itself is left to it.
 import { familiesOf, type Groundwork } from '../../cluster/preparation.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import type { Attempt } from '../attempt.ts';
@@ -30,11 +30,11 @@ export function modules(at: Attempt, _site: Site, node: Node): Mend {
   return (found) => {
     const own = ownsRuntime(node, found);
     if (own && !found.overlay && !found.modules.some(({ name }) => name === 'overlay')) {
-      throw new Failure('refused', {
-        name: 'KernelModules',
-        reason: 'The running kernel has no overlay file system, which containerd needs, and no module for it.',
-        remedy: "Install the kernel's modules. If the kernel was upgraded since the last boot, reboot.",
-      });
+      throw refusal(
+        'KernelModules',
+        'The running kernel has no overlay file system, which containerd needs, and no module for it.',
+        "Install the kernel's modules. If the kernel was upgraded since the last boot, reboot.",
+      );
     }
     // Another's runtime loads what it needs.
     const wanted = found.modules.filter(({ name }) => own || name !== 'overlay');
@@ -79,11 +79,7 @@ export function sysctls(at: Attempt, site: Site, node: Node): Mend {
     const wanted = sysctlsFor(site, node, found);
     if (wanted.some(([name]) => now[name] === undefined)) {
       const remedy = "Take ipv6.disable=1 off the kernel's command line, and reboot.";
-      throw new Failure('refused', {
-        name: 'Sysctl',
-        reason: 'The cluster uses IPv6, which this kernel lacks.',
-        remedy,
-      });
+      throw refusal('Sysctl', 'The cluster uses IPv6, which this kernel lacks.', remedy);
     }
     const differences = wanted.flatMap(([name, value]) => {
       const what = `sysctl ${name.replaceAll('/', '.')}`;

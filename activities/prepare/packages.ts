@@ -1,6 +1,6 @@
 // The distribution's packages. Only what is missing is installed, and nothing is upgraded.
 import type { Groundwork } from '../../cluster/preparation.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { atLeast } from '../../cluster/versions.ts';
@@ -86,7 +86,7 @@ export function packages(at: Attempt, { settings }: Site, node: Node): Mend {
     const names = [...new Set(missing.map((each) => each[manager?.names ?? 'apt']))];
     if (!manager) {
       const reason = `The host lacks ${names.join(', ')}, and has neither apt-get nor dnf to install that.`;
-      throw new Failure('refused', { name: 'Packages', reason, remedy: 'Install it yourself, and apply again.' });
+      throw refusal('Packages', reason, 'Install it yourself, and apply again.');
     }
     const reason = `missing; ${manager.program} installs it from the host's repositories`;
     return {

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { Host } from '../../access/host.ts';
 import { type Groundwork, mayGetRuntime, PREPARED_RECORD } from '../../cluster/preparation.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { HostSpec, Settings } from '../../cluster/spec.ts';
 import { type Attempt, readFile } from '../attempt.ts';
 
@@ -19,11 +19,11 @@ export function recordIn({ record }: Pick<Groundwork, 'record'>): PreparedRecord
   try {
     return record === undefined ? { format: 1, runtime: false, installed: {} } : recordSchema.parse(JSON.parse(record));
   } catch {
-    throw new Failure('refused', {
-      name: 'HostState',
-      reason: `${PREPARED_RECORD} is damaged, or a newer Slipway wrote it.`,
-      remedy: 'Upgrade Slipway. If the file is damaged, delete it: the runtime then keeps its settings.',
-    });
+    throw refusal(
+      'HostState',
+      `${PREPARED_RECORD} is damaged, or a newer Slipway wrote it.`,
+      'Upgrade Slipway. If the file is damaged, delete it: the runtime then keeps its settings.',
+    );
   }
 }
 

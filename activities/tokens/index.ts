@@ -1,5 +1,5 @@
 // Bootstrap tokens. They are no part of any operation, so these need no claim on the cluster.
-import { Failure } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { type BootstrapToken, idOf } from '../../cluster/tokens.ts';
 import type { Attempt } from '../attempt.ts';
@@ -24,7 +24,7 @@ export async function createToken(at: Attempt, site: Site, wanted: BootstrapToke
   if (!found) return api.apply(secretOf(wanted));
   if (tokenIn(found)?.token === wanted.token) return;
   const remedy = `Choose another, or run \`slipway token delete ${id}\` first.`;
-  throw new Failure('refused', { name: 'Token', reason: `A token with the id ${id} exists.`, remedy });
+  throw refusal('Token', `A token with the id ${id} exists.`, remedy);
 }
 
 export async function deleteToken(at: Attempt, site: Site, id: string): Promise<void> {
