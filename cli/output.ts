@@ -1,5 +1,5 @@
 // Results go to standard output, and everything else to standard error.
-import { type Diagnostic, formatDiagnostic, InvalidFile } from '../cluster/file/diagnostic.ts';
+import { type Diagnostic, formatDiagnostic, InvalidFile, problemOf } from '../cluster/file/diagnostic.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import { problemLines } from './views/problem.ts';
 import { type Line, printed, toned } from './views/text.ts';
@@ -69,9 +69,4 @@ export class Output {
     this.note(problemLines('error', problems));
     this.document('Error', { exitCode, problems });
   }
-}
-
-function problemOf(diagnostic: Diagnostic): Problem {
-  const [reason = ''] = formatDiagnostic(diagnostic).split('\n');
-  return { name: 'InvalidFile', reason, remedy: diagnostic.fix };
 }

@@ -1,9 +1,10 @@
+// Writes the files that flags name.
 import { randomUUID } from 'node:crypto';
-import { readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
-import { resolve } from 'node:path';
+import { access, constants, lstat, open, readFile, realpath, rename, rm, stat } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
 import { messageOf, refusal } from '../cluster/problem.ts';
 
-export interface Saving {
+interface Saving {
   mode: number;
   /** The flag that named the file. */
   flag?: string;
@@ -11,30 +12,60 @@ export interface Saving {
   replaces?: (text: string) => boolean;
 }
 
-/** Writes the file that `--out` names, whole or not at all, and returns its full path. */
-export async function save(file: string, content: string, { mode, replaces, flag = '--out' }: Saving): Promise<string> {
+type Content = string | Buffer;
+
+const TAKEN = 'it exists already, and Slipway will not replace it';
+
+function unwritable(path: string, flag: string, cause: string) {
+  const remedy = `Give ${flag} a new file in a folder that you may write to.`;
+  return refusal('Output', `Cannot write ${path}: ${cause}.`, remedy);
+}
+
+/** Refuses now what `save` would refuse only after slow work. */
+export async function assertFree(file: string, flag: string): Promise<void> {
+  const path = resolve(file);
+  if (await lstat(path).catch(() => undefined)) throw unwritable(path, flag, TAKEN);
+  await access(dirname(path), constants.W_OK).catch((error: unknown) => {
+    throw unwritable(path, flag, messageOf(error));
+  });
+}
+
+/** Writes the file whole or not at all, and returns its full path. */
+export async function save(
+  file: string,
+  content: Content,
+  { mode, replaces, flag = '--out' }: Saving,
+): Promise<string> {
   const path = resolve(file);
   const found = await stat(path).catch(() => undefined);
   try {
-    if (!found) await writeFile(path, content, { mode, flag: 'wx' });
+    if (!found) await create(path, content, mode);
     else if (found.isFile() && found.size < 2 ** 26 && replaces?.(await readFile(path, 'utf8'))) {
       await replace(await realpath(path), content, mode);
-    } else throw new Error('it exists already, and Slipway will not replace it');
+    } else throw new Error(TAKEN);
   } catch (error) {
-    throw refusal(
-      'Output',
-      `Cannot write ${path}: ${messageOf(error)}.`,
-      `Give ${flag} a new file in a folder that you may write to.`,
-    );
+    throw unwritable(path, flag, messageOf(error));
   }
   return path;
 }
 
+async function create(path: string, content: Content, mode: number): Promise<void> {
+  const file = await open(path, 'wx', mode);
+  try {
+    await file.writeFile(content);
+  } catch (error) {
+    await rm(path);
+    throw error;
+  } finally {
+    await file.close();
+  }
+}
+
 /** A new file takes the old one's place, so its content never has the old one's mode. */
-async function replace(path: string, content: string, mode: number): Promise<void> {
+async function replace(path: string, content: Content, mode: number): Promise<void> {
   const draft = `${path}.${randomUUID()}`;
   try {
-    await writeFile(draft, content, { mode, flag: 'wx' });
+    await create(draft, content, mode);
     await rename(draft, path);
   } finally {
     await rm(draft, { force: true });

@@ -3,9 +3,10 @@ import { readFile, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import { canonical } from '../cluster/json.ts';
+import { some } from '../cluster/lists.ts';
 import type { Plan } from '../cluster/plan.ts';
 import { Failure, messageOf, refusal } from '../cluster/problem.ts';
-import { hostTitle, some } from './views/text.ts';
+import { hostTitle } from './views/text.ts';
 
 const LIMIT_MIB = 64;
 

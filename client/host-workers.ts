@@ -8,7 +8,6 @@ import { installHostWorker, uninstallHostWorker } from '../activities/host-worke
 import { reader } from '../activities/run.ts';
 import { HOST_WORKER_UNIT } from '../cluster/calls.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
-import { canonicalIp, isIp } from '../cluster/net.ts';
 import { Failure, messageOf, type Problem, refusal } from '../cluster/problem.ts';
 import { redact } from '../cluster/redact.ts';
 import { siteOf } from '../cluster/site.ts';
@@ -21,6 +20,7 @@ import { type HostSettings, hostSettingsIn, type HostTemporal } from '../workers
 import { type Keyring, openKeyring } from '../workers/keyring.ts';
 import type { ClusterClient } from './cluster.ts';
 import { type HostCredentials, hostTemporalOf, sharedServer } from './host-temporal.ts';
+import { memberNamed } from './repairs.ts';
 
 const HOSTS_AT_ONCE = 8;
 /** A worker that has just been started may need longer than one read waits. */
@@ -44,8 +44,7 @@ const hasWorker = (host: HostSpec): host is WorkerHost => host.queue !== undefin
 
 /** `word` is an address, or a name that the file gives. */
 function hostNamed({ hosts }: Cluster, word: string): HostSpec {
-  const text = word.trim().toLowerCase();
-  const host = hosts.find(({ address, name }) => name === text || (isIp(text) && address === canonicalIp(text)));
+  const host = memberNamed(hosts, word);
   if (host) return host;
   throw refusal(
     'HostWorker',

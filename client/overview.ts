@@ -1,5 +1,5 @@
 // Every known cluster at a glance. One that cannot be read is reported, and hides no other.
-import { formatDiagnostic, InvalidFile } from '../cluster/file/diagnostic.ts';
+import { InvalidFile, problemOf } from '../cluster/file/diagnostic.ts';
 import { isOpen } from '../cluster/operation.ts';
 import type { Overview } from '../cluster/overview.ts';
 import { Failure, messageOf, type Problem, refusal } from '../cluster/problem.ts';
@@ -12,10 +12,7 @@ import { statusOf } from './status.ts';
 export function problemsOf(error: unknown): Problem[] {
   if (error instanceof Failure) return error.problems;
   if (!(error instanceof InvalidFile)) return [{ name: 'Unexpected', reason: messageOf(error), remedy: '' }];
-  return error.diagnostics.map((diagnostic) => {
-    const [reason = ''] = formatDiagnostic(diagnostic).split('\n');
-    return { name: 'InvalidFile', reason, remedy: diagnostic.fix };
-  });
+  return error.diagnostics.map(problemOf);
 }
 
 /** Refuses a file that has come to describe another cluster, so that nothing is done under the wrong name. */

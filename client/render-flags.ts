@@ -2,6 +2,7 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { mergeArguments } from '../cluster/file/host.ts';
 import type { InitFlags } from '../cluster/file/init-flags.ts';
 import { clusterFileFromFlags } from '../cluster/file/init.ts';
 import type { ComponentSettings, Settings } from '../cluster/spec.ts';
@@ -34,10 +35,8 @@ function flagsOf({ version, network, kubeadm }: Settings): InitFlags {
   return { kubernetesVersion: version, network, controlPlaneEndpoint, imageRepository, certDir, ...subnets };
 }
 
-/** A flag replaces all of the file's flags of that name. */
 function withArguments<T extends ComponentSettings>(file: T, { extraArgs }: ComponentSettings): T {
-  const kept = file.extraArgs.filter(({ name }) => !extraArgs.some((given) => given.name === name));
-  return { ...file, extraArgs: [...kept, ...extraArgs] };
+  return { ...file, extraArgs: mergeArguments(file.extraArgs, extraArgs) };
 }
 
 function overlaid(file: Settings, { version, network, kubeadm: given }: Settings): Settings {

@@ -2,6 +2,7 @@
 import { whyNoMajority } from '../cluster/gates/lifecycle.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import type { RemoveRequest, Request, ResetRequest } from '../cluster/inputs.ts';
+import { count } from '../cluster/lists.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
 import { trailFolder } from '../cluster/paths.ts';
 import type { Plan } from '../cluster/plan.ts';
@@ -31,7 +32,7 @@ export function runningRecord(cluster: Cluster, survey: Survey): ClusterRecord {
 }
 
 /** `word` is an address or a node name, as a user types it. */
-export function memberNamed<M extends Pick<Member, 'address' | 'name'>>(members: M[], word: string): M | undefined {
+export function memberNamed<M extends { address: string; name?: string }>(members: M[], word: string): M | undefined {
   const text = word.trim().toLowerCase();
   return members.find(({ address, name }) => name === text || (isIp(text) && address === canonicalIp(text)));
 }
@@ -184,8 +185,8 @@ export function draftRenewal(cluster: Cluster, survey: Survey): Draft<Request> {
   const servers = hosts.filter(({ node }) => isControlPlane(node)).length;
   const summary = [
     `Renew the certificates of ${cluster.name}. The CAs stay as they are.`,
-    `  on ${servers} control-plane hosts: every leaf certificate and kubeconfig, then restart the components, host by host`,
-    `  on ${hosts.length} hosts: the kubelet's client certificate, then restart the kubelet`,
+    `  on ${count(servers, 'control-plane host')}: every leaf certificate and kubeconfig, then restart the components, host by host`,
+    `  on ${count(hosts.length, 'host')}: the kubelet's client certificate, then restart the kubelet`,
     ...(certFile ? [`  not ${certFile}: replace that yourself, and \`slipway apply\` restarts the API servers`] : []),
   ];
   return {

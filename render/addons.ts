@@ -1,2 +1,2 @@
-export { corednsObjects, corefile } from './coredns.ts';
+export { corednsObjects } from './coredns.ts';
 export { kubeProxyObjects } from './kube-proxy.ts';

@@ -2,6 +2,7 @@
 import { posix } from 'node:path';
 import { ENCRYPTION_FLAG, encryptionPath } from '../cluster/encryption.ts';
 import { clientFilesOf } from '../cluster/etcd.ts';
+import { isWithin } from '../cluster/file/directories.ts';
 import { hostPort } from '../cluster/net.ts';
 import { KUBERNETES } from '../cluster/paths.ts';
 import type { ComponentSettings, Node, Settings } from '../cluster/spec.ts';
@@ -82,7 +83,6 @@ function certificateMounts(settings: Settings, node: Node): Mount[] {
 
 /** The outermost folders of an external etcd's client files, except those that are mounted anyway. */
 function etcdClientMounts(settings: Settings, mounted: Mount[]): Mount[] {
-  const isWithin = (path: string, parent: string) => `${path}/`.startsWith(`${parent}/`);
   const folders = [...new Set(clientFilesOf(settings).map((path) => posix.dirname(posix.normalize(path))))];
   return folders
     .filter((folder) => !mounted.some(({ hostPath }) => isWithin(folder, hostPath)))

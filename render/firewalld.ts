@@ -3,6 +3,7 @@ import { portsOf } from '../cluster/gates/preflight-network.ts';
 import { clusterRanges } from '../cluster/preparation.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
+import { flagValue } from './flags.ts';
 import type { File } from './output.ts';
 
 const NODE_PORTS = '30000-32767';
@@ -18,8 +19,7 @@ function file(path: string, tag: string, target: string, lines: string[]): File 
 /** `openings` are the words in which firewalld reports these rules once it has loaded them. */
 export function firewallRules({ settings, endpoint }: Site, node: Node): { files: File[]; openings: string[] } {
   const balances = isControlPlane(node) && settings.virtualIp !== undefined;
-  const nodePorts =
-    settings.kubeadm.apiServer.extraArgs.findLast(({ name }) => name === 'service-node-port-range')?.value ?? '';
+  const nodePorts = flagValue(settings.kubeadm.apiServer.extraArgs, 'service-node-port-range') ?? '';
   const range = /^\d+-\d+$/.test(nodePorts) ? nodePorts : NODE_PORTS;
   const listening = portsOf({ settings, spec: node }).flatMap(([user, port]) =>
     LOOPBACK_ONLY.includes(user) ? [] : port,

@@ -1,6 +1,7 @@
 // A host worker as a systemd service, and the script with which cloud-init installs one.
 import { createHash } from 'node:crypto';
 import { HOST_WORKER_UNIT } from '../cluster/calls.ts';
+import { shellWord } from '../cluster/shell-word.ts';
 
 /** None of these is among what `reset` deletes, so the worker lives to report a wipe. */
 export const HOST_WORKER = {
@@ -62,15 +63,13 @@ WantedBy=multi-user.target
 `;
 }
 
-const quoted = (word: string) => `'${word.replaceAll("'", "'\\''")}'`;
-
 /**
  * A shell script, which cloud-init takes as user data and anything else can run as root. Nothing is replaced until
  * every file has arrived with its checksum, and running it again updates the worker.
  */
 export function bundleScript(settings: object, runtime: RuntimeFile[], url: string): string {
   const { programs } = HOST_WORKER;
-  const source = (file: RuntimeFile) => quoted(`${url.replace(/\/+$/, '')}/${publishedName(file)}`);
+  const source = (file: RuntimeFile) => shellWord(`${url.replace(/\/+$/, '')}/${publishedName(file)}`);
   const written = hostWorkerFiles(settings, runtime).files.map(
     ({ path, content, mode }) => `put ${path} ${mode.toString(8)} <<'END'\n${content}END`,
   );

@@ -1,4 +1,6 @@
 // The builtin network: each pod hangs on its host by a veth pair, and each host routes to the others' pod ranges.
+import { CNI_CONFIG_DIR } from '../cluster/facts.ts';
+import { BUILTIN_CNI_CONFIG } from '../cluster/gates/preflight-network.ts';
 import { canonicalIp, familyOf, isCidr, isIp, nthAddress, subnetsOf } from '../cluster/net.ts';
 import { KUBELET_UNIT, NETWORK_UNIT, ROUTE_PROTOCOL, RUN, STATE } from '../cluster/paths.ts';
 import { refusal } from '../cluster/problem.ts';
@@ -13,7 +15,7 @@ export interface Route {
 
 const SCRIPT = `${STATE}/network.sh`;
 const UNIT = unitPath(NETWORK_UNIT);
-export const CONFLIST = '/etc/cni/net.d/10-slipway.conflist';
+export const CONFLIST = `${CNI_CONFIG_DIR}/${BUILTIN_CNI_CONFIG}`;
 
 export const NETWORK_FILES = [SCRIPT, UNIT, CONFLIST];
 

@@ -2,6 +2,7 @@ import { Option } from 'commander';
 import { existsSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { ArtifactScope } from '../../client/artifacts.ts';
+import { count } from '../../cluster/lists.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { Cluster } from '../../cluster/spec.ts';
 import { minorOf, OLDEST_MINOR } from '../../cluster/versions.ts';
@@ -9,7 +10,7 @@ import { homeOf } from '../../workers/home.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { columns, count } from '../views/text.ts';
+import { columns } from '../views/text.ts';
 
 interface Flags {
   arch?: string[];

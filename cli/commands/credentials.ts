@@ -1,13 +1,13 @@
 import { userInfo } from 'node:os';
 import { parseDuration } from '../../cluster/duration.ts';
 import { refusal } from '../../cluster/problem.ts';
+import { moment } from '../../cluster/words.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { carryOut, type ProposalFlags, proposalOptions, reasonOption, windowOption } from '../operate.ts';
 import { save } from '../save.ts';
 import { certificateLines } from '../views/certificates.ts';
-import { moment } from '../views/text.ts';
 
 function secondsOf(ttl: string): number {
   const seconds = parseDuration(ttl.trim().toLowerCase());

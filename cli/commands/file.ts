@@ -4,13 +4,13 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { RENDER_FLAGS } from '../../cluster/file/init-flags.ts';
 import { clusterFileFromFlags, INIT_FLAGS, type InitFlags } from '../../cluster/file/init.ts';
+import { count } from '../../cluster/lists.ts';
 import { refusal } from '../../cluster/problem.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { save } from '../save.ts';
-import { count } from '../views/text.ts';
 
 function initOption(row: (typeof INIT_FLAGS)[number], help: string = row.help): Option {
   const { flag, value, repeatable } = row;

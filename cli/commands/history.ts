@@ -1,6 +1,7 @@
 import { readFile, stat } from 'node:fs/promises';
 import { Option } from 'commander';
 import type { HistoryFilter, Verification } from '../../cluster/audit.ts';
+import { some } from '../../cluster/lists.ts';
 import { messageOf, refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
@@ -9,7 +10,6 @@ import { periodOf } from '../period.ts';
 import { save } from '../save.ts';
 import { historyLines, recordLines, verificationLines } from '../views/history.ts';
 import { problemLines } from '../views/problem.ts';
-import { some } from '../views/text.ts';
 
 const LARGEST_EXPORT_MIB = 400;
 

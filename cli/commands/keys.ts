@@ -1,6 +1,7 @@
 import { Option } from 'commander';
 import { createReadStream } from 'node:fs';
 import { messageOf, refusal } from '../../cluster/problem.ts';
+import { moment } from '../../cluster/words.ts';
 import { homeOf } from '../../workers/home.ts';
 import type { Keyring } from '../../workers/keyring.ts';
 import { type Commands, valueOption } from '../command.ts';
@@ -8,7 +9,7 @@ import { confirm } from '../confirm.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { save } from '../save.ts';
-import { columns, moment } from '../views/text.ts';
+import { columns } from '../views/text.ts';
 
 const MAX_BYTES = 1024 * 1024;
 const SHARE = 'Give it to the workers and your teammates: `slipway keys export`, then `slipway keys import` there.';

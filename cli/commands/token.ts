@@ -2,12 +2,12 @@ import { Option } from 'commander';
 import { addAbortSignal } from 'node:stream';
 import { type Problem, refusal } from '../../cluster/problem.ts';
 import { lackOf, NODE_GROUP, termsOf, type TokenRequest } from '../../cluster/tokens.ts';
+import { moment } from '../../cluster/words.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { reasonOption } from '../operate.ts';
 import { problemLines } from '../views/problem.ts';
-import { moment } from '../views/text.ts';
 import { tokenLines } from '../views/tokens.ts';
 
 const LONGEST_INPUT = 4096;

@@ -1,8 +1,9 @@
 // Progress as one screen: a row for each host, those in trouble first.
+import { count, groupedBy } from '../../cluster/lists.ts';
 import { type Progress, type Step, tally } from '../../cluster/operation.ts';
 import { reasonOf, whoOf } from './journal.ts';
 import { TITLES } from './outcome.ts';
-import { columns, count, groupedBy, type Line, oneLine, reworded, span, type Tone, toned } from './text.ts';
+import { columns, type Line, oneLine, reworded, span, type Tone, toned } from './text.ts';
 
 /** In the order of the rows. */
 const STANDINGS = ['parked', 'retrying', 'running', 'stopped', 'skipped', 'done'] as const;

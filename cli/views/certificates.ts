@@ -1,14 +1,15 @@
 import type { CertificateReport, Expiry } from '../../client/certificates.ts';
+import { count } from '../../cluster/lists.ts';
+import { EXPIRES_SOON_MS } from '../../cluster/overview.ts';
+import { moment } from '../../cluster/words.ts';
 import type { Spell } from './outcome.ts';
 import { problemLines } from './problem.ts';
-import { columns, count, type Line, moment, paragraphs, span, type Tone, toned } from './text.ts';
-
-const SOON_MS = 30 * 24 * 3600_000;
+import { columns, type Line, paragraphs, span, type Tone, toned } from './text.ts';
 
 function standingOf({ expiresAt, fault = 'unreadable' }: Expiry, now: number): [string, Tone | undefined] {
   if (expiresAt === undefined) return [fault.toUpperCase(), 'bad'];
   if (expiresAt <= now) return [`EXPIRED ${span(now - expiresAt)} ago`, 'bad'];
-  return [span(expiresAt - now), expiresAt - now < SOON_MS ? 'notice' : undefined];
+  return [span(expiresAt - now), expiresAt - now < EXPIRES_SOON_MS ? 'notice' : undefined];
 }
 
 export function certificateLines({ hosts, checkedAt }: CertificateReport, spell: Spell): Line[] {

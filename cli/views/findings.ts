@@ -1,7 +1,8 @@
 // What is wrong, in a length that does not grow with the cluster.
 import type { Finding } from '../../cluster/diagnosis/examination.ts';
+import { count, groupedBy, some } from '../../cluster/lists.ts';
 import { detailLines } from './problem.ts';
-import { count, groupedBy, hostTitle, indented, type Line, some, toned } from './text.ts';
+import { hostTitle, indented, type Line, toned } from './text.ts';
 
 /** Of one kind. It covers every host of a large control plane. */
 const FINDINGS_SHOWN = 5;

@@ -1,10 +1,12 @@
 // The audit trail: a table of records, one record as a timeline, and the result of a check.
 import type { Actor, Confirmation, OperationRecord, Outcome, Verification } from '../../cluster/audit.ts';
+import { count } from '../../cluster/lists.ts';
 import { timelineOf } from '../../cluster/trail/timeline.ts';
 import { kindsOf } from '../../cluster/trail/filter.ts';
+import { moment } from '../../cluster/words.ts';
 import { planLines } from './plan.ts';
 import { detailLines, problemLines } from './problem.ts';
-import { columns, count, indented, type Line, moment, oneLine, paragraphs, span, type Tone, toned } from './text.ts';
+import { columns, indented, type Line, oneLine, paragraphs, span, type Tone, toned } from './text.ts';
 
 const SOURCES: Record<Actor['source'], string> = {
   'local-user': 'local user',
@@ -23,7 +25,7 @@ const REASON_WIDTH = 60;
 const toneOf = (outcome: Outcome): Tone | undefined =>
   outcome === 'done' ? undefined : outcome === 'failed' || outcome === 'parked' ? 'bad' : 'notice';
 
-export function actorText({ name, source, claimed, detail }: Actor): string {
+function actorText({ name, source, claimed, detail }: Actor): string {
   return `${name} (${SOURCES[source]}, ${claimed ? 'claimed' : 'checked'}${detail ? `; ${detail}` : ''})`;
 }
 

@@ -2,8 +2,9 @@
 import { troublesOf } from '../../client/health.ts';
 import type { HostStatus, Status } from '../../client/status.ts';
 import { fullnessOf } from '../../cluster/diagnosis/disks.ts';
+import { count, groupedBy } from '../../cluster/lists.ts';
 import { isControlPlane } from '../../cluster/site.ts';
-import { columns, count, groupedBy, hostTitle, type Line, toned } from './text.ts';
+import { columns, hostTitle, type Line, toned } from './text.ts';
 
 const MOST_ROWS = 30;
 

@@ -1,7 +1,9 @@
 // Progress as lines for a log: each event once, with its time.
 import { posix } from 'node:path';
+import { count, some } from '../../cluster/lists.ts';
 import { type Progress, type Step, tally } from '../../cluster/operation.ts';
-import { count, type Line, moment, oneLine, some, span, type Tone, toned } from './text.ts';
+import { moment } from '../../cluster/words.ts';
+import { type Line, oneLine, span, type Tone, toned } from './text.ts';
 
 const FIRST_WAIT_MS = 10_000;
 const WAIT_EVERY_MS = 30_000;

@@ -1,7 +1,8 @@
 // How an operation stands, and what to type next.
+import { count, groupedBy, some } from '../../cluster/lists.ts';
 import { type OperationKind, type OperationState, type Progress, type Step, tally } from '../../cluster/operation.ts';
 import { detailLines, problemLines } from './problem.ts';
-import { count, groupedBy, hostTitle, indented, type Line, paragraphs, some, span, type Tone, toned } from './text.ts';
+import { hostTitle, indented, type Line, paragraphs, span, type Tone, toned } from './text.ts';
 
 /** Turns the words of a command into one that can be pasted. */
 export type Spell = (...words: string[]) => string;

@@ -1,6 +1,7 @@
+import { count, groupedBy, some } from '../../cluster/lists.ts';
 import { type Change, hasWork, type HostPlan, type Plan } from '../../cluster/plan.ts';
 import { minorOf } from '../../cluster/versions.ts';
-import { count, groupedBy, hostTitle, indented, type Line, paragraphs, some, type Tone, toned } from './text.ts';
+import { hostTitle, indented, type Line, paragraphs, type Tone, toned } from './text.ts';
 
 const ACTIONS: Record<HostPlan['action'], { mark: string; tone?: Tone; told: string; tally: string }> = {
   unreachable: { mark: '!', tone: 'bad', told: 'unreachable', tally: 'unreachable' },

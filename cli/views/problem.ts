@@ -1,5 +1,6 @@
+import { groupedBy, some } from '../../cluster/lists.ts';
 import type { Problem } from '../../cluster/problem.ts';
-import { groupedBy, indented, type Line, some, toned } from './text.ts';
+import { indented, type Line, toned } from './text.ts';
 
 export function detailLines({ evidence = [], remedy }: Problem): Line[] {
   const quoted = evidence.flatMap((text) => text.trimEnd().split('\n')).map((text) => `| ${text}`);

@@ -1,10 +1,12 @@
 import type { Status } from '../../client/status.ts';
+import { some } from '../../cluster/lists.ts';
 import type { Progress } from '../../cluster/operation.ts';
+import { moment } from '../../cluster/words.ts';
 import { findingParagraphs } from './findings.ts';
 import { hostLines } from './host-table.ts';
 import { reasonOf, whoOf } from './journal.ts';
 import { outcomeLines, type Spell } from './outcome.ts';
-import { columns, indented, type Line, moment, paragraphs, some, span, toned } from './text.ts';
+import { columns, indented, type Line, paragraphs, span, toned } from './text.ts';
 
 const STAGES: Record<Status['stage'], string> = {
   absent: 'not created yet',

@@ -6,7 +6,7 @@ export type Tone = keyof typeof COLOURS;
 export type Line = string | { text: string; tone: Tone };
 
 export const toned = (tone: Tone | undefined, text: string): Line => (tone ? { text, tone } : text);
-export const textOf = (line: Line) => (typeof line === 'string' ? line : line.text);
+const textOf = (line: Line) => (typeof line === 'string' ? line : line.text);
 
 export function reworded(line: Line, change: (text: string) => string): Line {
   return typeof line === 'string' ? change(line) : { ...line, text: change(line.text) };
@@ -50,26 +50,6 @@ export function columns(rows: string[][], leastWidths: number[] = []): string[] 
   );
 }
 
-export function count(amount: number, noun: string): string {
-  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
-}
-
-export function some(items: string[], most: number): string {
-  return items.slice(0, most).join(', ') + (items.length > most ? ` and ${items.length - most} more` : '');
-}
-
-/** In the order in which each key first appears. */
-export function groupedBy<T>(items: T[], keyOf: (item: T) => string): [T, ...T[]][] {
-  const groups = new Map<string, [T, ...T[]]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
-  return [...groups.values()];
-}
-
 export function hostTitle({ name, address }: { name?: string; address: string }): string {
   return name && name !== address ? `${name} (${address})` : address;
 }
@@ -84,4 +64,4 @@ export function span(ms: number): string {
   return minutes > 0 ? `${minutes}m${rest(seconds)}s` : `${seconds}s`;
 }
 
-export { moment } from '../../cluster/words.ts';
+export { count } from '../../cluster/lists.ts';

@@ -1,5 +1,6 @@
 import type { BootstrapToken } from '../../cluster/tokens.ts';
-import { columns, moment, span } from './text.ts';
+import { moment } from '../../cluster/words.ts';
+import { columns, span } from './text.ts';
 
 /** kubeadm's columns, and its words for what is absent. */
 export function tokenLines(tokens: BootstrapToken[], now: number): string[] {

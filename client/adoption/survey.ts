@@ -14,7 +14,7 @@ import { staticPod } from '../../render/static-pods.ts';
 import { eachHost, runningSite } from '../survey.ts';
 import { documentsOf, parseText } from './documents.ts';
 
-export function versionOn({ manifests }: Installation): string | undefined {
+function versionOn({ manifests }: Installation): string | undefined {
   const image = mainContainer(manifests['kube-apiserver'] ?? {})?.image;
   return typeof image === 'string' ? /:v(\d+\.\d+\.\d+)/.exec(image)?.[1] : undefined;
 }

@@ -1,4 +1,5 @@
 import type { Disk } from '../facts.ts';
+import { shellWord } from '../shell-word.ts';
 import { EVERYTHING, type Patient, type Sign } from './examination.ts';
 
 const MIB = 2 ** 20;
@@ -39,10 +40,9 @@ export function diskSigns({ disks = [] }: Patient): Sign[] {
       if (free >= all * low) return [];
       const full = free < Math.min(all / 100, floor);
       const figures = `${words.amount(free)} of ${words.amount(all)}${words.unit} free`;
-      const mount = /^[\w./-]+$/.test(disk.mount) ? disk.mount : `'${disk.mount.replaceAll("'", "'\\''")}'`;
       const sign = {
         reason: `The file system at ${disk.mount} ${full ? words.full : words.low}: ${figures}. It holds ${disk.holds.join(', ')}.`,
-        remedy: `Make room on it, or enlarge it. \`${finder} ${mount} | sort -h | tail\` shows what fills it. Delete nothing of etcd's data.`,
+        remedy: `Make room on it, or enlarge it. \`${finder} ${shellWord(disk.mount)} | sort -h | tail\` shows what fills it. Delete nothing of etcd's data.`,
       };
       return [full ? { name: 'DiskFull', ...sign, explains: EVERYTHING } : { name: 'DiskLow', ...sign, warning: true }];
     }),

@@ -1,5 +1,6 @@
 // What is wrong with a file, and where.
 import type { Json } from '../json.ts';
+import type { Problem } from '../problem.ts';
 
 export interface Diagnostic {
   file: string;
@@ -17,6 +18,11 @@ export function formatDiagnostic({ file, line, column, field, message, fix }: Di
   return `${parts.filter((part) => part !== '').join(': ')}\n  fix: ${fix}`;
 }
 
+export function problemOf(diagnostic: Diagnostic): Problem {
+  const [reason = ''] = formatDiagnostic(diagnostic).split('\n');
+  return { name: 'InvalidFile', reason, remedy: diagnostic.fix };
+}
+
 export class InvalidFile extends Error {
   readonly diagnostics: Diagnostic[];
 
@@ -32,7 +38,7 @@ export interface Position {
   column: number;
 }
 
-export const NOWHERE: Position = { line: 0, column: 0 };
+const NOWHERE: Position = { line: 0, column: 0 };
 
 /** A bootstrap token, a certificate key or a URL's password, even when typed into the wrong field. */
 const SECRET = /\b[a-z0-9]{6}\.[a-z0-9]{16}\b|[a-fA-F0-9]{64}|(?<=:\/\/)[^/\s]+(?=@)/g;

@@ -14,7 +14,8 @@ export interface Inheritance {
   pool?: Traits;
 }
 
-function mergeArguments(base: Argument[], given: Argument[] = []): Argument[] {
+/** A flag replaces all of the base's flags of that name. */
+export function mergeArguments(base: Argument[], given: Argument[] = []): Argument[] {
   return [...base.filter(({ name }) => !given.some((other) => other.name === name)), ...given];
 }
 

@@ -161,4 +161,3 @@ export const v1beta3 = documentsWith(is.argumentMap);
 
 export type InitDocument = z.output<typeof v1beta4.init>;
 export type JoinDocument = z.output<typeof v1beta4.join>;
-export type ConfigurationDocument = z.output<typeof v1beta4.cluster>;

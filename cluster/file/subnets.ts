@@ -1,12 +1,12 @@
 // The pod and service subnets, against each other and against the hosts.
-import { addressesOf, contains, isIp, isIpv6, overlaps, prefixOf, splitHostPort, subnetsOf } from '../net.ts';
+import { addressesOf, contains, familyOf, isIp, isIpv6, overlaps, prefixOf, splitHostPort, subnetsOf } from '../net.ts';
 import type { ClusterConfiguration, HostSpec, Settings } from '../spec.ts';
 import type { Place } from './diagnostic.ts';
 import type { Located } from './documents.ts';
 import { checkBuiltinFamilies, checkMaskFlag, checkSecondAddresses } from './ip-families.ts';
 import { checkVirtualIp } from './virtual-ip.ts';
 
-const isV6 = (subnet: string) => subnet.includes(':');
+const isV6 = (subnet: string) => familyOf(subnet) === 6;
 const hostBitsOf = (subnet: string) => (isV6(subnet) ? 128 : 32) - prefixOf(subnet);
 
 /** The size of the range that the controller manager gives each node. */

@@ -83,6 +83,6 @@ export function drained(node: string, pods: DrainPod[], blocked: Record<string, 
     reason: `Node ${node} still has ${left.map((pod) => `${nameOf(pod)} (${stateOf(pod)})`).join(', ')}.`,
     remedy: left.some((pod) => !pod.terminating && pod.uid in blocked)
       ? 'Slipway never overrides a disruption budget. Add healthy replicas on other nodes, or relax the budget.'
-      : "Check that the node's kubelet is running, or raise rollout.drain.timeoutSeconds.",
+      : "Check that the node's kubelet is running, or raise rollout.drain.timeout.",
   };
 }

@@ -28,7 +28,7 @@ export const STRAY_MANIFEST: Check<{ facts: Facts }> = {
     }),
 };
 
-export const FOREIGN_INSTALL: Check<{ facts: Facts; ours: boolean; etcdData?: string }> = {
+const FOREIGN_INSTALL: Check<{ facts: Facts; ours: boolean; etcdData?: string }> = {
   name: 'ForeignInstall',
   neverWaived: true,
   faults: ({ facts, ours, etcdData }) => {

@@ -7,7 +7,7 @@ import type { ComponentSettings, Settings } from '../spec.ts';
 import { type Candidate, type Check, when } from './preflight-check.ts';
 import { bypassesProxy, subnetBypassesProxy } from './proxy.ts';
 
-const BUILTIN_CNI_CONFIG = '10-slipway.conflist';
+export const BUILTIN_CNI_CONFIG = '10-slipway.conflist';
 
 const ETCD_PORTS: [user: string, port: number][] = [
   ['etcd', 2379],

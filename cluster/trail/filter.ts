@@ -2,8 +2,8 @@ import { type HistoryFilter, ISSUED_KINDS, OPERATION_KINDS, type OperationRecord
 import { canonicalIp, isIp } from '../net.ts';
 import { refusal } from '../problem.ts';
 
-export const KINDS = [...OPERATION_KINDS, 'create', 'join', 'upgrade', ...ISSUED_KINDS];
-export const OUTCOMES: Outcome[] = [
+const KINDS = [...OPERATION_KINDS, 'create', 'join', 'upgrade', ...ISSUED_KINDS];
+const OUTCOMES: Outcome[] = [
   'done',
   'incomplete',
   'failed',
@@ -28,7 +28,7 @@ export function kindsOf({ kind, plan }: OperationRecord): string[] {
 }
 
 /** The hosts that it worked on, or planned to. */
-export function hostsOf({ steps, plan }: OperationRecord): { address: string; name?: string }[] {
+function hostsOf({ steps, plan }: OperationRecord): { address: string; name?: string }[] {
   const hosts = new Map<string, string | undefined>();
   for (const { address, name, action } of plan?.hosts ?? []) {
     if (action === 'join' || action === 'change' || action === 'unreachable') hosts.set(address, name);

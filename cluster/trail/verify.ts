@@ -1,5 +1,6 @@
 // Judges the hosts' copies, or an export.
 import type { Verification } from '../audit.ts';
+import { firstLines } from '../lists.ts';
 import type { Problem } from '../problem.ts';
 import { conflictsIn, type Entry, extended, gapsIn, merged, NOTHING, readSheet } from './chain.ts';
 
@@ -15,8 +16,7 @@ export interface Examined {
 }
 
 function damage(reason: string, remedy: string, faults: string[]): Problem {
-  const more = faults.length > FAULTS_SHOWN ? [`and ${faults.length - FAULTS_SHOWN} more`] : [];
-  return { name: 'TrailDamaged', reason, remedy, evidence: [...faults.slice(0, FAULTS_SHOWN), ...more] };
+  return { name: 'TrailDamaged', reason, remedy, evidence: firstLines(faults, FAULTS_SHOWN) };
 }
 
 /** `kept` are heads from an earlier check. Only they show a trail that was rewritten whole, or cut back on every host. */

@@ -1,12 +1,13 @@
 // An operation's steps, as a grid or as a timeline. It serves both a live operation and a record.
 import { useState } from 'preact/hooks';
+import { count } from '../../cluster/lists.ts';
 import type { Step } from '../../cluster/operation.ts';
 import { Dialog } from './dialog.tsx';
 import { Grid, Mark } from './grid.tsx';
 import { phasesOf, type Row, rowsOf, STATES } from './layout.ts';
 import { Problems } from './parts.tsx';
 import { Timeline } from './timeline.tsx';
-import { count, span, TONES, whoOf } from './words.ts';
+import { span, TONES, whoOf } from './words.ts';
 
 /** Beyond this many hosts, rows are shown a page at a time, under one square for each host. */
 const PAGE = 24;

@@ -3,34 +3,26 @@ import type { HostOverview } from '../../cluster/overview.ts';
 import { Operation } from './operation.tsx';
 import { Alert, Title } from './parts.tsx';
 import { useLive, useNow } from './server.ts';
+import { List } from './tables.tsx';
 import { HealthBadge, Vitals } from './vitals.tsx';
 import { linkTo, span } from './words.ts';
 
 function Hosts({ hosts }: { hosts: HostOverview[] }) {
   const sorted = hosts.toSorted((a, b) => Math.sign(b.troubles.length) - Math.sign(a.troubles.length));
   return (
-    <table class="list">
-      <thead>
-        <tr>
-          {['Host', 'Address', 'Role', 'Kubelet', 'State'].map((name) => (
-            <th scope="col">{name}</th>
-          ))}
+    <List columns={['Host', 'Address', 'Role', 'Kubelet', 'State']}>
+      {sorted.map(({ name, address, role, version, ready, troubles }) => (
+        <tr key={address}>
+          <th scope="row">{name ?? '–'}</th>
+          <td>{address}</td>
+          <td>{role}</td>
+          <td>{version ?? '–'}</td>
+          <td class={troubles.length > 0 ? 'bad' : ready ? 'good' : 'faint'}>
+            {troubles.join(' ') || (ready ? 'Ready' : '–')}
+          </td>
         </tr>
-      </thead>
-      <tbody>
-        {sorted.map(({ name, address, role, version, ready, troubles }) => (
-          <tr key={address}>
-            <th scope="row">{name ?? '–'}</th>
-            <td>{address}</td>
-            <td>{role}</td>
-            <td>{version ?? '–'}</td>
-            <td class={troubles.length > 0 ? 'bad' : ready ? 'good' : 'faint'}>
-              {troubles.join(' ') || (ready ? 'Ready' : '–')}
-            </td>
-          </tr>
-        ))}
-      </tbody>
-    </table>
+      ))}
+    </List>
   );
 }
 
@@ -62,9 +54,7 @@ export function ClusterPage({ name }: { name: string }) {
               {overview.file} · seen {span(Math.max(1000, now - overview.checkedAt))} ago
             </p>
           </header>
-          <div class="scroll">
-            <Hosts hosts={overview.hosts} />
-          </div>
+          <Hosts hosts={overview.hosts} />
         </section>
       )}
     </>

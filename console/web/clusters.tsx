@@ -1,11 +1,12 @@
 // Every known cluster.
+import { count } from '../../cluster/lists.ts';
 import { isOpen } from '../../cluster/operation.ts';
 import type { ClusterView } from '../api.ts';
 import { sentenceOf, stateOf } from './standing.ts';
 import { Alert, Badge, Problems, Title } from './parts.tsx';
 import { useLive, useNow } from './server.ts';
 import { HealthBadge, Vitals } from './vitals.tsx';
-import { count, KINDS, linkTo, listed, span, TONES } from './words.ts';
+import { KINDS, linkTo, listed, span, TONES } from './words.ts';
 
 function Card({ view, now }: { view: ClusterView; now: number }) {
   const { name, overview, operation, interrupted } = view;

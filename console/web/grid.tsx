@@ -1,7 +1,9 @@
 // Hosts by phases.
+import { groupedBy } from '../../cluster/lists.ts';
 import type { Step } from '../../cluster/operation.ts';
 import { foremost, phasesOf, type Row } from './layout.ts';
-import { span, TONES, whoOf } from './words.ts';
+import { HostTable, type RowsProps } from './tables.tsx';
+import { span, TONES } from './words.ts';
 
 /** State is told by shape as well as by colour. */
 const MARKS: Record<Step['state'], string> = { done: '✓', running: '●', parked: '!', skipped: '»', stopped: '■' };
@@ -11,23 +13,6 @@ export function Mark({ step, label = step.state }: { step: Pick<Step, 'state'>; 
     <span class={`mark ${TONES[step.state]}`} role="img" aria-label={label} title={label}>
       {MARKS[step.state]}
     </span>
-  );
-}
-
-export interface RowsProps {
-  rows: Row[];
-  now: number;
-  onPick: (row: Row) => void;
-}
-
-export function RowHead({ row, onPick }: { row: Row } & Pick<RowsProps, 'onPick'>) {
-  return (
-    <th scope="row">
-      <button class="link" onClick={() => onPick(row)}>
-        {whoOf(row)}
-      </button>
-      {row.name && <small>{row.host}</small>}
-    </th>
   );
 }
 
@@ -42,57 +27,53 @@ function Doing({ row, now }: { row: Row; now: number }) {
   );
 }
 
-export function Grid({ rows, all, now, onPick }: RowsProps & { all: Row[] }) {
-  const phases = phasesOf(all.filter(({ host }) => host !== undefined));
-  const labelOf = (step: Step) => `${step.phase}: ${step.state}, ${span((step.endedAt ?? now) - step.startedAt)}`;
+function Cell({ row, phase, now }: { row: Row; phase: string; now: number }) {
+  const step = foremost(row.steps.filter((each) => each.phase === phase));
+  if (step)
+    return <Mark step={step} label={`${phase}: ${step.state}, ${span((step.endedAt ?? now) - step.startedAt)}`} />;
+  const folded = row.steps.some(({ earlier }) => earlier?.phases.includes(phase));
+  return folded ? <Mark step={{ state: 'done' }} label={`${phase}: done`} /> : <span class="mark" />;
+}
+
+/** The work on the cluster as a whole has phases of its own, which get no columns. */
+function Chips({ steps, width }: { steps: Step[]; width: number }) {
   return (
-    <table class="grid" aria-label="Hosts by phases">
-      <thead>
-        <tr>
-          <th scope="col">Host</th>
-          {phases.map((phase) => (
-            <th scope="col" class="phase">
-              <span>{phase}</span>
-            </th>
-          ))}
-          <th scope="col" class="doing">
-            <span class="unseen">Now</span>
-          </th>
-        </tr>
-      </thead>
-      <tbody>
-        {rows.map((row) => (
-          <tr key={row.host ?? ''} class={row.state}>
-            <RowHead row={row} onPick={onPick} />
-            {row.host === undefined ? (
-              <td colSpan={phases.length + 1} class="wide">
-                {[...new Set(row.steps.map(({ phase }) => phase))].map((phase) => {
-                  const { state = 'done' } = foremost(row.steps.filter((step) => step.phase === phase)) ?? {};
-                  return (
-                    <span class="chip">
-                      <Mark step={{ state }} /> {phase}
-                    </span>
-                  );
-                })}
-              </td>
-            ) : (
-              <>
-                {phases.map((phase) => {
-                  const step = foremost(row.steps.filter((each) => each.phase === phase));
-                  if (!step && row.steps.some(({ earlier }) => earlier?.phases.includes(phase)))
-                    return (
-                      <td>
-                        <Mark step={{ state: 'done' }} label={`${phase}: done`} />
-                      </td>
-                    );
-                  return <td>{step ? <Mark step={step} label={labelOf(step)} /> : <span class="mark" />}</td>;
-                })}
-                <Doing row={row} now={now} />
-              </>
-            )}
-          </tr>
-        ))}
-      </tbody>
-    </table>
+    <td colSpan={width} class="wide">
+      {groupedBy(steps, ({ phase }) => phase).map((group) => (
+        <span class="chip">
+          <Mark step={foremost(group) ?? group[0]} /> {group[0].phase}
+        </span>
+      ))}
+    </td>
   );
+}
+
+export function Grid({ all, now, ...table }: RowsProps & { all: Row[]; now: number }) {
+  const phases = phasesOf(all.filter(({ host }) => host !== undefined));
+  const head = (
+    <>
+      {phases.map((phase) => (
+        <th scope="col" class="phase">
+          <span>{phase}</span>
+        </th>
+      ))}
+      <th scope="col" class="doing">
+        <span class="unseen">Now</span>
+      </th>
+    </>
+  );
+  const cellsOf = (row: Row) =>
+    row.host === undefined ? (
+      <Chips steps={row.steps} width={phases.length + 1} />
+    ) : (
+      <>
+        {phases.map((phase) => (
+          <td>
+            <Cell row={row} phase={phase} now={now} />
+          </td>
+        ))}
+        <Doing row={row} now={now} />
+      </>
+    );
+  return <HostTable class="grid" label="Hosts by phases" head={head} cellsOf={cellsOf} {...table} />;
 }

@@ -1,10 +1,12 @@
 // The audit trail of all clusters, searchable.
 import { useState } from 'preact/hooks';
 import type { OperationRecord, Outcome } from '../../cluster/audit.ts';
+import { count } from '../../cluster/lists.ts';
 import type { HistoryRow } from '../api.ts';
 import { Alert, Badge, Title } from './parts.tsx';
 import { useLive } from './server.ts';
-import { count, KINDS, linkTo, moment, span } from './words.ts';
+import { List } from './tables.tsx';
+import { KINDS, linkTo, moment, span } from './words.ts';
 
 const PAGE = 50;
 const OUTCOMES: Outcome[] = [
@@ -98,22 +100,11 @@ export function HistoryPage({ cluster = '' }: { cluster?: string }) {
             <input type="date" {...field('to')} />
           </label>
         </div>
-        <div class="scroll">
-          <table class="list">
-            <thead>
-              <tr>
-                {['Started', 'Cluster', 'Kind', 'Outcome', 'Version', 'Hosts', 'Took', 'By', 'Reason'].map((name) => (
-                  <th scope="col">{name}</th>
-                ))}
-              </tr>
-            </thead>
-            <tbody>
-              {page?.rows.map((row) => (
-                <Entry key={`${row.cluster} ${row.id}`} row={row} />
-              ))}
-            </tbody>
-          </table>
-        </div>
+        <List columns={['Started', 'Cluster', 'Kind', 'Outcome', 'Version', 'Hosts', 'Took', 'By', 'Reason']}>
+          {page?.rows.map((row) => (
+            <Entry key={`${row.cluster} ${row.id}`} row={row} />
+          ))}
+        </List>
         {page?.total === 0 && <p class="empty">No record matches.</p>}
         {page && page.total > page.rows.length && (
           <button onClick={() => setLimit(limit * 4)}>Show older records</button>

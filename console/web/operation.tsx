@@ -1,6 +1,7 @@
 // The open or latest operation, and the buttons that steer it.
 import { useRef, useState } from 'preact/hooks';
 import { LONGEST_REASON } from '../../cluster/audit.ts';
+import { count } from '../../cluster/lists.ts';
 import { type Command, isOpen, type Progress, type Step } from '../../cluster/operation.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import type { ClusterView } from '../api.ts';
@@ -9,7 +10,7 @@ import { Dialog } from './dialog.tsx';
 import { Alert, Badge, Problems, Prose } from './parts.tsx';
 import { problemsIn, steer } from './server.ts';
 import { sentenceOf, stateOf } from './standing.ts';
-import { count, KINDS, linkTo, listed, moment, span, whoOf } from './words.ts';
+import { KINDS, linkTo, listed, moment, span, whoOf } from './words.ts';
 
 interface Action {
   command: Command;

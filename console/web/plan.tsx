@@ -1,7 +1,7 @@
 // The plan that was confirmed, with its diffs.
 import { useState } from 'preact/hooks';
+import { count } from '../../cluster/lists.ts';
 import type { Change, Plan } from '../../cluster/plan.ts';
-import { count } from './words.ts';
 
 function toneOf(line: string): string | undefined {
   if (/^(@@|--- |\+\+\+ )/.test(line)) return 'faint';

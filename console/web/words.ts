@@ -1,9 +1,10 @@
 // How states, times and amounts are put on the page.
 import type { Outcome, RecordKind } from '../../cluster/audit.ts';
+import { some } from '../../cluster/lists.ts';
 import type { OperationState, Step } from '../../cluster/operation.ts';
 import type { Health } from '../../cluster/overview.ts';
 
-export type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'idle';
+type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'idle';
 
 export const TONES: Record<Health | OperationState | Outcome | Step['state'] | 'interrupted', Tone> = {
   healthy: 'good',
@@ -42,8 +43,6 @@ export const KINDS: Record<RecordKind, string> = {
   token: 'Token',
 };
 
-export const count = (amount: number, noun: string) => `${amount} ${noun}${amount === 1 ? '' : 's'}`;
-
 export function span(ms: number): string {
   const seconds = Math.max(0, Math.floor(ms / 1000));
   const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
@@ -57,8 +56,6 @@ export const moment = (ms: number) => new Date(ms).toLocaleString([], { dateStyl
 
 export const whoOf = ({ name, host }: Pick<Step, 'name' | 'host'>) => name ?? host ?? 'the cluster';
 
-export function listed(items: string[], most = 6): string {
-  return items.slice(0, most).join(', ') + (items.length > most ? ` and ${items.length - most} more` : '');
-}
+export const listed = (items: string[]) => some(items, 6);
 
 export const linkTo = (...parts: string[]) => `#/${parts.map(encodeURIComponent).join('/')}`;

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { rollout } from '../../cluster/file/rollout.ts';
 import { drained, inTheWay, mayDrain, mustLeave, type DrainPod } from '../../cluster/gates/drain.ts';
 import type { DrainPolicy } from '../../cluster/spec.ts';
 
@@ -80,4 +81,9 @@ test('the pods in the way are those that the verdict names', () => {
     expect(new Set(inTheWay(all, policy))).toEqual(new Set(named));
   });
   fc.assert(property, seeded);
+});
+
+test('the setting that a slow drain is told to raise is one that the cluster file takes', () => {
+  const [, field] = /rollout\.drain\.(\w+)/.exec(drained('n1', [pod('p')], {}).remedy);
+  expect(rollout.safeParse({ drain: { [field]: '10m' } }).error).toBeUndefined();
 });
