@@ -1,11 +1,9 @@
 // What is wrong, in a length that does not grow with the cluster.
 import type { Finding } from '../../cluster/diagnosis/examination.ts';
-import { count, groupedBy, some } from '../../cluster/lists.ts';
+import { count, fewOfEachKind, type Group, groupedBy, some } from '../../cluster/lists.ts';
 import { detailLines } from './problem.ts';
 import { hostTitle, indented, type Line, toned } from './text.ts';
 
-/** Of one kind. It covers every host of a large control plane. */
-const FINDINGS_SHOWN = 5;
 const SYMPTOMS_SHOWN = 6;
 const HOSTS_NAMED = 10;
 
@@ -18,7 +16,7 @@ export function findingParagraphs(findings: Finding[], hosts: { address: string;
     );
 
   /** The same finding on several hosts is told once. */
-  function paragraph(alike: [Finding, ...Finding[]]): Line[] {
+  function paragraph(alike: Group<Finding>): Line[] {
     const [first] = alike;
     const symptoms = groupedBy(
       alike.flatMap((finding) => finding.symptoms),
@@ -38,13 +36,10 @@ export function findingParagraphs(findings: Finding[], hosts: { address: string;
   }
 
   const told = groupedBy(findings, ({ name, reason }) => `${name} ${reason}`);
-  const kinds = new Map(groupedBy(told, ([{ name }]) => name).map((kind) => [kind[0][0].name, kind]));
-  return told.flatMap((alike) => {
-    const [{ name, severity }] = alike;
-    const kind: Finding[][] = kinds.get(name) ?? [];
-    const place = kind.indexOf(alike);
-    if (place !== FINDINGS_SHOWN) return place < FINDINGS_SHOWN ? [paragraph(alike)] : [];
-    const rest = kind.slice(place).flat();
-    return [[`${severity}: ${rest.length} more of [${name}], which -o json lists: ${named(rest)}`]];
+  return fewOfEachKind(told, ([{ name }]) => name).map((causes) => {
+    if (causes.length === 1) return paragraph(causes[0]);
+    const [[{ name, severity }]] = causes;
+    const rest = causes.flat();
+    return [`${severity}: ${rest.length} more of [${name}], which -o json lists: ${named(rest)}`];
   });
 }

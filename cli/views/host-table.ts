@@ -13,8 +13,8 @@ const isPlain = (host: HostStatus) =>
 
 export function hostLines(status: Status): Line[] {
   const troubled = new Set(status.hosts.filter((host) => troublesOf(host, status).length > 0));
-  const summed = status.hosts.length > MOST_ROWS ? status.hosts.filter((h) => isPlain(h) && !troubled.has(h)) : [];
-  const others = status.hosts.filter((host) => !summed.includes(host));
+  const isSummed = (host: HostStatus) => status.hosts.length > MOST_ROWS && isPlain(host) && !troubled.has(host);
+  const [summed, others] = [status.hosts.filter(isSummed), status.hosts.filter((host) => !isSummed(host))];
   // However many workers have failed, the control plane keeps its rows.
   const workers = others.filter((host) => !isControlPlane(host));
   const troubledFirst = (a: HostStatus, b: HostStatus) => Number(troubled.has(b)) - Number(troubled.has(a));

@@ -1,4 +1,5 @@
 // How an operation stands, and what to type next.
+import { kindOf, type Parking, parkingsOf } from '../../cluster/diagnosis/parked.ts';
 import { count, groupedBy, some } from '../../cluster/lists.ts';
 import { type OperationKind, type OperationState, type Progress, type Step, tally } from '../../cluster/operation.ts';
 import { detailLines, problemLines } from './problem.ts';
@@ -42,13 +43,12 @@ export function outcomeLines(progress: Progress, spell: Spell, details: Line[] =
   const commands = nextCommands(progress, spell);
   const width = Math.max(...commands.map(([command]) => command.length));
   const next = commands.map(([command, why]) => `${command.padEnd(width)}  # ${why}`);
-  const parked = groupedBy(
-    steps.filter((step) => step.state === 'parked'),
-    (step) => JSON.stringify([step.phase, step.problems.map(({ reason, evidence }) => [reason, evidence])]),
-  );
+  const parked = parkingsOf(steps);
+  const inFull = parked.filter(({ alike }) => alike).slice(0, CAUSES_IN_FULL);
+  const others = parked.filter((each) => !inFull.includes(each)).flatMap((each) => each.steps);
   return paragraphs(
-    ...parked.slice(0, CAUSES_IN_FULL).map(parkedLines),
-    otherParkedLines(parked.slice(CAUSES_IN_FULL).flat(), spell),
+    ...inFull.map(parkedLines),
+    otherParkedLines(others, spell),
     problemLines('error', problems),
     [
       toned(tone, `Operation ${id} (${TITLES[kind]}) ${standing}${took}.`),
@@ -63,7 +63,7 @@ export function outcomeLines(progress: Progress, spell: Spell, details: Line[] =
   );
 }
 
-function parkedLines(steps: [Step, ...Step[]]): Line[] {
+function parkedLines({ steps }: Parking): Line[] {
   const [{ phase, attempts, problems }] = steps;
   const tries = attempts > 1 ? ` after ${attempts} attempts` : '';
   return [
@@ -74,7 +74,7 @@ function parkedLines(steps: [Step, ...Step[]]): Line[] {
 
 function otherParkedLines(steps: Step[], spell: Spell): Line[] {
   if (steps.length === 0) return [];
-  const kinds = groupedBy(steps, ({ phase, problems }) => `${phase} ${problems[0]?.name}`);
+  const kinds = groupedBy(steps, kindOf);
   return [
     toned('bad', `Also parked (\`${spell('status', '--output', 'json')}\` gives each reason):`),
     ...indented(

@@ -1,7 +1,11 @@
+import { firstLines } from '../../cluster/lists.ts';
 import { EXPIRES_SOON_MS, HEALTH_TITLES, type Overview } from '../../cluster/overview.ts';
+import { isControlPlane } from '../../cluster/site.ts';
 import { TITLES } from './outcome.ts';
 import { detailLines } from './problem.ts';
 import { columns, hostTitle, indented, type Line, paragraphs, span, type Tone, toned } from './text.ts';
+
+const TROUBLES_SHOWN = 10;
 
 export function overviewLines(clusters: Overview[], now: number): Line[] {
   if (clusters.length === 0) return ['No cluster is known yet. `slipway apply` puts one on the list.'];
@@ -40,9 +44,12 @@ function toneOf(overview: Overview | undefined, now: number): Tone | undefined {
 }
 
 function findingsOf({ cluster, hosts, problems }: Overview): Line[] {
+  const troubles = hosts
+    .toSorted((a, b) => Number(isControlPlane(b)) - Number(isControlPlane(a)))
+    .flatMap((host) => host.troubles.map((trouble) => `${hostTitle(host)}: ${trouble}`));
   const lines = [
     ...problems.flatMap((problem) => [`[${problem.name}] ${problem.reason}`, ...detailLines(problem)]),
-    ...hosts.flatMap((host) => host.troubles.map((trouble) => `${hostTitle(host)}: ${trouble}`)),
+    ...firstLines(troubles, TROUBLES_SHOWN, ', which -o json lists'),
   ];
   return lines.length > 0 ? [`${cluster}:`, ...indented(lines)] : [];
 }

@@ -1,4 +1,4 @@
-import { groupedBy, some } from '../../cluster/lists.ts';
+import { fewOfEachKind, type Group, groupedBy, some } from '../../cluster/lists.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import { indented, type Line, toned } from './text.ts';
 
@@ -7,16 +7,17 @@ export function detailLines({ evidence = [], remedy }: Problem): Line[] {
   return indented([...quoted, ...(remedy ? [`fix: ${remedy}`] : [])]);
 }
 
-/** The same problem on several hosts is told once. */
+const wordsOf = ({ name, reason, remedy, evidence }: Problem) => JSON.stringify([name, reason, remedy, evidence]);
+const withoutAddress = ([first]: Group<Problem>) => wordsOf(first).replaceAll(first.host ?? '', '');
+
+/** The same problem on several hosts is told once. One that differs only in each host's address is told a few times. */
 export function problemLines(level: 'error' | 'warning', problems: Problem[]): Line[] {
-  const alike = groupedBy(problems, ({ name, reason, remedy, evidence }) =>
-    JSON.stringify([name, reason, remedy, evidence]),
-  );
-  return alike.flatMap((group) => {
-    const [first] = group;
-    const hosts = [...new Set(group.flatMap(({ host }) => host ?? []))];
-    const where = hosts.length > 0 ? `${some(hosts, 10)}: ` : '';
-    const tone = level === 'error' ? 'bad' : 'notice';
-    return [toned(tone, `${level}: ${where}[${first.name}] ${first.reason}`), ...detailLines(first)];
+  const tone = level === 'error' ? 'bad' : 'notice';
+  return fewOfEachKind(groupedBy(problems, wordsOf), withoutAddress).flatMap((groups) => {
+    const [[first]] = groups;
+    const hosts = [...new Set(groups.flat().flatMap(({ host }) => host ?? []))];
+    const head = `${level}: ${hosts.length > 0 ? `${some(hosts, 10)}: ` : ''}[${first.name}]`;
+    if (groups.length > 1) return toned(tone, `${head} The same as above, each with its own address.`);
+    return [toned(tone, `${head} ${first.reason}`), ...detailLines(first)];
   });
 }

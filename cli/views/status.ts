@@ -1,5 +1,5 @@
 import type { Status } from '../../client/status.ts';
-import { some } from '../../cluster/lists.ts';
+import { firstLines, some } from '../../cluster/lists.ts';
 import type { Progress } from '../../cluster/operation.ts';
 import { moment } from '../../cluster/words.ts';
 import { findingParagraphs } from './findings.ts';
@@ -16,6 +16,8 @@ const STAGES: Record<Status['stage'], string> = {
   running: 'running',
   restoring: 'being restored',
 };
+
+const RUNNING_SHOWN = 10;
 
 export function statusLines(status: Status, spell: Spell, now: number): Line[] {
   const { hosts, findings, unlisted, claim, operation } = status;
@@ -70,10 +72,12 @@ function operationLines(operation: Progress, spell: Spell, now: number): Line[] 
   const { actor, startedAt, state, steps } = operation;
   const running = steps
     .filter((step) => step.state === 'running')
+    // Those that have failed before come first, and otherwise the longest running.
+    .sort((a, b) => Math.sign(b.problems.length) - Math.sign(a.problems.length))
     .map((step) => [whoOf(step), step.phase, span(now - step.startedAt), step.waitingFor ?? reasonOf(step)]);
   const details = [
     `${actor} started it at ${moment(startedAt)}, ${span(now - startedAt)} ago.`,
-    ...columns(running),
+    ...firstLines(columns(running), RUNNING_SHOWN, ' running'),
     ...(state === 'running' ? [`If it was interrupted, \`${spell('resume')}\` carries on.`] : []),
   ];
   return outcomeLines(operation, spell, details);

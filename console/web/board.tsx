@@ -5,12 +5,11 @@ import type { Step } from '../../cluster/operation.ts';
 import { Dialog } from './dialog.tsx';
 import { Grid, Mark } from './grid.tsx';
 import { phasesOf, type Row, rowsOf, STATES } from './layout.ts';
+import { PAGE, usePage } from './paging.tsx';
 import { Problems } from './parts.tsx';
 import { Timeline } from './timeline.tsx';
 import { span, TONES, whoOf } from './words.ts';
 
-/** Beyond this many hosts, rows are shown a page at a time, under one square for each host. */
-const PAGE = 24;
 const VIEWS = ['Grid', 'Timeline'];
 
 interface BoardProps {
@@ -78,13 +77,13 @@ function Mosaic({ rows }: { rows: Row[] }) {
 export function Board({ steps, hosts, from, now }: BoardProps) {
   const [view, setView] = useState('Grid');
   const [filter, setFilter] = useState('');
-  const [most, setMost] = useState(PAGE);
   const [picked, setPicked] = useState<Row>();
   const all = rowsOf(steps, hosts, PAGE);
   const machines = all.filter(({ host }) => host !== undefined);
   const many = machines.length > PAGE;
   const matching = machines.filter((row) => `${row.name} ${row.host}`.includes(filter.trim().toLowerCase()));
-  const rows = [...matching.slice(0, most), ...all.filter(({ host }) => host === undefined)];
+  const { shown, more } = usePage(matching);
+  const rows = [...shown, ...all.filter(({ host }) => host === undefined)];
   const current = picked && (all.find(({ host }) => host === picked.host) ?? picked);
   return (
     <div class="board">
@@ -114,9 +113,7 @@ export function Board({ steps, hosts, from, now }: BoardProps) {
           <Timeline rows={rows} from={from} now={now} onPick={setPicked} />
         )}
       </div>
-      {matching.length > most && (
-        <button onClick={() => setMost(most * 4)}>Show more of the other {matching.length - most}</button>
-      )}
+      {more}
       {current && (
         <Dialog title={whoOf(current)} onClose={() => setPicked(undefined)}>
           <Steps row={current} now={now} />

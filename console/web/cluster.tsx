@@ -1,6 +1,7 @@
 // One cluster: how it stands, its operation and its hosts.
 import type { HostOverview } from '../../cluster/overview.ts';
 import { Operation } from './operation.tsx';
+import { usePage } from './paging.tsx';
 import { Alert, Title } from './parts.tsx';
 import { useLive, useNow } from './server.ts';
 import { List } from './tables.tsx';
@@ -9,20 +10,24 @@ import { linkTo, span } from './words.ts';
 
 function Hosts({ hosts }: { hosts: HostOverview[] }) {
   const sorted = hosts.toSorted((a, b) => Math.sign(b.troubles.length) - Math.sign(a.troubles.length));
+  const { shown, more } = usePage(sorted);
   return (
-    <List columns={['Host', 'Address', 'Role', 'Kubelet', 'State']}>
-      {sorted.map(({ name, address, role, version, ready, troubles }) => (
-        <tr key={address}>
-          <th scope="row">{name ?? '–'}</th>
-          <td>{address}</td>
-          <td>{role}</td>
-          <td>{version ?? '–'}</td>
-          <td class={troubles.length > 0 ? 'bad' : ready ? 'good' : 'faint'}>
-            {troubles.join(' ') || (ready ? 'Ready' : '–')}
-          </td>
-        </tr>
-      ))}
-    </List>
+    <>
+      <List columns={['Host', 'Address', 'Role', 'Kubelet', 'State']}>
+        {shown.map(({ name, address, role, version, ready, troubles }) => (
+          <tr key={address}>
+            <th scope="row">{name ?? '–'}</th>
+            <td>{address}</td>
+            <td>{role}</td>
+            <td>{version ?? '–'}</td>
+            <td class={troubles.length > 0 ? 'bad' : ready ? 'good' : 'faint'}>
+              {troubles.join(' ') || (ready ? 'Ready' : '–')}
+            </td>
+          </tr>
+        ))}
+      </List>
+      {more}
+    </>
   );
 }
 

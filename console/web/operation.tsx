@@ -1,8 +1,9 @@
 // The open or latest operation, and the buttons that steer it.
 import { useRef, useState } from 'preact/hooks';
 import { LONGEST_REASON } from '../../cluster/audit.ts';
+import { type Parking, parkingsOf } from '../../cluster/diagnosis/parked.ts';
 import { count } from '../../cluster/lists.ts';
-import { type Command, isOpen, type Progress, type Step } from '../../cluster/operation.ts';
+import { type Command, isOpen, type Progress } from '../../cluster/operation.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import type { ClusterView } from '../api.ts';
 import { Board } from './board.tsx';
@@ -29,16 +30,7 @@ const CANCEL: Action = {
 };
 
 /** Hosts that failed in the same way share one panel. */
-function alike(steps: Step[]): Map<string, [Step, ...Step[]]> {
-  const groups = new Map<string, [Step, ...Step[]]>();
-  for (const step of steps.filter(({ state }) => state === 'parked')) {
-    const key = JSON.stringify([step.phase, step.problems.map(({ reason, evidence }) => [reason, evidence])]);
-    groups.set(key, [...(groups.get(key) ?? []), step]);
-  }
-  return groups;
-}
-
-function Parked({ steps, act }: { steps: [Step, ...Step[]]; act: Act }) {
+function Parked({ steps, alike, act }: Parking & { act: Act }) {
   const [{ phase, attempts, problems }] = steps;
   const hosts = steps.flatMap(({ host }) => host ?? []);
   const who = listed(steps.map(whoOf));
@@ -62,6 +54,7 @@ function Parked({ steps, act }: { steps: [Step, ...Step[]]; act: Act }) {
           )}
         </div>
       </header>
+      {!alike && <p class="faint">This is what {whoOf(steps[0])} says. Each host's name below opens its own steps.</p>}
       <Problems problems={problems} />
     </section>
   );
@@ -147,8 +140,8 @@ export function Operation({ view, operation, now }: { view: ClusterView; operati
         {isOpen(state) && <Controls operation={operation} interrupted={view.interrupted} act={act} />}
       </header>
       <Alert problems={[...refusal, ...view.problems, ...operation.problems]} />
-      {[...alike(steps)].map(([key, group]) => (
-        <Parked key={key} steps={group} act={act} />
+      {parkingsOf(steps).map((parking) => (
+        <Parked key={`${parking.steps[0].host} ${parking.steps[0].phase}`} {...parking} act={act} />
       ))}
       <div class="notice warn">
         {notes.map((text) => (

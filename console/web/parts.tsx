@@ -2,6 +2,7 @@
 import type { ComponentChildren } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { Problem } from '../../cluster/problem.ts';
+import { usePage } from './paging.tsx';
 import { TONES } from './words.ts';
 
 export function Badge({ state, title = state }: { state: keyof typeof TONES; title?: string }) {
@@ -37,9 +38,10 @@ export function Prose({ text }: { text: string }) {
 }
 
 export function Problems({ problems }: { problems: Problem[] }) {
+  const { shown, more } = usePage(problems);
   return (
     <>
-      {problems.map(({ name, reason, remedy, evidence = [] }) => (
+      {shown.map(({ name, reason, remedy, evidence = [] }) => (
         <div class="problem">
           <p>
             <span class="tag">{name}</span> <bdi>{reason}</bdi>
@@ -56,6 +58,7 @@ export function Problems({ problems }: { problems: Problem[] }) {
           )}
         </div>
       ))}
+      {more}
     </>
   );
 }

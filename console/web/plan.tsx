@@ -2,6 +2,7 @@
 import { useState } from 'preact/hooks';
 import { count } from '../../cluster/lists.ts';
 import type { Change, Plan } from '../../cluster/plan.ts';
+import { usePage } from './paging.tsx';
 
 function toneOf(line: string): string | undefined {
   if (/^(@@|--- |\+\+\+ )/.test(line)) return 'faint';
@@ -56,16 +57,18 @@ export function PlanView({ plan }: { plan: Plan }) {
     ...(plan.changes.length > 0 ? [{ title: 'the cluster', note: '', changes: plan.changes }] : []),
   ];
   const first = parts.find(({ changes }) => changes.length > 0);
+  const { shown, more } = usePage(parts);
   return (
     <section class="card plan" aria-label="Plan">
       <h2>Plan</h2>
       {plan.create && <p>Create the cluster at {plan.from}.</p>}
       {plan.upgrades.length > 0 && <p>Upgrade {[plan.from, ...plan.upgrades].join(' → ')}.</p>}
       <div>
-        {parts.map((part) => (
+        {shown.map((part) => (
           <Changes {...part} first={part === first} />
         ))}
       </div>
+      {more}
     </section>
   );
 }

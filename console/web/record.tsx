@@ -3,6 +3,7 @@ import type { ComponentChildren } from 'preact';
 import type { Actor, OperationRecord } from '../../cluster/audit.ts';
 import { Board } from './board.tsx';
 import { versionsOf } from './history.tsx';
+import { usePage } from './paging.tsx';
 import { Alert, Badge, Fact, Problems, Prose, Title } from './parts.tsx';
 import { PlanView } from './plan.tsx';
 import { useLive } from './server.ts';
@@ -45,7 +46,7 @@ function eventsOf({ steps, commands, waits }: OperationRecord): { at: number; bo
 function Body({ record }: { record: OperationRecord }) {
   const { actor, reason, source, versions, details, startedAt, endedAt, updatedAt, plan, supersededBy } = record;
   const steps = record.steps.map((step) => ({ ...step, problems: step.failures.at(-1)?.problems ?? [] }));
-  const events = eventsOf(record);
+  const { shown: events, more } = usePage(eventsOf(record));
   return (
     <>
       <section class="card" aria-label="Summary">
@@ -81,6 +82,7 @@ function Body({ record }: { record: OperationRecord }) {
               </li>
             ))}
           </ol>
+          {more}
         </section>
       )}
       {plan && <PlanView plan={plan} />}

@@ -3,10 +3,14 @@ import { expect, test } from 'vitest';
 import { boardLines } from '../../cli/views/board.ts';
 import { Journal } from '../../cli/views/journal.ts';
 import { outcomeLines } from '../../cli/views/outcome.ts';
+import { overviewLines } from '../../cli/views/overview.ts';
+import { problemLines } from '../../cli/views/problem.ts';
+import { statusLines } from '../../cli/views/status.ts';
 import { printed } from '../../cli/views/text.ts';
 import { tally } from '../../cluster/operation.ts';
 import { flatten, unflatten } from '../../workers/seal.ts';
 import { abridged } from '../../workflows/engine/abridge.ts';
+import { progressWith, stepOn } from '../fixtures/progress.ts';
 
 const PHASES = ['preflight', 'stage', 'kubelet-start', 'joined'];
 
@@ -57,13 +61,48 @@ test('a log has a line for each failure and one for all the rest', () => {
   expect(lines).toHaveLength(101);
 });
 
-test('the outcome gives ten causes in full, and groups the others', () => {
-  const text = printed(
-    outcomeLines(progress, (...words) => words.join(' ')),
-    false,
+test('the outcome gives five causes of a kind in full, and they hide no other kind', () => {
+  const swap = { name: 'Swap', reason: 'Swap is on.', remedy: '' };
+  const rare = stepOn(1, 'preflight', { state: 'parked', problems: [swap] });
+  const text = printed(outcomeLines({ ...progress, steps: [...progress.steps, rare] }, String));
+  expect(text.match(/is full\./g)).toHaveLength(5);
+  expect(text).toMatch(/Swap is on[^]*\[Disk\] in joined: n59 .* and 87 more/);
+});
+
+test('status shows a few of the running steps, a failing one first', () => {
+  const running = Array.from({ length: 100 }, (_, n) =>
+    stepOn(n, 'stage', { problems: n === 70 ? [{ reason: 'No route.' }] : [] }),
   );
-  expect(text.match(/is full\./g)).toHaveLength(10);
-  expect(text).toMatch(/\[Disk\] in joined: n109 .* more/);
+  const status = { stage: 'new', hosts: [], findings: [], unlisted: [], operation: progressWith(running) };
+  expect(printed(statusLines(status, String, 0))).toMatch(
+    /ago\.\n +node-70 .*No route\.\n(.*stage.*\n){9} +and 90 more running\n/,
+  );
+});
+
+test("a problem that every host has under its own address is told five times, and one host's other problem too", () => {
+  const problems = Array.from({ length: 1000 }, (_, n) => {
+    const host = `2001:db8::${n}`;
+    return { name: 'Swap', host, reason: `${host} swaps to ${n === 900 ? '/dev/sdb' : '/swap'}.`, remedy: '' };
+  });
+  expect(linesOf(problemLines('error', problems)).slice(4)).toEqual([
+    'error: 2001:db8::4: [Swap] 2001:db8::4 swaps to /swap.',
+    expect.stringMatching(/^error: 2001:db8::5, .* and 984 more: \[Swap\] The same/),
+    'error: 2001:db8::900: [Swap] 2001:db8::900 swaps to /dev/sdb.',
+  ]);
+});
+
+test("the list of clusters gives a few of each one's troubles, the control plane's first", () => {
+  const hosts = Array.from({ length: 1000 }, (_, n) => ({
+    address: `2001:db8::${n}`,
+    role: n === 999 ? 'control-plane' : 'worker',
+    troubles: n % 50 === 49 ? ['It is down.'] : [],
+  }));
+  const lines = linesOf(overviewLines([{ cluster: 'prod', file: 'f', health: 'degraded', problems: [], hosts }], 0));
+  expect([lines.length, lines[4], lines.at(-1)]).toEqual([
+    15,
+    '  2001:db8::999: It is down.',
+    '  and 10 more, which -o json lists',
+  ]);
 });
 
 test('a large payload is stored small and comes back whole, up to a limit', () => {

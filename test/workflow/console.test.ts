@@ -184,29 +184,51 @@ test('an upgrade is paused, resumed, approved and cancelled, and its diff is in 
   });
 });
 
-test('among 500 hosts, a failure comes first and any host can be found', async () => {
+test('among 1,000 hosts, the 20 that failed come first, in a few panels, and any host can be found', async () => {
   const startedAt = Date.now() - 600_000;
-  const steps = Array.from({ length: 500 }, (_, n) =>
-    ['stage', 'drain', 'kubelet-start', 'uncordon'].slice(0, n < 300 ? 4 : n < 310 ? 2 : 1).map((phase, index) => {
-      const state = n < 300 || index === 0 ? 'done' : n === 307 ? 'parked' : 'running';
+  const failed = (n: number) => n >= 307 && n < 327;
+  const hosts = Array.from({ length: 1000 }, (_, n) => {
+    const troubles = failed(n) ? [`w${n} is full.`] : [];
+    return { address: `2001:db8::${n}`, name: `w${n}`, role: 'worker', ready: !failed(n), troubles };
+  });
+  const steps = hosts.flatMap(({ address: host, name, troubles }, n) =>
+    ['stage', 'drain', 'kubelet-start', 'uncordon'].slice(0, n < 300 ? 4 : n < 330 ? 2 : 1).map((phase, index) => {
+      const state = n < 300 || index === 0 ? 'done' : failed(n) ? 'parked' : 'running';
+      const problems = state === 'parked' ? [{ name: 'Disk', reason: troubles[0], remedy: 'Make room.' }] : [];
       const times = {
         startedAt: startedAt + index * n * 500,
         endedAt: state === 'done' ? startedAt + index * n * 500 + 9000 : undefined,
       };
-      return { host: `2001:db8::${n}`, name: `w${n}`, phase, state, attempts: 1, problems: [], changed: [], ...times };
+      return { host, name, phase, state, attempts: 1, problems, changed: [], ...times };
     }),
-  ).flat();
+  );
   const operation = { id: 'x', kind: 'apply', actor: 'ana', state: 'running', startedAt, steps };
-  const json = { name: 'large', problems: [], operation: { ...operation, problems: [], warnings: [], left: [] } };
+  const json = {
+    name: 'large',
+    problems: [],
+    overview: { health: 'degraded', checkedAt: startedAt, hosts, problems: [] },
+    operation: { ...operation, problems: [], warnings: [], left: [] },
+  };
   await visit(setting().operator, async (page, url) => {
     await page.route('**/api/cluster?*', (route) => route.fulfill({ json }));
     await page.goto(`${url}#/clusters/large`);
-    const names = page.getByRole('rowheader').getByRole('button');
     await says(page, 'needs attention on w307');
-    expect([await names.count(), ...(await names.allInnerTexts()).slice(0, 2)]).toEqual([24, 'w307', 'w300']);
+    const names = await page.getByRole('rowheader').getByRole('button').allInnerTexts();
+    expect([names.length, names[0], names[19], names[20]]).toEqual([24, 'w307', 'w326', 'w300']);
+    const retries = page.getByRole('button', { name: 'Retry' });
+    expect(await retries.count()).toBe(6);
+    expect(await retries.last().getAttribute('aria-label')).toMatch(/^Retry w312, .* and 9 more$/);
     await picture(page, 'large');
-    await page.getByLabel('Find a host').fill(' W499');
-    await button(page, 'w499').click();
-    await page.getByRole('dialog', { name: 'w499' }).getByText('stage').waitFor();
+
+    const list = page.getByRole('region', { name: 'Hosts' });
+    const listed = await list.getByRole('rowheader').allInnerTexts();
+    expect([listed.length, listed[0]]).toEqual([24, 'w307']);
+    await list.getByRole('button', { name: 'Show more of the other 976' }).click();
+    await list.getByRole('rowheader', { name: 'w75', exact: true }).waitFor();
+
+    await button(page, 'Timeline').click();
+    await page.getByLabel('Find a host').fill(' W999');
+    await page.getByRole('table', { name: 'Timeline' }).getByRole('button', { name: 'w999' }).click();
+    await page.getByRole('dialog', { name: 'w999' }).getByText('stage').waitFor();
   });
 });
