@@ -1,13 +1,20 @@
 // What preparation decides, on a fake host. Its commands run for real in test/integration/prepare.test.ts.
-import { expect, test } from 'vitest';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { expect, onTestFinished, test } from 'vitest';
+import { writeBundle } from '../../access/bundle.ts';
 import { runActivity } from '../../activities/run.ts';
 import { nodeOf } from '../../cluster/gates/preflight.ts';
+import { HOST_RECORD } from '../../cluster/paths.ts';
 import { PREPARED_RECORD } from '../../cluster/preparation.ts';
 import { imagesOf } from '../../cluster/versions.ts';
 import { pairPaths } from '../../render/pki/certificates.ts';
 import { createAuthority } from '../../render/pki/x509.ts';
 import { manifestPath, manifestText, peerUrl } from '../../render/static-pods.ts';
 import { hostOf } from '../fakes/host.ts';
+import { sha256 } from '../fakes/machine.ts';
 import { World } from '../fakes/world.ts';
 import { candidate, hostSpec } from '../fixtures/candidate.ts';
 
@@ -72,4 +79,25 @@ test.each([
   host.groundwork = async (...args) => ({ ...(await groundwork(...args)), record });
   await run('stageImages');
   expect(machine.images.has(imagesOf(settings).pause)).toBe(pulled);
+});
+
+test.each([
+  ['a newcomer', 'rehearse'],
+  ['a member', 'inspectHost'],
+])("the plan of %s refuses a bundle that lacks the release's images", async (_name, activity) => {
+  const folder = mkdtempSync(join(tmpdir(), 'slipway-preparation-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const { settings, machine, run } = setting({ role: 'worker' });
+  const host = { format: 1, cluster: { id: 'id', name: 'c' }, name: 'w', role: 'worker', criSocket: '', folders: [] };
+  machine.disk.write(HOST_RECORD, JSON.stringify({ ...host, joined: true }));
+  const bundle = join(folder, 'bundle.tar');
+  const content = { sha256: sha256('k'), size: 1, open: () => Readable.from(['k']) };
+  await writeBundle(bundle, [
+    { kind: 'binary', name: 'kubelet', version: settings.version, arch: 'amd64', ...content },
+  ]);
+  settings.artifacts = { bundle };
+  await expect(run(activity, { ranges: [], renewBefore: 0, skip: [] })).rejects.toMatchObject({
+    kind: 'refused',
+    problems: [{ name: 'Bundle', reason: expect.stringContaining(`lacks ${imagesOf(settings).pause}`) }],
+  });
 });
