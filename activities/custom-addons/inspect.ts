@@ -3,6 +3,7 @@ import { helmMajor } from '../../access/helm.ts';
 import type { ApiObject, ObjectRef } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
 import { type Addon, type ChartAddon, DELETED, LEFT, type ManifestAddon, titleOf } from '../../cluster/addons.ts';
+import { some } from '../../cluster/lists.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { Attempt } from '../attempt.ts';
 import type { Difference } from '../converge.ts';
@@ -153,8 +154,7 @@ class Inspection {
     for (const { title, stays } of leaving) if (!stays) doomed.add(title);
     for (const { title, addon, live, stays } of leaving) {
       const others = live && !stays ? await occupantsOf(cluster.api, live, doomed) : [];
-      const more = others.length > NAMED ? ` and ${others.length - NAMED} more` : '';
-      const why = others.length > 0 ? `deleting it would delete ${others.slice(0, NAMED).join(', ')}${more}` : stays;
+      const why = others.length > 0 ? `deleting it would delete ${some(others, NAMED)}` : stays;
       const dropped = `no longer in addon ${addon}`;
       this.changes.push({ what: title, reason: why ? `${LEFT}: ${dropped}, but ${why}` : `${DELETED}: ${dropped}` });
     }
