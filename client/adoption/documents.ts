@@ -23,6 +23,13 @@ export function parseText(text: string): ParsedFile {
   return parseFile(text, { file: 'cluster.yaml', home: homedir(), listFiles: () => [], readText: () => undefined });
 }
 
+/** kubeadm takes any word for a clusterName, and a cluster file only a DNS label that starts with a letter. */
+export function nameFrom(clusterName: string): string {
+  const words = clusterName.toLowerCase().match(/[a-z0-9]+/g) ?? [];
+  const name = [...(/^[a-z]/.test(words[0] ?? '') ? [] : ['cluster']), ...words].join('-');
+  return name.slice(0, 63).replace(/-$/, '');
+}
+
 const read = (text = '{}'): JsonObject => z.record(z.string(), z.json()).parse(parse(text, { version: '1.1' }));
 const headOf = ({ apiVersion, kind }: JsonObject) => ({ apiVersion, kind });
 

@@ -16,7 +16,7 @@ import { flagsOf, patchesFor } from '../../render/reverse/manifest.ts';
 import { staticPod } from '../../render/static-pods.ts';
 import { type ClientOptions, ClusterClient } from '../cluster.ts';
 import { eachHost } from '../survey.ts';
-import { documentsOf, parseText, textOf } from './documents.ts';
+import { documentsOf, nameFrom, parseText, textOf } from './documents.ts';
 
 export interface AdoptOptions {
   address: string;
@@ -175,7 +175,7 @@ export function clusterFileOf(
     const { left } = documents;
     const kubeadm = documents.text(found.host.bindPort);
     const { clusterName } = parseText(kubeadm).settings.kubeadm;
-    const name = given.name ?? clusterName.toLowerCase().replace(/[^a-z0-9]+/g, '-');
+    const name = given.name ?? nameFrom(clusterName);
     const fileWith = (hosts: object[]) =>
       '# Read from a running kubeadm cluster. The first `slipway apply` only records that it is yours.\n' +
       textOf({ ...HEAD, name, adopt: hashOfCa(found.ca), ssh: given.ssh, network: 'none', prepare: false, hosts }) +

@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { documentsOf, parseText } from '../../client/adoption/documents.ts';
+import { documentsOf, nameFrom, parseText } from '../../client/adoption/documents.ts';
 import { beyondKubeadms, KUBEADMS_OWN } from '../../cluster/adoption.ts';
+import { clusterDocument } from '../../cluster/file/cluster-document.ts';
 import { whyNotDropOwnEncryption } from '../../cluster/gates/own-encryption.ts';
 import { hostConfiguration } from '../../render/kubelet.ts';
 import { kubeletEdits } from '../../render/reverse/components.ts';
@@ -145,4 +146,10 @@ test.each([
     `{address: 192.0.2.11, role: control-plane, patches: [{target: ${target}, type: flags, patch: ${patch}}]}`,
   ];
   expect(JSON.stringify(errorsOf(file({ hosts })))).toContain(message);
+});
+
+test("any clusterName of kubeadm's gives a name that the cluster file takes", () => {
+  expect(['Prod.EU_1', '1prod', '_prod_'].map(nameFrom)).toEqual(['prod-eu-1', 'cluster-1prod', 'prod']);
+  const isTaken = (text) => clusterDocument.shape.name.safeParse(nameFrom(text)).success;
+  fc.assert(fc.property(fc.string({ maxLength: 120, size: 'max' }), isTaken), { seed: 1 });
 });

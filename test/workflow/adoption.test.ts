@@ -1,7 +1,10 @@
 // The rules of an adoption. What kubeadm really leaves is in test/scenarios/adopt.test.ts.
 import { expect, test } from 'vitest';
+import { takeBackup } from '../../client/backup.ts';
 import { HOST_RECORD } from '../../cluster/paths.ts';
+import { manifestPath } from '../../render/static-pods.ts';
 import { disown } from '../fakes/disown.ts';
+import { forgiveTheStop, keyFile, newPath } from './backups.ts';
 import { addressOf, expectNoWork, expectState, refusalOf, running, setting } from './rig.ts';
 
 const hosts = ['cp1', 'w1'];
@@ -28,4 +31,31 @@ test('a file that adopts never creates a cluster', async () => {
   const { operator } = setting();
   const file = { hosts, cluster: { adopt: `sha256:${'0'.repeat(64)}` } };
   expect(await refusalOf(operator, () => operator.apply(file))).toMatchObject([{ name: 'Adoption' }]);
+});
+
+async function adopted() {
+  const { world, operator } = await running({ hosts });
+  const file = { hosts, cluster: { adopt: disown(world, hosts), network: 'none' } };
+  expectState(await operator.apply(file), 'done');
+  return { world, operator, file };
+}
+
+test('an adopted kubelet is taken over by the step that has gates and hooks, and never by a repair', async () => {
+  const { world, operator, file } = await adopted();
+  world.machine('cp1').disk.remove(manifestPath('etcd'));
+  world.settle();
+  const { steps } = expectState(await operator.apply(file), 'done');
+  expect(steps.find(({ phase }) => phase === 'repair').changed).toContain(manifestPath('etcd'));
+  expect(steps.filter(({ changed }) => changed.includes('the kubelet'))).toMatchObject([{ phase: 'kubelet-start' }]);
+});
+
+test("a restore leaves the user's own encryption key where it is", async () => {
+  const { world, operator, file } = await adopted();
+  const [{ disk }, key] = [world.machine('cp1'), '/etc/kubernetes/pki/encryption.yaml'];
+  const own = 'kind: EncryptionConfiguration\nresources: [{resources: [secrets], providers: [{kms: {name: vault}}]}]\n';
+  disk.write(key, own);
+  const { path } = await takeBackup(await operator.open(file), { path: newPath(), key: { keyFile } });
+  expectState(await operator.restore(file, { path, keyFile }), 'done');
+  forgiveTheStop(world);
+  expect(disk.text(key)).toBe(own);
 });
