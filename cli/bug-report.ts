@@ -1,5 +1,4 @@
 // `status --bundle`.
-import { open } from 'node:fs/promises';
 import { bugReportOf } from '../client/bug-report.ts';
 import { firstLines } from '../cluster/lists.ts';
 import { EXIT } from './exit.ts';

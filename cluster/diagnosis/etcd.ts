@@ -13,8 +13,12 @@ function votersOf({ etcd = [], hosts }: Chart): Seat[] {
 
 const etcdOn = ({ host }: Seat) => host && healthOfPart(host, 'etcd');
 
+/** By name: etcd's own order of members is one of chance. */
 const titles = (seats: Seat[]) =>
-  seats.map(({ name, host, peerUrls }) => `${name} (${host?.address ?? peerUrls.join(', ')})`).join(', ');
+  seats
+    .map(({ name, host, peerUrls }) => `${name} (${host?.address ?? peerUrls.join(', ')})`)
+    .sort()
+    .join(', ');
 
 const RESTORE = 'If a majority is lost for good, run `slipway restore` with the latest backup.';
 

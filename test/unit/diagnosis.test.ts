@@ -67,7 +67,8 @@ test.each([
 });
 
 test('a lost quorum tells the lost members from the survivors, and from a partition', () => {
-  const quorum = (changes) => diagnose(chartOf(changes, { healthy: [] })).find(({ name }) => name === 'Quorum');
+  const etcd = chartOf({}, { healthy: [] }).etcd.reverse();
+  const quorum = (changes) => diagnose(chartOf(changes, { healthy: [], etcd })).find(({ name }) => name === 'Quorum');
   expect(quorum({ n1: leaderless, n2: { problems: [SILENT] }, n3: { states: { etcd: is('silent') } } })).toMatchObject({
     reason: expect.stringMatching(/down: n2 \(10.0.0.1\), n3 \(10.0.0.2\)\. Still running: n1 /),
     remedy: expect.stringContaining('Bring back 1 of them'),
