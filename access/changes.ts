@@ -37,7 +37,6 @@ put() {
   beside "$target"
   (umask 077; "$@" >"$draft") && chmod "$mode" "$draft" && sync "$draft" && commit "$target" || abandon "$target"
 }
-decode() { printf %s "$1" | base64 -d; }
 # A file with no name, open for writing as 3 and for reading as 4. However the script ends, nothing of it is left.
 scratch() { name=$(mktemp ${STATE}/.scratch.XXXXXX) && exec 3>"$name" 4<"$name" && rm "$name" || exit; }
 # The mount table, unlike device numbers, also shows a bind mount of the same file system.
@@ -56,13 +55,13 @@ refuse_mounts() {
 }
 `;
 
-const WRITE = `while [ $# -gt 0 ]; do put "$1" "$2" decode "$3"; shift 3; done`;
+const WRITE = `while [ $# -gt 0 ]; do put "$1" "$2" printf %b "$3"; shift 3; done`;
 
 const SWAP = `
 now=absent
 if present "$1"; then regular "$1"; now=$(sha256sum <"$1") || exit; fi
 [ "\${now%% *}" = "$4" ] || exit 0
-put "$1" "$2" decode "$3"
+put "$1" "$2" printf %b "$3"
 printf swapped`;
 
 // A cut connection looks like the end of the input, so the content is followed by a seal ($3) and its SHA-256.
@@ -126,7 +125,7 @@ echo $?
 tail -c 65536 <&4`;
 
 /** `fenced` holds the lock and has checked the token whenever a script starts. */
-export function changesOver(host: string, fenced: Shell & { known?: KnownDigests }): Omit<Changes, 'wipe'> {
+export function changesOver(host: string, fenced: Shell, known?: KnownDigests): Omit<Changes, 'wipe'> {
   const refusal = (name: string, reason: string, remedy: string, evidence?: string[]) =>
     new Failure('refused', { name, host, reason, remedy, evidence });
 
@@ -153,7 +152,8 @@ export function changesOver(host: string, fenced: Shell & { known?: KnownDigests
   const fileArgs = ({ path, mode, content }: FileToWrite) => [
     target(path),
     mode.toString(8),
-    Buffer.from(content).toString('base64'),
+    // For printf's %b: no argument can hold a NUL.
+    content.replaceAll('\\', '\\\\').replaceAll('\0', '\\0000'),
   ];
 
   return {
@@ -189,15 +189,15 @@ export function changesOver(host: string, fenced: Shell & { known?: KnownDigests
     },
     async deliver({ path, mode }, content) {
       const version = await deliver(host, run, { path: target(path), mode }, content);
-      fenced.known?.learn(version, content.sha256);
+      known?.learn(version, content.sha256);
     },
     unpack: async (archive, within, folder, needed) =>
       change(UNPACK, [hostPath(archive), within, target(folder), needed.join(' ')], slow),
     async copy(from, to, mode) {
       const printed = await run(COPY, [hostPath(from), target(to), mode.toString(8)], slow);
       const [source = '', copy = ''] = printed.trim().split(' ');
-      const digest = fenced.known?.all().get(source);
-      if (digest !== undefined) fenced.known?.learn(copy, digest);
+      const digest = known?.of(source);
+      if (digest !== undefined) known?.learn(copy, digest);
     },
     move: async (from, to) => change(MOVE, [target(from), target(to)], slow),
     link: async (path, to) => change(LINK, [target(path), to]),
@@ -213,7 +213,7 @@ export function changesOver(host: string, fenced: Shell & { known?: KnownDigests
       const interpreter = /^#!(.*\S)/.exec(text)?.[1] ?? '/bin/sh';
       // To timeout(1), 0 means never.
       const args = [text, String(Math.max(timeoutMs, 1) / 1000), exports.join('\n'), interpreter];
-      const printed = await run(SCRIPT, args, { timeoutMs: timeoutMs + 90_000 });
+      const printed = await run(SCRIPT, args, { timeoutMs: timeoutMs + 90_000, alone: true });
       return { code: parseInt(printed, 10), output: printed.slice(printed.indexOf('\n') + 1) };
     },
   };

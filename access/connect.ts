@@ -5,6 +5,7 @@ import { gatherFacts } from './facts.ts';
 import { fencedShell } from './fence.ts';
 import { filesOver } from './files.ts';
 import type { Host } from './host.ts';
+import { KnownDigests } from './known-digests.ts';
 import { kubernetesOver } from './kubernetes.ts';
 import { lingering } from './lingering.ts';
 import { networkOver } from './network.ts';
@@ -21,7 +22,7 @@ import { wipe } from './wipe.ts';
 const CLIENTS_KEPT = 64;
 
 /** Touches nothing until it is first used. Closing it closes its clients and the transport. */
-export function hostOver(transport: Transport): Host {
+export function hostOver(transport: Transport, known = new KnownDigests()): Host {
   const shell = withResidents(rootShell(transport));
   const dialSocket = socketDialer(transport, shell);
   const runtimes = clients((criSocket: string) =>
@@ -45,7 +46,7 @@ export function hostOver(transport: Transport): Host {
   }
 
   return {
-    ...filesOver(shell),
+    ...filesOver(shell, known),
     ...systemOver(shell),
     ...trailOver(shell),
     ...networkOver(transport),
@@ -58,7 +59,7 @@ export function hostOver(transport: Transport): Host {
     fenced(token) {
       const fenced = fencedShell(shell, token);
       return {
-        ...changesOver(transport.address, fenced),
+        ...changesOver(transport.address, fenced, known),
         wipe: (what) => wipe(what, { shell: fenced, runtime: runtimes.get }),
       };
     },

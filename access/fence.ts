@@ -3,7 +3,6 @@
 import { FENCE, STATE } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { FencingToken } from './host.ts';
-import { type KnownDigests, knownDigestsOf } from './known-digests.ts';
 import { shellOver, type RootShell } from './shell.ts';
 import type { Shell } from './transport.ts';
 
@@ -71,9 +70,9 @@ const REASONS = {
 } as const;
 
 /** Each script starts with the lock held and the token checked and recorded. It may call `unlock`, and `lock` again. */
-export function fencedShell(shell: RootShell, token: FencingToken): Shell & { known: KnownDigests } {
+export function fencedShell(shell: RootShell, token: FencingToken): Shell {
   const host = shell.address;
-  const fenced = shellOver(host, async (script, args, options) => {
+  return shellOver(host, async (script, args, options) => {
     if (![token.epoch, token.attempt].every((part) => Number.isSafeInteger(part) && part >= 0)) {
       throw new RangeError(`A fencing token is two whole numbers, not ${token.epoch} and ${token.attempt}.`);
     }
@@ -85,5 +84,4 @@ export function fencedShell(shell: RootShell, token: FencingToken): Shell & { kn
     const { kind, name, found, remedy } = why;
     throw new Failure(kind, { name, host, reason: `${found} ${host}.`, remedy, evidence: lines.slice(0, -1) });
   });
-  return { ...fenced, known: knownDigestsOf(shell) };
 }

@@ -1,9 +1,11 @@
 // Reading files. Nothing here creates or changes anything on the host.
+import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import { Failure } from '../cluster/problem.ts';
-import type { Host } from './host.ts';
-import { isSettled, knownDigestsOf, VERSION_OF } from './known-digests.ts';
-import type { RootShell } from './shell.ts';
+import { glancer } from './glance.ts';
+import type { FileState, Host } from './host.ts';
+import { isSettled, KnownDigests, VERSION_OF } from './known-digests.ts';
+import { commandFailed, type RootShell } from './shell.ts';
 
 /** `test -e` is also false on a failing disk, so absence is believed only from the error itself, in the C locale. */
 export const PRESENT = `
@@ -17,33 +19,13 @@ present() {
 regular() { [ -f "$1" ] || fail "$1 is not a regular file"; }
 `;
 
+/** Nearly every file that Slipway reads is shorter. */
+const SMALL_BYTES = 2 ** 15;
 const READ_LIMIT_MIB = 16;
 
-const READ = `${PRESENT}
-for path; do
-  if present "$path"; then
-    regular "$path"
-    about=$(stat -L -c '%a %s' -- "$path") || exit
-    [ "\${about#* }" -le ${READ_LIMIT_MIB * 2 ** 20} ] || fail "$path is larger than ${READ_LIMIT_MIB} MiB"
-    printf '%s ' "\${about% *}"
-    base64 -w 0 -- "$path" || exit
-  fi
-  echo
-done`;
-
-// The arguments are the known versions of files, and then the paths. A line is `SHA-256 TIME VERSION`, or `known - VERSION`.
-const DIGESTS = `${PRESENT}${VERSION_OF}
-known=$1; shift
-now=$(date +%s.%N)
-for path; do
-  present "$path" || { echo; continue; }
-  regular "$path"
-  version=$(version_of "$path") || exit
-  case " $known " in
-    *" $version "*) echo "known - $version" ;;
-    *) sum=$(sha256sum <"$path") || exit; echo "\${sum%% *} $now $version" ;;
-  esac
-done`;
+const DIGEST = `${VERSION_OF}
+now=$(date +%s.%N) && version=$(version_of "$1") && sum=$(sha256sum <"$1") || exit
+printf '%s %s %s' "\${sum%% *}" "$now" "$version"`;
 
 const LIST = `${PRESENT}
 present "$1" || exit 0
@@ -55,37 +37,40 @@ regular "$1"
 printf %s "$READY"
 cat -- "$1"`;
 
-export function filesOver(shell: RootShell): Pick<Host, 'read' | 'download' | 'digests' | 'list'> {
-  const known = knownDigestsOf(shell);
+async function byPath<T>(paths: string[], look: (path: string) => Promise<T | null>): Promise<Map<string, T>> {
+  const found = await Promise.all(paths.map(async (path) => [path, await look(hostPath(path))] as const));
+  return new Map(found.flatMap(([path, value]) => (value === null ? [] : [[path, value]])));
+}
 
-  /** The script prints one line for each path, an empty one if it does not exist. */
-  async function byPath<T>(
-    script: string,
-    paths: string[],
-    parse: (line: string) => T,
-    ...first: string[]
-  ): Promise<Map<string, T>> {
-    if (paths.length === 0) return new Map();
-    const lines = (await shell.run(script, [...first, ...paths.map(hostPath)])).toString().split('\n');
-    return new Map(paths.flatMap((path, index) => (lines[index] ? [[path, parse(lines[index])] as const] : [])));
+export function filesOver(
+  shell: RootShell,
+  known = new KnownDigests(),
+): Pick<Host, 'read' | 'download' | 'digests' | 'list'> {
+  const glance = glancer(shell, shell.address, SMALL_BYTES);
+  const stare = glancer(shell, shell.address, READ_LIMIT_MIB * 2 ** 20);
+
+  async function read(path: string): Promise<FileState | null> {
+    const first = await glance(path);
+    const file = first && !first.bytes ? await stare(path) : first;
+    if (!file) return null;
+    if (file.bytes) return { mode: file.mode, content: file.bytes.toString() };
+    throw commandFailed(shell.address, { code: 1, stderr: `${path} is larger than ${READ_LIMIT_MIB} MiB` });
+  }
+
+  async function digestOf(path: string): Promise<string | null> {
+    const file = await glance(path);
+    if (!file) return null;
+    if (file.bytes) return createHash('sha256').update(file.bytes).digest('hex');
+    const remembered = known.of(file.version);
+    if (remembered !== undefined) return remembered;
+    const [digest = '', time = '', version = ''] = (await shell.run(DIGEST, [path])).toString().split(' ');
+    if (isSettled(version, Number(time))) known.learn(version, digest);
+    return digest;
   }
 
   return {
-    read: (paths) =>
-      byPath(READ, paths, (line) => {
-        const [mode = '', content = ''] = line.split(' ');
-        return { mode: parseInt(mode, 8), content: Buffer.from(content, 'base64').toString() };
-      }),
-    digests(paths) {
-      const before = known.all();
-      const digestIn = (line: string) => {
-        const [digest = '', time = '', version = ''] = line.split(' ');
-        if (digest === 'known') return before.get(version) ?? '';
-        if (isSettled(version, Number(time))) known.learn(version, digest);
-        return digest;
-      };
-      return byPath(DIGESTS, paths, digestIn, [...before.keys()].join(' '));
-    },
+    read: (paths) => byPath(paths, read),
+    digests: (paths) => byPath(paths, digestOf),
     list: async (folder) => (await shell.run(LIST, [hostPath(folder)])).toString().split('\0').slice(0, -1).sort(),
     download: async (path) => shell.open(DOWNLOAD, [hostPath(path)]),
   };

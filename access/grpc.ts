@@ -53,9 +53,13 @@ interface Connection {
   calls: number;
 }
 
+/** Each compiles its codecs on first use, so all hosts share them. */
+const roots = new Map<string, protobuf.Root>();
+
 /** `messages` is proto3 text. Fields that it leaves out are skipped when read. */
 export function grpcOver(peer: Peer, tunnel: Tunnel, api: { origin: string; package: string; messages: string }): Grpc {
-  const { root } = protobuf.parse(`syntax = "proto3"; ${api.messages}`);
+  const root = roots.get(api.messages) ?? protobuf.parse(`syntax = "proto3"; ${api.messages}`).root;
+  roots.set(api.messages, root);
   let current: Connection | undefined;
 
   function connection(): Connection {

@@ -1,8 +1,12 @@
-// Hashing a large program costs more than most steps, so each connection remembers digests by the file's version: its
-// size, device, inode and change time. No write leaves the change time as it was, and no program can set it.
+// Hashing a large program costs more than most steps, so digests are remembered by the file's version: its size, device,
+// inode and change time. No write leaves the change time as it was, and no program can set it.
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { z } from 'zod';
 
+export const VERSION_FORMAT = '%s:%d:%i:%.9Z';
 export const VERSION_OF = `
-version_of() { stat -L -c %s:%d:%i:%.9Z -- "$1"; }
+version_of() { stat -L -c ${VERSION_FORMAT} -- "$1"; }
 `;
 
 const LEAST_BYTES = 2 ** 20;
@@ -14,24 +18,36 @@ export function isSettled(version: string, nowSeconds: number): boolean {
   return nowSeconds - Number(changed) > (changed.endsWith('.000000000') ? 2 : 0.05);
 }
 
-export class KnownDigests {
-  readonly #digests = new Map<string, string>();
+const savedSchema = z.object({ format: z.literal(1), digests: z.array(z.tuple([z.string(), z.hash('sha256')])) });
 
-  all(): Map<string, string> {
-    return new Map(this.#digests);
+/** Of one host. With a file they outlast the process. It is only a cache, so no fault of that file is an error. */
+export class KnownDigests {
+  readonly #file?: string;
+  readonly #digests: Map<string, string>;
+
+  constructor(file?: string) {
+    this.#file = file;
+    try {
+      this.#digests = new Map(file ? savedSchema.parse(JSON.parse(readFileSync(file, 'utf8'))).digests : []);
+    } catch {
+      this.#digests = new Map();
+    }
+  }
+
+  of(version: string): string | undefined {
+    return this.#digests.get(version);
   }
 
   learn(version: string, digest: string): void {
     if (!(parseInt(version, 10) >= LEAST_BYTES)) return;
     this.#digests.set(version, digest);
     for (const old of [...this.#digests.keys()].slice(0, -KEPT)) this.#digests.delete(old);
+    if (!this.#file) return;
+    try {
+      mkdirSync(dirname(this.#file), { recursive: true, mode: 0o700 });
+      writeFileSync(this.#file, JSON.stringify({ format: 1, digests: [...this.#digests] }), { mode: 0o600 });
+    } catch {
+      // The next command hashes again.
+    }
   }
-}
-
-const byConnection = new WeakMap<object, KnownDigests>();
-
-export function knownDigestsOf(connection: object): KnownDigests {
-  const known = byConnection.get(connection) ?? new KnownDigests();
-  byConnection.set(connection, known);
-  return known;
 }

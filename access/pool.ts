@@ -1,7 +1,9 @@
+import { join } from 'node:path';
 import { canonical } from '../cluster/json.ts';
 import { hostOver } from './connect.ts';
 import { closedAlready } from './exec.ts';
 import type { Host } from './host.ts';
+import { KnownDigests } from './known-digests.ts';
 import type { SshTarget } from './ssh-route.ts';
 import { SshFleet, sshTransport, type SshOptions } from './ssh.ts';
 
@@ -20,7 +22,8 @@ export function hostPool(options: SshOptions): HostPool {
     host({ address, ssh }) {
       if (closed) throw closedAlready(address);
       const key = canonical({ address, ssh });
-      const host = hosts.get(key) ?? hostOver(sshTransport({ address, ssh }, fleet));
+      const known = () => new KnownDigests(join(options.home, 'digests', `${encodeURIComponent(address)}.json`));
+      const host = hosts.get(key) ?? hostOver(sshTransport({ address, ssh }, fleet), known());
       hosts.set(key, host);
       return host;
     },

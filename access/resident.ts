@@ -11,7 +11,7 @@ import { COMMAND_TIMEOUT_MS, type ExecOptions, type Output } from './transport.t
 const SHELLS = 2;
 /** A script that has waited this long behind slow ones gets a session of its own. */
 const PATIENCE_MS = 1000;
-const IDLE_MS = 2000;
+const IDLE_MS = 5000;
 const LARGEST_INPUT = 2 ** 18;
 
 /** The braces make the shell read the whole request before it runs any of it. No part of it is in a command line. */
@@ -24,12 +24,17 @@ printf '${mark}|%s${mark}>' "$said"; } 3>&1
 `;
 }
 
-function exchange(address: string, stream: Duplex, script: string, args: string[], input: Buffer): Promise<Output> {
+function exchange(
+  address: string,
+  stream: Duplex,
+  request: (mark: string) => string,
+  timeoutMs: number,
+): Promise<Output> {
   const mark = randomBytes(16).toString('hex');
   const chunks: Buffer[] = [];
   let tail = '';
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => stream.destroy(overdue(address, COMMAND_TIMEOUT_MS)), COMMAND_TIMEOUT_MS);
+    const timer = setTimeout(() => stream.destroy(overdue(address, timeoutMs)), timeoutMs);
     function leave(): void {
       clearTimeout(timer);
       stream.off('data', take).off('close', closed);
@@ -49,14 +54,11 @@ function exchange(address: string, stream: Duplex, script: string, args: string[
       if (stderr === undefined) reject(endNotSeen(address, 'its shell was killed'));
       else resolve({ code: Number(code), stdout: all.subarray(from + mark.length + 1, middle), stderr });
     }
-    stream
-      .on('data', take)
-      .on('close', closed)
-      .write(requestOf(mark, script, args, input));
+    stream.on('data', take).on('close', closed).write(request(mark));
   });
 }
 
-/** Scripts that stream, or that have a deadline of their own, still get a session each. */
+/** Scripts that stream still get a session each. */
 export function withResidents(shell: RootShell): RootShell {
   const { address } = shell;
   const slots = new Slots(SHELLS);
@@ -77,14 +79,15 @@ export function withResidents(shell: RootShell): RootShell {
   }
 
   async function attempt(script: string, args: string[] = [], options: ExecOptions = {}): Promise<Output> {
-    const { stdin = '', ...special } = options;
+    const { stdin = '', timeoutMs = COMMAND_TIMEOUT_MS, ...special } = options;
     if (stdin instanceof Readable || stdin.length > LARGEST_INPUT || Object.values(special).some(Boolean))
       return shell.attempt(script, args, options);
     const release = await slots.take(AbortSignal.timeout(PATIENCE_MS)).catch(() => undefined);
     if (!release) return shell.attempt(script, args, options);
     try {
       const stream = await resident();
-      return await exchange(address, stream, script, args, Buffer.from(stdin)).finally(() => rest(stream));
+      const request = (mark: string) => requestOf(mark, script, args, Buffer.from(stdin));
+      return await exchange(address, stream, request, timeoutMs).finally(() => rest(stream));
     } finally {
       release();
     }

@@ -57,6 +57,8 @@ export interface ExecOptions {
   onStderr?: (chunk: Buffer) => void;
   /** Two minutes by default. The command may keep running after it. */
   timeoutMs?: number;
+  /** It runs code that is not Slipway's, and so shares no shell. */
+  alone?: boolean;
 }
 
 export interface Output {

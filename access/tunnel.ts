@@ -2,7 +2,7 @@
 import { X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { Duplex } from 'node:stream';
-import { checkServerIdentity, connect, type PeerCertificate } from 'node:tls';
+import { checkServerIdentity, connect, createSecureContext, type SecureContext, type PeerCertificate } from 'node:tls';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import type { Credentials } from './host.ts';
 import type { Dial } from './transport.ts';
@@ -91,8 +91,12 @@ export function tunnelTo(peer: Peer, dial: Dial, tls?: Tls): Tunnel {
   };
 }
 
-function startTls(socket: Duplex, { address, credentials: { ca, cert, key }, protocol }: Tls): Duplex {
-  const options = { socket, ca, cert, key, ALPNProtocols: [protocol], rejectUnauthorized: true };
+const contexts = new WeakMap<Credentials, SecureContext>();
+
+function startTls(socket: Duplex, { address, credentials, protocol }: Tls): Duplex {
+  const secureContext = contexts.get(credentials) ?? createSecureContext(credentials);
+  contexts.set(credentials, secureContext);
+  const options = { socket, secureContext, ALPNProtocols: [protocol], rejectUnauthorized: true };
   if (!isIP(address)) return connect({ ...options, servername: address, checkServerIdentity });
   // OpenSSL compares addresses as bytes, so every spelling of an IPv6 address matches.
   const checkAddress = (_name: string, { raw }: PeerCertificate) =>

@@ -4,12 +4,12 @@ import type { Credentials, Etcd, Kubernetes } from '../access/host.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import { type AuthorityName, clientIdentity, pairPaths } from '../render/pki/certificates.ts';
-import { expiryOf, issue, type Pair } from '../render/pki/x509.ts';
+import { issue, type Pair } from '../render/pki/x509.ts';
 import type { Attempt } from './attempt.ts';
 import { assertClaim } from './claim.ts';
 
 const VALID_SECONDS = 24 * 3600;
-const minted = new Map<string, Credentials>();
+const minted = new Map<string, { credentials: Credentials; until: number }>();
 
 /** Transient, because another control-plane host may well have it. */
 export async function authorityOf(at: Attempt, { settings, ca }: Site, name: AuthorityName): Promise<Pair> {
@@ -25,14 +25,26 @@ export async function authorityOf(at: Attempt, { settings, ca }: Site, name: Aut
   });
 }
 
+/** A host that has once shown the cluster's CAs is not asked for them again on every poll. */
 async function credentialsOf(at: Attempt, site: Site, name: AuthorityName): Promise<Credentials> {
-  const authority = await authorityOf(at, site, name);
-  const known = minted.get(authority.cert);
-  if (known && expiryOf(known.cert) > Date.now() + VALID_SECONDS * 500) return known;
-  const pair = await issue(clientIdentity('slipway', 'system:masters'), 'ECDSA-P256', authority, VALID_SECONDS);
-  const credentials = { ca: authority.cert, ...pair };
-  minted.set(authority.cert, credentials);
-  return credentials;
+  const shown = site.ca && `${at.contact.address} ${name} ${site.ca}`;
+  const fresh = (key?: string) => {
+    const known = key === undefined ? undefined : minted.get(key);
+    return known && known.until > Date.now() ? known : undefined;
+  };
+  let known = fresh(shown);
+  if (!known) {
+    const authority = await authorityOf(at, site, name);
+    const pair = await issue(clientIdentity('slipway', 'system:masters'), 'ECDSA-P256', authority, VALID_SECONDS);
+    // Equal credentials share their connections, so those of a caller that got here first are kept.
+    known = fresh(authority.cert) ?? {
+      credentials: { ca: authority.cert, ...pair },
+      until: Date.now() + VALID_SECONDS * 500,
+    };
+    minted.set(authority.cert, known);
+    if (shown) minted.set(shown, known);
+  }
+  return known.credentials;
 }
 
 /** This host's own API server. */

@@ -30,6 +30,8 @@ export const DYNAMIC_SETTINGS = {
   // With one executor, more partitions only make a task wait for its poller.
   'matching.numTaskqueueReadPartitions': 1,
   'matching.numTaskqueueWritePartitions': 1,
+  // An activity goes to its worker with the reply to the task that scheduled it.
+  'system.enableActivityEagerExecution': true,
   // It would call Temporal's own servers.
   'frontend.enableServerVersionCheck': false,
 };

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
 import { KUBEADMS_OWN } from '../../cluster/adoption.ts';
-import { isObject, type Json } from '../../cluster/json.ts';
+import { canonical, isObject, type Json } from '../../cluster/json.ts';
 import { type Difference, diffOf, type Resource } from '../converge.ts';
 
 /** The part of `live` that `wanted` speaks of. The API server's defaults and other managers' fields are no drift. */
@@ -24,10 +24,11 @@ export const managersOf = ({ metadata }: ApiObject) => managers.parse(metadata.m
 
 export function differenceOf(wanted: ApiObject, live: ApiObject | undefined): Difference | undefined {
   if (!live) return { what: titleOf(wanted), reason: 'missing' };
-  const [found, text] = [projection(live, wanted), wanted].map((value) =>
+  const present = projection(live, wanted);
+  if (canonical(present) === canonical(wanted)) return undefined;
+  const [found, text] = [present, wanted].map((value) =>
     stringify(value, { lineWidth: 0, aliasDuplicateObjects: false }),
   );
-  if (found === text) return undefined;
   const names = managersOf(live).map(({ manager }) => manager);
   const foreign = names.length > 0 && !names.includes('slipway');
   const restarts = wanted.kind === 'Deployment' || wanted.kind === 'DaemonSet' ? wanted.metadata.name : undefined;

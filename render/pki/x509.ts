@@ -159,8 +159,9 @@ export function flawIn(
 ): string | undefined {
   const cert = parsed(() => new X509Certificate(pair.cert));
   if (!cert) return 'the certificate is unreadable';
-  if (!parsed(() => createPrivateKey(pair.key))) return 'the key is unreadable';
-  if (!matches(pair)) return 'the key does not match the certificate';
+  const key = parsed(() => createPrivateKey(pair.key));
+  if (!key) return 'the key is unreadable';
+  if (!cert.checkPrivateKey(key)) return 'the key does not match the certificate';
 
   const signedBy = (pem: string) => {
     const ca = new X509Certificate(pem);
