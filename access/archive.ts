@@ -18,8 +18,6 @@ import { Failure, messageOf } from '../cluster/problem.ts';
 import { badBackup, decrypt, encrypt, GIVE_A_BACKUP, keyIdOf } from './age.ts';
 import type { FileToWrite } from './host.ts';
 
-export { newBackupKey, recipientOf } from './age.ts';
-
 const FORMAT = 1;
 const INDEX = 'slipway.json';
 const PART_BYTES = 8 * 2 ** 20;

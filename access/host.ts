@@ -9,7 +9,7 @@ export interface Host {
   /** The SSH host key's fingerprint, where there is one. */
   hostKey(): Promise<string | undefined>;
   facts(): Promise<Facts>;
-  /** In one round trip. `wanted` names programs, or absolute paths. */
+  /** In one round trip. `wanted` names programs, or absolute paths, which may be shell patterns. */
   groundwork(wanted: string[], modules: string[]): Promise<Groundwork>;
   /** Small files, in one round trip, following links. Paths that do not exist are left out. */
   read(paths: string[]): Promise<Map<string, FileState>>;

@@ -1,6 +1,12 @@
 // Every activity, under the name that histories record. Each takes an Attempt first. Renaming one breaks replay.
 export { coredns, kubeProxy } from './addons.ts';
-export { createAuthorities, exportAuthorities, importAuthorities, requestAuthorities } from './authorities.ts';
+export {
+  createAuthorities,
+  exportAuthorities,
+  heldAuthorities,
+  importAuthorities,
+  requestAuthorities,
+} from './authorities.ts';
 export { upgradeSnapshots, writeBackup } from './backup.ts';
 export { reconnectKubelet, rescueDns, restartKubeProxy } from './catch-up.ts';
 export { certs, kubeconfig } from './certs.ts';

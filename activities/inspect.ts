@@ -21,6 +21,7 @@ import { marks } from './nodes.ts';
 import { bootstrapResource, configResource } from './upload-config.ts';
 import { encryptionCheck } from './encryption/resources.ts';
 import { endpointResources } from './endpoint/resources.ts';
+import { assertImagesBundled } from './prepare/images.ts';
 import { preparationResources } from './prepare/resources.ts';
 
 type Check = [Phase, Pick<Resource, 'check'>];
@@ -79,6 +80,7 @@ export async function inspectHost(
   // Whatever else makes the kubelet's phase run takes an adopted kubelet over, so the plan must say so.
   const asFound =
     certificate.length === 0 && !scope.uncordon && (await keepsFoundKubelet(at, site, node, scope.kubeletVersion));
+  if (!asFound && !scope.skip.includes('kubelet-start')) await assertImagesBundled(at, site, node);
   const kubelet = asFound ? [] : [{ check: () => Promise.resolve(certificate) }, ...kubeletResources(at, site, node)];
   const network = site.settings.network === 'builtin' ? networkResources(at, site, node, scope.ranges) : [];
   // Under the first phase of the host's own change, so that no other host goes ahead of it.

@@ -17,6 +17,7 @@ import { converge } from './converge.ts';
 import { hasEtcdData } from './etcd.ts';
 import { oweKubeletRestart } from './kubelet.ts';
 import { preflightFindings } from './preflight-checks.ts';
+import { assertImagesBundled } from './prepare/images.ts';
 import { hostRecordIn, hostRecordOf, recordFile } from './records.ts';
 import { files } from './resources/files.ts';
 import { kubeletArtifact } from './stage.ts';
@@ -66,12 +67,13 @@ export async function runChecks(
   return waive(findings, [...spec.ignorePreflightErrors, ...ignore]);
 }
 
-/** Fails where joining or upgrading the host would: on a patch that does not apply, or a kubelet that cannot be had. */
+/** Fails where joining or upgrading the host would: on a patch that does not apply, or a kubelet or image that is lacking. */
 export async function rehearse(at: Attempt, site: Site, node: Node): Promise<void> {
   if (isControlPlane(node))
     for (const component of componentsOf(site.settings)) staticPod(component, site.settings, node);
   kubeletFiles(site.settings, node);
   await kubeletArtifact(at, site, node);
+  await assertImagesBundled(at, site, node);
 }
 
 /** Whether some Kubernetes API server answers at the endpoint, with or without letting an unknown client in. */

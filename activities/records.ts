@@ -1,6 +1,7 @@
 // Reading and writing Slipway's own files on a host.
 import { z } from 'zod';
 import type { FileState, FileToWrite } from '../access/host.ts';
+import type { Round, Turn } from '../cluster/maintenance.ts';
 import { CLAIM, CLUSTER_RECORD, FENCE, HOST_RECORD } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { Claim, ClusterRecord, HostRecord } from '../cluster/records.ts';
@@ -69,7 +70,11 @@ const claimSchema: z.ZodType<Claim> = z.looseObject({
 
 type Found = ReadonlyMap<string, FileState>;
 
-function reader<T>(path: string, schema: z.ZodType<T>): (found: Found) => T | undefined {
+export function reader<T>(
+  path: string,
+  schema: z.ZodType<T>,
+  otherwise = 'move the file away and apply again',
+): (found: Found) => T | undefined {
   return (found) => {
     const file = found.get(path);
     try {
@@ -78,7 +83,7 @@ function reader<T>(path: string, schema: z.ZodType<T>): (found: Found) => T | un
       throw new Failure('refused', {
         name: 'Record',
         reason: `${path} is damaged, or was written by a newer release of Slipway.`,
-        remedy: 'If its "format" is above 1, upgrade Slipway. Otherwise move the file away and apply again.',
+        remedy: `If its "format" is above 1, upgrade Slipway. Otherwise ${otherwise}.`,
       });
     }
   };
@@ -104,7 +109,7 @@ export function hostRecordOf(
   return { format: 1, cluster, name, role, criSocket, joined, folders };
 }
 
-export function recordFile(path: string, record: ClusterRecord | HostRecord | Claim): FileToWrite {
+export function recordFile(path: string, record: ClusterRecord | HostRecord | Claim | Round | Turn): FileToWrite {
   return { path, content: `${JSON.stringify(record, undefined, 2)}\n`, mode: 0o600 };
 }
 

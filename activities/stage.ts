@@ -1,35 +1,24 @@
 // Putting a release's binary and images on a host, while nothing that runs is touched.
-import { openBundle } from '../access/bundle.ts';
-import type { Content } from '../access/host.ts';
 import { readSecret } from '../access/secret.ts';
-import { fullNameOf, parseImage } from '../cluster/image.ts';
+import { parseImage } from '../cluster/image.ts';
 import { KUBELET_BINARY } from '../cluster/paths.ts';
+import { mayGetRuntime } from '../cluster/preparation.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
 import { allImagesOf, systemImagesOf } from '../cluster/supply.ts';
 import { imagesOf } from '../cluster/versions.ts';
-import { CONTAINERD_UNIT } from '../render/containerd.ts';
 import type { Attempt } from './attempt.ts';
 import { converge } from './converge.ts';
 import { importImage } from './prepare/images.ts';
-import { ownsRuntime } from './prepare/record.ts';
+import { hasOwnRuntime } from './prepare/record.ts';
 import { preparation } from './prepare/resources.ts';
+import { ownRuntimeIsDown } from './prepare/runtime.ts';
 import { programFor, RELEASES } from './prepare/send.ts';
 
 export { RELEASES };
 export const stagedPath = (version: string) => `${RELEASES}/${version}/kubelet`;
 
-/** Every plan asks for this, so it is also where a bundle without the release's images is refused. */
-export async function kubeletArtifact(at: Attempt, site: Site, node: Node): Promise<Content> {
-  const kubelet = await programFor(at, site, node, 'kubelet');
-  const path = at.locate(site.settings).artifacts?.bundle;
-  if (path === undefined || node.imagePullPolicy === 'Never') return kubelet;
-  const bundle = await openBundle(path);
-  for (const image of allImagesOf(site.settings, node)) {
-    bundle.find({ kind: 'image', name: fullNameOf(image), arch: node.arch });
-  }
-  return kubelet;
-}
+export const kubeletArtifact = (at: Attempt, site: Site, node: Node) => programFor(at, site, node, 'kubelet');
 
 /** Whether the installed binary is that of the site's version. */
 export async function hasKubelet(at: Attempt, site: Site, node: Node): Promise<boolean> {
@@ -58,19 +47,16 @@ async function loginFor(image: string, { registries }: Settings) {
   return { username: login.username, password: await readSecret(login.password) };
 }
 
-async function hasOwnRuntime(at: Attempt, node: Node): Promise<boolean> {
-  return node.prepare === true && ownsRuntime(node, await at.host.groundwork([], []));
-}
-
 export async function stageImages(at: Attempt, site: Site, node: Node): Promise<void> {
   if (node.imagePullPolicy === 'Never') return;
   const settings = at.locate(site.settings);
   const bundle = settings.artifacts?.bundle;
   const runtime = at.host.runtime(node.criSocket);
   // Slipway's own containerd moves to the release's sandbox image, without which no pod starts again.
-  const sandbox = !bundle && (await hasOwnRuntime(at, node)) ? [imagesOf(settings).pause] : [];
+  const sandbox = !bundle && mayGetRuntime(node) ? [imagesOf(settings).pause] : [];
   for (const image of bundle ? allImagesOf(settings, node) : [...sandbox, ...systemImagesOf(settings, node.role)]) {
     if ((bundle !== undefined || node.imagePullPolicy !== 'Always') && (await runtime.hasImage(image))) continue;
+    if (sandbox.includes(image) && !(await hasOwnRuntime(at, node))) continue;
     if (bundle) {
       await importImage(at, node, bundle, image);
     } else {
@@ -83,7 +69,6 @@ export async function stageImages(at: Attempt, site: Site, node: Node): Promise<
 
 export async function stage(at: Attempt, site: Site, node: Node): Promise<void> {
   // One that an earlier change left unable to start would hold up the very upgrade whose file corrects it.
-  if (node.prepare && !(await at.host.service(CONTAINERD_UNIT)).active && (await hasOwnRuntime(at, node)))
-    await converge(at, ...preparation(at, site, node).rest);
+  if (await ownRuntimeIsDown(at, node)) await converge(at, ...preparation(at, site, node).rest);
   await Promise.all([stageKubelet(at, site, node), stageImages(at, site, node)]);
 }

@@ -4,8 +4,7 @@ import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { badBackup } from '../access/age.ts';
-import { recipientOf } from '../access/archive.ts';
+import { badBackup, recipientOf } from '../access/age.ts';
 import { openBackup, readKeyFile, type UpgradeSnapshot } from '../activities/backup.ts';
 import type { Read } from '../activities/contract.ts';
 import type { Note } from '../cluster/audit.ts';
@@ -21,7 +20,7 @@ import { pack } from '../cluster/trail/copy.ts';
 import { reasonOf } from './asking.ts';
 import type { ClusterClient } from './cluster.ts';
 
-export { newBackupKey } from '../access/archive.ts';
+export { newBackupKey } from '../access/age.ts';
 
 export interface BackupOptions extends Note {
   path: string;

@@ -1,2 +1,1 @@
 export { checkExternalEtcd } from './check.ts';
-export { heldAuthorities } from '../authorities.ts';

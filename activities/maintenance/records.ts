@@ -1,9 +1,8 @@
 import { z } from 'zod';
-import type { FileToWrite } from '../../access/host.ts';
 import type { Round, Turn } from '../../cluster/maintenance.ts';
 import { STATE } from '../../cluster/paths.ts';
-import { refusal } from '../../cluster/problem.ts';
-import { type Attempt, readFile } from '../attempt.ts';
+import type { Attempt } from '../attempt.ts';
+import { reader, recordFile } from '../records.ts';
 
 export const MAINTENANCE = `${STATE}/maintenance`;
 const ROUND = `${MAINTENANCE}/round.json`;
@@ -30,39 +29,26 @@ const turnSchema: z.ZodType<Turn> = z.looseObject({
   done: z.boolean().optional(),
 });
 
-async function readRecord<T>(at: Attempt, path: string, schema: z.ZodType<T>): Promise<T | undefined> {
-  const text = await readFile(at, path);
-  try {
-    return text === undefined ? undefined : schema.parse(JSON.parse(text));
-  } catch {
-    throw refusal(
-      'Record',
-      `${path} is damaged, or was written by a newer release of Slipway.`,
-      'If its "format" is above 1, upgrade Slipway. Otherwise move the file away; the host may then get another turn.',
-    );
-  }
-}
-
-function fileOf(path: string, record: Round | Turn): FileToWrite {
-  return { path, content: `${JSON.stringify(record, undefined, 2)}\n`, mode: 0o600 };
-}
+const IF_DAMAGED = 'move the file away; the host may then get another turn';
+const readRound = reader(ROUND, roundSchema, IF_DAMAGED);
+const readTurn = reader(TURN, turnSchema, IF_DAMAGED);
 
 export async function readMaintenance(at: Attempt): Promise<{ round?: Round; turn?: Turn }> {
-  const [round, turn] = await Promise.all([readRecord(at, ROUND, roundSchema), readRecord(at, TURN, turnSchema)]);
-  return { round, turn };
+  const found = await at.host.read([ROUND, TURN]);
+  return { round: readRound(found), turn: readTurn(found) };
 }
 
 export function saveRound(at: Attempt, round: Round): Promise<void> {
-  return at.change.write([fileOf(ROUND, round)]);
+  return at.change.write([recordFile(ROUND, round)]);
 }
 
 /** That of another round counts for nothing. */
 export async function turnIn(at: Attempt, round: string): Promise<Turn> {
-  const turn = await readRecord(at, TURN, turnSchema);
+  const turn = readTurn(await at.host.read([TURN]));
   return turn?.round === round ? turn : { format: 1, round };
 }
 
-export const turnFile = (turn: Turn) => fileOf(TURN, turn);
+export const turnFile = (turn: Turn) => recordFile(TURN, turn);
 
 export async function endTurn(at: Attempt, round: string): Promise<void> {
   await at.change.write([turnFile({ ...(await turnIn(at, round)), done: true })]);

@@ -4,6 +4,7 @@ import { fullNameOf } from '../../cluster/image.ts';
 import { GO } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
+import { allImagesOf } from '../../cluster/supply.ts';
 import { type Attempt, until, wait } from '../attempt.ts';
 import { type Mend, runCommand } from './mend.ts';
 import { ownsRuntime } from './record.ts';
@@ -19,6 +20,15 @@ run label "$IMAGE" io.cri-containerd.pinned=pinned
 rm "$ARCHIVE"`;
 
 const INTO_CRIO = 'podman load -q -i "$ARCHIVE"\nrm "$ARCHIVE"';
+
+/** For a plan, so that no change begins that the bundle cannot finish. It reads only the bundle's index. */
+export async function assertImagesBundled(at: Attempt, { settings }: Site, node: Node): Promise<void> {
+  const path = at.locate(settings).artifacts?.bundle;
+  if (path === undefined || node.imagePullPolicy === 'Never') return;
+  const bundle = await openBundle(path);
+  for (const image of allImagesOf(settings, node))
+    bundle.find({ kind: 'image', name: fullNameOf(image), arch: node.arch });
+}
 
 export async function importImage(at: Attempt, node: Node, path: string, image: string): Promise<void> {
   const bundle = await openBundle(path);

@@ -1,7 +1,7 @@
 // The settings of a containerd that Slipway has installed. Any other runtime is left as it is.
 import { basename, dirname } from 'node:path/posix';
 import { readSecret } from '../../access/secret.ts';
-import type { Groundwork } from '../../cluster/preparation.ts';
+import { type Groundwork, mayGetRuntime } from '../../cluster/preparation.ts';
 import { Failure, GO, messageOf } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
@@ -18,8 +18,8 @@ import {
 import type { File } from '../../render/output.ts';
 import { stampDropIn } from '../../render/stamp.ts';
 import { type Attempt, until, wait } from '../attempt.ts';
-import { diffOf, type Resource } from '../converge.ts';
-import { files, modeDifference } from '../resources/files.ts';
+import type { Resource } from '../converge.ts';
+import { files } from '../resources/files.ts';
 import { runningService } from '../resources/service.ts';
 import type { Mend } from './mend.ts';
 import { proxyVariables } from './proxy.ts';
@@ -27,23 +27,6 @@ import { ownsRuntime } from './record.ts';
 
 const START_SECONDS = 60;
 const LOG_LINES = 15;
-
-/** As `files`, for those that hold passwords. */
-function secretFiles(at: Attempt, wanted: File[]): Resource {
-  return {
-    ...files(at, wanted),
-    async check() {
-      const all = await at.host.read(wanted.map(({ path }) => path));
-      return wanted.flatMap((file) => {
-        const found = all.get(file.path);
-        if (!found) return [{ what: file.path, reason: 'missing' }];
-        if (found.content === file.content) return modeDifference(file, found) ?? [];
-        const diff = diffOf(withoutLogins(found.content), withoutLogins(file.content));
-        return [{ what: file.path, reason: 'differs', diff }];
-      });
-    },
-  };
-}
 
 /** Patterns for all that is in the folder of registries. */
 export const REGISTRY_SIGNS = [`${REGISTRY_FOLDER}/*`, `${REGISTRY_FOLDER}/.[!.]*`];
@@ -76,6 +59,17 @@ async function restart(at: Attempt, node: Node): Promise<void> {
   await until(at, START_SECONDS, answers, log);
 }
 
+/** A runtime that answers costs the host no command. */
+export async function ownRuntimeIsDown(at: Attempt, node: Node): Promise<boolean> {
+  if (!mayGetRuntime(node)) return false;
+  const answer = await at.host
+    .runtime(node.criSocket)
+    .version()
+    .catch(() => undefined);
+  if (answer || (await at.host.service(CONTAINERD_UNIT)).active) return false;
+  return ownsRuntime(node, await at.host.groundwork([], []));
+}
+
 /** In order: the registries that were dropped, the files, and the running service. */
 export function runtime(at: Attempt, { settings }: Site, node: Node): Mend[] {
   const registries = at.locate(settings).registries ?? [];
@@ -92,12 +86,10 @@ export function runtime(at: Attempt, { settings }: Site, node: Node): Mend[] {
 
   const mends: Mend[] = [
     (found) => droppedRegistries(at, registries, found),
-    async (found) =>
-      secretFiles(at, [
-        ...registryFiles(registries),
-        ...(await ownFiles(found.mayLowerOomScore)),
-        stampDropIn(CONTAINERD_UNIT, inputs),
-      ]),
+    async (found) => {
+      const own = await ownFiles(found.mayLowerOomScore);
+      return files(at, [...registryFiles(registries), ...own, stampDropIn(CONTAINERD_UNIT, inputs)], withoutLogins);
+    },
     () => runningService(at, { unit: CONTAINERD_UNIT, inputs }, () => restart(at, node)),
   ];
   return mends.map((mend) => (found) => (ownsRuntime(node, found) ? mend(found) : undefined));
