@@ -5,7 +5,7 @@ import { NETWORK_UNIT, ROUTE_PROTOCOL } from '../cluster/paths.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import type { LiveNode } from '../cluster/survey.ts';
-import { CONFLIST, NETWORK_FILES, networkFiles } from '../render/network.ts';
+import { CONFLIST, NETWORK_INPUTS, networkFiles } from '../render/network.ts';
 import { stampDropIn } from '../render/stamp.ts';
 import { type Attempt, readFile } from './attempt.ts';
 import { converge, type Resource } from './converge.ts';
@@ -38,10 +38,13 @@ export function networkResources(at: Attempt, site: Site, node: Node, ranges: Po
     },
     apply: restart,
   };
+  const rendered = networkFiles(site.settings, node, own.podCidrs, routes);
+  const plugins = files(at, rendered.filter(({ path }) => path === CONFLIST));
   return [
-    files(at, [stampDropIn(NETWORK_UNIT, NETWORK_FILES), ...networkFiles(site.settings, node, own.podCidrs, routes)]),
-    runningService(at, { unit: NETWORK_UNIT, inputs: NETWORK_FILES }, restart),
+    files(at, [stampDropIn(NETWORK_UNIT, NETWORK_INPUTS), ...rendered.filter(({ path }) => path !== CONFLIST)]),
+    runningService(at, { unit: NETWORK_UNIT, inputs: NETWORK_INPUTS }, restart),
     inKernel,
+    { ...plugins, apply: (differences) => awaitServices(at, site).then(() => plugins.apply(differences)) },
   ];
 }
 
@@ -56,16 +59,16 @@ async function awaitServices(at: Attempt, { settings: { kubeadm } }: Site): Prom
   at.waiting('kube-proxy has not written its rules yet.');
   // A probe from before the rules hangs, so none is waited for.
   for (let round = 0; round < SERVICE_PROBES && !seen.open; round++) {
-    at.host.probe(address, 443).then(
+    const probed = at.host.probe(address, 443).then(
       (met) => (seen.open ||= met === 'open'),
-      () => undefined,
+      () => false,
     );
-    await sleep(at.pollMs, undefined, { signal: at.signal });
+    const pause = sleep(at.pollMs, undefined, { signal: at.signal });
+    await Promise.race([pause, probed.then((open) => open || pause)]);
   }
   at.waiting(undefined);
 }
 
-export async function network(at: Attempt, site: Site, node: Node, ranges: PodRange[]): Promise<void> {
-  await awaitServices(at, site);
+export function network(at: Attempt, site: Site, node: Node, ranges: PodRange[]): Promise<void> {
   return converge(at, ...networkResources(at, site, node, ranges));
 }

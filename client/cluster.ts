@@ -6,7 +6,6 @@ import type { Read } from '../activities/contract.ts';
 import { reader, type Surroundings } from '../activities/run.ts';
 import type {
   Actor,
-  Confirmation,
   HistoryFilter,
   IssuedKind,
   Note,
@@ -18,8 +17,7 @@ import { heldBy } from '../cluster/gates/ownership.ts';
 import type { Request } from '../cluster/inputs.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
 import type { OperationKind, Progress } from '../cluster/operation.ts';
-import { hasWork, type Plan, type PlanOptions } from '../cluster/plan.ts';
-import { Failure, type Problem } from '../cluster/problem.ts';
+import type { Plan, PlanOptions } from '../cluster/plan.ts';
 import { runningVersion } from '../cluster/records.ts';
 import { type Contact, isControlPlane, type Site } from '../cluster/site.ts';
 import type { Cluster } from '../cluster/spec.ts';
@@ -27,28 +25,20 @@ import type { Survey } from '../cluster/survey.ts';
 import type { Asked } from '../cluster/trail.ts';
 import manifest from '../package.json' with { type: 'json' };
 import { type Env, homeOf } from '../workers/home.ts';
-import { assertAddonsDetachable } from './addons.ts';
-import { draftAdoption } from './adoption/draft.ts';
-import { withAdoptees } from './adoption/survey.ts';
+import { namesAServer } from '../workers/server.ts';
 import { actorOf, planToKeep, reasonOf, sourceOf } from './asking.ts';
 import { lastBackup, recordIssue, Trail } from './history.ts';
 import type { HostReads } from './host-reads.ts';
 import { remember } from './known.ts';
 import { loadCluster } from './load.ts';
 import { connectOperations, type FollowOptions, hasHistory, type Operations } from './operations.ts';
-import { digestOf, makePlan } from './plan.ts';
-import { needsOf, portable } from './portable.ts';
-import {
-  type Draft,
-  draftLeftover,
-  draftRemoval,
-  draftRenewal,
-  draftReset,
-  memberNamed,
-  runningRecord,
-  withMemberListed,
-} from './repairs.ts';
+import { digestOf } from './plan.ts';
+import { portable } from './portable.ts';
+import { type ApplyOptions, type Planning, type Proposal, type ProposalOptions, proposeApply, proposeRemove } from './proposals.ts';
+import { type Draft, draftRenewal, draftReset } from './repairs.ts';
 import { membersOf, runningSite, survey } from './survey.ts';
+
+export type { ApplyOptions, Proposal, ProposalOptions };
 
 export interface ClientOptions {
   env: Env;
@@ -58,25 +48,6 @@ export interface ClientOptions {
   hosts?: (contact: Contact) => Host;
   pollMs?: number;
   backoffMs?: number;
-}
-
-export interface ProposalOptions {
-  /** Displaces an operation that holds the cluster through another Temporal server. */
-  takeOver?: boolean;
-}
-
-export interface ApplyOptions extends ProposalOptions {
-  /** Leaves the operation to the long-lived workers. It is refused unless one answers, and has all that it needs. */
-  detach?: boolean;
-}
-
-/** What an operation would do. Nothing has changed until `start`, and nothing runs until `follow` unless it is detached. */
-export interface Proposal {
-  summary: string[];
-  warnings: Problem[];
-  /** There is nothing to do. */
-  empty: boolean;
-  start(note?: Note & { confirmation?: Confirmation }): Promise<{ resumed: boolean; superseded?: string }>;
 }
 
 type Loaded = Awaited<ReturnType<typeof loadCluster>> & { file?: string };
@@ -111,6 +82,11 @@ export class ClusterClient {
     };
   }
 
+  /** Asking Temporal anything takes a second or more, as the server has to start. */
+  get startsServer(): boolean {
+    return !namesAServer(this.env);
+  }
+
   /** Reaches any host over SSH, whatever its `via`. */
   get surroundings(): Surroundings {
     return this.#surroundings;
@@ -124,30 +100,8 @@ export class ClusterClient {
     return runningSite(this.cluster, found);
   }
 
-  /** With `readOnly`, no Temporal server is started, and a claim on the cluster is reported rather than refused. */
-  async proposeApply(
-    options: PlanOptions,
-    how: ApplyOptions & { readOnly?: boolean } = {},
-  ): Promise<Proposal & { plan: Plan }> {
-    const seen = how.readOnly ? await this.survey() : await this.surveyUnclaimed(how);
-    const { survey: found, adoptees } = await withAdoptees(this.read, this.cluster, seen);
-    const { plan, request } = await makePlan(this.read, this.cluster, found, options, adoptees);
-    if (how.detach && (hasWork(plan) || plan.adopts)) {
-      assertAddonsDetachable(request.objects);
-      await (await this.#connect()).assertServed(await needsOf(request, this.#surroundings.cache));
-    }
-    const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), request, plan };
-    const proposal =
-      plan.adopts && found.record
-        ? this.propose('adopt', plan.adopts, draftAdoption(plan, request, found.record), how)
-        : this.propose('apply', options, draft, how);
-    if (proposal.empty && !how.readOnly) await this.#remember();
-    const start: Proposal['start'] = async (...asked) => {
-      const started = await proposal.start(...asked);
-      await this.#remember();
-      return started;
-    };
-    return { ...proposal, plan, start };
+  proposeApply(options: PlanOptions, how: Planning = {}): Promise<Proposal & { plan: Plan }> {
+    return proposeApply(this, options, how);
   }
 
   /** Resumes the open operation if it is this very request. */
@@ -156,30 +110,14 @@ export class ClusterClient {
     { detach, ...note }: ApplyOptions & Note = {},
   ): Promise<Progress | undefined> {
     if (!hasHistory(this.#options.env)) return undefined;
-    const operations = await this.#connect();
+    const operations = await this.connect();
     const purpose = { ...this.#purpose('apply', options), detach, note: this.#signed(note, operations) };
     const progress = await operations.resumable(purpose);
     return progress && (await operations.resume(purpose)) ? progress : undefined;
   }
 
-  async proposeRemove(host: string, how: ProposalOptions = {}): Promise<Proposal> {
-    const first = await this.surveyUnclaimed(how);
-    const members = first.record?.members ?? runningRecord(this.cluster, first).members;
-    const member = memberNamed(members, host);
-    const leftover = member ? undefined : draftLeftover(this.cluster, first, host);
-    if (leftover) return this.propose('reset', leftover.request.hosts, leftover, how);
-    if (!member) {
-      const remedy = `Its members are ${members.map(({ name }) => name).join(', ')}.`;
-      throw new Failure('refused', {
-        name: 'UnknownHost',
-        reason: `${host} is no member of ${this.cluster.name}.`,
-        remedy,
-      });
-    }
-    const cluster = withMemberListed(this.cluster, member);
-    const found = cluster === this.cluster ? first : await survey(this.read, cluster);
-    const draft = draftRemoval(this.cluster, cluster, found, member);
-    return this.propose('remove', [member.address, draft.request.dead], draft, how);
+  proposeRemove(host: string, how: ProposalOptions = {}): Promise<Proposal> {
+    return proposeRemove(this, host, how);
   }
 
   async proposeReset(how: ProposalOptions = {}): Promise<Proposal> {
@@ -192,17 +130,17 @@ export class ClusterClient {
 
   /** The open operation, or else the latest. */
   async current(): Promise<Progress | undefined> {
-    return hasHistory(this.#options.env) ? (await this.#connect()).current() : undefined;
+    return hasHistory(this.#options.env) ? (await this.connect()).current() : undefined;
   }
 
   /** As `current`. It is `live` if a worker that runs it has just answered. */
   async observe(): Promise<{ progress: Progress; live: boolean } | undefined> {
-    return hasHistory(this.#options.env) ? (await this.#connect()).observe() : undefined;
+    return hasHistory(this.#options.env) ? (await this.connect()).observe() : undefined;
   }
 
   /** Hosts may be given by address or by node name. */
   async steer(given: Steering): Promise<void> {
-    const operations = await this.#connect();
+    const operations = await this.connect();
     const command = { ...given, ...this.#signed(given, operations) };
     if (!('hosts' in command)) return operations.steer(command);
     const steps = command.hosts.length > 0 ? ((await operations.current())?.steps ?? []) : [];
@@ -214,7 +152,7 @@ export class ClusterClient {
   }
 
   async follow(onProgress: (progress: Progress) => void, options?: FollowOptions): Promise<Progress> {
-    return (await this.#connect()).follow(onProgress, options);
+    return (await this.connect()).follow(onProgress, options);
   }
 
   /** The audit trail as the control-plane hosts that answer hold it now. */
@@ -251,10 +189,15 @@ export class ClusterClient {
     await this.#pool.close();
   }
 
-  /** A survey for an operation. It refuses at once if an operation on another Temporal server holds the cluster. */
-  async surveyUnclaimed({ takeOver }: ProposalOptions): Promise<Survey> {
-    const [found, { server }] = await Promise.all([this.survey(), this.#connect()]);
-    if (found.claim && found.claim.server !== server && !takeOver) throw heldBy(found.claim);
+  /** A survey for an operation, which also needs Temporal. */
+  async surveyUnclaimed(how: ProposalOptions): Promise<Survey> {
+    const [found] = await Promise.all([this.survey(), this.connect()]);
+    return this.unclaimed(found, how);
+  }
+
+  /** Refuses if an operation on another Temporal server holds the cluster. */
+  async unclaimed(found: Survey, { takeOver }: ProposalOptions): Promise<Survey> {
+    if (found.claim && !takeOver && found.claim.server !== (await this.connect()).server) throw heldBy(found.claim);
     return found;
   }
 
@@ -266,7 +209,7 @@ export class ClusterClient {
     { takeOver = false, detach }: ApplyOptions,
   ): Proposal {
     const start: Proposal['start'] = async ({ confirmation = 'program', ...given } = {}) => {
-      const [operations, origin] = await Promise.all([this.#connect(), this.#origin()]);
+      const [operations, origin] = await Promise.all([this.connect(), this.#origin()]);
       const note = this.#signed(given, operations);
       const shown = { summary: draft.summary, plan: plan && planToKeep(plan), versionBefore: request.basis.version };
       const audit: Asked = { kind, ...note, confirmation, ...origin, ...shown, details: {} };
@@ -293,7 +236,7 @@ export class ClusterClient {
   }
 
   /** A damaged list of known clusters must not stop an operation. Whoever reads the list is told. */
-  async #remember(): Promise<void> {
+  async remember(): Promise<void> {
     if (this.#file !== undefined)
       await remember(this.#options.env, this.cluster.name, this.#file).catch(() => undefined);
   }
@@ -306,7 +249,8 @@ export class ClusterClient {
     };
   }
 
-  #connect(): Promise<Operations> {
+  /** To Temporal. It starts the embedded server if need be. */
+  connect(): Promise<Operations> {
     return (this.#operations ??= import('../activities/index.ts').then(({ createActivities }) =>
       connectOperations({
         cluster: this.cluster.name,

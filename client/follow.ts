@@ -4,9 +4,11 @@ import { isOpen, type Progress } from '../cluster/operation.ts';
 import type { Failure } from '../cluster/problem.ts';
 import { withBatches } from './batches.ts';
 import type { Link } from './link.ts';
-import { ask, describe, outcome, terminate, whyStuck, withHeartbeats, type Run } from './run.ts';
+import { ask, describe, outcome, terminate, whenClosed, whyStuck, withHeartbeats, type Run } from './run.ts';
 
 const QUERY_EVERY_MS = 250;
+/** Each query costs the machine about what an activity does, so a run that is no longer young is asked half as often. */
+const YOUNG_MS = 3000;
 /** A long Progress is asked for less often, so that watching takes the same share of the machine at any size. */
 const [MS_PER_STEP, SLOWEST_MS] = [3, 3000];
 const CLOSING_MS = 25;
@@ -41,6 +43,16 @@ export function needsOperator({ state, waiting }: Progress, { waitForWindow }: F
 
 /** Yields each new Progress of the run. The last is the one in which it ended or came to rest. */
 export async function* watch(link: Link, runner: Runner, first: Run, memo: Progress, options: FollowOptions) {
+  const left = new AbortController();
+  try {
+    yield* changesOf(link, runner, first, memo, { ...options, closed: whenClosed(link, first, left.signal) });
+  } finally {
+    left.abort();
+  }
+}
+
+async function* changesOf(link: Link, runner: Runner, first: Run, memo: Progress, options: FollowOptions & { closed: AbortSignal }) {
+  const began = performance.now();
   let run = first;
   let last: Progress | undefined;
   let describedAt = 0;
@@ -61,8 +73,8 @@ export async function* watch(link: Link, runner: Runner, first: Run, memo: Progr
       const progress = await withBatches(link, withHeartbeats(answer, run));
       if (!isDeepStrictEqual(progress, last)) yield (last = progress);
       if (needsOperator(progress, options)) return;
-      const pause = Math.min(SLOWEST_MS, Math.max(QUERY_EVERY_MS, progress.steps.length * MS_PER_STEP));
-      await sleep(isOpen(progress.state) ? pause : CLOSING_MS);
+      const pause = Math.min(SLOWEST_MS, Math.max(QUERY_EVERY_MS * (askedAt - began < YOUNG_MS ? 1 : 2), progress.steps.length * MS_PER_STEP));
+      await sleep(isOpen(progress.state) ? pause : CLOSING_MS, undefined, { signal: options.closed }).catch(() => undefined);
     } else if (run.open) {
       if (await runner.hasLeft(run, ++unanswered)) {
         yield run.progress ?? memo;

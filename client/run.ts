@@ -147,6 +147,17 @@ export async function outcome(link: Link, run: Run, last: Progress): Promise<Pro
   return { ...last, state, steps, endedAt: run.endedAt, waiting: undefined, problems: [...last.problems, problem] };
 }
 
+/** Aborts when the run is seen to close. It only spares a watcher its pause, so after any fault it stays silent. */
+export function whenClosed(link: Link, { workflowId, runId }: RunId, signal: AbortSignal): AbortSignal {
+  const closed = new AbortController();
+  const result = () => link.workflows.getHandle(workflowId, runId).result();
+  link.workflows.withAbortSignal(signal, result).then(
+    () => closed.abort(),
+    () => undefined,
+  );
+  return closed.signal;
+}
+
 /** `user@machine`, which the server holds in the clear. */
 export async function startedBy(link: Link, { workflowId, runId }: RunId): Promise<string> {
   const request = { namespace: link.server.namespace, execution: { workflowId, runId }, maximumPageSize: 1 };

@@ -17,7 +17,9 @@ const SCRIPT = `${STATE}/network.sh`;
 const UNIT = unitPath(NETWORK_UNIT);
 export const CONFLIST = `${CNI_CONFIG_DIR}/${BUILTIN_CNI_CONFIG}`;
 
-export const NETWORK_FILES = [SCRIPT, UNIT, CONFLIST];
+/** What the unit runs from. */
+export const NETWORK_INPUTS = [SCRIPT, UNIT];
+export const NETWORK_FILES = [...NETWORK_INPUTS, CONFLIST];
 
 const FAMILIES = {
   4: { iptables: 'iptables', everywhere: '0.0.0.0/0', multicast: '224.0.0.0/4' },

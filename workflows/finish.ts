@@ -1,6 +1,7 @@
 // The end of an `apply`: routes to the new nodes, the record, and the last check.
 import { condition } from '@temporalio/workflow';
-import { withMembers } from '../cluster/records.ts';
+import { type Member, withMembers } from '../cluster/records.ts';
+import type { Node } from '../cluster/spec.ts';
 import { installAddons } from './addons.ts';
 import { saveRecord } from './engine/claim.ts';
 import { routes } from './routes.ts';
@@ -20,17 +21,34 @@ export async function finishInWaves(op: Applying, work: Work, flows: Promise<voi
     }
   }
 
-  await op.together([op.together(flows).finally(() => (state.ended = true)), waves()]);
+  /** The routes need only the pod ranges, so they are written while the last newcomer gets Ready. */
+  async function routeEarly(): Promise<void> {
+    const due = () => work.registered.size > 0 && work.registered.size === work.newcomers.length;
+    await op.board.until(() => state.ended || due());
+    if (!due() || !work.allows('addon/network')) return;
+    const last = [...work.registered].at(-1);
+    const nodes = atWork(op, (member) => member.joined || work.registered.has(member.address)).filter(
+      (node) => work.planOf(node)?.action !== 'unreachable',
+    );
+    await routes(op, op.site(), nodes.filter(({ address }) => address !== last));
+    for (const { address } of nodes) work.routed.add(address);
+  }
+
+  await op.together([op.together(flows).finally(() => (state.ended = true)), waves(), routeEarly()]);
   await finish(op, work);
+}
+
+function atWork(op: Applying, counts: (member: Member) => boolean): Node[] {
+  const parked = op.board.parked();
+  return [...op.hosts.values()]
+    .filter(({ node, member }) => counts(member) && node.hold === undefined && !parked.has(node.address))
+    .map(({ node }) => node);
 }
 
 async function finish(op: Applying, work: Work): Promise<void> {
   const site = op.site();
   const hosts = [...op.hosts.values()];
-  const parked = op.board.parked();
-  const working = hosts
-    .filter(({ node, member }) => member.joined && node.hold === undefined && !parked.has(node.address))
-    .map(({ node }) => node);
+  const working = atWork(op, ({ joined }) => joined);
   // Even a host outside --limit needs a route to a new node.
   const routed = working.filter(
     (node) =>
@@ -38,7 +56,7 @@ async function finish(op: Applying, work: Work): Promise<void> {
       work.planOf(node)?.phases.includes('addon/network') ||
       work.planOf(node)?.action === 'unreachable',
   );
-  await routes(op, site, routed);
+  await routes(op, site, routed.filter(({ address }) => !work.routed.has(address)));
   await saveRecord(op, (record) => ({
     members: withMembers(
       record.members,

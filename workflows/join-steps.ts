@@ -24,9 +24,10 @@ export function startKubelet(op: Operation, site: Site, node: Node): Promise<voi
 }
 
 /** From a kubelet that runs to a Node that is Ready. `marked` gives it its labels and taints. */
-export async function arrive(op: Operation, site: Site, node: Node, marked: boolean): Promise<void> {
+export async function arrive(op: Operation, site: Site, node: Node, marked: boolean, registered?: () => void): Promise<void> {
   const mark = (run: Pick<Run, 'anywhere'>) => run.anywhere('markNode', site, node);
   await awaitNode(op, site, node, 'registered', 'safe', marked ? mark : undefined);
+  registered?.();
   // The routes of a large fleet are written once, when all have joined.
   const alone = op.isBatch && !op.record.members.some(({ address, joined }) => address === node.address && joined);
   if (site.settings.network === 'builtin') await network(op, site, node, alone);

@@ -13,15 +13,13 @@ import type { Applying, Work } from './work.ts';
 export class Joining {
   /** An API server is up. */
   serving: boolean;
-  /** The API holds what a kubelet needs. */
-  configured: boolean;
   readonly #op: Applying;
   readonly #work: Work;
 
   constructor(op: Applying, work: Work) {
     this.#op = op;
     this.#work = work;
-    this.serving = this.configured = op.record.stage === 'running';
+    this.serving = op.record.stage === 'running';
   }
 
   async join(spec: HostSpec): Promise<void> {
@@ -32,7 +30,7 @@ export class Joining {
     });
 
     const site = op.site();
-    await arrive(op, site, node, this.#work.allows('mark-control-plane'));
+    await arrive(op, site, node, this.#work.allows('mark-control-plane'), () => this.#work.registered.add(node.address));
     await op.board.until(() => op.record.stage === 'running');
     await markJoined(op, site, node);
     this.#work.done.add(node.address);
@@ -56,9 +54,10 @@ export class Joining {
 
   async #worker(node: Node): Promise<void> {
     const op = this.#op;
-    // A kubelet that starts before the API answers backs off for long.
-    await op.board.until(() => this.configured);
+    await op.board.until(() => op.record.ca !== undefined);
     await kubeletCertificate(op, op.site(), node);
+    // A kubelet that starts before the API answers backs off for long.
+    await op.board.until(() => this.serving);
     await startKubelet(op, op.site(), node);
   }
 
@@ -96,16 +95,6 @@ export async function bootstrap(op: Applying, work: Work, joining: Joining): Pro
   if (op.record.stage === 'running') return;
   await op.board.until(() => joining.serving || op.skipped.has(op.record.seed));
   if (!joining.serving) throw new Skipped();
-  await applyObjects(
-    op,
-    op.site(),
-    CONFIG.filter((phase) => work.allows(phase)),
-  );
-  joining.configured = true;
-  await applyObjects(
-    op,
-    op.site(),
-    ADDONS.filter((phase) => work.allows(phase)),
-  );
+  await applyObjects(op, op.site(), [...CONFIG, ...ADDONS].filter((phase) => work.allows(phase)));
   await saveRecord(op, () => ({ stage: 'running', applied: op.site().settings }));
 }

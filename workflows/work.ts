@@ -13,6 +13,10 @@ export class Work {
   readonly members: HostSpec[];
   /** The addresses of the hosts whose work is done. */
   readonly done = new Set<string>();
+  /** Those of the newcomers, outside batches, that have a Node and a pod range, in the order in which they got them. */
+  readonly registered = new Set<string>();
+  /** Those of the hosts that have a route to every newcomer. */
+  readonly routed = new Set<string>();
   readonly #op: Applying;
   readonly #plans: Map<string, ApplyRequest['hosts'][number]>;
 

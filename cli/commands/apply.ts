@@ -15,7 +15,7 @@ type PlanFlags = ScopeFlags & { exitCode?: boolean; out?: string };
 type ApplyFlags = ScopeFlags & ProposalFlags & { plan?: string };
 
 const scopeOptions = () => [
-  listOption('--limit <hosts>', 'only these addresses, node names and pools'),
+  listOption('--limit <hosts>', 'only these addresses, node names, pools and roles'),
   listOption('--phase <phases>', 'only these phases, such as control-plane/apiserver'),
   listOption('--skip-phases <phases>', 'leave out these phases'),
   listOption('--ignore-preflight-errors <checks>', 'waive these checks, such as Swap, or all'),
@@ -58,16 +58,25 @@ async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
   }
 
   const since = Date.now();
-  const open = await client.resumeApply(options, { detach: flags.detach, reason: flags.reason });
+  const moot = new AbortController();
+  const propose = () => {
+    call.output.note(looking(client));
+    return client.proposeApply(options, { takeOver: flags.takeOver, detach: flags.detach, signal: moot.signal });
+  };
+  // The plan is begun while the server starts, and dropped if the server has this very request open.
+  const resuming = client.resumeApply(options, { detach: flags.detach, reason: flags.reason });
+  const early = client.startsServer ? propose() : undefined;
+  early?.catch(() => undefined);
+  const open = await resuming;
   if (open) {
+    moot.abort();
     call.beginOperating();
     call.output.note([`Resuming operation ${open.id}.`]);
     if (flags.detach) return leave(call, client);
     return follow(call, client, { since, waitForWindow: flags.waitForWindow });
   }
 
-  call.output.note(looking(client));
-  const proposal = await client.proposeApply(options, { takeOver: flags.takeOver, detach: flags.detach });
+  const proposal = await (early ?? propose());
   if (saved) assertFresh(saved, proposal.plan);
   const { plan } = proposal;
   if (!plan.adopts) call.output.preview(linesOf(client, plan));

@@ -1,0 +1,87 @@
+// What each operation would do, from a survey of the cluster.
+import type { Read } from '../activities/contract.ts';
+import type { Confirmation, Note } from '../cluster/audit.ts';
+import { hasWork, type Plan, type PlanOptions } from '../cluster/plan.ts';
+import { type Problem, refusal } from '../cluster/problem.ts';
+import { assertAddonsDetachable } from './addons.ts';
+import { draftAdoption } from './adoption/draft.ts';
+import { withAdoptees } from './adoption/survey.ts';
+import type { ClusterClient } from './cluster.ts';
+import { makePlan } from './plan.ts';
+import { needsOf } from './portable.ts';
+import { draftLeftover, draftRemoval, memberNamed, runningRecord, withMemberListed } from './repairs.ts';
+import { survey } from './survey.ts';
+
+export interface ProposalOptions {
+  /** Displaces an operation that holds the cluster through another Temporal server. */
+  takeOver?: boolean;
+}
+
+export interface ApplyOptions extends ProposalOptions {
+  /** Leaves the operation to the long-lived workers. It is refused unless one answers, and has all that it needs. */
+  detach?: boolean;
+}
+
+/** What an operation would do. Nothing has changed until `start`, and nothing runs until `follow` unless it is detached. */
+export interface Proposal {
+  summary: string[];
+  warnings: Problem[];
+  /** There is nothing to do. */
+  empty: boolean;
+  start(note?: Note & { confirmation?: Confirmation }): Promise<{ resumed: boolean; superseded?: string }>;
+}
+
+export interface Planning extends ApplyOptions {
+  /** No Temporal server is started, and a claim on the cluster is reported rather than refused. */
+  readOnly?: boolean;
+  /** Stops the reading of hosts. */
+  signal?: AbortSignal;
+}
+
+export async function proposeApply(client: ClusterClient, options: PlanOptions, how: Planning): Promise<Proposal & { plan: Plan }> {
+  const { cluster } = client;
+  const read: Read = async (...args) => {
+    how.signal?.throwIfAborted();
+    return client.read(...args);
+  };
+  const planned = async () => {
+    const seen = await survey(read, cluster);
+    if (!how.readOnly) await client.unclaimed(seen, how);
+    const { survey: found, adoptees } = await withAdoptees(read, cluster, seen);
+    return { record: found.record, ...(await makePlan(read, cluster, found, options, adoptees)) };
+  };
+  const [{ record, plan, request }, operations] = await Promise.all([planned(), how.readOnly ? undefined : client.connect()]);
+  if (how.detach && (hasWork(plan) || plan.adopts)) {
+    assertAddonsDetachable(request.objects);
+    await operations?.assertServed(await needsOf(request, client.surroundings.cache));
+  }
+  const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), request, plan };
+  const proposal =
+    plan.adopts && record
+      ? client.propose('adopt', plan.adopts, draftAdoption(plan, request, record), how)
+      : client.propose('apply', options, draft, how);
+  if (proposal.empty && !how.readOnly) await client.remember();
+  const start: Proposal['start'] = async (...asked) => {
+    const started = await proposal.start(...asked);
+    await client.remember();
+    return started;
+  };
+  return { ...proposal, plan, start };
+}
+
+export async function proposeRemove(client: ClusterClient, host: string, how: ProposalOptions): Promise<Proposal> {
+  const { cluster } = client;
+  const first = await client.surveyUnclaimed(how);
+  const members = first.record?.members ?? runningRecord(cluster, first).members;
+  const member = memberNamed(members, host);
+  const leftover = member ? undefined : draftLeftover(cluster, first, host);
+  if (leftover) return client.propose('reset', leftover.request.hosts, leftover, how);
+  if (!member) {
+    const remedy = `Its members are ${members.map(({ name }) => name).join(', ')}.`;
+    throw refusal('UnknownHost', `${host} is no member of ${cluster.name}.`, remedy);
+  }
+  const listed = withMemberListed(cluster, member);
+  const found = listed === cluster ? first : await survey(client.read, listed);
+  const draft = draftRemoval(cluster, listed, found, member);
+  return client.propose('remove', [member.address, draft.request.dead], draft, how);
+}
