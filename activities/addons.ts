@@ -1,7 +1,8 @@
 import type { ApiObject, Kubernetes } from '../access/host.ts';
 import { canonical, isObject, type Json, type JsonObject } from '../cluster/json.ts';
 import type { Site } from '../cluster/site.ts';
-import { corednsObjects, kubeProxyObjects } from '../render/addons.ts';
+import { corednsObjects } from '../render/coredns.ts';
+import { kubeProxyObjects } from '../render/kube-proxy.ts';
 import type { Attempt } from './attempt.ts';
 import { apiToChange } from './clients.ts';
 import { converge, type Resource, sha256 } from './converge.ts';

@@ -5,9 +5,9 @@ import type { Node } from '../cluster/spec.ts';
 import { AUTHORITIES, type AuthorityName, leavesOf, pairFiles, pairPaths } from '../render/pki/certificates.ts';
 import { KUBECONFIG_MODE, kubeconfigsOf, kubeconfigText, readKubeconfig } from '../render/pki/kubeconfigs.ts';
 import { validityOf } from '../render/pki/index.ts';
-import { flawIn, type Identity, issue, issuedAt, type Pair } from '../render/pki/x509.ts';
+import { flawIn, type Identity, issue, issuedAt, type Pair, withNamesOf } from '../render/pki/x509.ts';
 import { adoptedState } from './adoption/state.ts';
-import type { Attempt } from './attempt.ts';
+import { type Attempt, readFile } from './attempt.ts';
 import { authorityOf } from './clients.ts';
 import { converge, type Difference, type Resource } from './converge.ts';
 import { modeDifference } from './resources/files.ts';
@@ -74,8 +74,14 @@ function credentials(at: Attempt, site: Site, wanted: Credential[], renewBefore 
   };
 }
 
-export function leafCertificates(at: Attempt, site: Site, node: Node, renewBefore?: number): Resource {
-  const wanted = leavesOf(site.settings, node, site.endpoint).map(({ name, ca, identity }): Credential => {
+export function leafCertificates(
+  at: Attempt,
+  site: Site,
+  node: Node,
+  renewBefore?: number,
+  leaves = leavesOf(site.settings, node, site.endpoint),
+): Resource {
+  const wanted = leaves.map(({ name, ca, identity }): Credential => {
     const paths = pairPaths(site.settings, name);
     return {
       paths: [paths.cert, paths.key],
@@ -93,7 +99,7 @@ export function leafCertificates(at: Attempt, site: Site, node: Node, renewBefor
 
 export function kubeconfigs(at: Attempt, site: Site, node: Node, renewBefore?: number): Resource {
   const { clusterName } = site.settings.kubeadm;
-  const wanted = kubeconfigsOf(site.settings, node, site.endpoint).map(({ path, server, identity }): Credential => {
+  const wanted = kubeconfigsOf(node, site.endpoint).map(({ path, server, identity }): Credential => {
     const read = (found: ReadonlyMap<string, FileState>) => readKubeconfig(found.get(path)?.content ?? '');
     return {
       paths: [path],
@@ -117,8 +123,20 @@ export function kubeconfigs(at: Attempt, site: Site, node: Node, renewBefore?: n
   return credentials(at, site, wanted, renewBefore);
 }
 
-export function certs(at: Attempt, site: Site, node: Node, renewBefore: number): Promise<void> {
-  return converge(at, leafCertificates(at, site, node, renewBefore));
+/** With `keepNames` no certificate loses a name, such as one that an `apply` has so far brought to some hosts only. */
+export async function certs(
+  at: Attempt,
+  site: Site,
+  node: Node,
+  renewBefore: number,
+  keepNames = false,
+): Promise<void> {
+  const leaves = leavesOf(site.settings, node, site.endpoint).map(async (leaf) => {
+    if (!keepNames) return leaf;
+    const present = await readFile(at, pairPaths(site.settings, leaf.name).cert);
+    return { ...leaf, identity: withNamesOf(leaf.identity, present ?? '') };
+  });
+  await converge(at, leafCertificates(at, site, node, renewBefore, await Promise.all(leaves)));
 }
 
 export function kubeconfig(at: Attempt, site: Site, node: Node, renewBefore: number): Promise<void> {

@@ -39,7 +39,7 @@ function certificatesOf({ settings, endpoint }: Site, host: HostSpec): Expiry[] 
     ...leavesOf(settings, { name: host.address, address: host.address }, endpoint).map(({ name }) =>
       pair('leaf', name),
     ),
-    ...kubeconfigsOf(settings, host, endpoint).map(({ name, path }) => ({ name, path, type: 'kubeconfig' as const })),
+    ...kubeconfigsOf(host, endpoint).map(({ name, path }) => ({ name, path, type: 'kubeconfig' as const })),
     kubelet,
     ...external.flatMap(([name, path]) => (path === undefined ? [] : [{ name, path, type: 'external' as const }])),
   ];

@@ -12,8 +12,8 @@ export function configResource(api: Kubernetes, { settings, endpoint }: Site): R
   return objects(api, [adminBinding(), ...configObjects(settings, endpoint)]);
 }
 
-export function bootstrapResource(api: Kubernetes, { settings, endpoint, ca = '' }: Site): Resource {
-  return objects(api, bootstrapObjects(settings, endpoint, ca));
+export function bootstrapResource(api: Kubernetes, { endpoint, ca = '' }: Site): Resource {
+  return objects(api, bootstrapObjects(endpoint, ca));
 }
 
 export async function uploadConfig(at: Attempt, site: Site): Promise<void> {

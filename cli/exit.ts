@@ -35,5 +35,3 @@ export function exitOfError(error: unknown): number {
   if (error instanceof Failure && (error.kind === 'refused' || error.kind === 'held')) return EXIT[error.kind];
   return EXIT.failed;
 }
-
-export { refusal } from '../cluster/problem.ts';

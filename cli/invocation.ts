@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ClusterClient } from '../client/cluster.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
+import { shellWord } from '../cluster/shell-word.ts';
 import { Interrupted } from './exit.ts';
 import { Output } from './output.ts';
 
@@ -10,8 +11,6 @@ export interface CommonFlags {
   file?: string;
   output?: string;
 }
-
-const shellWord = (word: string) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 /** One run of one command. */
 export class Invocation {

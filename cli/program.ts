@@ -1,5 +1,6 @@
 import { Command, CommanderError } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
+import { refusal } from '../cluster/problem.ts';
 import { Commands } from './command.ts';
 import { applyCommands } from './commands/apply.ts';
 import { backupCommands } from './commands/backup.ts';
@@ -17,7 +18,7 @@ import { artifactCommands } from './commands/artifacts.ts';
 import { maintainCommands } from './commands/maintain.ts';
 import { adoptCommands } from './commands/adopt.ts';
 import { completionCommands } from './commands/completion.ts';
-import { EXIT, refusal } from './exit.ts';
+import { EXIT } from './exit.ts';
 import { Output } from './output.ts';
 
 /** In the order of `--help`. A group imports what is slow to load only inside its actions. */

@@ -1,4 +1,6 @@
 // Times and lists as every message spells them.
+import { some } from './lists.ts';
+
 const NAMED = 8;
 
 export function moment(ms: number): string {
@@ -6,5 +8,5 @@ export function moment(ms: number): string {
 }
 
 export function listOf(names: string[]): string {
-  return names.slice(0, NAMED).join(', ') + (names.length > NAMED ? ` and ${names.length - NAMED} more` : '');
+  return some(names, NAMED);
 }

@@ -1,7 +1,6 @@
 // Who may do what: administrators, and nodes that join or renew their certificates.
 import type { JsonObject } from '../cluster/json.ts';
 import { hostPort } from '../cluster/net.ts';
-import type { Settings } from '../cluster/spec.ts';
 import { type ApiObject, configMap, type Endpoint, SYSTEM_NAMESPACE } from './output.ts';
 import { yamlText } from './yaml.ts';
 
@@ -49,7 +48,7 @@ export function adminBinding(): ApiObject {
 }
 
 /** The same for every supported version. */
-export function bootstrapObjects(_settings: Settings, endpoint: Endpoint, caPem: string): ApiObject[] {
+export function bootstrapObjects(endpoint: Endpoint, caPem: string): ApiObject[] {
   const cluster = {
     server: `https://${hostPort(endpoint.host, endpoint.port)}`,
     'certificate-authority-data': Buffer.from(caPem).toString('base64'),

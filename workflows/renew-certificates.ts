@@ -12,7 +12,11 @@ import { certs, kubeconfig, kubeletCertificate } from './steps.ts';
 
 const write = defineChore('renew', async (op, host, { site, since }: { site: Site; since: number }) => {
   const node = await identify(op, host);
-  if (isControlPlane(node)) await certs(op, site, node, since).then(() => kubeconfig(op, site, node, since));
+  if (isControlPlane(node)) {
+    const keepNames = true;
+    await certs(op, site, node, since, undefined, keepNames);
+    await kubeconfig(op, site, node, since);
+  }
   await kubeletCertificate(op, site, node, since);
 });
 

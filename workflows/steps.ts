@@ -40,7 +40,14 @@ function renamed({ address, name }: Node): Failure {
 }
 
 /** The CAs travel sealed to a key that is made on the receiving host for this attempt. */
-export function certs(op: Operation, site: Site, node: Node, renewBefore = 0, mode?: Mode): Promise<void> {
+export function certs(
+  op: Operation,
+  site: Site,
+  node: Node,
+  renewBefore = 0,
+  mode?: Mode,
+  keepNames = false,
+): Promise<void> {
   return op.step(
     node,
     'certs',
@@ -48,7 +55,7 @@ export function certs(op: Operation, site: Site, node: Node, renewBefore = 0, mo
       const publicKey = await run.on(node, 'requestAuthorities', site);
       if (publicKey !== null)
         await run.on(node, 'importAuthorities', await run.anywhere('exportAuthorities', site, publicKey));
-      await run.on(node, 'certs', site, node, renewBefore);
+      await run.on(node, 'certs', site, node, renewBefore, keepNames);
     },
     mode,
   );

@@ -1,14 +1,15 @@
 import { Option } from 'commander';
 import type { ClusterClient } from '../../client/cluster.ts';
+import { count } from '../../cluster/lists.ts';
 import { hasWork, type Plan, type PlanOptions } from '../../cluster/plan.ts';
+import { refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
-import { EXIT, refusal } from '../exit.ts';
+import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { carryOut, follow, leave, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
 import { documentText } from '../output.ts';
 import { save } from '../save.ts';
 import { planLines } from '../views/plan.ts';
-import { count } from '../views/text.ts';
 
 type ScopeFlags = Partial<Record<'limit' | 'phase' | 'skipPhases' | 'ignorePreflightErrors', string[]>>;
 type PlanFlags = ScopeFlags & { exitCode?: boolean; out?: string };

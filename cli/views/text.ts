@@ -63,5 +63,3 @@ export function span(ms: number): string {
   if (hours > 0) return `${hours}h${rest(minutes)}m`;
   return minutes > 0 ? `${minutes}m${rest(seconds)}s` : `${seconds}s`;
 }
-
-export { count } from '../../cluster/lists.ts';

@@ -27,7 +27,7 @@ export async function renderPki(settings: Settings, node: Node, endpoint: Endpoi
       );
 
   const kubeconfigFiles = (ca: Pair) =>
-    [...kubeconfigsOf(settings, node, endpoint), kubeletEntryOf(settings, node, endpoint)].map(
+    [...kubeconfigsOf(node, endpoint), kubeletEntryOf(settings, node, endpoint)].map(
       async ({ path, server, identity }) => {
         const pair = await issue(identity, algorithm, ca, validity.leaf);
         const content = kubeconfigText({ clusterName, server, ca: ca.cert, user: identity.commonName, pair });

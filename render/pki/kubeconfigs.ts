@@ -29,7 +29,7 @@ function entry(name: string, server: string, identity: Identity): Kubeconfig {
 }
 
 /** Controllers use their own host's API server, which is never older than they are. */
-export function kubeconfigsOf(_settings: Settings, node: Listener, endpoint: Endpoint): Kubeconfig[] {
+export function kubeconfigsOf(node: Listener, endpoint: Endpoint): Kubeconfig[] {
   return [
     entry('admin.conf', urlOf(endpoint), clientIdentity('kubernetes-admin', ADMINS_GROUP)),
     entry('super-admin.conf', urlOf(endpoint), clientIdentity('kubernetes-super-admin', 'system:masters')),

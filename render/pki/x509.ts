@@ -96,11 +96,6 @@ export function issuedAt(certPem: string): number {
   return Date.parse(new X509Certificate(certPem).validFrom) + BACKDATE_MS;
 }
 
-/** The certificate's SHA-256, in hex. */
-export function fingerprintOf(certPem: string): string {
-  return new X509Certificate(certPem).fingerprint256.replaceAll(':', '').toLowerCase();
-}
-
 function parsed<T>(parse: () => T): T | undefined {
   try {
     return parse();
@@ -127,6 +122,21 @@ function subjectText(commonName: string, organizations: string[]): string {
   return [...organizations.toSorted().map((organization) => `O=${organization}`), `CN=${commonName}`].join(', ');
 }
 
+/** Node escapes any comma inside a name, so the split is exact. */
+const altNamesOf = (cert: X509Certificate) =>
+  (cert.subjectAltName?.split(', ') ?? []).map((entry) => canonicalName(entry.replace(/^(DNS|IP Address):/, '')));
+
+/** With the host names and addresses that an existing certificate carries besides. An unreadable one adds none. */
+export function withNamesOf(identity: Identity, certPem: string): Identity {
+  const own = [...identity.dnsNames, ...identity.ips].map(canonicalName);
+  const more = (parsed(() => altNamesOf(new X509Certificate(certPem))) ?? []).filter((name) => !own.includes(name));
+  return {
+    ...identity,
+    dnsNames: [...identity.dnsNames, ...more.filter((name) => !isIp(name) && /^[\w*.-]+$/.test(name))],
+    ips: [...identity.ips, ...more.filter(isIp)],
+  };
+}
+
 function identityFlaw(cert: X509Certificate, identity: Identity): string | undefined {
   const { CN, O } = cert.toLegacyObject().subject;
   const subject = subjectText(String(CN), [O ?? []].flat());
@@ -139,10 +149,7 @@ function identityFlaw(cert: X509Certificate, identity: Identity): string | undef
     return `its usages are not ${identity.usages.join(' and ')}`;
   }
 
-  // Node escapes any comma inside a name, so the split is exact.
-  const names = (cert.subjectAltName?.split(', ') ?? []).map((entry) =>
-    canonicalName(entry.replace(/^(DNS|IP Address):/, '')),
-  );
+  const names = altNamesOf(cert);
   const wanted = [...identity.dnsNames, ...identity.ips].map(canonicalName);
   const missing = wanted.filter((name) => !names.includes(name));
   if (missing.length > 0) return `it does not name ${missing.join(', ')}`;

@@ -255,7 +255,7 @@ describe('tokens', () => {
   }
 
   beforeAll(async () => {
-    const objects = [...bootstrapObjects(site.settings, site.endpoint, site.ca), ...configObjects(site.settings)];
+    const objects = [...bootstrapObjects(site.endpoint, site.ca), ...configObjects(site.settings)];
     for (const object of objects) await plane.api.apply(object);
     const flags = ['--controllers=bootstrapsigner', '--leader-elect=false', '--secure-port=0'];
     signer = daemon(join(bin, 'kube-controller-manager'), [`--kubeconfig=${kubeconfig}`, ...flags]);

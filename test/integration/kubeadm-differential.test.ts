@@ -7,7 +7,8 @@ import { loadFile } from '../../client/load.ts';
 import { offlineNode, renderHost } from '../../client/render.ts';
 import { endpointOf } from '../../cluster/net.ts';
 import { componentsOf } from '../../cluster/spec.ts';
-import { corednsObjects, kubeProxyObjects } from '../../render/addons.ts';
+import { corednsObjects } from '../../render/coredns.ts';
+import { kubeProxyObjects } from '../../render/kube-proxy.ts';
 import { bootstrapObjects } from '../../render/rbac.ts';
 import { configObjects } from '../../render/upload-config.ts';
 import { kubernetesBin, kubernetesVersions, need } from '../lab/tools.ts';
@@ -100,7 +101,7 @@ describe.each(runs)('kubeadm %s with %s', (version, _title, sample) => {
     const endpoint = endpointOf(settings, node);
     const ours = indexed([
       ...configObjects(settings, endpoint),
-      ...bootstrapObjects(settings, endpoint, readFileSync(join(run.theirs, 'dry-run/ca.crt'), 'utf8')),
+      ...bootstrapObjects(endpoint, readFileSync(join(run.theirs, 'dry-run/ca.crt'), 'utf8')),
       ...corednsObjects(settings, node.patches),
       ...kubeProxyObjects(settings, endpoint),
     ]);

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { nodeRef, refOf } from '../../access/objects.ts';
 import { KUBELET_CLIENT_CERTIFICATE, KUBERNETES } from '../../cluster/paths.ts';
 import { clientIdentity } from '../../render/pki/certificates.ts';
-import { fingerprintOf, sign } from '../../render/pki/x509.ts';
+import { sign } from '../../render/pki/x509.ts';
 import { CA } from '../fakes/machine.ts';
 import { stateOf } from '../fakes/state.ts';
 import { expired } from '../fakes/static-pods.ts';
@@ -154,7 +154,7 @@ test.each([
   expect((await operator.plan(file)).hosts[0]).toMatchObject({ action: 'join', dropsMember: id });
   expectState(await operator.apply(file), 'done');
   expect(stateOf(world)).toEqual(before);
-  expect(fingerprintOf(world.machine('cp1').disk.text(CA))).toBe(fingerprintOf(ca));
+  expect(world.machine('cp1').disk.text(CA)).toBe(ca);
 });
 
 test('a wiped worker rejoins', async () => {

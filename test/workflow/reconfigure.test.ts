@@ -1,4 +1,5 @@
 // Edits to the file, and hand edits on hosts.
+import { X509Certificate } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { nodeRef } from '../../access/objects.ts';
 import { assertFresh } from '../../cli/saved-plan.ts';
@@ -155,4 +156,21 @@ test('a changed image is on every host before anything stops for it', async () =
   expect(pulls.map(({ name }) => name)).toEqual(CONTROL_PLANE);
   expect(steps.indexOf(pulls.at(-1))).toBeLessThan(steps.findIndex(({ phase }) => phase === 'control-plane'));
   expect(world.restarts).toContain('cp1 etcd');
+});
+
+test('a renewal keeps a SAN that has reached one host, and brings it to no other', async () => {
+  const { world, operator } = await running(file);
+  const edited = { ...file, configuration: { apiServer: { certSANs: ['api.example', '2001:db8::1'] } } };
+  const certificates = () =>
+    CONTROL_PLANE.map(
+      (host) => new X509Certificate(world.machine(host).disk.text('/etc/kubernetes/pki/apiserver.crt')),
+    );
+  expectState(await operator.apply(edited, { limit: ['cp2'] }), 'done');
+  const [, before] = certificates();
+  expectState(await operator.renew(edited), 'done');
+  const named = certificates().map((each) =>
+    [each.checkHost('api.example'), each.checkIP('2001:db8::1')].join(' ').trim(),
+  );
+  expect(named).toEqual(['', 'api.example 2001:db8::1', '']);
+  expect(certificates()[1].serialNumber).not.toBe(before.serialNumber);
 });

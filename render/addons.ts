@@ -1,2 +1,0 @@
-export { corednsObjects } from './coredns.ts';
-export { kubeProxyObjects } from './kube-proxy.ts';
