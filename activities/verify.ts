@@ -96,6 +96,15 @@ async function kubeProxyRuns({ at, site, api, names }: Subject): Promise<Verdict
   );
 }
 
+/**
+ * A kubelet probes CoreDNS as it starts, which is too soon, and then not for ten seconds. It also probes at once
+ * whenever the pod changes. This may fail, or meet a pod that has gone, at no cost but that wait.
+ */
+async function hasten(api: Kubernetes, name: string): Promise<void> {
+  const metadata = { annotations: { 'slipway.io/probed-at': new Date().toISOString().slice(0, 19) } };
+  await api.patch({ apiVersion: 'v1', kind: 'Pod', namespace: 'kube-system', name }, { metadata }).catch(() => undefined);
+}
+
 /** A connection to the DNS Service passes through kube-proxy's rules and the pod network to a CoreDNS pod. */
 async function dnsAnswers({ at, site, api }: Subject): Promise<Verdict> {
   const { network, kubeadm } = site.settings;
@@ -103,7 +112,9 @@ async function dnsAnswers({ at, site, api }: Subject): Promise<Verdict> {
     kubeadm.dns.disabled || network === 'none' ? undefined : await workload(api, 'Deployment', 'coredns');
   if (!deployment || deployment.spec.replicas === 0) return GO;
   const { metadata, spec, status } = deployment;
-  const ready = (await systemPods(api, 'kube-dns')).filter(isReady).length;
+  const pods = await systemPods(api, 'kube-dns');
+  const ready = pods.filter(isReady).length;
+  for (const pod of pods) if (pod.status.phase === 'Running' && !isReady(pod)) await hasten(api, pod.metadata.name);
   if (
     status.observedGeneration < metadata.generation ||
     status.updatedReplicas < spec.replicas ||
