@@ -14,7 +14,7 @@ import { oweKubeletRestart, reloadKubelet } from './kubelet.ts';
 import { listNodes } from './nodes.ts';
 import { files } from './resources/files.ts';
 import { hasKubelet } from './stage.ts';
-import { systemPods } from './verify.ts';
+import { systemPodRef, systemPods } from './system-pods.ts';
 
 async function runsVersion(at: Attempt, site: Site, node: Node): Promise<boolean> {
   if (!(await adoptedState(at))?.kubelet) return hasKubelet(at, site, node);
@@ -31,14 +31,12 @@ export async function reconnectKubelet(at: Attempt, site: Site, node: Node): Pro
   return true;
 }
 
-const podRef = (name: string) => ({ apiVersion: 'v1', kind: 'Pod', namespace: 'kube-system', name });
-
 /** Its packet rules stay meanwhile. A new pod that is Ready also proves that its node's kubelet follows the API. */
 export async function restartKubeProxy(at: Attempt, site: Site, names: string[]): Promise<void> {
   if (site.settings.kubeadm.proxy.disabled) return;
   const api = await apiToChange(at, site);
   const pods = (await systemPods(api, 'kube-proxy')).filter(({ spec }) => names.includes(spec.nodeName ?? ''));
-  for (const { metadata } of pods) await api.delete(podRef(metadata.name));
+  for (const { metadata } of pods) await api.delete(systemPodRef(metadata.name));
   if (pods.length > 0) at.did('restarted kube-proxy');
 }
 
@@ -67,7 +65,7 @@ export async function rescueDns(at: Attempt, site: Site, names: string[]): Promi
         if (!firstHeartbeats.has(name)) firstHeartbeats.set(name, heartbeat);
         if (heartbeat === undefined || heartbeat !== firstHeartbeats.get(name)) continue;
       } else {
-        await api.delete(podRef(metadata.name));
+        await api.delete(systemPodRef(metadata.name));
         at.did(`moved CoreDNS off ${name}`);
       }
       const remedy = 'Check that the controller manager runs.';

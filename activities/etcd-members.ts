@@ -39,7 +39,7 @@ async function rounds(
   // Even a member that runs on one of the cluster's hosts is not Slipway's to change.
   if (site.settings.kubeadm.etcd.external) return;
   const etcd = await etcdOf(at, site);
-  await until(at, site.settings.timeouts.etcdAPICall, async () => {
+  async function look(again: boolean): Promise<Verdict> {
     const membership = await observeEtcd(at, site);
     const leader = membership.find((member) => member.leader);
     return round({
@@ -55,10 +55,11 @@ async function rounds(
           () => '',
           (error: unknown) => ` ${messageOf(error)}`,
         );
-        return wait('Etcd', `etcd has yet to ${what}.${objection}`, remedy);
+        return again && objection === '' ? look(false) : wait('Etcd', `etcd has yet to ${what}.${objection}`, remedy);
       },
     });
-  });
+  }
+  await until(at, site.settings.timeouts.etcdAPICall, () => look(true));
 }
 
 /** Adds the host as a learner unless it is a member, and gives the `--initial-cluster` to start it with. */

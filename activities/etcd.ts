@@ -61,12 +61,14 @@ export async function hasEtcdData(at: Attempt, settings: Settings): Promise<bool
   return (await at.host.list(`${settings.kubeadm.etcd.local.dataDir}/member`)).includes('wal');
 }
 
-/** Starts the cluster's first member. Only the runbook's seed gets here, and only before the cluster is founded. */
+/**
+ * Starts the cluster's first member, which `etcd` must then start again. Only the runbook's seed gets here, and only
+ * before the cluster is founded.
+ */
 export async function foundEtcd(at: Attempt, site: Site, node: Node): Promise<void> {
   const founding = flagIn(await readManifest(at, 'etcd'), 'initial-cluster-state') === 'new';
   if (founding || !(await hasEtcdData(at, site.settings)))
     await converge(at, etcdPod(at, site, node, { state: 'new' }));
-  await converge(at, etcdPod(at, site, node));
 }
 
 export function etcd(at: Attempt, site: Site, node: Node): Promise<void> {

@@ -1,19 +1,23 @@
 // The builtin network on one host.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isReady } from '../access/objects.ts';
 import { isIpv6, nthAddress, subnetsOf } from '../cluster/net.ts';
 import { NETWORK_UNIT, ROUTE_PROTOCOL } from '../cluster/paths.ts';
-import type { Site } from '../cluster/site.ts';
+import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import type { LiveNode } from '../cluster/survey.ts';
 import { CONFLIST, NETWORK_INPUTS, networkFiles } from '../render/network.ts';
 import { stampDropIn } from '../render/stamp.ts';
 import { type Attempt, readFile } from './attempt.ts';
+import { apiToChange } from './clients.ts';
 import { converge, type Resource } from './converge.ts';
 import { files } from './resources/files.ts';
 import { runningService } from './resources/service.ts';
+import { hasten, systemPods } from './system-pods.ts';
 
 /** About 20 s. */
 const SERVICE_PROBES = 60;
+const ROUNDS_TO_HASTEN = 4;
 
 export type PodRange = Pick<LiveNode, 'name' | 'addresses' | 'podCidrs'>;
 
@@ -44,21 +48,29 @@ export function networkResources(at: Attempt, site: Site, node: Node, ranges: Po
     files(at, [stampDropIn(NETWORK_UNIT, NETWORK_INPUTS), ...rendered.filter(({ path }) => path !== CONFLIST)]),
     runningService(at, { unit: NETWORK_UNIT, inputs: NETWORK_INPUTS }, restart),
     inKernel,
-    { ...plugins, apply: (differences) => awaitServices(at, site).then(() => plugins.apply(differences)) },
+    { ...plugins, apply: (differences) => awaitServices(at, site, node).then(() => plugins.apply(differences)) },
   ];
+}
+
+/** A kubelet that ran before its API server did may hear of the pod before it has the Services, and fail to start it. */
+async function hastenProxy(at: Attempt, site: Site, node: Node): Promise<void> {
+  const api = await apiToChange(at, site);
+  for (const pod of await systemPods(api, 'kube-proxy', node.name)) if (!isReady(pod)) await hasten(api, pod);
 }
 
 /**
  * The network makes a node Ready. A pod that starts there before kube-proxy has written its rules, as CoreDNS would,
  * hangs for 30 s on its first connection to the API. If kube-proxy never does, the last check says so.
  */
-async function awaitServices(at: Attempt, { settings: { kubeadm } }: Site): Promise<void> {
+async function awaitServices(at: Attempt, site: Site, node: Node): Promise<void> {
+  const { kubeadm } = site.settings;
   if (kubeadm.proxy.disabled || (await readFile(at, CONFLIST)) !== undefined) return;
   const address = nthAddress(subnetsOf(kubeadm.networking.serviceSubnet)[0] ?? '', 1);
   const seen = { open: false };
   at.waiting('kube-proxy has not written its rules yet.');
   // A probe from before the rules hangs, so none is waited for.
   for (let round = 0; round < SERVICE_PROBES && !seen.open; round++) {
+    if (round % ROUNDS_TO_HASTEN === ROUNDS_TO_HASTEN - 1 && isControlPlane(node)) await hastenProxy(at, site, node).catch(() => undefined);
     const probed = at.host.probe(address, 443).then(
       (met) => (seen.open ||= met === 'open'),
       () => false,

@@ -8,6 +8,7 @@ import type { Site } from '../cluster/site.ts';
 import { type Attempt, complaintOf, until, wait } from './attempt.ts';
 import { apiOf } from './clients.ts';
 import { listNodes } from './nodes.ts';
+import { hasten, systemPods } from './system-pods.ts';
 
 interface Subject {
   at: Attempt;
@@ -36,14 +37,6 @@ async function workload(api: Kubernetes, kind: string, name: string) {
   return workloadSchema
     .optional()
     .parse(await api.get({ apiVersion: 'apps/v1', kind, namespace: 'kube-system', name }));
-}
-
-export async function systemPods(api: Kubernetes, app: string) {
-  const pods = await api.list(
-    { apiVersion: 'v1', kind: 'Pod', namespace: 'kube-system' },
-    { labels: `k8s-app=${app}` },
-  );
-  return pods.map((pod) => podSchema.parse(pod)).filter(({ metadata }) => metadata.deletionTimestamp === undefined);
 }
 
 const describePods = (app: string) =>
@@ -96,15 +89,6 @@ async function kubeProxyRuns({ at, site, api, names }: Subject): Promise<Verdict
   );
 }
 
-/**
- * A kubelet probes CoreDNS as it starts, which is too soon, and then not for ten seconds. It also probes at once
- * whenever the pod changes. This may fail, or meet a pod that has gone, at no cost but that wait.
- */
-async function hasten(api: Kubernetes, name: string): Promise<void> {
-  const metadata = { annotations: { 'slipway.io/probed-at': new Date().toISOString().slice(0, 19) } };
-  await api.patch({ apiVersion: 'v1', kind: 'Pod', namespace: 'kube-system', name }, { metadata }).catch(() => undefined);
-}
-
 /** A connection to the DNS Service passes through kube-proxy's rules and the pod network to a CoreDNS pod. */
 async function dnsAnswers({ at, site, api }: Subject): Promise<Verdict> {
   const { network, kubeadm } = site.settings;
@@ -114,7 +98,8 @@ async function dnsAnswers({ at, site, api }: Subject): Promise<Verdict> {
   const { metadata, spec, status } = deployment;
   const pods = await systemPods(api, 'kube-dns');
   const ready = pods.filter(isReady).length;
-  for (const pod of pods) if (pod.status.phase === 'Running' && !isReady(pod)) await hasten(api, pod.metadata.name);
+  // Its first probe comes too soon, and the next ten seconds later.
+  for (const pod of pods) if (pod.status.phase === 'Running' && !isReady(pod)) await hasten(api, pod);
   if (
     status.observedGeneration < metadata.generation ||
     status.updatedReplicas < spec.replicas ||

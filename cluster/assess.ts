@@ -4,7 +4,7 @@ import { whyNotDropOwnEncryption } from './gates/own-encryption.ts';
 import { hostProblems } from './gates/ownership.ts';
 import { duplicateIdentities, strayManifests } from './gates/preflight.ts';
 import { hopsOf, kubeletSkew } from './gates/skew.ts';
-import { isVital, type Phase, skippedPhases } from './phases.ts';
+import { ALL_PHASES, isVital, type Phase, skippedPhases } from './phases.ts';
 import type { HostPlan, PlanOptions } from './plan.ts';
 import { Failure, type Problem } from './problem.ts';
 import type { ClusterRecord, Member } from './records.ts';
@@ -157,7 +157,7 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
     errors.push({
       name: 'Phase',
       reason,
-      remedy: 'Drop --phase, and skip only addons, preflight, mark-control-plane or bootstrap-token.',
+      remedy: `Drop --phase, and skip none but these: ${ALL_PHASES.filter((phase) => !isVital(phase)).join(', ')}.`,
     });
   }
   if (!founded) {

@@ -15,7 +15,7 @@ export async function checkExternalEtcd(op: Operation, node: Node, holding?: Hol
  * Adds the host to etcd as a learner and promotes it, one host at a time. `stale` is a former member to drop first.
  * Its kubelet starts only at its turn: it backs off for ever longer while its own API server does not answer.
  */
-export function joinEtcd(op: Operation, site: Site, node: Node, stale?: string): Promise<void> {
+export function joinEtcd(op: Operation, site: Site, node: Node, { stale, founded }: { stale?: string; founded?: () => Promise<void> } = {}): Promise<void> {
   const { address, name } = node;
 
   async function attempt(run: Run): Promise<void> {
@@ -32,7 +32,11 @@ export function joinEtcd(op: Operation, site: Site, node: Node, stale?: string):
     await run.anywhere('promote', site, address);
   }
 
-  return op.locks.holding('etcd', () => startKubelet(op, site, node).then(() => op.step(node, 'etcd/join', attempt)));
+  return op.locks.holding('etcd', async () => {
+    await startKubelet(op, site, node);
+    await founded?.();
+    await op.step(node, 'etcd/join', attempt);
+  });
 }
 
 /** Undoes a join that ended with `error`, so that its learner, or an earlier operation's, blocks no other. */

@@ -1,6 +1,6 @@
 // Joining hosts. Creating a cluster is joining all of them, where the first, the seed, also founds it.
 import { withMember } from '../cluster/records.ts';
-import { isControlPlane } from '../cluster/site.ts';
+import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { HostSpec, Node } from '../cluster/spec.ts';
 import { endpoint } from './endpoint.ts';
 import { Skipped } from './engine/board.ts';
@@ -13,6 +13,8 @@ import type { Applying, Work } from './work.ts';
 export class Joining {
   /** An API server is up. */
   serving: boolean;
+  /** The first member is at its second start, so the next host's kubelet may start beside it. */
+  #founding = false;
   readonly #op: Applying;
   readonly #work: Work;
 
@@ -71,13 +73,14 @@ export class Joining {
     await op.board.until(() => op.record.ca !== undefined);
     const site = op.site();
     await credentials(op, site, node);
-    await op.board.until(() => founder || op.record.stage !== 'new');
     const { external } = site.settings.kubeadm.etcd;
+    const founded = () => op.board.until(() => founder || op.record.stage !== 'new');
+    await (external ? founded() : op.board.until(() => founder || this.#founding || op.record.stage !== 'new'));
     if (founder || external) await startKubelet(op, op.site(), node);
     if (external) {
       if (founder) await checkExternalEtcd(op, node, 'none');
-    } else if (founder) await op.step(node, 'etcd/local', (run) => run.on(node, 'foundEtcd', site, node));
-    else await joinEtcd(op, site, node, this.#work.planOf(node)?.dropsMember);
+    } else if (founder) await this.#foundEtcd(site, node);
+    else await joinEtcd(op, site, node, { stale: this.#work.planOf(node)?.dropsMember, founded });
     const recorded = saveRecord(op, ({ stage, members }) => ({
       stage: founder ? 'founded' : stage,
       members: members.map((member) => (member.address === node.address ? { ...member, voter: true } : member)),
@@ -87,6 +90,14 @@ export class Joining {
     await op.together([recorded, op.forHost(node, () => startControlPlane(op, site, node))]);
     if (op.skipped.has(node.address)) throw new Skipped();
     this.serving = true;
+  }
+
+  #foundEtcd(site: Site, node: Node): Promise<void> {
+    return this.#op.step(node, 'etcd/local', async (run) => {
+      await run.on(node, 'foundEtcd', site, node);
+      this.#founding = true;
+      await run.on(node, 'etcd', site, node);
+    });
   }
 }
 
