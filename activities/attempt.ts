@@ -24,6 +24,9 @@ export interface Attempt {
   did(what: string): void;
 }
 
+/** Much ends within a second, and what does not is asked ever less often. */
+export const pauseAfter = (round: number, pollMs: number) => pollMs * Math.min(4, 0.25 + round / 10);
+
 /** Asks a gate until it says go. `evidence` is gathered only when it refuses or the time is up. */
 export async function until(
   at: Attempt,
@@ -45,7 +48,7 @@ export async function until(
       });
     }
     at.waiting(problem.reason);
-    await sleep(at.pollMs * Math.min(4, 1 + round / 20), undefined, { signal: at.signal });
+    await sleep(pauseAfter(round, at.pollMs), undefined, { signal: at.signal });
   }
   at.waiting(undefined);
 }

@@ -8,7 +8,7 @@ import type { Node } from '../cluster/spec.ts';
 import type { LiveNode } from '../cluster/survey.ts';
 import { CONFLIST, NETWORK_INPUTS, networkFiles } from '../render/network.ts';
 import { stampDropIn } from '../render/stamp.ts';
-import { type Attempt, readFile } from './attempt.ts';
+import { type Attempt, pauseAfter, readFile } from './attempt.ts';
 import { apiToChange } from './clients.ts';
 import { converge, type Resource } from './converge.ts';
 import { files } from './resources/files.ts';
@@ -16,8 +16,8 @@ import { runningService } from './resources/service.ts';
 import { hasten, systemPods } from './system-pods.ts';
 
 /** About 20 s. */
-const SERVICE_PROBES = 60;
-const ROUNDS_TO_HASTEN = 4;
+const SERVICE_PROBES = 48;
+const ROUNDS_TO_HASTEN = 5;
 
 export type PodRange = Pick<LiveNode, 'name' | 'addresses' | 'podCidrs'>;
 
@@ -75,7 +75,7 @@ async function awaitServices(at: Attempt, site: Site, node: Node): Promise<void>
       (met) => (seen.open ||= met === 'open'),
       () => false,
     );
-    const pause = sleep(at.pollMs, undefined, { signal: at.signal });
+    const pause = sleep(pauseAfter(round / 2, at.pollMs), undefined, { signal: at.signal });
     await Promise.race([pause, probed.then((open) => open || pause)]);
   }
   at.waiting(undefined);

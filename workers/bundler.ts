@@ -12,6 +12,10 @@ import { exclusively } from './presence.ts';
 const ROOT = join(import.meta.dirname, '..');
 const CACHE = join(ROOT, 'node_modules', '.cache', 'slipway-workflows');
 
+/** The SDK insists on a source map, and every command would parse the real one, which is most of the bundle. */
+const MAP_COMMENT = '//# sourceMappingURL=data:application/json;charset=utf-8;base64,';
+const EMPTY_MAP = JSON.stringify({ version: 3, file: 'workflows.js', sources: [], names: [], mappings: '' });
+
 /** esbuild follows the same imports as the SDK's bundler in a hundredth of the time. */
 async function hashOfCode(workflowsPath: string): Promise<string> {
   const { outputFiles } = await build({
@@ -24,7 +28,7 @@ async function hashOfCode(workflowsPath: string): Promise<string> {
     write: false,
     logLevel: 'silent',
   });
-  const hash = createHash('sha256').update(sdk.version);
+  const hash = createHash('sha256').update(sdk.version + EMPTY_MAP);
   for (const { contents } of outputFiles) hash.update(contents);
   return hash.digest('hex').slice(0, 16);
 }
@@ -38,7 +42,7 @@ export async function bundleWorkflows(workflowsPath = join(ROOT, 'workflows', 'i
     const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker');
     const logger = new DefaultLogger('ERROR');
     const { code } = await bundleWorkflowCode({ workflowsPath, failureConverterPath: FAILURE_CONVERTER, logger });
-    await writeFile(`${codePath}.tmp`, code);
+    await writeFile(`${codePath}.tmp`, code.slice(0, code.lastIndexOf(MAP_COMMENT)) + MAP_COMMENT + btoa(EMPTY_MAP));
     await rename(`${codePath}.tmp`, codePath);
   });
   return { codePath, hash };
