@@ -2,8 +2,11 @@
 import { createHash } from 'node:crypto';
 import { open } from 'node:fs/promises';
 import { ReadableStream } from 'node:stream/web';
-import { Decrypter, Encrypter, generateX25519Identity, identityToRecipient, Stanza } from 'age-encryption';
+import type { Stanza } from 'age-encryption';
 import { Failure, messageOf, refusal } from '../cluster/problem.ts';
+
+/** Every command loads the activities, and few need this. */
+const library = () => import('age-encryption');
 
 const MAGIC = 'age-encryption.org/v1\n';
 const CHUNK_BYTES = 64 * 1024;
@@ -22,6 +25,7 @@ export function keyIdOf(recipient: string): string {
 
 /** `identity` is the text of a key file, laid out as `age-keygen` does. `recipient` is its public half. */
 export async function newBackupKey(): Promise<{ identity: string; recipient: string }> {
+  const { generateX25519Identity, identityToRecipient } = await library();
   const secret = await generateX25519Identity();
   const recipient = await identityToRecipient(secret);
   return { identity: `# public key: ${recipient}\n# key id: ${keyIdOf(recipient)}\n${secret}\n`, recipient };
@@ -38,6 +42,7 @@ async function keysIn(identityFileText: string): Promise<[Key, ...Key[]]> {
   const lines = identityFileText.split(/[\r\n]/).map((line) => line.trim().toUpperCase());
   const [first, ...others] = lines.filter((line) => line.startsWith('AGE-SECRET-KEY-'));
   if (first === undefined) throw badBackup('The key file holds no secret key.', remedy);
+  const { identityToRecipient } = await library();
   const keyOf = async (secret: string) => ({ secret, recipient: await identityToRecipient(secret) });
   try {
     return await Promise.all([keyOf(first), ...others.map(keyOf)]);
@@ -53,6 +58,7 @@ export async function recipientOf(identityFileText: string): Promise<string> {
 }
 
 export async function* encrypt(recipient: string, clear: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  const { Encrypter, Stanza } = await library();
   const encrypter = new Encrypter();
   try {
     encrypter.addRecipient(recipient);
@@ -65,7 +71,7 @@ export async function* encrypt(recipient: string, clear: AsyncIterable<Uint8Arra
 
 async function unlock(path: string, sealed: AsyncIterable<Uint8Array>, identityFileText: string) {
   const keys = await keysIn(identityFileText);
-  const decrypter = new Decrypter();
+  const decrypter = new (await library()).Decrypter();
   for (const { secret } of keys) decrypter.addIdentity(secret);
   // Identities are tried in order, so this one is reached only if no key fits.
   decrypter.addIdentity({

@@ -26,10 +26,6 @@ function renderedFiles({ settings, endpoint, ca = '' }: Site, node: Node): FileT
   ];
 }
 
-function serviceOf(site: Site, node: Node): Service {
-  return { unit: KUBELET_UNIT, inputs: [KUBELET_BINARY, ...renderedFiles(site, node).map(({ path }) => path)] };
-}
-
 function binary(at: Attempt, site: Site, node: Node): Resource {
   const { version } = site.settings;
   return {
@@ -77,8 +73,9 @@ function running(at: Attempt, site: Site, node: Node, service: Service): Resourc
 }
 
 export function kubeletResources(at: Attempt, site: Site, node: Node): Resource[] {
-  const service = serviceOf(site, node);
-  const rendered = [...renderedFiles(site, node), stampDropIn(service.unit, service.inputs)];
+  const inputs = renderedFiles(site, node);
+  const service = { unit: KUBELET_UNIT, inputs: [KUBELET_BINARY, ...inputs.map(({ path }) => path)] };
+  const rendered = [...inputs, stampDropIn(service.unit, service.inputs)];
   return [takeover(at), binary(at, site, node), files(at, rendered), running(at, site, node, service)];
 }
 

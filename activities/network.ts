@@ -1,7 +1,7 @@
 // The builtin network on one host.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isReady } from '../access/objects.ts';
-import { isIpv6, nthAddress, subnetsOf } from '../cluster/net.ts';
+import { familyOf, nthAddress, subnetsOf } from '../cluster/net.ts';
 import { NETWORK_UNIT, ROUTE_PROTOCOL } from '../cluster/paths.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
@@ -28,7 +28,7 @@ export function networkResources(at: Attempt, site: Site, node: Node, ranges: Po
     .filter((range) => range !== own)
     .flatMap(({ addresses, podCidrs }) =>
       podCidrs.flatMap((to) => {
-        const via = addresses.find((address) => isIpv6(address) === to.includes(':')) ?? addresses[0];
+        const via = addresses.find((address) => familyOf(address) === familyOf(to)) ?? addresses[0];
         return via === undefined ? [] : [{ to, via }];
       }),
     );

@@ -84,21 +84,15 @@ ${jump('filter', 'FORWARD')}
 `;
 }
 
-function script(podSubnets: string[], routes: Route[]): string {
-  const replace = ({ to, via }: Route) => {
-    const gateway = familyOf(via) === familyOf(to) ? via : `inet6 ${via}`;
-    return `  ip -${familyOf(to)} route replace ${to} via ${gateway} proto ${ROUTE_PROTOCOL} || failed=1\n`;
-  };
-  // `ip` prints a route to a single address without its prefix length.
-  const wanted = routes.map(({ to }) => to.replace(familyOf(to) === 4 ? /\/32$/ : /\/128$/, ''));
+function script(podSubnets: string[], routes: Rendered[]): string {
   return `#!/bin/sh
 # Written by Slipway, which replaces any edit. Running it again interrupts no traffic.
 set -eu
 
 ${podSubnets.map(packetRules).join('\n')}
 set_routes() {
-  failed=0
-${routes.map(replace).join('')}  return "$failed"
+  ip -force -batch - <<'ROUTES'
+${routes.map(({ line }) => line).join('')}ROUTES
 }
 
 # At boot, the link may get its address after the network is said to be online.
@@ -109,7 +103,7 @@ until set_routes; do
   sleep 1
 done
 
-wanted=' ${wanted.join(' ')} '
+wanted=' ${routes.map(({ listed }) => listed).join(' ')} '
 for family in -4 -6; do
   present=$(ip -o "$family" route show proto ${ROUTE_PROTOCOL})
   echo "$present" | while read -r to _; do
@@ -123,42 +117,53 @@ done
 `;
 }
 
-/** Every host has much the same routes, so each is checked and normalised once. */
-const normalised = new Map<string, Route>();
+interface Rendered {
+  line: string;
+  /** As `ip` prints it. */
+  listed: string;
+}
+
+/** Every host has much the same routes, so each is checked and rendered once. By range. */
+const rendered = new Map<string, Rendered & Route>();
 const MOST_REMEMBERED = 20_000;
-const keyOf = ({ to, via }: Route) => JSON.stringify([to, via]);
+
+function unusable(node: Node, reason: string, remedy = 'Check podCIDRs and addresses of the Nodes.'): Failure {
+  return new Failure('refused', { name: 'BuiltinNetwork', host: node.address, reason, remedy });
+}
 
 /** The ranges come from Node objects and end up in a script that root runs, so only addresses get through. */
-function checked(node: Node, podCidrs: string[], all: Route[]): Route[] {
-  if (normalised.size > MOST_REMEMBERED) normalised.clear();
-  const routes = all.filter((route) => !normalised.has(keyOf(route)));
-  const refuse = (reason: string, remedy: string) => refusal('BuiltinNetwork', reason, remedy, node.address);
-  const bad =
-    [...podCidrs, ...routes.map(({ to }) => to)].find((cidr) => !isCidr(cidr)) ??
-    routes.find(({ via }) => !isIp(via))?.via;
-  if (bad !== undefined) {
-    throw refuse(`${JSON.stringify(bad)} is not a range or an address.`, 'Check podCIDRs and addresses of the Nodes.');
-  }
-  const stranded = routes.find(({ to, via }) => familyOf(to) === 6 && familyOf(via) === 4);
-  if (stranded) {
-    throw refuse(
-      `The IPv6 pod range ${stranded.to} cannot be routed through the IPv4 address ${stranded.via}.`,
+function check(node: Node, text: string, isValid: (text: string) => boolean): void {
+  if (!isValid(text)) throw unusable(node, `${JSON.stringify(text)} is not a range or an address.`);
+}
+
+function renderRoute(node: Node, { to, via }: Route): Rendered {
+  const known = rendered.get(to);
+  if (known?.via === via) return known;
+  check(node, to, isCidr);
+  check(node, via, isIp);
+  const [range, gateway] = [`${nthAddress(to, 0)}${to.slice(to.indexOf('/'))}`, canonicalIp(via)];
+  if (familyOf(range) === 6 && familyOf(gateway) === 4) {
+    throw unusable(
+      node,
+      `The IPv6 pod range ${to} cannot be routed through the IPv4 address ${via}.`,
       'Give that host its IPv6 address as secondAddress, and check that it has that address.',
     );
   }
-  for (const { to, via } of routes)
-    normalised.set(keyOf({ to, via }), {
-      to: `${nthAddress(to, 0)}${to.slice(to.indexOf('/'))}`,
-      via: canonicalIp(via),
-    });
-  return all.flatMap((route) => normalised.get(keyOf(route)) ?? []).sort((a, b) => (a.to < b.to ? -1 : 1));
+  const family = familyOf(gateway) === familyOf(range) ? '' : 'inet6 ';
+  const line = `route replace ${range} via ${family}${gateway} proto ${ROUTE_PROTOCOL}\n`;
+  const route = { to, via, line, listed: range.replace(familyOf(range) === 4 ? /\/32$/ : /\/128$/, '') };
+  if (rendered.size > MOST_REMEMBERED) rendered.clear();
+  rendered.set(to, route);
+  return route;
 }
 
 /** `podCidrs` are this node's own ranges. The CNI configuration comes last: it is what makes the node Ready. */
 export function networkFiles(settings: Settings, node: Node, podCidrs: string[], routes: Route[]): File[] {
   const podSubnets = subnetsOf(settings.kubeadm.networking.podSubnet);
+  for (const cidr of podCidrs) check(node, cidr, isCidr);
+  const lines = routes.map((route) => renderRoute(node, route)).sort((a, b) => (a.line < b.line ? -1 : 1));
   return [
-    { path: SCRIPT, content: script(podSubnets, checked(node, podCidrs, routes)), mode: 0o755 },
+    { path: SCRIPT, content: script(podSubnets, lines), mode: 0o755 },
     { path: UNIT, content: UNIT_TEXT, mode: 0o644 },
     { path: CONFLIST, content: conflist(podCidrs), mode: 0o644 },
   ];

@@ -12,9 +12,14 @@ import { exclusively } from './presence.ts';
 const ROOT = join(import.meta.dirname, '..');
 const CACHE = join(ROOT, 'node_modules', '.cache', 'slipway-workflows');
 
-/** The SDK insists on a source map, and every command would parse the real one, which is most of the bundle. */
 const MAP_COMMENT = '//# sourceMappingURL=data:application/json;charset=utf-8;base64,';
 const EMPTY_MAP = JSON.stringify({ version: 3, file: 'workflows.js', sources: [], names: [], mappings: '' });
+/**
+ * Takes the place of the source map. The SDK takes a stack trace of every promise that a workflow makes, which would be
+ * two thirds of the workflows' processor time, and V8 takes none without a limit. To see where a workflow throws,
+ * write the bundle as the SDK gives it.
+ */
+const NO_STACK_TRACES = `;delete Error.stackTraceLimit;\n${MAP_COMMENT}${btoa(EMPTY_MAP)}`;
 
 /** esbuild follows the same imports as the SDK's bundler in a hundredth of the time. */
 async function hashOfCode(workflowsPath: string): Promise<string> {
@@ -28,7 +33,7 @@ async function hashOfCode(workflowsPath: string): Promise<string> {
     write: false,
     logLevel: 'silent',
   });
-  const hash = createHash('sha256').update(sdk.version + EMPTY_MAP);
+  const hash = createHash('sha256').update(sdk.version + NO_STACK_TRACES);
   for (const { contents } of outputFiles) hash.update(contents);
   return hash.digest('hex').slice(0, 16);
 }
@@ -42,7 +47,7 @@ export async function bundleWorkflows(workflowsPath = join(ROOT, 'workflows', 'i
     const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker');
     const logger = new DefaultLogger('ERROR');
     const { code } = await bundleWorkflowCode({ workflowsPath, failureConverterPath: FAILURE_CONVERTER, logger });
-    await writeFile(`${codePath}.tmp`, code.slice(0, code.lastIndexOf(MAP_COMMENT)) + MAP_COMMENT + btoa(EMPTY_MAP));
+    await writeFile(`${codePath}.tmp`, code.slice(0, code.lastIndexOf(MAP_COMMENT)) + NO_STACK_TRACES);
     await rename(`${codePath}.tmp`, codePath);
   });
   return { codePath, hash };

@@ -49,7 +49,7 @@ export function flatten({ metadata, data }: Payload, note: string | undefined): 
   return Buffer.concat([Buffer.from(`${JSON.stringify(Object.fromEntries(fields))}\n`), body]);
 }
 
-const metadataLine = z.record(z.string(), z.base64());
+const metadataLine = z.record(z.string(), z.string());
 
 export function unflatten(plain: Buffer): { payload: Payload; note: string | undefined } {
   const end = plain.indexOf(NEWLINE);

@@ -13,7 +13,14 @@ type Shown = (content: string) => string;
 function differenceOf(wanted: FileToWrite, found: FileState | undefined, shown: Shown): Difference | undefined {
   if (!found) return { what: wanted.path, reason: 'missing' };
   if (found.content === wanted.content) return modeDifference(wanted, found);
-  return { what: wanted.path, reason: 'differs', diff: diffOf(shown(found.content), shown(wanted.content)) };
+  return {
+    what: wanted.path,
+    reason: 'differs',
+    // Converging needs none, and that of a large fleet's routes is slow to make.
+    get diff() {
+      return diffOf(shown(found.content), shown(wanted.content));
+    },
+  };
 }
 
 /** Files whose whole content is rendered. */

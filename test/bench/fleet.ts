@@ -125,7 +125,8 @@ try {
   assert.deepEqual(new Set(world.drains), new Set(hosts));
   const rssMiB = Math.round(process.resourceUsage().maxRSS / 1024);
   const figures: Figures = { hosts: size, retried, create, upgrade, rssMiB, ...(await largestHistory()) };
-  process.send?.(figures);
+  if (process.send) process.send(figures);
+  else console.log(figures);
 } finally {
   await office.close();
 }

@@ -13,7 +13,7 @@ const isReady = (object?: ApiObject) => object?.status?.conditions?.[0]?.status 
 /** The controllers act on the store alone, so they rest once a pass has left it as it was. */
 const lastSeen = new WeakMap<Store, string>();
 
-/** It runs before each request, so what is already as it should be costs a comparison and no patch. */
+/** It runs before most requests, so what is already as it should be costs a comparison and no patch. */
 export function reconcile(world: World, store: Store): void {
   reportNodes(world, store);
   const manager = [...world.machines.values()].find(({ pods }) => pods.serving('kube-controller-manager'));

@@ -114,7 +114,7 @@ export function hostOf(machine: Machine): Host {
     kubernetes: (address, _port, credentials) =>
       apiClient(world, () => {
         const store = dial(address, (target) => (trusts(target, CA, credentials) ? world.storeAt(target) : undefined));
-        reconcile(world, store);
+        if (world.controllersAreDue()) reconcile(world, store);
         return store;
       }),
     async swapTrail({ path, content, mode }, expected) {

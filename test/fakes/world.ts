@@ -13,6 +13,7 @@ export const ENDPOINT = '192.0.2.1';
 const LOOKS_PER_WORLD_STEP = 40;
 /** In a larger world, only the first machines and a few of the others move on unwatched at each step. */
 const MOVING = 16;
+const NODES_PER_REQUEST = 100;
 const STEPS_TO_SETTLE = 6;
 
 export interface WorldEvent {
@@ -35,6 +36,7 @@ export class World {
   metrics = '';
   ids = 0;
   looks = 0;
+  requests = 0;
 
   add(hostname: string, address = `192.0.2.${11 + this.machines.size}`): Machine {
     const machine = new Machine(this, address, hostname);
@@ -106,6 +108,11 @@ export class World {
     const first = others.splice(0, MOVING);
     const from = ((this.looks / LOOKS_PER_WORLD_STEP) % Math.ceil(others.length / MOVING)) * MOVING;
     for (const each of [...first, ...others.slice(from, from + MOVING)]) each.step();
+  }
+
+  /** A pass of the controllers looks at every node. In a large world they make fewer, so that a request costs the same. */
+  controllersAreDue(): boolean {
+    return ++this.requests % Math.ceil(this.machines.size / NODES_PER_REQUEST) === 0;
   }
 
   /** Lets everything finish that is under way. */
