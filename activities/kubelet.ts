@@ -93,7 +93,9 @@ async function awaitKubelet(at: Attempt, site: Site, node: Node): Promise<void> 
   const url = kubeletHealthUrl(site.settings, node);
   const healthy = async () => {
     // systemd is asked last, as that costs the host most.
-    const complaint = (await complaintOf(at, url)) ?? ((await at.host.service(KUBELET_UNIT)).active ? undefined : 'its unit is not active');
+    const complaint =
+      (await complaintOf(at, url)) ??
+      ((await at.host.service(KUBELET_UNIT)).active ? undefined : 'its unit is not active');
     if (!complaint) return GO;
     const remedy =
       'Read the log lines for the cause. Correct the file and apply it again, or repair the host and retry.';

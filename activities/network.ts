@@ -43,7 +43,10 @@ export function networkResources(at: Attempt, site: Site, node: Node, ranges: Po
     apply: restart,
   };
   const rendered = networkFiles(site.settings, node, own.podCidrs, routes);
-  const plugins = files(at, rendered.filter(({ path }) => path === CONFLIST));
+  const plugins = files(
+    at,
+    rendered.filter(({ path }) => path === CONFLIST),
+  );
   return [
     files(at, [stampDropIn(NETWORK_UNIT, NETWORK_INPUTS), ...rendered.filter(({ path }) => path !== CONFLIST)]),
     runningService(at, { unit: NETWORK_UNIT, inputs: NETWORK_INPUTS }, restart),
@@ -70,7 +73,8 @@ async function awaitServices(at: Attempt, site: Site, node: Node): Promise<void>
   at.waiting('kube-proxy has not written its rules yet.');
   // A probe from before the rules hangs, so none is waited for.
   for (let round = 0; round < SERVICE_PROBES && !seen.open; round++) {
-    if (round % ROUNDS_TO_HASTEN === ROUNDS_TO_HASTEN - 1 && isControlPlane(node)) await hastenProxy(at, site, node).catch(() => undefined);
+    if (round % ROUNDS_TO_HASTEN === ROUNDS_TO_HASTEN - 1 && isControlPlane(node))
+      await hastenProxy(at, site, node).catch(() => undefined);
     const probed = at.host.probe(address, 443).then(
       (met) => (seen.open ||= met === 'open'),
       () => false,

@@ -34,7 +34,14 @@ import { loadCluster } from './load.ts';
 import { connectOperations, type FollowOptions, hasHistory, type Operations } from './operations.ts';
 import { digestOf } from './plan.ts';
 import { portable } from './portable.ts';
-import { type ApplyOptions, type Planning, type Proposal, type ProposalOptions, proposeApply, proposeRemove } from './proposals.ts';
+import {
+  type ApplyOptions,
+  type Planning,
+  type Proposal,
+  type ProposalOptions,
+  proposeApply,
+  proposeRemove,
+} from './proposals.ts';
 import { type Draft, draftRenewal, draftReset } from './repairs.ts';
 import { membersOf, runningSite, survey } from './survey.ts';
 

@@ -51,7 +51,13 @@ export async function* watch(link: Link, runner: Runner, first: Run, memo: Progr
   }
 }
 
-async function* changesOf(link: Link, runner: Runner, first: Run, memo: Progress, options: FollowOptions & { closed: AbortSignal }) {
+async function* changesOf(
+  link: Link,
+  runner: Runner,
+  first: Run,
+  memo: Progress,
+  options: FollowOptions & { closed: AbortSignal },
+) {
   const began = performance.now();
   let run = first;
   let last: Progress | undefined;
@@ -73,8 +79,13 @@ async function* changesOf(link: Link, runner: Runner, first: Run, memo: Progress
       const progress = await withBatches(link, withHeartbeats(answer, run));
       if (!isDeepStrictEqual(progress, last)) yield (last = progress);
       if (needsOperator(progress, options)) return;
-      const pause = Math.min(SLOWEST_MS, Math.max(QUERY_EVERY_MS * (askedAt - began < YOUNG_MS ? 1 : 2), progress.steps.length * MS_PER_STEP));
-      await sleep(isOpen(progress.state) ? pause : CLOSING_MS, undefined, { signal: options.closed }).catch(() => undefined);
+      const pause = Math.min(
+        SLOWEST_MS,
+        Math.max(QUERY_EVERY_MS * (askedAt - began < YOUNG_MS ? 1 : 2), progress.steps.length * MS_PER_STEP),
+      );
+      await sleep(isOpen(progress.state) ? pause : CLOSING_MS, undefined, { signal: options.closed }).catch(
+        () => undefined,
+      );
     } else if (run.open) {
       if (await runner.hasLeft(run, ++unanswered)) {
         yield run.progress ?? memo;

@@ -38,7 +38,11 @@ export interface Planning extends ApplyOptions {
   signal?: AbortSignal;
 }
 
-export async function proposeApply(client: ClusterClient, options: PlanOptions, how: Planning): Promise<Proposal & { plan: Plan }> {
+export async function proposeApply(
+  client: ClusterClient,
+  options: PlanOptions,
+  how: Planning,
+): Promise<Proposal & { plan: Plan }> {
   const { cluster } = client;
   const read: Read = async (...args) => {
     how.signal?.throwIfAborted();
@@ -50,7 +54,10 @@ export async function proposeApply(client: ClusterClient, options: PlanOptions, 
     const { survey: found, adoptees } = await withAdoptees(read, cluster, seen);
     return { record: found.record, ...(await makePlan(read, cluster, found, options, adoptees)) };
   };
-  const [{ record, plan, request }, operations] = await Promise.all([planned(), how.readOnly ? undefined : client.connect()]);
+  const [{ record, plan, request }, operations] = await Promise.all([
+    planned(),
+    how.readOnly ? undefined : client.connect(),
+  ]);
   if (how.detach && (hasWork(plan) || plan.adopts)) {
     assertAddonsDetachable(request.objects);
     await operations?.assertServed(await needsOf(request, client.surroundings.cache));

@@ -84,15 +84,16 @@ ${jump('filter', 'FORWARD')}
 `;
 }
 
-function script(podSubnets: string[], routes: Rendered[]): string {
+function script(podSubnets: string[], routes: string[]): string {
   return `#!/bin/sh
 # Written by Slipway, which replaces any edit. Running it again interrupts no traffic.
 set -eu
 
 ${podSubnets.map(packetRules).join('\n')}
+routes='
+${routes.join('')}'
 set_routes() {
-  ip -force -batch - <<'ROUTES'
-${routes.map(({ line }) => line).join('')}ROUTES
+  printf %s "$routes" | sed '/^$/d; s/.*/route replace & proto ${ROUTE_PROTOCOL}/' | ip -force -batch -
 }
 
 # At boot, the link may get its address after the network is said to be online.
@@ -103,13 +104,13 @@ until set_routes; do
   sleep 1
 done
 
-wanted=' ${routes.map(({ listed }) => listed).join(' ')} '
 for family in -4 -6; do
   present=$(ip -o "$family" route show proto ${ROUTE_PROTOCOL})
   echo "$present" | while read -r to _; do
     [ -n "$to" ] || continue
-    case "$wanted" in
-      *" $to "*) ;;
+    # A route to a single address is printed without its prefix length.
+    case "$routes" in
+      *" $to via "* | *" $to/32 via "* | *" $to/128 via "*) ;;
       *) ip "$family" route del "$to" proto ${ROUTE_PROTOCOL} ;;
     esac
   done
@@ -117,18 +118,12 @@ done
 `;
 }
 
-interface Rendered {
-  line: string;
-  /** As `ip` prints it. */
-  listed: string;
-}
-
 /** Every host has much the same routes, so each is checked and rendered once. By range. */
-const rendered = new Map<string, Rendered & Route>();
+const rendered = new Map<string, { via: string; line: string }>();
 const MOST_REMEMBERED = 20_000;
 
-function unusable(node: Node, reason: string, remedy = 'Check podCIDRs and addresses of the Nodes.'): Failure {
-  return new Failure('refused', { name: 'BuiltinNetwork', host: node.address, reason, remedy });
+function unusable(node: Node, reason: string, remedy = 'Check podCIDRs and addresses of the Nodes.'): Error {
+  return refusal('BuiltinNetwork', reason, remedy, { host: node.address });
 }
 
 /** The ranges come from Node objects and end up in a script that root runs, so only addresses get through. */
@@ -136,9 +131,9 @@ function check(node: Node, text: string, isValid: (text: string) => boolean): vo
   if (!isValid(text)) throw unusable(node, `${JSON.stringify(text)} is not a range or an address.`);
 }
 
-function renderRoute(node: Node, { to, via }: Route): Rendered {
+function renderRoute(node: Node, { to, via }: Route): string {
   const known = rendered.get(to);
-  if (known?.via === via) return known;
+  if (known?.via === via) return known.line;
   check(node, to, isCidr);
   check(node, via, isIp);
   const [range, gateway] = [`${nthAddress(to, 0)}${to.slice(to.indexOf('/'))}`, canonicalIp(via)];
@@ -150,18 +145,17 @@ function renderRoute(node: Node, { to, via }: Route): Rendered {
     );
   }
   const family = familyOf(gateway) === familyOf(range) ? '' : 'inet6 ';
-  const line = `route replace ${range} via ${family}${gateway} proto ${ROUTE_PROTOCOL}\n`;
-  const route = { to, via, line, listed: range.replace(familyOf(range) === 4 ? /\/32$/ : /\/128$/, '') };
+  const line = ` ${range} via ${family}${gateway}\n`;
   if (rendered.size > MOST_REMEMBERED) rendered.clear();
-  rendered.set(to, route);
-  return route;
+  rendered.set(to, { via, line });
+  return line;
 }
 
 /** `podCidrs` are this node's own ranges. The CNI configuration comes last: it is what makes the node Ready. */
 export function networkFiles(settings: Settings, node: Node, podCidrs: string[], routes: Route[]): File[] {
   const podSubnets = subnetsOf(settings.kubeadm.networking.podSubnet);
   for (const cidr of podCidrs) check(node, cidr, isCidr);
-  const lines = routes.map((route) => renderRoute(node, route)).sort((a, b) => (a.line < b.line ? -1 : 1));
+  const lines = routes.map((route) => renderRoute(node, route)).sort();
   return [
     { path: SCRIPT, content: script(podSubnets, lines), mode: 0o755 },
     { path: UNIT, content: UNIT_TEXT, mode: 0o644 },

@@ -30,7 +30,11 @@ export async function finishInWaves(op: Applying, work: Work, flows: Promise<voi
     const nodes = atWork(op, (member) => member.joined || work.registered.has(member.address)).filter(
       (node) => work.planOf(node)?.action !== 'unreachable',
     );
-    await routes(op, op.site(), nodes.filter(({ address }) => address !== last));
+    await routes(
+      op,
+      op.site(),
+      nodes.filter(({ address }) => address !== last),
+    );
     for (const { address } of nodes) work.routed.add(address);
   }
 
@@ -56,7 +60,11 @@ async function finish(op: Applying, work: Work): Promise<void> {
       work.planOf(node)?.phases.includes('addon/network') ||
       work.planOf(node)?.action === 'unreachable',
   );
-  await routes(op, site, routed.filter(({ address }) => !work.routed.has(address)));
+  await routes(
+    op,
+    site,
+    routed.filter(({ address }) => !work.routed.has(address)),
+  );
   await saveRecord(op, (record) => ({
     members: withMembers(
       record.members,

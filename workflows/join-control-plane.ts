@@ -15,7 +15,12 @@ export async function checkExternalEtcd(op: Operation, node: Node, holding?: Hol
  * Adds the host to etcd as a learner and promotes it, one host at a time. `stale` is a former member to drop first.
  * Its kubelet starts only at its turn: it backs off for ever longer while its own API server does not answer.
  */
-export function joinEtcd(op: Operation, site: Site, node: Node, { stale, founded }: { stale?: string; founded?: () => Promise<void> } = {}): Promise<void> {
+export function joinEtcd(
+  op: Operation,
+  site: Site,
+  node: Node,
+  { stale, founded }: { stale?: string; founded?: () => Promise<void> } = {},
+): Promise<void> {
   const { address, name } = node;
 
   async function attempt(run: Run): Promise<void> {

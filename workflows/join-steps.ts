@@ -24,7 +24,13 @@ export function startKubelet(op: Operation, site: Site, node: Node): Promise<voi
 }
 
 /** From a kubelet that runs to a Node that is Ready. `marked` gives it its labels and taints. */
-export async function arrive(op: Operation, site: Site, node: Node, marked: boolean, registered?: () => void): Promise<void> {
+export async function arrive(
+  op: Operation,
+  site: Site,
+  node: Node,
+  marked: boolean,
+  registered?: () => void,
+): Promise<void> {
   const mark = (run: Pick<Run, 'anywhere'>) => run.anywhere('markNode', site, node);
   await awaitNode(op, site, node, 'registered', 'safe', marked ? mark : undefined);
   registered?.();

@@ -32,7 +32,9 @@ export class Joining {
     });
 
     const site = op.site();
-    await arrive(op, site, node, this.#work.allows('mark-control-plane'), () => this.#work.registered.add(node.address));
+    await arrive(op, site, node, this.#work.allows('mark-control-plane'), () =>
+      this.#work.registered.add(node.address),
+    );
     await op.board.until(() => op.record.stage === 'running');
     await markJoined(op, site, node);
     this.#work.done.add(node.address);
@@ -106,6 +108,10 @@ export async function bootstrap(op: Applying, work: Work, joining: Joining): Pro
   if (op.record.stage === 'running') return;
   await op.board.until(() => joining.serving || op.skipped.has(op.record.seed));
   if (!joining.serving) throw new Skipped();
-  await applyObjects(op, op.site(), [...CONFIG, ...ADDONS].filter((phase) => work.allows(phase)));
+  await applyObjects(
+    op,
+    op.site(),
+    [...CONFIG, ...ADDONS].filter((phase) => work.allows(phase)),
+  );
   await saveRecord(op, () => ({ stage: 'running', applied: op.site().settings }));
 }

@@ -108,7 +108,7 @@ export class Machine {
 
   runNetwork(): boolean {
     const script = this.disk.text(NETWORK_FILES[0] ?? '') ?? '';
-    this.routes = [...script.matchAll(/route replace (\S+) via (\S+)/g)].map(([, to = '', via = '']) => ({ to, via }));
+    this.routes = [...script.matchAll(/^ (\S+) via (\S+)/gm)].map(([, to = '', via = '']) => ({ to, via }));
     return true;
   }
 
