@@ -123,7 +123,7 @@ const rendered = new Map<string, { via: string; line: string }>();
 const MOST_REMEMBERED = 20_000;
 
 function unusable(node: Node, reason: string, remedy = 'Check podCIDRs and addresses of the Nodes.'): Error {
-  return refusal('BuiltinNetwork', reason, remedy, { host: node.address });
+  return refusal('BuiltinNetwork', reason, remedy, node.address);
 }
 
 /** The ranges come from Node objects and end up in a script that root runs, so only addresses get through. */
