@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { cordon, CORDONED_BY, drainOnce, uncordon as liftCordon } from '../access/drain.ts';
 import type { ApiObject, Kubernetes } from '../access/host.ts';
 import { internalAddresses, isReady, nodeRef, nodeSchema } from '../access/objects.ts';
+import { ANNOTATE } from '../cluster/adoption.ts';
 import { canonical } from '../cluster/json.ts';
 import { Failure, GO, type Verdict } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
@@ -102,7 +103,7 @@ export function marks(api: Kubernetes, site: Site, node: Node): Resource {
       ...dropped.map((key) => `drop label ${key}`),
       ...stale.map((taint) => `drop taint ${taintId(taint)}`),
       ...added.map((taint) => `taint ${taintId(taint)}`),
-      ...(annotations.length > 0 ? ['annotate'] : []),
+      ...(annotations.length > 0 ? [ANNOTATE] : []),
     ];
     const patch = {
       metadata: {

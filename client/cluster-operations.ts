@@ -36,8 +36,6 @@ export interface StartOptions extends Purpose {
   /** The workflow gets this, with the fields of OperationInput added. */
   input: object;
   takeOver: boolean;
-  /** `if-stalled` replaces an open operation only if it is parked or waiting, or no command is running it. */
-  supersede: 'if-stalled' | 'always';
 }
 
 const intentOf = ({ intent, portableIntent = intent }: Purpose, detached = false) =>
@@ -250,8 +248,9 @@ export class Operations {
     return true;
   }
 
-  async #mayReplace(run: Run, { takeOver, supersede }: StartOptions): Promise<void> {
-    if (takeOver || (supersede === 'always' && run.progress)) return;
+  /** An open operation is replaced only if it is parked or waiting, or no command is running it. */
+  async #mayReplace(run: Run, { takeOver }: StartOptions): Promise<void> {
+    if (takeOver) return;
     const { progress, attended } = await this.#observe(run);
     if (attended && progress.state === 'running') throw heldBy(this.#cluster, progress);
   }

@@ -227,7 +227,6 @@ export class ClusterClient {
         input,
         takeOver,
         detach,
-        supersede: 'if-stalled',
       });
     };
     return { ...draft, start };

@@ -1,8 +1,7 @@
 // The second half of a plan: a closer look at each host in scope, and at the API.
 import { createHash } from 'node:crypto';
 import type { Read } from '../activities/contract.ts';
-import { portableAddon } from '../cluster/addons.ts';
-import { beyondKubeadms } from '../cluster/adoption.ts';
+import { ANNOTATE, beyondKubeadms } from '../cluster/adoption.ts';
 import { assess, type AssessedHost, type Assessment } from '../cluster/assess.ts';
 import { unknownChecks, waive } from '../cluster/gates/preflight.ts';
 import type { ApplyRequest } from '../cluster/inputs.ts';
@@ -13,10 +12,10 @@ import { cautions, recordChanges } from '../cluster/plan-notes.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import { atVersion, isControlPlane, rolloutOf, type Site, siteOf } from '../cluster/site.ts';
 import type { Cluster, HostSpec, Node } from '../cluster/spec.ts';
-import { withoutPaths } from '../cluster/supply.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { minorOf } from '../cluster/versions.ts';
 import { addonChanges } from './addons.ts';
+import { portable } from './portable.ts';
 import { checkPrerequisites } from './prerequisites.ts';
 import { basisOf, eachHost } from './survey.ts';
 
@@ -106,7 +105,7 @@ class Planner {
         ? [{ phase: 'kubelet-start', what: `Node ${node.name}`, reason: cordon }]
         : [];
     // To list the labels and taints that are Slipway's is part of adopting a host.
-    const marked = marks.filter(({ reason }) => reason !== 'annotate' || !this.adoptees.includes(node.address));
+    const marked = marks.filter(({ reason }) => reason !== ANNOTATE || !this.adoptees.includes(node.address));
     plan.changes = [...changes, ...marked, ...uncordon];
     plan.drain =
       live !== undefined && !skip.includes('kubelet-start') && minorOf(live.version) !== minorOf(site.settings.version);
@@ -207,13 +206,6 @@ export async function makePlan(
   const create = record?.stage !== 'running';
   const from = create ? found.present : record.applied.version;
   const body = { cluster: cluster.name, options, create, from, upgrades, hosts, changes, unlisted, adopts };
-  // Where the key and the kubelet lie on the operator's machine does not make it another plan.
-  const portable = {
-    ...cluster,
-    settings: { ...withoutPaths(cluster.settings), kubeletArtifact: undefined },
-    hosts: cluster.hosts.map((host) => ({ ...host, ssh: undefined })),
-    addons: cluster.addons?.map(portableAddon),
-  };
   const unknown = unknownChecks(
     options.ignorePreflightErrors.filter((name) => name.toLowerCase() !== 'removedapis'),
   ).map((name) => ({
@@ -223,7 +215,7 @@ export async function makePlan(
   }));
   const plan: Plan = {
     format: 1,
-    digest: digestOf([body, portable, record?.id]),
+    digest: digestOf([body, portable(cluster), record?.id]),
     ...body,
     unfinished: claim && { operation: claim.operation, actor: claim.actor },
     warnings: [...found.warnings, ...unknown, ...cautions(cluster, survey, hosts)],

@@ -73,3 +73,6 @@ export function beyondKubeadms(changes: Change[], applied: Settings, wanted: Set
     ({ what, reason }) => reason !== KUBEADMS_OWN && (what !== EARLY || atLeast(wanted.version, '1.35')),
   );
 }
+
+/** The reason for a change to a Node's annotations. Where it is the whole reason, adopting the host makes that change. */
+export const ANNOTATE = 'annotate';

@@ -89,9 +89,9 @@ export class Joining {
     }));
     // No API server starts before the cluster counts as founded.
     if (founder) await recorded;
-    await op.together([recorded, op.forHost(node, () => startControlPlane(op, site, node))]);
+    const start = () => startControlPlane(op, site, node).then(() => (this.serving = true));
+    await op.together([recorded, op.forHost(node, start)]);
     if (op.skipped.has(node.address)) throw new Skipped();
-    this.serving = true;
   }
 
   #foundEtcd(site: Site, node: Node): Promise<void> {

@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { PassThrough, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
+import fc from 'fast-check';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import type { Changes, Host } from '../../access/host.ts';
 import { AUDIT, STATE } from '../../cluster/paths.ts';
@@ -61,6 +62,22 @@ export function hostContract(name: string, makeHost: () => Host | Promise<Host>)
       expect(await host.read(paths)).toEqual(new Map(files.map(({ path, ...state }) => [path, state])));
       expect(await host.digests(paths)).toEqual(new Map(files.map(({ path, content }) => [path, sha256(content)])));
       expect(await host.list(PLAYGROUND)).toEqual(['deep', 'empty', 'it\'s "$(odd)" *\n-x']);
+    });
+
+    test('any text reads back exactly, at any length, and cannot pass for another file', async () => {
+      const unit = fc.constantFrom('\0', '\\', '\\0', '\\c', '1', '%s', "'", '\n', '\r', 'é', '😀', `\n==> ${at('0')} <==\n`);
+      const texts = fc.sample(fc.string({ unit }), { seed: 1, numRuns: 40 });
+      const files = [...texts, 'x'.repeat(2 ** 15), 'é'.repeat(2 ** 16)].map((text, index) => file(String(index), text));
+      await changes.write(files);
+      const paths = files.map(({ path }) => path);
+      expect(await host.read(paths)).toEqual(new Map(files.map(({ path, ...state }) => [path, state])));
+      expect(await host.digests(paths)).toEqual(new Map(files.map(({ path, content }) => [path, sha256(content)])));
+    });
+
+    test('a read that fails leaves alone those made beside it', async () => {
+      await changes.write([file('folder/a')]);
+      const reads = ['absent', 'folder', 'folder/a', 'folder/a/b'].map((name) => contentOf(name).catch(() => 'failed'));
+      expect(await Promise.all(reads)).toEqual([undefined, 'failed', 'folder/a', undefined]);
     });
 
     test('a write replaces both content and mode', async () => {

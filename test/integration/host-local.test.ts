@@ -1,7 +1,11 @@
 import { once } from 'node:events';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { hostOver } from '../../access/connect.ts';
+import { KnownDigests } from '../../access/known-digests.ts';
 import { localTransport } from '../../access/local.ts';
 import { FENCE, STATE } from '../../cluster/paths.ts';
 import { hostContract, PLAYGROUND as P } from '../contract/host.ts';
@@ -37,6 +41,32 @@ describe('on a real file system', () => {
     expect(await box.sh(`cd ${P}; cat data/file; echo * pods/*; umount 'pods/a b' pods/disk`)).toBe(
       'precious\ndata pods pods/a b pods/disk pods/own\n',
     );
+  });
+
+  test('a path that cannot be looked at is not taken for absent', async () => {
+    const host = await freshHost();
+    await box.sh(`mkdir ${P}; ln -s loop ${P}/loop; echo here >${P}/file`);
+    const [absent, loop, file] = await Promise.allSettled(['absent', 'loop', 'file'].map((name) => host.read([`${P}/${name}`])));
+    expect([absent.value.size, file.value.size]).toEqual([0, 1]);
+    expect(loop.reason.message).toContain('Too many levels of symbolic links');
+  });
+
+  test("a large file's digest outlasts the command, but not a change to the file, nor does a damaged cache matter", async ({ onTestFinished }) => {
+    const folder = await mkdtemp(join(tmpdir(), 'slipway-digests-'));
+    onTestFinished(() => rm(folder, { recursive: true }));
+    const cache = join(folder, 'host.json');
+    async function digest() {
+      const host = hostOver(localTransport('10.0.0.1', box.prefix), new KnownDigests(cache));
+      return (await host.digests([`${P}/large`]).finally(() => host.close())).get(`${P}/large`);
+    }
+    const fill = (letter) => box.sh(`mkdir -p ${P}; yes ${letter} | head -c 2M >${P}/large; touch -d 2001-01-01 ${P}/large; sleep 0.1; sha256sum <${P}/large`);
+    await writeFile(cache, 'damaged');
+    const [first] = (await fill('a')).split(' ');
+    expect(await digest()).toBe(first);
+    await box.sh('mount --bind /bin/false /usr/bin/sha256sum');
+    expect(await digest().finally(() => box.sh('umount /usr/bin/sha256sum'))).toBe(first);
+    const [second] = (await fill('b')).split(' ');
+    expect(await digest()).toBe(second);
   });
 
   test('a relative path and the root folder are refused', async () => {

@@ -78,6 +78,15 @@ test('the canary, maxFailures and maxUnavailable hold across batches, also after
   await expectNoWork(operator, wanted);
 });
 
+test('a batch whose work goes well never says that it rests, so a host parked in another does not end the command', async () => {
+  const { world, operator } = await batched();
+  failRestarts(operator, ['w2']);
+  const parked = expectState(await operator.apply(edited({ maxFailures: 1 })), 'parked');
+  expect(restarted(world)).toEqual(['w1', 'w3', 'w4']);
+  const { events } = await batchOf(parked, 2).fetchHistory();
+  expect(events.filter((event) => event.signalExternalWorkflowExecutionInitiatedEventAttributes)).toEqual([]);
+});
+
 test('a pause stops a batch between two hosts, and a cancellation ends it there', async () => {
   const { world, operator } = await batched();
   operator.line.before = async ({ call }) => {

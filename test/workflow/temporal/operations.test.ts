@@ -107,7 +107,7 @@ describe.concurrent('on one server', () => {
     expect(await toEnd(operations)).toMatchObject({ state: 'done' });
   });
 
-  test('a running operation holds the cluster, until a repair supersedes it', async () => {
+  test('a running operation holds the cluster, except against --take-over', async () => {
     const first = await running('busy');
     const second = await connect(env, 'busy');
     const { id, actor, steps } = await second.current();
@@ -115,7 +115,7 @@ describe.concurrent('on one server', () => {
     await expect(second.start(request('second'))).rejects.toMatchObject(
       refusal('held', `${actor} is running operation ${id}`),
     );
-    expect(await second.start(request('second', { supersede: 'always' }))).toEqual({ resumed: false, superseded: id });
+    expect(await second.start(request('second', { takeOver: true }))).toEqual({ resumed: false, superseded: id });
     expect(await toEnd(second)).toMatchObject({ state: 'done', steps: [{ changed: ['did second'] }] });
     expect(await first.ended).toMatchObject({ id, state: 'held', problems: [{ name: 'Superseded' }] });
   });
@@ -147,7 +147,7 @@ describe.concurrent('on one server', () => {
     const other = await connect(await newEnv({ TEMPORAL_ADDRESS: address }), 'foreign');
     const byName = await connect(await newEnv({ TEMPORAL_ADDRESS: address.replace('127.0.0.1', 'localhost') }), 'any');
     expect(byName.server).toBe(other.server);
-    await expect(other.start(request('first', { supersede: 'always' }))).rejects.toMatchObject({
+    await expect(other.start(request('first'))).rejects.toMatchObject({
       kind: 'held',
       message: expect.stringMatching(/^\S+@\S+ has an operation open.*another key/),
     });

@@ -37,7 +37,6 @@ export const request = (intent, more = {}) => ({
   intent,
   input: { note: intent },
   takeOver: false,
-  supersede: 'if-stalled',
   ...more,
 });
 
