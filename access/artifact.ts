@@ -8,11 +8,21 @@ import type { Artifact } from '../cluster/spec.ts';
 import { isLocal, sourceOf } from '../cluster/supply.ts';
 import { cachedContent, contentAt, download, mismatch } from './cache.ts';
 import type { Content } from './host.ts';
+import { KnownDigests } from './known-digests.ts';
 import { artifactFailure, get, type Route, shown, smallBody } from './web.ts';
 
 const FIX_SOURCE = 'Check the version and `artifacts` in the cluster file.';
 
 const opening = new Map<string, Promise<Content>>();
+
+const known = new Map<string, KnownDigests>();
+
+/** Those of the operator's own files. */
+function knownIn(folder: string): KnownDigests {
+  const digests = known.get(folder) ?? new KnownDigests(join(folder, 'local-digests.json'));
+  known.set(folder, digests);
+  return digests;
+}
 
 /** The digest alone, or the output of `sha256sum` for this file or for several. */
 function checksumIn(text: string, file: string): string | undefined {
@@ -77,7 +87,7 @@ export async function openArtifact(
     );
 
   if (isLocal(artifact)) {
-    const content = await contentAt(source).catch((error: unknown) => {
+    const content = await contentAt(source, undefined, knownIn(cacheFolder)).catch((error: unknown) => {
       throw artifactFailure('refused', `Cannot read ${source}: ${messageOf(error)}`, FIX_SOURCE);
     });
     if (given !== undefined && content.sha256 !== given) throw mismatch(source, content.sha256, given);

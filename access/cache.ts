@@ -8,9 +8,12 @@ import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { Failure } from '../cluster/problem.ts';
 import type { Content } from './host.ts';
+import type { KnownDigests } from './known-digests.ts';
 import { type Answer, artifactFailure, shown, unexpected } from './web.ts';
 
 const CHUNK_BYTES = 2 ** 20;
+/** Longer than a tick of any file system's clock, within which a second write would not show. */
+const SETTLED_MS = 2000;
 const ABANDONED_MS = 24 * 60 * 60_000;
 /** Several times as long as a live download stays silent. */
 const DEAD_MS = 5 * 60_000;
@@ -31,19 +34,24 @@ export function mismatch(source: string, found: string, wanted: string): Failure
  * A file, or a range of it. It is hashed once for as long as it stays the same; the change time catches an edit that
  * keeps size and mtime. It can still change afterwards, so the host must check what it receives.
  */
-export async function contentAt(path: string, range?: { start: number; size: number }): Promise<Content> {
+export async function contentAt(path: string, range?: { start: number; size: number }, known?: KnownDigests): Promise<Content> {
   const { size: whole, mtimeNs, ctimeNs, ino } = await stat(path, { bigint: true });
   const { start, size } = range ?? { start: 0, size: Number(whole) };
   const open = (offset = 0) =>
     offset >= size
       ? Readable.from([])
       : createReadStream(path, { start: start + offset, end: start + size - 1, highWaterMark: CHUNK_BYTES });
-  const key = [path, start, size, mtimeNs, ctimeNs, ino].join(' ');
+  const key = [size, path, start, mtimeNs, ctimeNs, ino].join(' ');
+  const remembered = known?.of(key);
+  if (remembered !== undefined) return { sha256: remembered, size, open };
+  const settled = Date.now() - Number(ctimeNs / 1_000_000n) > SETTLED_MS;
   const hash = createHash('sha256');
   const digest = digests.get(key) ?? pipeline(open(), hash).then(() => hash.digest('hex'));
   digests.set(key, digest);
   digest.catch(() => digests.delete(key));
-  return { sha256: await digest, size, open };
+  const sha256 = await digest;
+  if (settled) known?.learn(key, sha256);
+  return { sha256, size, open };
 }
 
 export async function cachedContent(folder: string, sha256: string): Promise<Content | undefined> {

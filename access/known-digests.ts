@@ -20,7 +20,7 @@ export function isSettled(version: string, nowSeconds: number): boolean {
 
 const savedSchema = z.object({ format: z.literal(1), digests: z.array(z.tuple([z.string(), z.hash('sha256')])) });
 
-/** Of one host. With a file they outlast the process. It is only a cache, so no fault of that file is an error. */
+/** Of one machine. With a file they outlast the process. It is only a cache, so no fault of that file is an error. */
 export class KnownDigests {
   readonly #file?: string;
   readonly #digests: Map<string, string>;

@@ -93,6 +93,11 @@ export class Operations {
     await assertServed(this.#link, this.#cluster, await this.#executors.workersQueue(), needs);
   }
 
+  /** For a program that exits when it is done: `follow` then begins sooner. */
+  warm({ intent }: Purpose): Promise<void> {
+    return this.#executors.warm(intent);
+  }
+
   /** Unless it is detached, nothing happens on a host until `follow`. */
   async start(options: StartOptions): Promise<{ resumed: boolean; superseded?: string }> {
     const id = newRecordId(Date.now());

@@ -123,6 +123,14 @@ export class ClusterClient {
     return progress && (await operations.resume(purpose)) ? progress : undefined;
   }
 
+  /** Gets ready to run this request while it is planned. Only for a program that exits when it is done. */
+  warmUp(options: PlanOptions): void {
+    // Whatever fails here fails again, and is told, when it is needed.
+    this.connect()
+      .then((operations) => operations.warm(this.#purpose('apply', options)))
+      .catch(() => undefined);
+  }
+
   proposeRemove(host: string, how: ProposalOptions = {}): Promise<Proposal> {
     return proposeRemove(this, host, how);
   }

@@ -42,6 +42,7 @@ export class Executors {
   readonly #homePrefix: string;
   #bundle?: Promise<WorkflowBundle>;
   #own?: { taskQueue: string; presence: Presence; started?: Promise<Executor> };
+  #warm?: { taskQueue: string; ready: Promise<() => Executor> };
   #leaving: Promise<unknown> = Promise.resolve();
 
   static async of(link: Link, setup: ExecutorSetup): Promise<Executors> {
@@ -91,10 +92,17 @@ export class Executors {
     return { start: (keyId) => (own.started ??= this.#start(taskQueue, keyId)) };
   }
 
-  async #start(taskQueue: string, keyId: string): Promise<Executor> {
+  /** Gets an executor for this request ready, which takes no work yet. One that is never used is never freed. */
+  async warm(intent: string): Promise<void> {
+    const taskQueue = await this.queueFor(intent);
+    this.#warm = { taskQueue, ready: this.#prepare(taskQueue, this.#link.keyring[0].id) };
+    await this.#warm.ready;
+  }
+
+  async #prepare(taskQueue: string, keyId: string): Promise<() => Executor> {
     const { server, keyring, workflows } = this.#link;
-    const { startExecutor } = await import('../workers/executor.ts');
-    const options = {
+    const { prepareExecutor } = await import('../workers/executor.ts');
+    return prepareExecutor({
       server,
       dataConverter: sealingConverter(sealingWith(keyring, keyId)),
       taskQueue,
@@ -102,15 +110,20 @@ export class Executors {
       bundle: await this.#workflows(),
       activities: this.#setup.activities,
       log: join(await privateFolder(this.#setup.home, 'logs'), 'executor.log'),
-    };
-    try {
-      return await startExecutor(options);
-    } catch {
-      await server.revive();
-      return startExecutor(options).catch((error: unknown) => {
+    });
+  }
+
+  /** A queue's name holds its key's id, so one that is warm has the right key. */
+  async #start(taskQueue: string, keyId: string): Promise<Executor> {
+    const warm = this.#warm?.taskQueue === taskQueue ? this.#warm.ready : undefined;
+    this.#warm = undefined;
+    const run = await (warm ?? this.#prepare(taskQueue, keyId)).catch(async () => {
+      await this.#link.server.revive();
+      return this.#prepare(taskQueue, keyId).catch((error: unknown) => {
         throw executorFailure(error);
       });
-    }
+    });
+    return run();
   }
 
   /** A worker that is stopping still takes a task, and then drops it until it times out. So nothing is sent before this. */

@@ -78,7 +78,7 @@ class Planner {
     const renewBefore = upgrades.length === 0 ? 0 : (survey.record?.upgrade?.startedAt ?? Date.now());
     const live = survey.nodes?.find(({ name }) => name === node.name);
     const afterHook = rolloutOf(this.cluster, node).hooks.after !== undefined;
-    const [changes, marks, ailments] = await Promise.all([
+    const [changes, marks] = await Promise.all([
       read(node, 'inspectHost', site, node, {
         ranges: survey.nodes ?? [],
         renewBefore,
@@ -88,11 +88,13 @@ class Planner {
         uncordon: live?.cordonedBySlipway,
       }),
       server ? read(server, 'inspectNode', site, node, skip) : [],
-      isControlPlane(node) ? read(node, 'ailments', site, node) : [],
       ...upgrades.slice(0, -1).map((version) => read(node, 'rehearse', atVersion(site, version), node)),
     ]);
     if (site.settings.proxy ?? site.settings.registries)
       found.warnings.push(...(await read(node, 'runtimeWarnings', site, node)));
+    // Whatever is down also differs, unless its phase was left out.
+    const suspect = isControlPlane(node) && (changes.length > 0 || skip.some(isVital));
+    const ailments = suspect ? await read(node, 'ailments', site, node) : [];
     if (ailments.length > 0) {
       this.ailing.push(node.address);
       plan.note = `Repaired first: ${ailments.join('; ')}.`;

@@ -63,6 +63,11 @@ function refuseHostCalls({ info }: Context): ActivityInterceptors {
 }
 
 export async function startExecutor(setup: ExecutorOptions): Promise<Executor> {
+  return (await prepareExecutor(setup))();
+}
+
+/** The slow part of a start. It takes no work until the result is called, and keeps the process alive until it has stopped. */
+export async function prepareExecutor(setup: ExecutorOptions): Promise<() => Executor> {
   const { server, bundle, log, graceMs = 0, observer, ...options } = setup;
   logSdkTo(log);
   const connection = await NativeConnection.connect(server.connection);
@@ -86,6 +91,10 @@ export async function startExecutor(setup: ExecutorOptions): Promise<Executor> {
     throw error;
   });
 
+  return () => run(worker, connection, graceMs);
+}
+
+function run(worker: Worker, connection: NativeConnection, graceMs: number): Executor {
   let failure: unknown;
   const ended = worker
     .run()

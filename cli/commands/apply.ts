@@ -68,6 +68,7 @@ async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
   const resuming = client.resumeApply(options, { detach: flags.detach, reason: flags.reason });
   const early = client.startsServer ? propose() : undefined;
   early?.catch(() => undefined);
+  if (!flags.detach) client.warmUp(options);
   const open = await resuming;
   if (open) {
     moot.abort();
