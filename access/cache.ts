@@ -34,7 +34,11 @@ export function mismatch(source: string, found: string, wanted: string): Failure
  * A file, or a range of it. It is hashed once for as long as it stays the same; the change time catches an edit that
  * keeps size and mtime. It can still change afterwards, so the host must check what it receives.
  */
-export async function contentAt(path: string, range?: { start: number; size: number }, known?: KnownDigests): Promise<Content> {
+export async function contentAt(
+  path: string,
+  range?: { start: number; size: number },
+  known?: KnownDigests,
+): Promise<Content> {
   const { size: whole, mtimeNs, ctimeNs, ino } = await stat(path, { bigint: true });
   const { start, size } = range ?? { start: 0, size: Number(whole) };
   const open = (offset = 0) =>

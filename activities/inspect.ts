@@ -26,25 +26,35 @@ import { preparationResources } from './prepare/resources.ts';
 
 type Check = [Phase, Pick<Resource, 'check'>];
 
-/** Each chain is checked in order, so that a resource knows what those ahead of it will change. */
-async function changesOf(chains: Check[][], skip: Phase[]): Promise<Change[]> {
+/** Stages that are checked in order, so that a resource knows what those of earlier stages will change. */
+type Chain = Check[][];
+
+const inTurn = (phase: Phase, resources: Resource[]): Chain => resources.map((resource) => [[phase, resource]]);
+
+async function changesOf(chains: Chain[], skip: Phase[]): Promise<Change[]> {
   const results = chains.map(async (chain) => {
     const changes: Change[] = [];
-    for (const [phase, resource] of chain.filter(([phase]) => !skip.includes(phase))) {
-      const differences = await resource.check(new Set(changes.map(({ what }) => what)));
-      changes.push(...differences.map((difference) => ({ phase, ...difference })));
+    for (const stage of chain) {
+      const pending = new Set(changes.map(({ what }) => what));
+      const found = stage
+        .filter(([phase]) => !skip.includes(phase))
+        .map(async ([phase, resource]) => (await resource.check(pending)).map((each) => ({ phase, ...each })));
+      changes.push(...(await Promise.all(found)).flat());
     }
     return changes;
   });
   return (await Promise.all(results)).flat();
 }
 
-function controlPlaneChecks(at: Attempt, site: Site, node: Node, renewBefore: number): Check[] {
+function controlPlaneChecks(at: Attempt, site: Site, node: Node, renewBefore: number): Chain {
+  const authorities = async () => (await missingAuthorities(at, site)).map((what) => ({ what, reason: 'missing' }));
   return [
-    ['certs', { check: async () => (await missingAuthorities(at, site)).map((what) => ({ what, reason: 'missing' })) }],
-    ['certs', leafCertificates(at, site, node, renewBefore)],
-    ['kubeconfig', kubeconfigs(at, site, node, renewBefore)],
-    ...componentsOf(site.settings).map((component): Check => [
+    [
+      ['certs', { check: authorities }],
+      ['certs', leafCertificates(at, site, node, renewBefore)],
+      ['kubeconfig', kubeconfigs(at, site, node, renewBefore)],
+    ],
+    componentsOf(site.settings).map((component) => [
       PHASE_OF_COMPONENT[component],
       componentPods(at, site, node, [component]),
     ]),
@@ -52,10 +62,10 @@ function controlPlaneChecks(at: Attempt, site: Site, node: Node, renewBefore: nu
 }
 
 /** What a host needs before anything of Kubernetes is put on it. */
-function groundwork(at: Attempt, site: Site, node: Node): Check[][] {
+function groundwork(at: Attempt, site: Site, node: Node): Chain[] {
   return [
-    node.prepare ? preparationResources(at, site, node).map((resource): Check => ['prepare', resource]) : [],
-    isControlPlane(node) ? endpointResources(at, site, node).map((resource): Check => ['endpoint', resource]) : [],
+    node.prepare ? inTurn('prepare', preparationResources(at, site, node)) : [],
+    isControlPlane(node) ? inTurn('endpoint', endpointResources(at, site, node)) : [],
   ];
 }
 
@@ -81,22 +91,25 @@ export async function inspectHost(
   const asFound =
     certificate.length === 0 && !scope.uncordon && (await keepsFoundKubelet(at, site, node, scope.kubeletVersion));
   if (!asFound && !scope.skip.includes('kubelet-start')) await assertImagesBundled(at, site, node);
-  const kubelet = asFound ? [] : [{ check: () => Promise.resolve(certificate) }, ...kubeletResources(at, site, node)];
+  const kubelet = (
+    asFound ? [] : [{ check: () => Promise.resolve(certificate) }, ...kubeletResources(at, site, node)]
+  ).map((resource): Check => ['kubelet-start', resource]);
   const network = site.settings.network === 'builtin' ? networkResources(at, site, node, scope.ranges) : [];
   // Under the first phase of the host's own change, so that no other host goes ahead of it.
   const hook: Check = [isControlPlane(node) ? 'certs' : 'mark-control-plane', { check: () => owedHook(at) }];
   const chains = [
-    scope.afterHook ? [hook] : [],
+    scope.afterHook ? [[hook]] : [],
     ...groundwork(at, site, node),
     isControlPlane(node) ? controlPlaneChecks(at, site, node, scope.renewBefore) : [],
-    kubelet.map((resource): Check => ['kubelet-start', resource]),
-    network.map((resource): Check => ['addon/network', resource]),
+    // Only the service, which comes last, depends on the others.
+    [kubelet.slice(0, -1), kubelet.slice(-1)],
+    inTurn('addon/network', network),
   ];
   return changesOf(chains, scope.skip);
 }
 
 export async function inspectNode(at: Attempt, site: Site, node: Node, skip: Phase[]): Promise<Change[]> {
-  return changesOf([[['mark-control-plane', marks(await apiOf(at, site), site, node)]]], skip);
+  return changesOf([inTurn('mark-control-plane', [marks(await apiOf(at, site), site, node)])], skip);
 }
 
 export async function inspectObjects(at: Attempt, site: Site, skip: Phase[]): Promise<Change[]> {
@@ -108,10 +121,7 @@ export async function inspectObjects(at: Attempt, site: Site, skip: Phase[]): Pr
     ['addon/kube-proxy', kubeProxyResource(api, site)],
     ['encryption', encryptionCheck(at, site)],
   ];
-  return changesOf(
-    checks.map((check) => [check]),
-    skip,
-  );
+  return changesOf([[checks]], skip);
 }
 
 /** Those that this host's API server has seen in use, and that the site's version no longer serves. */

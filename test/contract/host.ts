@@ -65,9 +65,24 @@ export function hostContract(name: string, makeHost: () => Host | Promise<Host>)
     });
 
     test('any text reads back exactly, at any length, and cannot pass for another file', async () => {
-      const unit = fc.constantFrom('\0', '\\', '\\0', '\\c', '1', '%s', "'", '\n', '\r', 'é', '😀', `\n==> ${at('0')} <==\n`);
+      const unit = fc.constantFrom(
+        '\0',
+        '\\',
+        '\\0',
+        '\\c',
+        '1',
+        '%s',
+        "'",
+        '\n',
+        '\r',
+        'é',
+        '😀',
+        `\n==> ${at('0')} <==\n`,
+      );
       const texts = fc.sample(fc.string({ unit }), { seed: 1, numRuns: 40 });
-      const files = [...texts, 'x'.repeat(2 ** 15), 'é'.repeat(2 ** 16)].map((text, index) => file(String(index), text));
+      const files = [...texts, 'x'.repeat(2 ** 15), 'é'.repeat(2 ** 16)].map((text, index) =>
+        file(String(index), text),
+      );
       await changes.write(files);
       const paths = files.map(({ path }) => path);
       expect(await host.read(paths)).toEqual(new Map(files.map(({ path, ...state }) => [path, state])));

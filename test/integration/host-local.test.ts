@@ -46,12 +46,16 @@ describe('on a real file system', () => {
   test('a path that cannot be looked at is not taken for absent', async () => {
     const host = await freshHost();
     await box.sh(`mkdir ${P}; ln -s loop ${P}/loop; echo here >${P}/file`);
-    const [absent, loop, file] = await Promise.allSettled(['absent', 'loop', 'file'].map((name) => host.read([`${P}/${name}`])));
+    const [absent, loop, file] = await Promise.allSettled(
+      ['absent', 'loop', 'file'].map((name) => host.read([`${P}/${name}`])),
+    );
     expect([absent.value.size, file.value.size]).toEqual([0, 1]);
     expect(loop.reason.message).toContain('Too many levels of symbolic links');
   });
 
-  test("a large file's digest outlasts the command, but not a change to the file, nor does a damaged cache matter", async ({ onTestFinished }) => {
+  test("a large file's digest outlasts the command, but not a change to the file, nor does a damaged cache matter", async ({
+    onTestFinished,
+  }) => {
     const folder = await mkdtemp(join(tmpdir(), 'slipway-digests-'));
     onTestFinished(() => rm(folder, { recursive: true }));
     const cache = join(folder, 'host.json');
@@ -59,7 +63,10 @@ describe('on a real file system', () => {
       const host = hostOver(localTransport('10.0.0.1', box.prefix), new KnownDigests(cache));
       return (await host.digests([`${P}/large`]).finally(() => host.close())).get(`${P}/large`);
     }
-    const fill = (letter) => box.sh(`mkdir -p ${P}; yes ${letter} | head -c 2M >${P}/large; touch -d 2001-01-01 ${P}/large; sleep 0.1; sha256sum <${P}/large`);
+    const fill = (letter) =>
+      box.sh(
+        `mkdir -p ${P}; yes ${letter} | head -c 2M >${P}/large; touch -d 2001-01-01 ${P}/large; sleep 0.1; sha256sum <${P}/large`,
+      );
     await writeFile(cache, 'damaged');
     const [first] = (await fill('a')).split(' ');
     expect(await digest()).toBe(first);
