@@ -1,9 +1,15 @@
+import { cpus } from 'node:os';
 import type { StepEvent } from '../harness/command.ts';
 
 export async function timed(work: () => Promise<unknown>): Promise<number> {
   const began = performance.now();
   await work();
   return (performance.now() - began) / 1000;
+}
+
+/** The processor time that the whole machine has used since it booted. */
+export function busySeconds(): number {
+  return cpus().reduce((sum, { times: { user, nice, sys, irq } }) => sum + user + nice + sys + irq, 0) / 1000;
 }
 
 export function median(values: number[]): number {
@@ -19,7 +25,8 @@ export function criticalPath(events: StepEvent[]): string {
     const from = began.get(title) ?? after;
     if (what === 'done') began.delete(title);
     else began.set(title, from);
-    return what === 'done' ? [{ title, from, to: after }] : [];
+    // A record only waits behind the step that holds its host.
+    return what === 'done' && phase !== 'record' ? [{ title, from, to: after }] : [];
   });
   const path = [];
   for (let step = steps.pop(); step; step = steps.pop()) {

@@ -8,7 +8,7 @@ import { onEach } from '../harness/hosts.ts';
 import { Kubeadm } from '../harness/kubeadm.ts';
 import { Trial } from '../harness/trial.ts';
 import type { LabHost } from '../lab/index.ts';
-import { criticalPath, median, timed } from './figures.ts';
+import { busySeconds, criticalPath, median, timed } from './figures.ts';
 import { commandFigures } from './commands.ts';
 
 const [FROM, TO] = ['1.33.4', '1.34.3'];
@@ -75,10 +75,12 @@ async function round(name: string): Promise<void> {
   const trial = await Trial.start(`bench-${name}`, { version: FROM, controlPlane: 3, workers: 2 });
   const tool = TOOLS[name](trial);
   async function measure(task: string, work: () => Promise<unknown>) {
+    const busy = busySeconds();
     const seconds = await timed(() =>
       work().then(() => eventually(() => assertSettled(trial), { seconds: 300, everyMs: 500 })),
     );
     note(task, name, seconds);
+    note(`${task}, processor time`, name, busySeconds() - busy);
     console.log(`${name} ${task}: ${seconds.toFixed(1)} s`);
     if (name === 'slipway') console.log(criticalPath(trial.operator.commands.at(-1)?.events ?? []));
   }
