@@ -7,9 +7,11 @@ import { type AuthorityName, clientIdentity, pairPaths } from '../render/pki/cer
 import { issue, type Pair } from '../render/pki/x509.ts';
 import type { Attempt } from './attempt.ts';
 import { assertClaim } from './claim.ts';
+import { sha256 } from './converge.ts';
 
 const VALID_SECONDS = 24 * 3600;
-const minted = new Map<string, { credentials: Credentials; until: number }>();
+const RECENT_MS = 5000;
+const minted = new Map<string, { credentials: Promise<Credentials>; until: number }>();
 
 /** Transient, because another control-plane host may well have it. */
 export async function authorityOf(at: Attempt, { settings, ca }: Site, name: AuthorityName): Promise<Pair> {
@@ -25,26 +27,28 @@ export async function authorityOf(at: Attempt, { settings, ca }: Site, name: Aut
   });
 }
 
-/** A host that has once shown the cluster's CAs is not asked for them again on every poll. */
+/** By host and CA, for a wait that polls. The files may be mended, so they are soon read again. */
+const recent = new Map<string, { credentials: Credentials; until: number }>();
+
 async function credentialsOf(at: Attempt, site: Site, name: AuthorityName): Promise<Credentials> {
-  const shown = site.ca && `${at.contact.address} ${name} ${site.ca}`;
-  const fresh = (key?: string) => {
-    const known = key === undefined ? undefined : minted.get(key);
-    return known && known.until > Date.now() ? known : undefined;
-  };
-  let known = fresh(shown);
-  if (!known) {
-    const authority = await authorityOf(at, site, name);
-    const pair = await issue(clientIdentity('slipway', 'system:masters'), 'ECDSA-P256', authority, VALID_SECONDS);
-    // Equal credentials share their connections, so those of a caller that got here first are kept.
-    known = fresh(authority.cert) ?? {
-      credentials: { ca: authority.cert, ...pair },
-      until: Date.now() + VALID_SECONDS * 500,
-    };
-    minted.set(authority.cert, known);
-    if (shown) minted.set(shown, known);
-  }
-  return known.credentials;
+  const key = `${at.contact.address} ${name} ${site.ca}`;
+  const known = site.ca === undefined ? undefined : recent.get(key);
+  if (known && known.until > Date.now()) return known.credentials;
+  const credentials = await mint(await authorityOf(at, site, name));
+  recent.set(key, { credentials, until: Date.now() + RECENT_MS });
+  return credentials;
+}
+
+/** Equal credentials share their connections, so all who ask at once get the same. */
+function mint(authority: Pair): Promise<Credentials> {
+  const key = sha256(authority.cert + authority.key);
+  const known = minted.get(key);
+  if (known && known.until > Date.now()) return known.credentials;
+  const credentials = issue(clientIdentity('slipway', 'system:masters'), 'ECDSA-P256', authority, VALID_SECONDS).then(
+    (pair) => ({ ca: authority.cert, ...pair }),
+  );
+  minted.set(key, { credentials, until: Date.now() + VALID_SECONDS * 500 });
+  return credentials;
 }
 
 /** This host's own API server. */

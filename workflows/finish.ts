@@ -23,13 +23,13 @@ export async function finishInWaves(op: Applying, work: Work, flows: Promise<voi
 
   /** The routes need only the pod ranges, so they are written while the last newcomer gets Ready. */
   async function routeEarly(): Promise<void> {
+    // A member that changes may get another address, and a step that parks beside its change would free its slot.
+    if (op.input.upgrades.length > 0 || work.members.some((host) => work.planOf(host)?.action !== 'none')) return;
     const due = () => work.registered.size > 0 && work.registered.size === work.newcomers.length;
     await op.board.until(() => state.ended || due());
     if (!due() || !work.allows('addon/network')) return;
     const last = [...work.registered].at(-1);
-    const nodes = atWork(op, (member) => member.joined || work.registered.has(member.address)).filter(
-      (node) => work.planOf(node)?.action !== 'unreachable',
-    );
+    const nodes = atWork(op, ({ joined, address }) => joined || work.registered.has(address));
     await routes(
       op,
       op.site(),

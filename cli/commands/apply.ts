@@ -60,10 +60,8 @@ async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
 
   const since = Date.now();
   const moot = new AbortController();
-  const propose = () => {
-    call.output.note(looking(client));
-    return client.proposeApply(options, { takeOver: flags.takeOver, detach: flags.detach, signal: moot.signal });
-  };
+  const propose = () =>
+    client.proposeApply(options, { takeOver: flags.takeOver, detach: flags.detach, signal: moot.signal });
   // The plan is begun while the server starts, and dropped if the server has this very request open.
   const resuming = client.resumeApply(options, { detach: flags.detach, reason: flags.reason });
   const early = client.startsServer ? propose() : undefined;
@@ -78,6 +76,7 @@ async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
     return follow(call, client, { since, waitForWindow: flags.waitForWindow });
   }
 
+  call.output.note(looking(client));
   const proposal = await (early ?? propose());
   if (saved) assertFresh(saved, proposal.plan);
   const { plan } = proposal;

@@ -1,9 +1,9 @@
 // Edits to the file, and hand edits on hosts.
 import { X509Certificate } from 'node:crypto';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { nodeRef } from '../../access/objects.ts';
 import { assertFresh } from '../../cli/saved-plan.ts';
-import { KUBELET_DIR } from '../../cluster/paths.ts';
+import { HOST_RECORD, KUBELET_DIR } from '../../cluster/paths.ts';
 import { manifestPath } from '../../render/static-pods.ts';
 import { addressOf, CONTROL_PLANE, expectNoWork, expectState, nodeOf, parkedIn, problemsOf, running } from './rig.ts';
 
@@ -173,4 +173,19 @@ test('a renewal keeps a SAN that has reached one host, and brings it to no other
   );
   expect(named).toEqual(['', 'api.example 2001:db8::1', '']);
   expect(certificates()[1].serialNumber).not.toBe(before.serialNumber);
+});
+
+test('where one apply adds a worker and changes a member, the routes are written after that change', async () => {
+  const { world, operator } = await running({ hosts: ['cp1', 'w1'] });
+  const hasJoined = () => world.machine('w2').disk.text(HOST_RECORD)?.includes('"joined": true');
+  operator.line.before = ({ host, call }) =>
+    host === 'w1' && call === 'fenced.service' && vi.waitUntil(hasJoined, 60_000);
+  expectState(
+    await operator.apply({ hosts: ['cp1', 'w1', 'w2'], entries: { w1: { kubeletArgs: { v: '2' } } } }),
+    'done',
+  );
+  expect(world.restarts.filter((restart) => /^(w1 kubelet|cp1)/.test(restart))).toEqual([
+    'w1 kubelet',
+    'cp1 slipway-network',
+  ]);
 });
