@@ -22,6 +22,11 @@ export interface Attempt {
   waiting(reason: string | undefined): void;
   /** Tells the operator what was changed. */
   did(what: string): void;
+  /**
+   * Runs work that must not be left half done, such as a restart. An executor that is told to stop lets it finish, and
+   * begins no other. `what` completes "Waiting to finish ...". Sections may nest, and `work` uses this same attempt.
+   */
+  uninterrupted<T>(what: string, work: () => Promise<T>): Promise<T>;
 }
 
 /** Much ends within a second, and what does not is asked ever less often. */

@@ -77,6 +77,7 @@ export async function runActivity<K extends Name>(
     },
     waiting: (reason) => supervision.waiting(reason && redact(reason)),
     did: (what) => changed.push(what),
+    uninterrupted: (_what, work) => work(),
   };
   try {
     await assertEnrolled(at, name);
