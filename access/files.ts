@@ -31,6 +31,11 @@ const LIST = `${PRESENT}
 present "$1" || exit 0
 cd -- "$1" && find . -mindepth 1 -maxdepth 1 -printf '%f\\0'`;
 
+const FREE = `
+path=$1
+until [ -e "$path/" ]; do path=\${path%/*}; done
+stat -f -c '%a %S' -- "$path/"`;
+
 const DOWNLOAD = `${PRESENT}
 present "$1" || fail "$1 does not exist"
 regular "$1"
@@ -45,7 +50,7 @@ async function byPath<T>(paths: string[], look: (path: string) => Promise<T | nu
 export function filesOver(
   shell: RootShell,
   known = new KnownDigests(),
-): Pick<Host, 'read' | 'download' | 'digests' | 'list'> {
+): Pick<Host, 'read' | 'download' | 'digests' | 'list' | 'freeBytes'> {
   const glance = glancer(shell, shell.address, SMALL_BYTES);
   const stare = glancer(shell, shell.address, READ_LIMIT_MIB * 2 ** 20);
 
@@ -72,6 +77,10 @@ export function filesOver(
     read: (paths) => byPath(paths, read),
     digests: (paths) => byPath(paths, digestOf),
     list: async (folder) => (await shell.run(LIST, [hostPath(folder)])).toString().split('\0').slice(0, -1).sort(),
+    async freeBytes(path) {
+      const [blocks, size] = (await shell.run(FREE, [hostPath(path)])).toString().split(' ');
+      return Number(blocks) * Number(size);
+    },
     download: async (path) => shell.open(DOWNLOAD, [hostPath(path)]),
   };
 }

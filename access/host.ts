@@ -19,6 +19,8 @@ export interface Host {
   digests(paths: string[]): Promise<Map<string, string>>;
   /** Names in a folder, sorted; empty if there is no such folder. */
   list(folder: string): Promise<string[]>;
+  /** What can still be written on the disk that holds this path, or would hold it. */
+  freeBytes(path: string): Promise<number>;
   service(unit: string): Promise<ServiceState>;
   /** The unit's last lines. */
   journal(unit: string, lines: number): Promise<string[]>;

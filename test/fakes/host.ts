@@ -85,6 +85,7 @@ export function hostOf(machine: Machine): Host {
     download: async (path) => Readable.from([machine.disk.existing(path).bytes]),
     digests: async (paths) => new Map(found(paths).map(({ path, bytes }) => [path, sha256(bytes)])),
     list: async (folder) => machine.disk.list(folder),
+    freeBytes: async () => machine.freeBytes,
     async service(unit) {
       const { active = false, enabled = false } = machine.units.get(unit) ?? {};
       return { exists: machine.disk.file(unitPath(unit)) !== undefined, active, enabled };

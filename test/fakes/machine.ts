@@ -40,6 +40,7 @@ export class Machine {
   readonly broken = new Map<string, string>();
   readonly images = new Set<string>();
   disk = new Disk();
+  freeBytes = 2 ** 36;
   routes: Route[] = [];
   journal: string[] = [];
   kubelet?: Kubelet;
