@@ -65,14 +65,19 @@ put "$1" "$2" printf %b "$3"
 printf swapped`;
 
 // A cut connection looks like the end of the input, so the content is followed by a seal ($3) and its SHA-256.
+// It arrives without the lock, and so under a name of its own. The next upload clears what a crash left.
 const UPLOAD = `
-scratch; unlock
-cat >&3 || exit
-trailer=$(tail -c 96 /proc/self/fd/4 | tr -cd 0-9a-f)
-truncate -s -96 /proc/self/fd/3 && sum=$(sha256sum </proc/self/fd/4) || exit
+beside "$1"
+rm -f -- "$folder.slipway-upload.\${1##*/}".*
+draft=$folder.slipway-upload.\${1##*/}.$3
+trap 'rm -f -- "$draft"' EXIT
+umask 077; unlock
+cat >"$draft" || abandon "$1"
+trailer=$(tail -c 96 "$draft" | tr -cd 0-9a-f)
+truncate -c -s -96 "$draft" && sum=$(sha256sum <"$draft") || exit
 [ "$trailer" = "$3\${sum%% *}" ] || fail "The upload of $1 did not arrive whole"
 lock
-put "$1" "$2" cat /proc/self/fd/4`;
+chmod "$2" "$draft" && sync "$draft" && commit "$1" || abandon "$1"`;
 
 const COPY = `
 from=$(version_of "$1") || exit
@@ -103,6 +108,16 @@ for path; do
   rm -rf --one-file-system "$path" && sync "\${path%/*}/" || exit
 done`;
 
+const DISARM = `resume=slipway-resume-\${1%.service}
+[ ! -e "/run/systemd/transient/$resume.timer" ] || systemctl stop -- "$resume.timer"
+`;
+
+// The timer comes first, so that no moment has the unit stopped and nothing to start it.
+const PAUSE = `${DISARM}
+[ "$(systemctl show --value -p LoadState -- "$1")" != not-found ] || exit 0
+systemd-run -q --collect --unit="$resume" --on-active="$2" --timer-property=AccuracySec=1s systemctl start -- "$1" &&
+  systemctl stop -- "$1"`;
+
 const SERVICE = {
   // A reload costs about a second, so it is left out for a unit that is enabled and loaded from its present files.
   // A unit that has hit its start limit refuses to start until that is reset.
@@ -110,9 +125,10 @@ const SERVICE = {
   grep -cxF -e UnitFileState=enabled -e NeedDaemonReload=no -e "FragmentPath=/etc/systemd/system/$1")
 [ "$settled" = 3 ] || { systemctl enable -q --no-reload -- "$1" && systemctl daemon-reload; } || exit
 systemctl reset-failed -- "$1" 2>/dev/null
-systemctl restart -- "$1"`,
+systemctl restart -- "$1" || exit
+${DISARM}`,
   // 5: there is no such unit.
-  stop: `systemctl stop -- "$1" || [ $? = 5 ]`,
+  stop: `${DISARM}systemctl stop -- "$1" || [ $? = 5 ]`,
 };
 
 // Output goes to a file, so that a process which the script leaves behind cannot keep the session open.
@@ -204,6 +220,7 @@ export function changesOver(host: string, fenced: Shell, known?: KnownDigests): 
     folder: async (path, mode) => change(FOLDER, [target(path), mode.toString(8)]),
     remove: async (paths) => change(REMOVE, paths.map(target), slow),
     service: (unit, action) => change(SERVICE[action], [unit], slow),
+    pause: (unit, seconds) => change(PAUSE, [unit, String(Math.ceil(seconds))], slow),
     async script(text, env, timeoutMs) {
       const exports = Object.entries(env).map(([name, value]) => {
         if (/^[A-Za-z_]\w*$/.test(name)) return `export ${name}=${quote(value)}`;

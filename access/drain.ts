@@ -7,6 +7,8 @@ import { nodeRef, nodeSchema, podSchema, type NodeView, type PodView } from './o
 
 /** Holds the id of the operation that cordoned the node. */
 export const CORDONED_BY = 'slipway.io/cordoned-by';
+/** Marks a pod that was taken from its controller, to serve until the controller's next one does. */
+export const STAND_IN = 'slipway.io/stand-in';
 const MIRROR = 'kubernetes.io/config.mirror';
 
 /** True if it changed the node. One that someone else cordoned stays unmarked, and so stays cordoned afterwards. */
@@ -33,13 +35,25 @@ function markCordon(api: Kubernetes, { metadata }: NodeView, operationId: string
   });
 }
 
-/** One round on a cordoned node; repeat it while it says `wait`. A round that refuses has evicted nothing. */
-export async function drainOnce(api: Kubernetes, nodeName: string, policy: DrainPolicy): Promise<Verdict> {
+export async function drainPermission(api: Kubernetes, nodeName: string, policy: DrainPolicy): Promise<Verdict> {
+  return mayDrain(nodeName, await podsOn(api, nodeName), policy);
+}
+
+/**
+ * One round on a cordoned node; repeat it while it says `wait`. A round that refuses has evicted nothing. `held` has,
+ * by uid, why a pod must stay for now.
+ */
+export async function drainOnce(
+  api: Kubernetes,
+  nodeName: string,
+  policy: DrainPolicy,
+  held: Record<string, string> = {},
+): Promise<Verdict> {
   const pods = await podsOn(api, nodeName);
   const permission = mayDrain(nodeName, pods, policy);
   if (permission.verdict !== 'go') return permission;
-  const evictable = pods.filter((pod) => mustLeave(pod) && !pod.terminating);
-  const blocked: Record<string, string> = {};
+  const evictable = pods.filter((pod) => mustLeave(pod) && !pod.terminating && !(pod.uid in held));
+  const blocked = { ...held };
   for (const { namespace, name, uid } of evictable) {
     const outcome = await api.evict({ namespace, name, uid });
     if (!outcome.evicted) blocked[uid] = outcome.reason;
@@ -70,6 +84,7 @@ async function podsOn(api: Kubernetes, nodeName: string): Promise<DrainPod[]> {
 
 async function ownerOf(api: Kubernetes, { metadata }: PodView): Promise<DrainPod['owner']> {
   if (MIRROR in metadata.annotations) return 'kubelet';
+  if (STAND_IN in metadata.annotations) return 'controller';
   const owner = metadata.ownerReferences.find(({ controller }) => controller);
   if (owner?.kind !== 'DaemonSet') return owner ? 'controller' : 'none';
   const { apiVersion, kind, name } = owner;

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { z } from 'zod';
-import type { EtcdMember } from '../cluster/etcd.ts';
+import { ETCD_ALARMS, type EtcdMember } from '../cluster/etcd.ts';
 import { hostPort, splitHostPort } from '../cluster/net.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import { GrpcFailure, grpcOver } from './grpc.ts';
@@ -11,10 +11,11 @@ import type { Dial } from './transport.ts';
 import { tunnelTo, type Peer } from './tunnel.ts';
 
 const MESSAGES = `
-  message Header { uint64 clusterId = 1; uint64 id = 2; }
+  message Header { uint64 clusterId = 1; uint64 id = 2; int64 revision = 3; }
   message StatusRequest {}
   message StatusResponse {
-    Header header = 1; string version = 2; uint64 leader = 4; repeated string errors = 8; bool learner = 10;
+    Header header = 1; string version = 2; int64 dbBytes = 3; uint64 leader = 4; repeated string errors = 8;
+    int64 usedBytes = 9; bool learner = 10;
   }
   message RangeRequest { string key = 1; string rangeEnd = 2; int64 limit = 3; }
   message KeyValue { bytes value = 5; }
@@ -32,6 +33,14 @@ const MESSAGES = `
   message MoveLeaderRequest { uint64 id = 1; }
   message MoveLeaderResponse {}
 
+  message CompactRequest { int64 revision = 1; bool physical = 2; }
+  message CompactResponse {}
+  message DefragmentRequest {}
+  message DefragmentResponse {}
+  message Alarm { uint64 id = 1; int32 alarm = 2; }
+  message AlarmRequest { int32 action = 1; uint64 id = 2; int32 alarm = 3; }
+  message AlarmResponse { repeated Alarm alarms = 2; }
+
   message SnapshotRequest {}
   message SnapshotResponse { bytes blob = 3; }
 `;
@@ -40,17 +49,23 @@ const MESSAGES = `
 const ALREADY_A_VOTER = 'etcdserver: can only promote a learner member';
 const NOT_CAUGHT_UP = 'etcdserver: can only promote a learner member which is in sync with leader';
 const NO_SUCH_MEMBER = 'etcdserver: member not found';
+const COMPACTED = 'etcdserver: mvcc: required revision has been compacted';
+
+const [DEACTIVATE, NOSPACE] = [2, 1];
 
 const READ_MS = 3_000;
 /** Longer than the 7 s after which etcd gives up on a proposal, so that it gets to say why. */
 const CHANGE_MS = 8_000;
+const REWRITE_MS = 15 * 60_000;
 const SNAPSHOT_SILENCE_MS = 60_000;
 const DIGEST_BYTES = 32;
 
 const nothing = z.object({});
 const statusReply = z.object({
-  header: z.object({ clusterId: z.string(), id: z.string() }),
+  header: z.object({ clusterId: z.string(), id: z.string(), revision: z.string() }),
   version: z.string(),
+  dbBytes: z.coerce.number(),
+  usedBytes: z.coerce.number(),
   leader: z.string(),
   errors: z.array(z.string()),
   learner: z.boolean(),
@@ -58,6 +73,7 @@ const statusReply = z.object({
 const membersReply = z.object({
   members: z.array(z.object({ id: z.string(), name: z.string(), peerUrls: z.array(z.string()), learner: z.boolean() })),
 });
+const alarmsReply = z.object({ alarms: z.array(z.object({ id: z.string(), alarm: z.number() })) });
 const rangeReply = z.object({ kvs: z.array(z.object({ value: z.instanceof(Uint8Array).catch(Uint8Array.of()) })) });
 const snapshotReply = z.object({ blob: z.instanceof(Uint8Array) });
 
@@ -86,8 +102,9 @@ export function etcdOver(dial: Dial, address: string, credentials: Credentials):
   const grpc = grpcOver(peer, tunnel, api);
   /** Makes a member that has no leader say so at once. */
   const metadata = { hasleader: 'true' };
-  const change = (method: string, request: Record<string, unknown>) =>
-    grpc.call({ method, request, timeoutMs: CHANGE_MS, metadata }, nothing);
+  const change = (method: string, request: Record<string, unknown>, timeoutMs = CHANGE_MS) =>
+    grpc.call({ method, request, timeoutMs, metadata }, nothing);
+  const ownStatus = () => grpc.call({ method: 'Maintenance/Status', timeoutMs: READ_MS }, statusReply);
 
   /** As the quorum has it. Without a quorum, as this member last knew it: a repair has to start from something. */
   async function members(): Promise<EtcdMember[]> {
@@ -121,16 +138,35 @@ export function etcdOver(dial: Dial, address: string, credentials: Credentials):
     members,
 
     async status() {
-      const call = { method: 'Maintenance/Status', timeoutMs: READ_MS };
-      const { header, version, leader, errors, learner } = await grpc.call(call, statusReply);
+      const { header, leader, errors: reported, learner, ...rest } = await ownStatus();
+      const alarms = ETCD_ALARMS.filter((alarm) => reported.some((words) => words.includes(alarm)));
+      const errors = reported.filter((words) => !alarms.some((alarm) => words.includes(alarm)));
       const led = leader !== '0';
-      // A member that is cut off goes on naming its old leader for a while; only a read shows it.
-      if (led && !learner) {
+      // A member that is cut off goes on naming its old leader for a while; only a read shows it. CORRUPT stops reads.
+      if (led && !learner && !alarms.includes('CORRUPT')) {
         await grpc
           .call({ method: 'KV/Range', request: { key: 'health' }, timeoutMs: READ_MS, metadata }, nothing)
           .catch((error: unknown) => errors.push(`A linearizable read failed: ${messageOf(error)}`));
       }
-      return { ...header, ...(led && { leader }), version, healthy: led && (learner || errors.length === 0), errors };
+      const healthy = led && (learner || errors.length === 0);
+      return { id: header.id, clusterId: header.clusterId, ...(led && { leader }), ...rest, healthy, alarms, errors };
+    },
+
+    async compact() {
+      const { revision } = (await ownStatus()).header;
+      await change('KV/Compact', { revision, physical: true }, REWRITE_MS).catch((error: unknown) => {
+        if (!said(error, COMPACTED)) throw error;
+      });
+    },
+
+    async defragment() {
+      await change('Maintenance/Defragment', {}, REWRITE_MS);
+    },
+
+    async disarm() {
+      const { alarms } = await grpc.call({ method: 'Maintenance/Alarm', timeoutMs: CHANGE_MS, metadata }, alarmsReply);
+      for (const raised of alarms.filter(({ alarm }) => alarm === NOSPACE))
+        await change('Maintenance/Alarm', { ...raised, action: DEACTIVATE });
     },
 
     async first(prefix) {

@@ -29,7 +29,7 @@ export interface Host {
   /** What a TCP connection from the host meets. `closed` proves that the other end can be reached. */
   probe(address: string, port: number): Promise<'open' | 'closed' | 'unreachable'>;
   /** A GET from the host. Without `tls.ca` the server is not verified: for health endpoints only. */
-  get(url: string, tls?: Partial<Credentials>): Promise<{ status: number; body: string }>;
+  get(url: string, tls?: Partial<Credentials> & { anyName?: boolean }): Promise<{ status: number; body: string }>;
   runtime(criSocket: string): Runtime;
   /** `address` may be a client URL, for an external member on another port or without TLS. */
   etcd(address: string, credentials: Credentials): Etcd;
@@ -74,6 +74,8 @@ export interface Changes {
   remove(paths: string[]): Promise<void>;
   /** `restart` enables the unit, and starts it from its present files. */
   service(unit: string, action: 'restart' | 'stop'): Promise<void>;
+  /** Stops a unit, which the host starts again by itself after `seconds`, unless `service` is called for it first. */
+  pause(unit: string, seconds: number): Promise<void>;
   /** Runs an operator's script. The lock is not held while it runs. */
   script(text: string, env: Record<string, string>, timeoutMs: number): Promise<{ code: number; output: string }>;
   /** Stops the units and all pods, then deletes these files and folders, the routes, and the packet rules of Kubernetes. */
@@ -110,6 +112,8 @@ export interface ServiceState {
   exists: boolean;
   active: boolean;
   enabled: boolean;
+  /** How often systemd has started it again by itself since it was last told to. */
+  restarts: number;
 }
 
 export interface Route {
@@ -131,6 +135,8 @@ export interface Runtime {
   pods(labels?: Record<string, string>): Promise<RuntimePod[]>;
   /** A container's last lines. */
   log(containerId: string, lines: number): Promise<string[]>;
+  /** Starts an empty sandbox on the host's network, and removes it. Rejects if the runtime cannot run pods. */
+  trySandbox(): Promise<void>;
   hasImage(image: string): Promise<boolean>;
   pull(image: string, login?: { username: string; password: string }): Promise<void>;
   /** Stops and removes a sandbox with its containers, which get `graceSeconds` to exit by themselves. */
@@ -157,7 +163,7 @@ export interface RuntimeContainer {
   createdAt: number;
 }
 
-/** One etcd member, dialled from the host. Every call has a deadline of a few seconds, except `snapshot`. */
+/** One etcd member, dialled from the host. Every call has a deadline of a few seconds, unless it says otherwise. */
 export interface Etcd {
   status(): Promise<EtcdStatus>;
   members(): Promise<EtcdMember[]>;
@@ -169,6 +175,12 @@ export interface Etcd {
   remove(id: string): Promise<void>;
   /** Must be asked of the leader. */
   moveLeader(to: string): Promise<void>;
+  /** Drops every revision but the present one. */
+  compact(): Promise<void>;
+  /** Gives this member's free pages back. It serves nothing meanwhile, which may take minutes. */
+  defragment(): Promise<void>;
+  /** Lifts NOSPACE, and no other alarm. */
+  disarm(): Promise<void>;
   /** The bytes that `etcdctl snapshot save` writes. The stream fails unless they match their trailing SHA-256. */
   snapshot(): Promise<Readable>;
 }

@@ -34,6 +34,7 @@ export function networkOver(transport: Transport): Pick<Host, 'probe' | 'get'> {
         host: name,
         servername: isIP(name) ? undefined : name,
         rejectUnauthorized: tls.ca !== undefined,
+        ...(tls.anyName && { checkServerIdentity: () => undefined }),
       };
       try {
         const stream = secure ? connect({ socket, ...verify, ca: tls.ca, cert: tls.cert, key: tls.key }) : socket;

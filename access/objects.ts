@@ -68,7 +68,14 @@ export const podSchema = z.object({
       volumes: z.array(z.object({ name: z.string(), emptyDir: z.object({}).optional() })).default([]),
     })
     .prefault({}),
-  status: z.object({ phase: z.string().default('Pending'), podIP: z.string().optional(), conditions }).prefault({}),
+  status: z
+    .object({
+      phase: z.string().default('Pending'),
+      podIP: z.string().optional(),
+      conditions,
+      containerStatuses: z.array(z.object({ restartCount: z.number() })).default([]),
+    })
+    .prefault({}),
 });
 export type PodView = z.infer<typeof podSchema>;
 

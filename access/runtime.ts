@@ -1,4 +1,5 @@
 // The container runtime, through CRI v1. Hosts need no crictl.
+import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { Failure } from '../cluster/problem.ts';
 import { GrpcFailure, grpcOver, NOT_FOUND, UNIMPLEMENTED } from './grpc.ts';
@@ -11,12 +12,18 @@ const MESSAGES = `
   message VersionResponse { string name = 2; string version = 3; }
 
   message PodFilter { map<string, string> labels = 3; }
-  message PodMetadata { string name = 1; string namespace = 3; }
+  message PodMetadata { string name = 1; string uid = 2; string namespace = 3; }
   message Pod {
     string id = 1; PodMetadata metadata = 2; int32 state = 3; int64 createdAt = 4; map<string, string> annotations = 6;
   }
   message ListPodSandboxRequest { PodFilter filter = 1; }
   message ListPodSandboxResponse { repeated Pod pods = 1; }
+  message Namespaces { int32 network = 1; }
+  message PodSecurity { Namespaces namespaces = 1; }
+  message LinuxPod { string cgroupParent = 1; PodSecurity security = 2; }
+  message PodConfig { PodMetadata metadata = 1; LinuxPod linux = 8; }
+  message RunPodSandboxRequest { PodConfig config = 1; }
+  message RunPodSandboxResponse { string id = 1; }
   message StopPodSandboxRequest { string id = 1; }
   message StopPodSandboxResponse {}
   message RemovePodSandboxRequest { string id = 1; }
@@ -43,6 +50,7 @@ const MESSAGES = `
 `;
 
 const POD_READY = 0;
+const HOST_NETWORK = 2;
 const CONTAINER_STATES = ['created', 'running', 'exited'] as const;
 
 const CALL_MS = 15_000;
@@ -110,6 +118,11 @@ export function runtimeOver(dial: Dial, shell: Shell): Runtime & { close(): void
     }
   }
 
+  async function removeSandbox(id: string): Promise<void> {
+    await call('RuntimeService/StopPodSandbox', { id }, nothing, STOP_MS).catch(unlessGone);
+    await call('RuntimeService/RemovePodSandbox', { id }, nothing, STOP_MS).catch(unlessGone);
+  }
+
   return {
     version: () => call('RuntimeService/Version', {}, versionReply),
 
@@ -170,11 +183,21 @@ export function runtimeOver(dial: Dial, shell: Shell): Runtime & { close(): void
         const { containers } = await call('RuntimeService/ListContainers', {}, containersReply);
         const stops = containers
           .filter(({ podId }) => podId === id)
-          .map((each) => call('RuntimeService/StopContainer', { id: each.id, graceSeconds }, nothing, STOP_MS));
+          .map((each) =>
+            call('RuntimeService/StopContainer', { id: each.id, graceSeconds }, nothing, STOP_MS + graceSeconds * 1000),
+          );
         await Promise.all(stops.map((stop) => stop.catch(unlessGone)));
       }
-      await call('RuntimeService/StopPodSandbox', { id }, nothing, STOP_MS).catch(unlessGone);
-      await call('RuntimeService/RemovePodSandbox', { id }, nothing, STOP_MS).catch(unlessGone);
+      await removeSandbox(id);
+    },
+
+    async trySandbox() {
+      const metadata = { name: 'slipway-trial', uid: randomUUID(), namespace: 'kube-system' };
+      const linux = { cgroupParent: 'system.slice', security: { namespaces: { network: HOST_NETWORK } } };
+      const request = { config: { metadata, linux } };
+      const { id } = await call('RuntimeService/RunPodSandbox', request, z.object({ id: z.string() }), STOP_MS);
+      // The kubelet removes a sandbox that it does not know, and may be at it already.
+      await removeSandbox(id).catch(() => undefined);
     },
 
     close: () => grpc.close(),

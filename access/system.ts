@@ -17,11 +17,15 @@ export function systemOver(shell: Shell): Pick<Host, 'service' | 'journal' | 'ro
   return {
     groundwork: (wanted, modules) => readGroundwork(shell, wanted, modules),
     async service(unit) {
-      const state = await lines('systemctl show -p LoadState -p ActiveState -p UnitFileState -- "$1"', unit);
+      const state = await lines(
+        'systemctl show -p LoadState -p ActiveState -p UnitFileState -p NRestarts -- "$1"',
+        unit,
+      );
       return {
         exists: !state.includes('LoadState=not-found'),
         active: state.includes('ActiveState=active') || state.includes('ActiveState=reloading'),
         enabled: state.includes('UnitFileState=enabled'),
+        restarts: Number(state.find((line) => line.startsWith('NRestarts='))?.split('=')[1] ?? 0),
       };
     },
     journal: (unit, count) => lines('journalctl -q --no-pager -o cat --unit="$1" --lines="$2"', unit, String(count)),

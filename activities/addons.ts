@@ -3,9 +3,7 @@ import { canonical, isObject, type Json, type JsonObject } from '../cluster/json
 import type { Site } from '../cluster/site.ts';
 import { corednsObjects } from '../render/coredns.ts';
 import { kubeProxyObjects } from '../render/kube-proxy.ts';
-import type { Attempt } from './attempt.ts';
-import { apiToChange } from './clients.ts';
-import { converge, type Resource, sha256 } from './converge.ts';
+import { type Resource, sha256 } from './converge.ts';
 import { objects } from './resources/objects.ts';
 
 /** The digest of the configuration as Slipway last wrote it. */
@@ -40,20 +38,13 @@ export function kubeProxyConfigDigest({ settings, endpoint }: Site): string {
   return digestOf(kubeProxyObjects(settings, endpoint).find(({ kind }) => kind === 'ConfigMap'));
 }
 
-/** The pods carry their configuration's digest, so a change to it rolls them. */
-export function kubeProxyResource(api: Kubernetes, site: Site): Resource {
+/** The pods carry their configuration's digest, so a change to it rolls them, unless they are replaced `onDelete`. */
+export function kubeProxyResource(api: Kubernetes, site: Site, { onDelete = false } = {}): Resource {
   const rendered = site.settings.kubeadm.proxy.disabled ? [] : kubeProxyObjects(site.settings, site.endpoint);
   return objects(api, rendered, (wanted) => {
     if (wanted.kind !== 'DaemonSet') return wanted;
     const spec = part(wanted.spec);
-    return { ...wanted, spec: { ...spec, template: withDigest(part(spec.template), kubeProxyConfigDigest(site)) } };
+    const template = withDigest(part(spec.template), kubeProxyConfigDigest(site));
+    return { ...wanted, spec: { ...spec, template, ...(onDelete && { updateStrategy: { type: 'OnDelete' } }) } };
   });
-}
-
-export async function coredns(at: Attempt, site: Site): Promise<void> {
-  await converge(at, corednsResource(await apiToChange(at, site), site));
-}
-
-export async function kubeProxy(at: Attempt, site: Site): Promise<void> {
-  await converge(at, kubeProxyResource(await apiToChange(at, site), site));
 }

@@ -1,5 +1,5 @@
 // Every activity, under the name that histories record. Each takes an Attempt first. Renaming one breaks replay.
-export { coredns, kubeProxy } from './addons.ts';
+export { awaitDns, coredns, kubeProxy } from './addon-rollout.ts';
 export {
   createAuthorities,
   exportAuthorities,
@@ -7,27 +7,33 @@ export {
   importAuthorities,
   requestAuthorities,
 } from './authorities.ts';
-export { upgradeSnapshots, writeBackup } from './backup.ts';
+export { writeBackup } from './backup.ts';
 export { reconnectKubelet, rescueDns, restartKubeProxy } from './catch-up.ts';
 export { certs, kubeconfig } from './certs.ts';
 export { assertClaim, claim, readBookkeeping, release } from './claim.ts';
 export { controlPlane, reloadControlPlane } from './control-plane.ts';
 export { readExpiries, signAdmin } from './credentials.ts';
+export { drain } from './drain.ts';
 export { addLearner, assertEtcdHealthy, dropLearner, dropMember, findMember, promote } from './etcd-members.ts';
+export { compactEtcd, defragmentEtcd, disarmEtcd } from './etcd-space.ts';
 export { etcd, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd.ts';
 export { oweHook, runHook } from './hook.ts';
 export { inspectHost, inspectNewcomer, inspectNode, inspectObjects, removedApis } from './inspect.ts';
 export { installKubeletCertificate, requestKubeletCertificate, signKubeletCertificate } from './kubelet-certificate.ts';
-export { awaitStaticPods, kubeletLog, kubeletStart, reloadKubelet } from './kubelet.ts';
+export { changeKubelet } from './kubelet-change.ts';
+export { checkpointsNeedDrain } from './kubelet-checkpoints.ts';
+export { kubeletLog } from './kubelet-health.ts';
+export { awaitStaticPods, kubeletStart, reloadKubelet } from './kubelet.ts';
 export { observeEtcd } from './membership.ts';
 export { network } from './network.ts';
-export { awaitNode, deleteNode, drain, listNodes, markNode, uncordon } from './nodes.ts';
-export { endpointServes, enroll, markJoined, observe, preflight, rehearse, runChecks } from './preflight.ts';
+export { awaitNode, deleteNode, listNodes, markNode, uncordon } from './nodes.ts';
+export { podCreationProblems } from './pod-creation.ts';
+export { enroll, markJoined, observe, preflight, rehearse, runChecks } from './preflight.ts';
 export { saveRecord } from './records.ts';
 export { ailments, repair } from './repair.ts';
 export { reset } from './reset.ts';
 export { etcdListens, restoreAuthorities, restoreSnapshot, stopControlPlane } from './restore.ts';
-export { snapshotEtcd } from './snapshot.ts';
+export { snapshotBeforeEtcd, snapshotEtcd, upgradeSnapshots } from './snapshot.ts';
 export { stage, stageImages } from './stage.ts';
 export { appendTrail, listTrail, readTrail, takeTrail, trailBeyond, trailTip } from './trail.ts';
 export { bootstrapToken, uploadConfig } from './upload-config.ts';

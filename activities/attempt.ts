@@ -58,6 +58,13 @@ export async function until(
   at.waiting(undefined);
 }
 
+/** Lets time pass in which something that has just started may yet fail. */
+export async function soak(at: Attempt, polls: number, what: string): Promise<void> {
+  at.waiting(`Watching that ${what} stays up.`);
+  await sleep(polls * at.pollMs, undefined, { signal: at.signal });
+  at.waiting(undefined);
+}
+
 export function wait(name: string, reason: string, remedy: string): Verdict {
   return { verdict: 'wait', name, reason, remedy };
 }

@@ -17,8 +17,8 @@ import { readEncryptionFile } from '../render/pki/encryption.ts';
 import { matches } from '../render/pki/x509.ts';
 import type { Attempt } from './attempt.ts';
 import { authorityFiles } from './authorities.ts';
-import { clusterRecordSchema, recordIn } from './records.ts';
-import { liveSnapshot, snapshotBefore, SNAPSHOTS } from './snapshot.ts';
+import { clusterRecordSchema } from './records.ts';
+import { liveSnapshot, type UpgradeSnapshot } from './snapshot.ts';
 
 const KEY_FILE_BYTES = 2 ** 20;
 /** An export of the audit trail, compressed so that years of it stay within the archive's limit on files. */
@@ -91,24 +91,6 @@ export async function openBackup({ path, keyFile, id }: BackupRef): Promise<Back
   const { applied, ca } = data.record;
   const trail = files.find((file) => file.path === TRAIL)?.content;
   return { ...data, snapshot, trail, authorities: authoritiesAmong(files, applied, ca, `in ${path}`) };
-}
-
-export interface UpgradeSnapshot {
-  path: string;
-  /** The version that the upgrade led to. */
-  to: string;
-  record: ClusterRecord;
-}
-
-/** Those that upgrades have left on this host. */
-export async function upgradeSnapshots(at: Attempt): Promise<UpgradeSnapshot[]> {
-  const versions = (await at.host.list(SNAPSHOTS)).flatMap((name) => /^before-(.+)\.db$/.exec(name)?.[1] ?? []);
-  const snapshots = versions.map((to) => ({ to, path: snapshotBefore(to) }));
-  const found = await at.host.read(snapshots.map(({ path }) => `${path}.json`));
-  return snapshots.flatMap((snapshot) => {
-    const record = recordIn(`${snapshot.path}.json`)(found);
-    return record ? [{ ...snapshot, record }] : [];
-  });
 }
 
 /** Packs this host's CAs with a fresh snapshot of its member, or with one from an upgrade. It changes no host. */

@@ -1,6 +1,5 @@
 // After a restore, the API's view of nodes and pods is as old as the backup, and theirs of the API is too new.
-import { z } from 'zod';
-import type { Kubernetes } from '../access/host.ts';
+import { heartbeatOf } from '../access/leases.ts';
 import { KUBELET_UNIT } from '../cluster/paths.ts';
 import { GO } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
@@ -12,6 +11,7 @@ import { apiToChange } from './clients.ts';
 import { converge } from './converge.ts';
 import { oweKubeletRestart, reloadKubelet } from './kubelet.ts';
 import { listNodes } from './nodes.ts';
+import { assertPodsCanBeCreated } from './pod-creation.ts';
 import { files } from './resources/files.ts';
 import { hasKubelet } from './stage.ts';
 import { systemPodRef, systemPods } from './system-pods.ts';
@@ -36,15 +36,9 @@ export async function restartKubeProxy(at: Attempt, site: Site, names: string[])
   if (site.settings.kubeadm.proxy.disabled) return;
   const api = await apiToChange(at, site);
   const pods = (await systemPods(api, 'kube-proxy')).filter(({ spec }) => names.includes(spec.nodeName ?? ''));
+  if (pods.length > 0) await assertPodsCanBeCreated(api);
   for (const { metadata } of pods) await api.delete(systemPodRef(metadata.name));
   if (pods.length > 0) at.did('restarted kube-proxy');
-}
-
-const leaseSchema = z.object({ spec: z.object({ renewTime: z.string() }) });
-
-async function heartbeatOf(api: Kubernetes, name: string): Promise<string | undefined> {
-  const ref = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', namespace: 'kube-node-lease', name };
-  return leaseSchema.safeParse(await api.get(ref)).data?.spec.renewTime;
 }
 
 /**

@@ -79,7 +79,7 @@ export function leafCertificates(
   site: Site,
   node: Node,
   renewBefore?: number,
-  leaves = leavesOf(site.settings, node, site.endpoint),
+  leaves = leavesOf(site.settings, node, site.endpoint, site.formerEndpoint),
 ): Resource {
   const wanted = leaves.map(({ name, ca, identity }): Credential => {
     const paths = pairPaths(site.settings, name);
@@ -131,7 +131,7 @@ export async function certs(
   renewBefore: number,
   keepNames = false,
 ): Promise<void> {
-  const leaves = leavesOf(site.settings, node, site.endpoint).map(async (leaf) => {
+  const leaves = leavesOf(site.settings, node, site.endpoint, site.formerEndpoint).map(async (leaf) => {
     if (!keepNames) return leaf;
     const present = await readFile(at, pairPaths(site.settings, leaf.name).cert);
     return { ...leaf, identity: withNamesOf(leaf.identity, present ?? '') };

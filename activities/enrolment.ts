@@ -12,6 +12,7 @@ const INSTALLING: Name[] = [
   'requestAuthorities',
   'requestKubeletCertificate',
   'kubeletStart',
+  'changeKubelet',
   'foundEtcd',
   'startMember',
   'etcd',

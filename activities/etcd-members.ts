@@ -1,6 +1,7 @@
 // Changes to etcd's membership, made from any control-plane host. Each observes first, so a lost reply does no harm.
 import type { Etcd } from '../access/host.ts';
 import type { Membership } from '../cluster/etcd.ts';
+import { alarmProblems } from '../cluster/gates/etcd-space.ts';
 import { mayAddLearner, mayPromote, mayRemove } from '../cluster/gates/quorum.ts';
 import { Failure, GO, messageOf, type Verdict } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
@@ -110,7 +111,10 @@ export async function dropLearner(at: Attempt, site: Site, address: string): Pro
 /** An upgrade starts only on a cluster that can lose a member. */
 export async function assertEtcdHealthy(at: Attempt, site: Site): Promise<void> {
   await until(at, site.settings.timeouts.etcdAPICall, async () => {
-    const down = (await observeEtcd(at, site)).filter(({ healthy }) => !healthy);
+    const membership = await observeEtcd(at, site);
+    const [alarm] = alarmProblems(membership);
+    if (alarm) return { verdict: 'refuse', ...alarm };
+    const down = membership.filter(({ healthy }) => !healthy);
     if (down.length === 0) return GO;
     const names = down.map((member) => member.name || addressOf(member)).join(', ');
     return wait(

@@ -1,13 +1,13 @@
 // The etcd member on one host: its pod and its data.
-import { z } from 'zod';
 import { KUBELET_UNIT } from '../cluster/paths.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Component, Node, Settings } from '../cluster/spec.ts';
 import { manifestPath, peerUrl, staticPod } from '../render/static-pods.ts';
 import type { Attempt } from './attempt.ts';
 import { converge, type Resource } from './converge.ts';
-import { type Manifest, readManifest } from './resources/instance.ts';
-import { previousPath, runningPods, type WantedPod } from './resources/static-pod.ts';
+import { flagIn, type Manifest, readManifest } from './resources/manifest.ts';
+import { previousPaths } from './resources/previous-manifest.ts';
+import { runningPods, type WantedPod } from './resources/static-pod.ts';
 import { halt, sandboxesOf } from './resources/swap.ts';
 
 export type Peers = { name: string; peerUrl: string }[];
@@ -15,16 +15,6 @@ export type Peers = { name: string; peerUrl: string }[];
 interface FirstStart {
   peers?: Peers;
   state?: 'new';
-}
-
-const podSchema = z.object({
-  spec: z.object({ containers: z.array(z.object({ command: z.array(z.string()).default([]) })) }),
-});
-
-/** The last one wins, as it does in the component. */
-export function flagIn(manifest: Manifest | undefined, name: string): string | undefined {
-  const command = podSchema.safeParse(manifest?.pod).data?.spec.containers.flatMap((each) => each.command);
-  return command?.findLast((word) => word.startsWith(`--${name}=`))?.slice(name.length + 3);
 }
 
 function peersIn(manifest: Manifest | undefined): Peers | undefined {
@@ -88,10 +78,12 @@ export function holdsEtcdData(at: Attempt, site: Site): Promise<boolean> {
 async function stopPods(at: Attempt, node: Node, components: Component[]): Promise<void> {
   const manifests = components.map(manifestPath);
   const sandboxes = await Promise.all(components.map((component) => sandboxesOf(at, node, component)));
-  if (sandboxes.flat().length > 0 || (await at.host.read(manifests)).size > 0) await halt(at, node, components);
-  await at.change.remove([...manifests, ...components.map(previousPath)]);
-  const kubelet = await at.host.service(KUBELET_UNIT);
-  if (kubelet.exists && !kubelet.active) await at.change.service(KUBELET_UNIT, 'restart');
+  await at.uninterrupted(`stopping ${components.join(', ')} on ${node.name}`, async () => {
+    if (sandboxes.flat().length > 0 || (await at.host.read(manifests)).size > 0) await halt(at, node, components);
+    await at.change.remove([...manifests, ...components.flatMap(previousPaths)]);
+    const kubelet = await at.host.service(KUBELET_UNIT);
+    if (kubelet.exists && !kubelet.active) await at.change.service(KUBELET_UNIT, 'restart');
+  });
 }
 
 /** For a host that is no member: its data would stop it from joining. The data is kept, under another name. */

@@ -5,17 +5,20 @@ import { Failure } from '../cluster/problem.ts';
 import { admission } from './admission.ts';
 import type { Args, Call, Name } from './contract.ts';
 import { NAMES, runActivity, type Surroundings } from './run.ts';
+import { sectionsOf } from './uninterrupted.ts';
 
 const HEARTBEAT_MS = 1000;
 
 async function supervised<K extends Name>(surroundings: Surroundings, name: K, call: Call, args: Args<K>) {
   const context = Context.current();
+  const sections = sectionsOf(context);
   const heartbeat: Heartbeat = {};
   const pulse = setInterval(() => context.heartbeat(heartbeat), HEARTBEAT_MS);
   const supervision = {
     // The server's clock orders attempts: one that has timed out was scheduled before the one that replaces it.
     token: call.epoch > 0 ? { epoch: call.epoch, attempt: context.info.scheduledTimestampMs } : undefined,
-    signal: context.cancellationSignal,
+    signal: sections.signal,
+    uninterrupted: <T>(what: string, work: () => Promise<T>) => sections.run(what, work),
     waiting(reason: string | undefined) {
       heartbeat.waitingFor = reason;
     },

@@ -1,5 +1,6 @@
 // What converging would change. It runs the checks of the very resources that the phases apply.
 import { removedApisInUse } from '../access/removed-apis.ts';
+import { KUBELET_UNIT } from '../cluster/paths.ts';
 import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
 import type { Change } from '../cluster/plan.ts';
 import type { Problem } from '../cluster/problem.ts';
@@ -23,6 +24,7 @@ import { encryptionCheck } from './encryption/resources.ts';
 import { endpointResources } from './endpoint/resources.ts';
 import { assertImagesBundled } from './prepare/images.ts';
 import { preparationResources } from './prepare/resources.ts';
+import { unprovedChange } from './resources/previous-unit.ts';
 
 type Check = [Phase, Pick<Resource, 'check'>];
 
@@ -92,7 +94,12 @@ export async function inspectHost(
     certificate.length === 0 && !scope.uncordon && (await keepsFoundKubelet(at, site, node, scope.kubeletVersion));
   if (!asFound && !scope.skip.includes('kubelet-start')) await assertImagesBundled(at, site, node);
   const kubelet = (
-    asFound ? [] : [{ check: () => Promise.resolve(certificate) }, ...kubeletResources(at, site, node)]
+    asFound
+      ? []
+      : [
+          { check: async () => [...certificate, ...(await unprovedChange(at, KUBELET_UNIT))] },
+          ...kubeletResources(at, site, node),
+        ]
   ).map((resource): Check => ['kubelet-start', resource]);
   const network = site.settings.network === 'builtin' ? networkResources(at, site, node, scope.ranges) : [];
   // Under the first phase of the host's own change, so that no other host goes ahead of it.

@@ -1,19 +1,20 @@
 import type { FileToWrite } from '../access/host.ts';
 import { KUBELET_BINARY, KUBELET_UNIT, MANIFESTS } from '../cluster/paths.ts';
-import { GO } from '../cluster/problem.ts';
-import { redact } from '../cluster/redact.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import { COMPONENTS, componentsOf, type Node } from '../cluster/spec.ts';
-import { kubeletFiles, kubeletHealthUrl } from '../render/kubelet.ts';
+import { kubeletFiles } from '../render/kubelet.ts';
 import { pairPaths } from '../render/pki/certificates.ts';
 import { kubeletKubeconfig } from '../render/pki/kubeconfigs.ts';
 import { stampDropIn, stampPath } from '../render/stamp.ts';
 import { takeover } from './adoption/kubelet.ts';
-import { type Attempt, complaintOf, readFile, until, wait } from './attempt.ts';
-import { converge, type Resource } from './converge.ts';
+import { type Attempt, readFile } from './attempt.ts';
+import { converge, type Difference, type Resource } from './converge.ts';
+import { staleCheckpoints } from './kubelet-checkpoints.ts';
+import { awaitKubelet } from './kubelet-health.ts';
 import { mayRestart } from './membership.ts';
 import { files } from './resources/files.ts';
-import { awaitInstance, logOf, readManifest } from './resources/instance.ts';
+import { awaitInstance } from './resources/instance.ts';
+import { readManifest } from './resources/manifest.ts';
 import { restartReason, runningService, type Service } from './resources/service.ts';
 import { halt } from './resources/swap.ts';
 import { kubeletArtifact, RELEASES, stagedPath, stageKubelet } from './stage.ts';
@@ -51,7 +52,7 @@ function binary(at: Attempt, site: Site, node: Node): Resource {
   };
 }
 
-async function runsControlPlane(at: Attempt, { settings }: Site): Promise<boolean> {
+export async function runsControlPlane(at: Attempt, { settings }: Site): Promise<boolean> {
   return (await readManifest(at, settings.kubeadm.etcd.external ? 'kube-apiserver' : 'etcd')) !== undefined;
 }
 
@@ -64,19 +65,38 @@ async function haltStaticPods(at: Attempt, site: Site, node: Node): Promise<void
 }
 
 /** The wait is part of the restart, so that a kubelet that exits at once is reported with its log. */
-function running(at: Attempt, site: Site, node: Node, service: Service): Resource {
+function running(at: Attempt, site: Site, node: Node, service: Service, started?: () => Promise<void>): Resource {
   return runningService(at, service, async () => {
     await at.change.folder(MANIFESTS, 0o755);
     await at.change.service(KUBELET_UNIT, 'restart');
+    await started?.();
     await awaitKubelet(at, site, node);
   });
 }
 
-export function kubeletResources(at: Attempt, site: Site, node: Node): Resource[] {
+function checkpoints(at: Attempt, site: Site, node: Node): Resource {
+  return {
+    check: () => staleCheckpoints(at, site, node),
+    async apply(differences) {
+      // A running kubelet would write them again.
+      await halt(at, node, []);
+      await at.change.remove(differences.map(({ what }) => what));
+    },
+  };
+}
+
+/** `started` is called as soon as a new instance has taken the former's place. */
+export function kubeletResources(at: Attempt, site: Site, node: Node, started?: () => Promise<void>): Resource[] {
   const inputs = renderedFiles(site, node);
   const service = { unit: KUBELET_UNIT, inputs: [KUBELET_BINARY, ...inputs.map(({ path }) => path)] };
   const rendered = [...inputs, stampDropIn(service.unit, service.inputs)];
-  return [takeover(at), binary(at, site, node), files(at, rendered), running(at, site, node, service)];
+  return [
+    takeover(at),
+    binary(at, site, node),
+    checkpoints(at, site, node),
+    files(at, rendered),
+    running(at, site, node, service, started),
+  ];
 }
 
 /** Restarting a control-plane kubelet counts as taking its etcd member down. */
@@ -85,32 +105,14 @@ export async function passGate(at: Attempt, site: Site, node: Node, differs: () 
   await mayRestart(at, site, node, { etcd: true });
 }
 
-export function kubeletLog(at: Attempt, node: Node): Promise<string[]> {
-  return logOf(at, node, undefined).then((lines) => lines.map(redact));
+export async function kubeletDifferences(at: Attempt, site: Site, node: Node): Promise<Difference[]> {
+  return (await Promise.all(kubeletResources(at, site, node).map((resource) => resource.check(new Set())))).flat();
 }
 
-async function awaitKubelet(at: Attempt, site: Site, node: Node): Promise<void> {
-  const url = kubeletHealthUrl(site.settings, node);
-  const healthy = async () => {
-    // systemd is asked last, as that costs the host most.
-    const complaint =
-      (await complaintOf(at, url)) ??
-      ((await at.host.service(KUBELET_UNIT)).active ? undefined : 'its unit is not active');
-    if (!complaint) return GO;
-    const remedy =
-      'Read the log lines for the cause. Correct the file and apply it again, or repair the host and retry.';
-    return wait('KubeletHealth', `The kubelet is not up: ${complaint}.`, remedy);
-  };
-  await until(at, site.settings.timeouts.kubeletHealthCheck, healthy, () => kubeletLog(at, node));
-}
-
+/** For a host that joins or is down. One that is in service gets `changeKubelet`. */
 export async function kubeletStart(at: Attempt, site: Site, node: Node): Promise<void> {
-  const resources = kubeletResources(at, site, node);
-  await passGate(at, site, node, async () => {
-    const differences = await Promise.all(resources.map((resource) => resource.check(new Set())));
-    return differences.flat().length > 0;
-  });
-  await converge(at, ...resources);
+  await passGate(at, site, node, async () => (await kubeletDifferences(at, site, node)).length > 0);
+  await converge(at, ...kubeletResources(at, site, node));
   await awaitKubelet(at, site, node);
 }
 

@@ -40,7 +40,8 @@ async function membersSeen(at: Attempt, site: Site): Promise<Membership> {
     members.map(async (member) => {
       const status = await (statuses.get(addressOf(member)) ?? ask(addressOf(member)));
       const healthy = status?.id === member.id && status.healthy;
-      return { ...member, healthy, leader: healthy && status.leader === member.id };
+      const leader = healthy && status.leader === member.id;
+      return { ...member, healthy, leader, alarms: status?.alarms, dbBytes: status?.dbBytes };
     }),
   );
 }

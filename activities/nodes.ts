@@ -1,20 +1,19 @@
 // A host's Node object.
 import { z } from 'zod';
-import { cordon, CORDONED_BY, drainOnce, uncordon as liftCordon } from '../access/drain.ts';
+import { CORDONED_BY, uncordon as liftCordon } from '../access/drain.ts';
 import type { ApiObject, Kubernetes } from '../access/host.ts';
 import { internalAddresses, isReady, nodeRef, nodeSchema } from '../access/objects.ts';
 import { ANNOTATE } from '../cluster/adoption.ts';
 import { canonical } from '../cluster/json.ts';
-import { Failure, GO, type Verdict } from '../cluster/problem.ts';
+import { GO, type Verdict } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
-import type { DrainPolicy, Node, Taint } from '../cluster/spec.ts';
+import type { Node, Taint } from '../cluster/spec.ts';
 import type { LiveNode } from '../cluster/survey.ts';
-import { minorOf } from '../cluster/versions.ts';
 import { nodeMarks } from '../render/node.ts';
 import { type Attempt, until, wait } from './attempt.ts';
 import { apiOf, apiToChange } from './clients.ts';
 import { converge, type Resource } from './converge.ts';
-import { drainEvidence, evidenceOn } from './describe/evidence.ts';
+import { evidenceOn } from './describe/evidence.ts';
 
 /** The labels and taints that Slipway has set, so that it removes these and nobody else's. */
 const MARKS = 'slipway.io/marks';
@@ -37,7 +36,7 @@ export async function listNodes(at: Attempt, site: Site): Promise<LiveNode[]> {
   return (await (await apiOf(at, site)).list({ apiVersion: 'v1', kind: 'Node' })).map(liveNodeOf);
 }
 
-async function findNode(api: Kubernetes, name: string): Promise<LiveNode | undefined> {
+export async function findNode(api: Kubernetes, name: string): Promise<LiveNode | undefined> {
   const object = await api.get(nodeRef(name));
   return object && liveNodeOf(object);
 }
@@ -132,44 +131,6 @@ export function marks(api: Kubernetes, site: Site, node: Node): Resource {
 
 export async function markNode(at: Attempt, site: Site, node: Node): Promise<void> {
   await converge(at, marks(await apiToChange(at, site), site, node));
-}
-
-/** `silent` is the removal of a host that does not answer Slipway. */
-export type DrainReason = 'kubelet' | 'remove' | 'silent';
-
-const KUBELET_PORT = 10250;
-
-async function needsDrain(at: Attempt, site: Site, node: LiveNode, why: DrainReason): Promise<boolean> {
-  if (why === 'kubelet') return minorOf(node.version) !== minorOf(site.settings.version);
-  // The pods of a host that is down never finish leaving, and serve nothing. Its Node says Ready for a minute more.
-  if (!node.ready) return false;
-  return why === 'remove' || (await at.host.probe(node.addresses[0] ?? node.name, KUBELET_PORT)) === 'open';
-}
-
-/**
- * Drains a node that is about to be removed, or whose kubelet is about to change minor. A drain that cannot finish
- * gives the node back, so that a parked host keeps taking pods.
- */
-export async function drain(
-  at: Attempt,
-  site: Site,
-  name: string,
-  policy: DrainPolicy,
-  why: DrainReason,
-): Promise<void> {
-  const api = await apiToChange(at, site);
-  const node = await findNode(api, name);
-  if (!node || !(await needsDrain(at, site, node, why))) return;
-  if (await cordon(api, name, at.operation)) at.did(`cordoned ${name}`);
-  try {
-    const evidence = () => drainEvidence(api, name, policy);
-    await until(at, policy.timeoutSeconds, () => drainOnce(api, name, policy), evidence);
-  } catch (error) {
-    if (error instanceof Failure && (error.kind === 'refused' || error.kind === 'not-ready'))
-      await uncordon(at, site, name);
-    throw error;
-  }
-  at.did(`drained ${name}`);
 }
 
 export async function uncordon(at: Attempt, site: Site, name: string): Promise<void> {

@@ -76,12 +76,6 @@ export async function rehearse(at: Attempt, site: Site, node: Node): Promise<voi
   await assertImagesBundled(at, site, node);
 }
 
-/** Whether some Kubernetes API server answers at the endpoint, with or without letting an unknown client in. */
-export async function endpointServes(at: Attempt, { endpoint }: Site): Promise<boolean> {
-  const answer = await at.host.get(`https://${hostPort(endpoint.host, endpoint.port)}/version`).catch(() => undefined);
-  return /"gitVersion"|"kind":\s*"Status"/.test(answer?.body ?? '');
-}
-
 export interface Admission {
   node: Node;
   member: Member;

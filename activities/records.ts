@@ -24,6 +24,8 @@ export const clusterRecordSchema: z.ZodType<ClusterRecord> = z.looseObject({
   applied: z.custom<Settings>((value) => z.object({ version: text, kubeadm: z.object({}) }).safeParse(value).success),
   started: text,
   etcdOffset: z.int().optional(),
+  formerEndpoint: text.optional(),
+  unapproved: z.array(z.object({ kind: text, group: text, hosts: z.array(text) })).optional(),
   upgrade: z
     .looseObject({
       from: text,

@@ -6,7 +6,8 @@ import { adoptedState } from './adoption/state.ts';
 import type { Attempt } from './attempt.ts';
 import { controlPlane } from './control-plane.ts';
 import { kubeletStart } from './kubelet.ts';
-import { instanceOf, readManifest } from './resources/instance.ts';
+import { instanceOf } from './resources/instance.ts';
+import { readManifest } from './resources/manifest.ts';
 import { hasKubelet } from './stage.ts';
 
 async function complaintAbout(at: Attempt, site: Site, node: Node, component: Component): Promise<string | undefined> {

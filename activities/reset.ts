@@ -1,5 +1,6 @@
 // Taking Kubernetes off a host.
 import { externalEtcdPaths } from '../cluster/etcd.ts';
+import { PREVIOUS } from '../cluster/paths.ts';
 import * as paths from '../cluster/paths.ts';
 import { refusal } from '../cluster/problem.ts';
 import { ENDPOINT_FILES, ENDPOINT_FOLDER, ENDPOINT_UNITS } from '../render/endpoint.ts';
@@ -10,7 +11,6 @@ import type { Attempt } from './attempt.ts';
 import { HOOK_OWED } from './hook.ts';
 import { MAINTENANCE } from './maintenance/records.ts';
 import { clusterRecordIn, hostRecordIn } from './records.ts';
-import { PREVIOUS } from './resources/static-pod.ts';
 import { SNAPSHOTS } from './snapshot.ts';
 import { RELEASES } from './stage.ts';
 

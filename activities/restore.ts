@@ -20,7 +20,7 @@ import { openBackup } from './backup.ts';
 import { setKeyAside } from './encryption/key.ts';
 import { hasEtcdData, setDataAside } from './etcd.ts';
 import { logOf } from './resources/instance.ts';
-import { previousPath } from './resources/static-pod.ts';
+import { previousPaths } from './resources/previous-manifest.ts';
 import { halt, sandboxesOf } from './resources/swap.ts';
 
 const ETCD_PORTS = [2379, 2380];
@@ -34,14 +34,14 @@ export async function etcdListens(at: Attempt, address: string): Promise<boolean
 
 /** Leaves the kubelet stopped. */
 async function clearRestorePod(at: Attempt, site: Site, node: Node): Promise<void> {
-  await halt(at, node, [RESTORE_POD]);
+  await halt(at, node, [RESTORE_POD], { forGood: true });
   await at.change.remove([RESTORE_MANIFEST, restorePaths(site.settings).folder]);
 }
 
 /** The kubelet stays stopped: it may be newer than the API server that is about to start. Other pods run on. */
 export async function stopControlPlane(at: Attempt, site: Site, node: Node): Promise<void> {
-  await halt(at, node, COMPONENTS);
-  await at.change.remove([...COMPONENTS.map(manifestPath), ...COMPONENTS.map(previousPath)]);
+  await halt(at, node, COMPONENTS, { forGood: true });
+  await at.change.remove([...COMPONENTS.map(manifestPath), ...COMPONENTS.flatMap(previousPaths)]);
   await clearRestorePod(at, site, node);
   await setDataAside(at, site);
   await setKeyAside(at, site);

@@ -24,6 +24,7 @@ export interface Supervision {
   token?: FencingToken;
   signal: AbortSignal;
   waiting(reason: string | undefined): void;
+  uninterrupted?: Attempt['uninterrupted'];
 }
 
 const ACTIVITIES: { [K in Name]: (at: Attempt, ...args: Args<K>) => Promise<Result<K>> } = all;
@@ -60,7 +61,7 @@ export async function runActivity<K extends Name>(
 ): Promise<Reply<Result<K>>> {
   const { token, signal } = supervision;
   const host = surroundings.host(contact);
-  const changed: string[] = [];
+  const changed = new Set<string>();
   const at: Attempt = {
     host,
     contact,
@@ -76,12 +77,12 @@ export async function runActivity<K extends Name>(
       return host.fenced(token);
     },
     waiting: (reason) => supervision.waiting(reason && redact(reason)),
-    did: (what) => changed.push(what),
-    uninterrupted: (_what, work) => work(),
+    did: (what) => changed.add(what),
+    uninterrupted: supervision.uninterrupted ?? ((_what, work) => work()),
   };
   try {
     await assertEnrolled(at, name);
-    return { value: await ACTIVITIES[name](at, ...args), changed };
+    return { value: await ACTIVITIES[name](at, ...args), changed: [...changed] };
   } catch (error) {
     throw failureOf(error, contact.address);
   }

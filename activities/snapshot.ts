@@ -1,20 +1,59 @@
+// The snapshots that stay on a control-plane host from before a change of version.
 import { createHash } from 'node:crypto';
 import { pipeline, type Readable, Transform } from 'node:stream';
+import type { Etcd } from '../access/host.ts';
 import { STATE } from '../cluster/paths.ts';
-import type { ClusterRecord, Snapshot } from '../cluster/records.ts';
+import { type ClusterRecord, isNewer, type Snapshot } from '../cluster/records.ts';
 import type { Site } from '../cluster/site.ts';
+import type { Node } from '../cluster/spec.ts';
+import { staticPod } from '../render/static-pods.ts';
 import type { Attempt } from './attempt.ts';
 import { etcdOf } from './clients.ts';
 import { bestOf, endpointsOf } from './external-etcd/members.ts';
-import { recordFile } from './records.ts';
+import { recordFile, recordIn } from './records.ts';
+import { mainContainerOf } from './resources/manifest.ts';
+import { assertRoom } from './room.ts';
 
 export const SNAPSHOTS = `${STATE}/snapshots`;
-export const snapshotBefore = (version: string) => `${SNAPSHOTS}/before-${version}.db`;
+/** On each host, the new one included. */
+const KEPT = 3;
+const snapshotBefore = (version: string) => `${SNAPSHOTS}/before-${version}.db`;
 
-/** Of this host's member, or of the best endpoint of an external etcd. */
-export async function liveSnapshot(at: Attempt, site: Site): Promise<Readable> {
+/** This host's member, or the best endpoint of an external etcd. */
+async function sourceOf(at: Attempt, site: Site): Promise<Etcd> {
   const { external } = site.settings.kubeadm.etcd;
-  return (external ? bestOf(await endpointsOf(at, external)) : (await etcdOf(at, site))(at.contact.address)).snapshot();
+  return external ? bestOf(await endpointsOf(at, external)) : (await etcdOf(at, site))(at.contact.address);
+}
+
+export async function liveSnapshot(at: Attempt, site: Site): Promise<Readable> {
+  return (await sourceOf(at, site)).snapshot();
+}
+
+export interface UpgradeSnapshot {
+  path: string;
+  /** The version that the upgrade led to: that of Kubernetes, or `etcd-` and etcd's. */
+  to: string;
+  record: ClusterRecord;
+}
+
+/** Those that upgrades have left on this host. */
+export async function upgradeSnapshots(at: Attempt): Promise<UpgradeSnapshot[]> {
+  const versions = (await at.host.list(SNAPSHOTS)).flatMap((name) => /^before-(.+)\.db$/.exec(name)?.[1] ?? []);
+  const snapshots = versions.map((to) => ({ to, path: snapshotBefore(to) }));
+  const found = await at.host.read(snapshots.map(({ path }) => `${path}.json`));
+  return snapshots.flatMap((snapshot) => {
+    const record = recordIn(`${snapshot.path}.json`)(found);
+    return record ? [{ ...snapshot, record }] : [];
+  });
+}
+
+async function pruneBeside(at: Attempt, next: string): Promise<void> {
+  const others = (await upgradeSnapshots(at)).filter(({ path }) => path !== next);
+  others.sort((a, b) => (isNewer(a.record.revision, b.record.revision) ? -1 : 1));
+  for (const { path } of others.slice(KEPT - 1)) {
+    await at.change.remove([path, `${path}.json`]);
+    at.did(`pruned ${path}`);
+  }
 }
 
 /**
@@ -31,7 +70,10 @@ export async function snapshotEtcd(at: Attempt, site: Site, record: ClusterRecor
     },
   });
   await at.change.folder(SNAPSHOTS, 0o700);
-  const snapshot = await liveSnapshot(at, site);
+  await pruneBeside(at, path);
+  const source = await sourceOf(at, site);
+  await assertRoom(at, SNAPSHOTS, (await source.status()).dbBytes, 'A snapshot of etcd');
+  const snapshot = await source.snapshot();
   // A failure destroys `hashing`, and so reaches the upload.
   await at.change.upload(
     { path, mode: 0o600 },
@@ -42,4 +84,19 @@ export async function snapshotEtcd(at: Attempt, site: Site, record: ClusterRecor
   await at.change.write([recordFile(`${path}.json`, record)]);
   at.did(path);
   return { host: at.contact.address, path, sha256 };
+}
+
+/** While any member runs its former version, the data is in a form that this version can read. */
+export async function snapshotBeforeEtcd(at: Attempt, site: Site, record: ClusterRecord, nodes: Node[]): Promise<void> {
+  const etcd = await etcdOf(at, site);
+  for (const node of nodes) {
+    const image = mainContainerOf(staticPod('etcd', site.settings, node))?.image ?? '';
+    const wanted = /:v?(\d+\.\d+\.\d+)[^/]*$/.exec(image)?.[1];
+    const running = await etcd(node.address)
+      .status()
+      .catch(() => undefined);
+    if (!running || wanted === undefined || running.version === wanted) continue;
+    await snapshotEtcd(at, site, record, `etcd-${wanted}`);
+    return;
+  }
 }

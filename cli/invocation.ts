@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { finished, unfinished } from '../activities/uninterrupted.ts';
 import type { ClusterClient } from '../client/cluster.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import { shellWord } from '../cluster/shell-word.ts';
+import { listOf } from '../cluster/words.ts';
 import { Interrupted } from './exit.ts';
 import { Output } from './output.ts';
 
@@ -65,12 +67,24 @@ export class Invocation {
     return new Failure('transient', { name: 'Interrupted', reason, remedy });
   }
 
-  /** Neither fails nor hangs: the outcome is already told, and the next command clears up after this one. */
+  /**
+   * Waits for a restart that has begun, and only briefly for anything else: the outcome is already told, and the next
+   * command clears up after this one. It does not fail.
+   */
   async close(): Promise<void> {
-    try {
-      await Promise.race([this.#client?.close(), sleep(CLOSE_PATIENCE_MS, undefined, { ref: false })]);
-    } catch (error) {
-      this.output.warn([{ name: 'Shutdown', reason: messageOf(error), remedy: '' }]);
-    }
+    const closed = Promise.resolve(this.#client?.close()).catch((error: unknown) =>
+      this.output.warn([{ name: 'Shutdown', reason: messageOf(error), remedy: '' }]),
+    );
+    do {
+      await this.#finishRestarts();
+      await Promise.race([closed, sleep(CLOSE_PATIENCE_MS, undefined, { ref: false })]);
+    } while (unfinished().length > 0);
+  }
+
+  async #finishRestarts(): Promise<void> {
+    if (unfinished().length === 0) return;
+    const leave = 'Another Ctrl-C leaves at once; a stopped kubelet then starts again by itself.';
+    this.output.note([`Waiting to finish ${listOf(unfinished())}. ${leave}`]);
+    await finished();
   }
 }

@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import type { Read } from '../activities/contract.ts';
 import { ANNOTATE, beyondKubeadms } from '../cluster/adoption.ts';
 import { assess, type AssessedHost, type Assessment } from '../cluster/assess.ts';
+import { etcdCure } from '../cluster/gates/etcd-space.ts';
 import { unknownChecks, waive } from '../cluster/gates/preflight.ts';
 import type { ApplyRequest } from '../cluster/inputs.ts';
 import { canonical } from '../cluster/json.ts';
@@ -10,7 +11,7 @@ import { isVital } from '../cluster/phases.ts';
 import type { Change, Plan, PlanOptions } from '../cluster/plan.ts';
 import { cautions, recordChanges } from '../cluster/plan-notes.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
-import { atVersion, isControlPlane, rolloutOf, type Site, siteOf } from '../cluster/site.ts';
+import { atVersion, isControlPlane, movesEndpoint, recordedSite, rolloutOf, type Site } from '../cluster/site.ts';
 import type { Cluster, HostSpec, Node } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { minorOf } from '../cluster/versions.ts';
@@ -40,7 +41,7 @@ class Planner {
     readonly adoptees: string[],
   ) {
     this.ignore = found.skip.includes('preflight') ? ['all'] : options.ignorePreflightErrors;
-    this.site = { ...siteOf(cluster), ca: survey.record?.ca };
+    this.site = recordedSite(cluster, survey.record);
     this.server = cluster.hosts.find(({ address }) => address === survey.server);
   }
 
@@ -92,6 +93,9 @@ class Planner {
     ]);
     if (site.settings.proxy ?? site.settings.registries)
       found.warnings.push(...(await read(node, 'runtimeWarnings', site, node)));
+    // A virtual IP is Slipway's to bring up, so that one is proved only during the change.
+    if (survey.record && movesEndpoint(this.cluster, survey.record.applied) && !site.settings.virtualIp && server)
+      found.errors.push(...(await read(node, 'endpointProblems', site, true)));
     // Whatever is down also differs, unless its phase was left out.
     const suspect = isControlPlane(node) && (changes.length > 0 || skip.some(isVital));
     const ailments = suspect ? await read(node, 'ailments', site, node) : [];
@@ -109,8 +113,8 @@ class Planner {
     // To list the labels and taints that are Slipway's is part of adopting a host.
     const marked = marks.filter(({ reason }) => reason !== ANNOTATE || !this.adoptees.includes(node.address));
     plan.changes = [...changes, ...marked, ...uncordon];
-    plan.drain =
-      live !== undefined && !skip.includes('kubelet-start') && minorOf(live.version) !== minorOf(site.settings.version);
+    const newMinor = live !== undefined && minorOf(live.version) !== minorOf(site.settings.version);
+    plan.drain = (newMinor && !skip.includes('kubelet-start')) || changes.some(({ drains }) => drains);
     if (plan.changes.length === 0) plan.action = 'none';
   }
 
@@ -153,6 +157,11 @@ class Planner {
     return [];
   }
 
+  async podCreation(): Promise<void> {
+    if (this.found.upgrades.length > 0 && this.server)
+      this.found.errors.push(...(await this.read(this.server, 'podCreationProblems', this.site)));
+  }
+
   async foreignEndpoint(): Promise<void> {
     const first = this.site.controlPlane[0];
     if (
@@ -192,11 +201,13 @@ export async function makePlan(
     addonChanges(read, cluster, survey, found.skip),
     eachHost(found.hosts, (host) => planner.look(host)),
     planner.removedApis(),
+    planner.podCreation(),
     planner.foreignEndpoint(),
   ]);
   refuseIfAny(found.errors);
 
-  const objects = [...builtin, ...custom];
+  const cure = found.skip.includes('etcd/local') ? [] : etcdCure(survey.etcd);
+  const objects = [...cure, ...builtin, ...custom];
   const { record, claim } = survey;
   const { upgrades, skip, unlisted } = found;
   const known = found.hosts.flatMap((host) => host.known ?? []);

@@ -6,7 +6,7 @@ import { hostProblems } from '../cluster/gates/ownership.ts';
 import type { Basis } from '../cluster/plan.ts';
 import { Failure } from '../cluster/problem.ts';
 import { newestRecord, openClaim, runningVersion } from '../cluster/records.ts';
-import { isControlPlane, type Site, siteOf } from '../cluster/site.ts';
+import { isControlPlane, recordedSite, siteOf, type Site } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
 import { identified, type Sighting, type Survey } from '../cluster/survey.ts';
 import { firstAnswer } from './first-answer.ts';
@@ -34,7 +34,7 @@ async function sight(read: Read, site: Site, spec: HostSpec): Promise<Sighting> 
 
 /** The cluster as it runs, whatever the file wants of it. */
 export function runningSite(cluster: Cluster, { record }: Pick<Survey, 'record'>): Site {
-  return { ...siteOf(cluster, record?.applied), ca: record?.ca };
+  return recordedSite(cluster, record, record?.applied);
 }
 
 export async function survey(read: Read, cluster: Cluster): Promise<Survey> {

@@ -1,4 +1,5 @@
 // The first half of a plan: from a survey, what is to happen to each host, or why nothing may.
+import { whyNotLowerQuota, whyNotUnderAlarm } from './gates/etcd-space.ts';
 import { etcdPath, leftOutOfCreation, objection, whyNotChange, whyNotCreate } from './gates/lifecycle.ts';
 import { whyNotDropOwnEncryption } from './gates/own-encryption.ts';
 import { hostProblems } from './gates/ownership.ts';
@@ -166,7 +167,15 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
     return { hosts, present: settings.version, upgrades, skip, unlisted, errors, warnings: [] };
   }
 
-  errors.push(...whyNotChange(survey, record, settings));
+  errors.push(
+    ...whyNotChange(survey, record, settings),
+    ...whyNotUnderAlarm(
+      survey.etcd,
+      settings,
+      upgrades.some((version) => version !== record.upgrade?.to),
+    ),
+    ...whyNotLowerQuota(survey.etcd, record.applied, settings),
+  );
   const joining = hosts
     .filter(({ spec, plan }) => isControlPlane(spec) && plan.action === 'join')
     .map(({ spec }) => spec);

@@ -16,13 +16,30 @@ export interface EtcdStatus {
   /** Absent while there is no leader. */
   leader?: string;
   version: string;
-  /** It served a linearizable read and has no alarm. A learner is healthy when it answers and knows a leader. */
+  /**
+   * It takes part in the quorum, as a linearizable read shows. An alarm stops writes and costs no vote. A learner is
+   * healthy when it answers and knows a leader.
+   */
   healthy: boolean;
+  /** Each holds for the whole cluster, whichever member raised it. */
+  alarms: EtcdAlarm[];
+  /** The size of its database file, which is what the quota limits. */
+  dbBytes: number;
+  /** What a defragmentation would leave of that. */
+  usedBytes: number;
   errors: string[];
 }
 
+export const ETCD_ALARMS = ['NOSPACE', 'CORRUPT'] as const;
+export type EtcdAlarm = (typeof ETCD_ALARMS)[number];
+
 /** The live membership, each member with its health as seen just now. */
-export type Membership = (EtcdMember & { healthy: boolean; leader: boolean; external?: true })[];
+export type Membership = (EtcdMember &
+  Partial<Pick<EtcdStatus, 'alarms' | 'dbBytes'>> & { healthy: boolean; leader: boolean; external?: true })[];
+
+export function alarmsOf(membership: Membership | undefined): EtcdAlarm[] {
+  return ETCD_ALARMS.filter((alarm) => membership?.some(({ alarms }) => alarms?.includes(alarm)));
+}
 
 /** An etcd that someone else runs. The files are paths on the control-plane hosts, and are only ever read. */
 export interface ExternalEtcd {

@@ -15,6 +15,8 @@ export const FENCE = `${STATE}/fence`;
 export const HOST_RECORD = `${STATE}/host.json`;
 export const CLUSTER_RECORD = `${STATE}/cluster.json`;
 export const CLAIM = `${STATE}/claim.json`;
+/** What last ran well, for as long as its successor has not been proved. */
+export const PREVIOUS = `${STATE}/previous`;
 export const AUDIT = `${STATE}/audit`;
 /** By the cluster's name, so that a trail outlives `reset` and never mixes with that of a host's next cluster. */
 export const trailFolder = (cluster: string) => `${AUDIT}/${cluster}`;

@@ -12,6 +12,8 @@ export interface Change {
   diff?: string;
   /** The component that restarts for it. */
   restarts?: string;
+  /** The node is drained for it. */
+  drains?: boolean;
 }
 
 export interface HostPlan {

@@ -39,3 +39,6 @@ export const GO: Verdict = { verdict: 'go' };
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** The name of the problem when a kubelet or a runtime did not come up, and its host runs as it did before. */
+export const PUT_BACK = 'PutBack';

@@ -23,7 +23,19 @@ export interface ClusterRecord {
   upgrade?: Upgrade;
   /** How much restores have added to etcd's revision, in all. */
   etcdOffset?: number;
+  /** The host of `controlPlaneEndpoint` before it last changed. */
+  formerEndpoint?: string;
+  unapproved?: Canary[];
   members: Member[];
+}
+
+/** A canary that has begun, and that nobody has approved yet. */
+export interface Canary {
+  /** That of the operation. */
+  kind: string;
+  group: string;
+  /** Addresses. */
+  hosts: string[];
 }
 
 export type Revision = [epoch: number, count: number];

@@ -1,10 +1,14 @@
+import { canonical } from './json.ts';
 import { endpointOf } from './net.ts';
+import type { ClusterRecord } from './records.ts';
 import type { Cluster, HostSpec, Rollout, Settings } from './spec.ts';
 
 /** What an activity needs to know of the cluster around its host. Its size does not grow with the workers. */
 export interface Site {
   settings: Settings;
   endpoint: { host: string; port: number };
+  /** The host of the endpoint before this one. The API servers still answer to it, for clients that have not moved. */
+  formerEndpoint?: string;
   controlPlane: HostSpec[];
   /** The cluster CA's certificate, once there is one. */
   ca?: string;
@@ -26,6 +30,17 @@ export function siteOf(cluster: Cluster, settings = cluster.settings): Site {
   const [first] = controlPlane;
   if (!first) throw new Error('A cluster has at least one control-plane host.');
   return { settings, endpoint: endpointOf(settings, first), controlPlane };
+}
+
+export function movesEndpoint(cluster: Cluster, applied: Settings): boolean {
+  return canonical(siteOf(cluster).endpoint) !== canonical(siteOf(cluster, applied).endpoint);
+}
+
+/** The site of a cluster that may have a record already. */
+export function recordedSite(cluster: Cluster, record: ClusterRecord | undefined, settings = cluster.settings): Site {
+  const site = siteOf(cluster, settings);
+  const applied = record?.stage === 'running' ? siteOf(cluster, record.applied).endpoint.host : site.endpoint.host;
+  return { ...site, ca: record?.ca, formerEndpoint: applied === site.endpoint.host ? record?.formerEndpoint : applied };
 }
 
 export function atVersion(site: Site, version: string): Site {

@@ -10,3 +10,9 @@ export function moment(ms: number): string {
 export function listOf(names: string[]): string {
   return some(names, NAMED);
 }
+
+export const MIB = 2 ** 20;
+
+export function sizeOf(bytes: number): string {
+  return bytes >= 1024 * MIB ? `${(bytes / 1024 / MIB).toFixed(1)} GiB` : `${Math.floor(bytes / MIB)} MiB`;
+}

@@ -8,8 +8,8 @@ import {
   type ActivityInterceptorsFactory,
 } from '@temporalio/worker';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isShutdown, type Sections, sectionsOf } from '../activities/uninterrupted.ts';
 import { callIdOf } from '../cluster/calls.ts';
-import { messageOf } from '../cluster/problem.ts';
 import type { WorkflowBundle } from './bundle.ts';
 import { logSdkTo, type SdkLog } from './sdk-log.ts';
 import type { TemporalServer } from './server.ts';
@@ -39,20 +39,28 @@ export interface ExecutorOptions {
 export interface Executor {
   /** Why it stopped by itself, if it did. */
   failure(): unknown;
-  /** Takes no more work. After the grace time it aborts the running activities, and does not wait for them. */
+  /** Takes no more work. After the grace time it aborts the running activities, but lets a begun restart finish. */
   stop(): Promise<void>;
 }
 
 /** Reports an attempt as failed as soon as a shutdown aborts it, so that the next command need not wait for a timeout. */
-function abandonOnShutdown(context: Context): ActivityInterceptors {
+function abandonOnShutdown(context: Context, running: Set<Sections>): ActivityInterceptors {
+  const sections = sectionsOf(context);
   const abandoned = () =>
     new Promise<never>((_, reject) => {
-      context.cancelled.catch((error: unknown) => {
-        if (messageOf(error) !== 'WORKER_SHUTDOWN') return;
+      sections.signal.addEventListener('abort', () => {
+        if (!isShutdown(sections.signal.reason)) return;
         reject(ApplicationFailure.retryable('Its executor was stopped.', 'Interrupted'));
       });
     });
-  return { inbound: { execute: (input, next) => Promise.race([abandoned(), next(input)]) } };
+  return {
+    inbound: {
+      execute(input, next) {
+        running.add(sections);
+        return Promise.race([abandoned(), next(input)]).finally(() => running.delete(sections));
+      },
+    },
+  };
 }
 
 /** Under the id of a call to a host worker, the codec opens what that host sealed. No activity here may be given that. */
@@ -71,13 +79,15 @@ export async function prepareExecutor(setup: ExecutorOptions): Promise<() => Exe
   const { server, bundle, log, graceMs = 0, observer, ...options } = setup;
   logSdkTo(log);
   const connection = await NativeConnection.connect(server.connection);
+  const running = new Set<Sections>();
+  const abandoning = (context: Context) => abandonOnShutdown(context, running);
   const worker = await Worker.create({
     ...options,
     ...PATIENT_SANDBOX,
     connection,
     namespace: server.namespace,
     workflowBundle: { codePath: bundle.codePath },
-    interceptors: { activity: [refuseHostCalls, ...(observer ? [observer] : []), abandonOnShutdown] },
+    interceptors: { activity: [refuseHostCalls, ...(observer ? [observer] : []), abandoning] },
     // After `kill -9`, this is how long the server keeps offering work to the dead worker.
     stickyQueueScheduleToStartTimeout: '1s',
     // Heartbeats carry what a step is waiting for to the screen, and cancellation to the step.
@@ -91,10 +101,10 @@ export async function prepareExecutor(setup: ExecutorOptions): Promise<() => Exe
     throw error;
   });
 
-  return () => run(worker, connection, graceMs);
+  return () => run(worker, connection, graceMs, running);
 }
 
-function run(worker: Worker, connection: NativeConnection, graceMs: number): Executor {
+function run(worker: Worker, connection: NativeConnection, graceMs: number, running: Set<Sections>): Executor {
   let failure: unknown;
   const ended = worker
     .run()
@@ -108,7 +118,11 @@ function run(worker: Worker, connection: NativeConnection, graceMs: number): Exe
     async stop() {
       if (worker.getState() === 'RUNNING') worker.shutdown();
       // A worker whose server is gone keeps trying to report to it.
-      await Promise.race([ended, sleep(graceMs + STOP_PATIENCE_MS, undefined, { ref: false })]);
+      const patience = (ms: number) => Promise.race([ended, sleep(ms, undefined, { ref: false })]);
+      await patience(graceMs + STOP_PATIENCE_MS);
+      if (running.size === 0) return;
+      await Promise.all([...running].map((sections) => sections.ended()));
+      await patience(STOP_PATIENCE_MS);
     },
   };
 }

@@ -4,10 +4,12 @@ import type { ApplyRequest, Input } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { type ClusterRecord, withMembers } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
+import { forgetApprovals } from './canary.ts';
 import { encryptSecrets, prepareEncryption } from './encryption.ts';
 import { claimCluster, saveRecord } from './engine/claim.ts';
 import { isBatched } from './engine/fleet.ts';
 import { operate } from './engine/operate.ts';
+import { freeEtcdSpace, isEtcdFull } from './etcd-space.ts';
 import { finishInWaves } from './finish.ts';
 import { joinWorkers } from './join-worker.ts';
 import { bootstrap, Joining } from './join.ts';
@@ -22,29 +24,31 @@ export function apply(input: Input<ApplyRequest>): Promise<Progress> {
     const work = new Work(op);
     const joining = new Joining(op, work);
     const created = op.record.stage !== 'running';
-    let upgraded = input.upgrades.length === 0;
+    let admitsWorkers = input.upgrades.length === 0 && !isEtcdFull(op);
 
     async function changeCluster(): Promise<void> {
       await prepareEncryption(op, work);
       await repair(op, work);
+      if (isEtcdFull(op)) await freeEtcdSpace(op, work);
       await op.everywhere(work.newcomers.filter(isControlPlane), (host) => joining.join(host));
       await op.board.until(() => op.record.stage === 'running');
       for (const version of input.upgrades) await upgrade(op, work, version);
-      if (upgraded && !created) await reconfigure(op, work);
-      upgraded = true;
+      if (input.upgrades.length === 0 && !created) await reconfigure(op, work);
+      admitsWorkers = true;
       await encryptSecrets(op, work);
     }
 
-    // A new worker depends on no other host, except that it must not be newer than the control plane.
+    // A new worker depends on no other host, except that it must not be newer than the control plane, and needs to write.
     const workers = work.newcomers.filter((host) => !isControlPlane(host));
     const batched = workers.filter((host) => isBatched(op, host));
     const single = workers.filter((host) => !isBatched(op, host));
     await finishInWaves(op, work, [
       changeCluster(),
       bootstrap(op, work, joining),
-      op.everywhere(single, (host) => op.board.until(() => upgraded).then(() => joining.join(host))),
-      op.board.until(() => upgraded && op.record.stage === 'running').then(() => joinWorkers(op, work, batched)),
+      op.everywhere(single, (host) => op.board.until(() => admitsWorkers).then(() => joining.join(host))),
+      op.board.until(() => admitsWorkers && op.record.stage === 'running').then(() => joinWorkers(op, work, batched)),
     ]);
+    if (work.isComplete()) await forgetApprovals(op);
   });
 }
 

@@ -1,10 +1,11 @@
 // Changing one host that is in service.
-import type { DrainReason } from '../activities/nodes.ts';
+import type { DrainReason } from '../activities/drain.ts';
 import { wiped } from '../cluster/gates/ownership.ts';
 import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
-import { isControlPlane, type Site } from '../cluster/site.ts';
+import { Failure, PUT_BACK } from '../cluster/problem.ts';
+import { type Site } from '../cluster/site.ts';
 import { componentsOf, type HostSpec, type Node, type Rollout } from '../cluster/spec.ts';
-import type { Operation } from './engine/operation.ts';
+import type { Operation, Run } from './engine/operation.ts';
 import { endpoint } from './endpoint.ts';
 import { prepare } from './prepare.ts';
 import { awaitNode, certs, kubeconfig, kubeletCertificate, preflight } from './steps.ts';
@@ -51,7 +52,10 @@ export async function changeControlPlane(op: Applying, work: Work, site: Site, s
   await hook(op, site, node, rollout, 'after');
 }
 
-/** Drains only if the kubelet changes minor. The node is given back only once its after hook has passed. */
+/**
+ * Drains if the kubelet changes minor, or its CPU or memory manager's settings. The node is given back only once its
+ * after hook has passed.
+ */
 export async function changeNode(
   op: Operation,
   work: Pick<Work, 'needs'>,
@@ -61,32 +65,42 @@ export async function changeNode(
 ): Promise<void> {
   const node = await identify(op, spec);
   const kubelet = work.needs(node, 'kubelet-start');
+  const reasonToDrain = async (run: Run) =>
+    (await run.on(node, 'checkpointsNeedDrain', site, node)) ? 'checkpoints' : 'kubelet';
   await hook(op, site, node, rollout, 'before');
-  if (kubelet) await drain(op, site, node, rollout, 'kubelet');
+  if (work.needs(node, 'prepare')) await prepare(op, site, node, 'committed');
+  const readyDns = kubelet ? await drain(op, site, node, rollout, reasonToDrain) : 0;
   try {
-    if (work.needs(node, 'prepare')) await prepare(op, site, node, 'committed');
-    if (kubelet) await restartKubelet(op, site, node);
+    if (kubelet) await restartKubelet(op, site, node, rollout, reasonToDrain);
     if (work.needs(node, 'mark-control-plane'))
       await op.step(node, 'mark-node', (run) => run.anywhere('markNode', site, node), 'committed');
     await hook(op, site, node, rollout, 'after');
   } catch (error) {
     op.board.progress.left.push(
-      `The change to ${node.name} did not finish. If Slipway cordoned it, it stays so until an \`apply\` does.`,
+      `The change to ${node.name} did not finish. If it is still cordoned, it stays so until an \`apply\` does.`,
     );
     throw error;
   }
   if (kubelet) await op.step(node, 'uncordon', (run) => run.anywhere('uncordon', site, node.name), 'committed');
+  await awaitDns(op, site, node, readyDns);
 }
 
+type Reason = DrainReason | ((run: Run) => Promise<DrainReason>);
+
+async function evict(run: Run, site: Site, name: string, rollout: Rollout, why: Reason): Promise<number> {
+  return run.anywhere('drain', site, name, rollout.drain, typeof why === 'string' ? why : await why(run));
+}
+
+/** Gives the number of CoreDNS pods that must be Ready again before the next host's turn. */
 export async function drain(
   op: Operation,
   site: Site,
   host: { address: string; name: string },
   rollout: Rollout,
-  why: DrainReason,
-): Promise<void> {
+  why: Reason,
+): Promise<number> {
   try {
-    await op.step(host, 'drain', (run) => run.anywhere('drain', site, host.name, rollout.drain, why), 'begun');
+    return await op.step(host, 'drain', (run) => evict(run, site, host.name, rollout, why), 'begun');
   } catch (error) {
     await op.cleanUp(host, 'uncordon', `${host.name} may still be cordoned.`, (run) =>
       run.anywhere('uncordon', site, host.name),
@@ -95,16 +109,23 @@ export async function drain(
   }
 }
 
-async function restartKubelet(op: Operation, site: Site, node: Node): Promise<void> {
+export async function awaitDns(op: Operation, site: Site, node: Node, ready: number): Promise<void> {
+  if (ready > 0) await op.step(node, 'dns-ready', (run) => run.anywhere('awaitDns', site, ready), 'begun');
+}
+
+/** A node whose kubelet was put back takes pods while it is parked, so a retry drains it again. */
+async function restartKubelet(op: Operation, site: Site, node: Node, rollout: Rollout, why: Reason): Promise<void> {
   await kubeletCertificate(op, site, node, 0, 'committed');
-  await op.step(
-    node,
-    'kubelet-start',
-    async (run) => {
-      await run.on(node, 'kubeletStart', site, node);
-      if (isControlPlane(node)) await run.on(node, 'awaitStaticPods', site, node);
-    },
-    'committed',
-  );
+  let givenBack = false;
+  const change = async (run: Run) => {
+    if (givenBack) await evict(run, site, node.name, rollout, why);
+    givenBack = false;
+    await run.on(node, 'changeKubelet', site, node).catch(async (error: unknown) => {
+      givenBack = error instanceof Failure && error.problems[0]?.name === PUT_BACK && !rollout.hooks.after;
+      if (givenBack) await run.anywhere('uncordon', site, node.name);
+      throw error;
+    });
+  };
+  await op.step(node, 'kubelet-start', change, 'committed');
   await awaitNode(op, site, node, 'ready', 'committed');
 }

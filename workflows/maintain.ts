@@ -7,7 +7,7 @@ import { Failure } from '../cluster/problem.ts';
 import { isMajority, keepersOf } from '../cluster/records.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { HostSpec, Node, Rollout } from '../cluster/spec.ts';
-import { drain, hook, identify } from './change-host.ts';
+import { awaitDns, drain, hook, identify } from './change-host.ts';
 import { Cancelled } from './engine/board.ts';
 import { defineChore } from './engine/chore.ts';
 import { claimCluster } from './engine/claim.ts';
@@ -73,7 +73,7 @@ async function takeTurn(op: Operation, spec: HostSpec, terms: Terms): Promise<vo
   });
   if (stage === 'done') return;
   if (stage === 'due') await hook(op, site, node, rollout, 'before');
-  if (stage !== 'rebooting') await drain(op, site, node, rollout, 'remove');
+  const readyDns = stage === 'rebooting' ? 0 : await drain(op, site, node, rollout, 'remove');
   try {
     if (script && stage !== 'rebooting') await runScript(op, terms, node, script);
     const rebooted = (run: Run) => despiteReboot(op, () => run.on(node, 'rebootHost', site, node, round));
@@ -94,6 +94,7 @@ async function takeTurn(op: Operation, spec: HostSpec, terms: Terms): Promise<vo
   }
   const giveBack = (run: Run) => run.anywhere('uncordon', site, node.name).then(() => run.on(node, 'endTurn', round));
   await op.step(node, 'uncordon', giveBack, 'committed');
+  await awaitDns(op, site, node, readyDns);
 }
 
 /** A run that failed parks the step, so the script runs again only when the operator has said `retry`. */

@@ -1,7 +1,7 @@
 // Rolling the file's settings out to the hosts in service. An upgrade does the same, at a new version.
 import { canonical } from '../cluster/json.ts';
 import { ALL_PHASES, type Phase } from '../cluster/phases.ts';
-import { isControlPlane, type Site } from '../cluster/site.ts';
+import { isControlPlane, movesEndpoint, type Site } from '../cluster/site.ts';
 import type { HostSpec, Rollout } from '../cluster/spec.ts';
 import { imagesOf } from '../cluster/versions.ts';
 import { changeControlPlane, changeNode, CONTROL_PLANE_PHASES, identify, NODE_PHASES } from './change-host.ts';
@@ -32,6 +32,19 @@ const stageImages = defineChore('images', async (op, host, site: Site) => {
   await op.step(node, 'stage', (run) => run.on(node, 'stageImages', site, node));
 });
 
+/** etcd's version can change without that of Kubernetes, by `imageTag` or a patch. An upgrade has its own snapshot. */
+export async function snapshotBeforeEtcdChange(op: Applying, work: Work): Promise<void> {
+  const site = op.site();
+  const nodes = op.nodes.filter((node) => isControlPlane(node) && work.planOf(node)?.phases.includes('etcd/local'));
+  if (site.settings.kubeadm.etcd.external || op.input.upgrades.length > 0 || nodes.length === 0) return;
+  await op.step(undefined, 'etcd/snapshot', (run) => run.anywhere('snapshotBeforeEtcd', site, op.record, nodes));
+}
+
+const proveEndpoint = defineChore('endpoint', async (op, host, site: Site) => {
+  const node = await identify(op, host);
+  await op.step(node, 'endpoint/prove', (run) => run.on(node, 'proveEndpoint', site));
+});
+
 export async function reconfigure(op: Applying, work: Work): Promise<void> {
   const site = op.site();
   // Nothing is stopped for an image that its host cannot get.
@@ -41,6 +54,7 @@ export async function reconfigure(op: Applying, work: Work): Promise<void> {
       work.members,
       stageImages(() => site),
     );
+  await snapshotBeforeEtcdChange(op, work);
   await rollControlPlane(op, work, site, work.members);
   await rollClusterWide(op, work, site, work.members);
   await rollWorkers(op, work, site, work.members);
@@ -62,11 +76,19 @@ export async function rollClusterWide(op: Applying, work: Work, site: Site, host
   const controlPlane = hosts.filter(isControlPlane);
   const hadCanary = controlPlane.some((host) => work.needs(host, ...CONTROL_PLANE_PHASES));
 
+  // Before cluster-info, any kubelet or kube-proxy is pointed there.
+  if (movesEndpoint(op.input.cluster, op.record.applied))
+    await spread(
+      op,
+      hosts,
+      proveEndpoint(() => site),
+    );
   await applyObjects(op, site, CONFIG.filter(due));
   await rollNodes(op, work, site, controlPlaneGroup(op, controlPlane, hadCanary ? 0 : cluster.rollout.canary));
   if (ADDONS.some(due)) await mayDisrupt(op, cluster.rollout.windows);
-  await applyObjects(op, site, ADDONS.filter(due));
-  if (whole || upgrades.length > 0) await saveRecord(op, () => ({ applied: site.settings, upgrade: undefined }));
+  await applyObjects(op, site, ADDONS.filter(due), op.site(op.record.applied));
+  if (whole || upgrades.length > 0)
+    await saveRecord(op, () => ({ applied: site.settings, upgrade: undefined, formerEndpoint: site.formerEndpoint }));
 }
 
 export async function rollWorkers(op: Applying, work: Work, site: Site, hosts: HostSpec[]): Promise<void> {

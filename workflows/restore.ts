@@ -23,7 +23,7 @@ export function restore(input: Input<RestoreRequest>): Promise<Progress> {
     const servers = op.nodes.filter(isControlPlane);
     const workers = op.nodes.filter((node) => !isControlPlane(node));
     const isSeed = ({ address }: Node) => address === input.record.seed;
-    const site = { ...op.site(input.record.applied), ca: input.record.ca };
+    const site = { ...op.site(input.record.applied), ca: input.record.ca, formerEndpoint: input.record.formerEndpoint };
     const working: Node[] = [];
 
     await claimCluster(
@@ -32,7 +32,7 @@ export function restore(input: Input<RestoreRequest>): Promise<Progress> {
     );
     await onAll(op, servers, (node) => prepare(op, site, node));
     await op.board.safePoint();
-    await saveRecord(op, () => ({ stage: 'restoring' }), input.record);
+    await saveRecord(op, () => ({ stage: 'restoring', unapproved: undefined }), input.record);
     op.board.leaves = () => [
       'The control plane is not whole, and `apply` refuses it. `slipway restore` finishes that.',
     ];

@@ -1,10 +1,10 @@
 // The rollout policy: how many hosts change at once, when, and who must agree first.
 import type { HostSpec, Rollout } from '../cluster/spec.ts';
+import { canaryOf } from './canary.ts';
 import type { Chore } from './engine/chore.ts';
 import { isBatched, lanesOf, turnsOf } from './engine/fleet.ts';
 import type { Operation } from './engine/operation.ts';
 import { takeTurns, turnOf } from './engine/turns.ts';
-import { listOf } from '../cluster/words.ts';
 
 export { mayDisrupt } from './engine/turns.ts';
 
@@ -28,23 +28,13 @@ export async function rolling(
   group: Group,
   change: Chore | ((host: HostSpec) => Promise<void>),
 ): Promise<void> {
-  const { board } = op;
-  const { canary, maxFailures, windows } = group.rollout;
-  const hosts = group.hosts.filter(({ address }) => !op.skipped.has(address));
-
-  async function approval(): Promise<void> {
-    const names = hosts.slice(0, canary).map(({ address }) => op.hosts.get(address)?.node.name ?? address);
-    const reason = `The canary of ${group.title} has had its turn (${listOf(names)}); ${hosts.length - canary} more to go.`;
-    const given = board.approvals;
-    await board.waitFor({ for: 'approval', reason }, () => board.approvals > given);
-  }
-
-  const limits = {
-    slots: slotsOf(group),
-    maxFailures: () => maxFailures,
-    windows,
-    gate: { after: canary, pass: approval },
-  };
+  const { maxFailures, windows } = group.rollout;
+  const due = group.hosts.filter(({ address }) => !op.skipped.has(address));
+  const canary = await canaryOf(op, group.title, due, group.rollout.canary);
+  const parts = [canary?.due ?? [], due.filter((host) => !canary?.due.includes(host))];
+  const hosts = parts.flat();
+  const gate = canary && { after: canary.due.length, pass: canary.awaitApproval };
+  const limits = { slots: slotsOf(group), maxFailures: () => maxFailures, windows, gate };
   if (typeof change === 'function' || !hosts.some((host) => isBatched(op, host))) {
     const work = (host: HostSpec) => (typeof change === 'function' ? change(host) : change.run(op, host));
     return takeTurns(
@@ -54,7 +44,6 @@ export async function rolling(
     );
   }
   const { lanes, width } = lanesOf(op, limits.slots);
-  const parts = [hosts.slice(0, canary), hosts.slice(canary)];
   return takeTurns(
     op,
     parts.flatMap((part) => turnsOf(op, part, change, width, windows)),

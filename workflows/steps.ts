@@ -1,6 +1,5 @@
 // Steps that several runbooks share.
 import { duplicateIdentities } from '../cluster/gates/preflight-identity.ts';
-import type { Phase } from '../cluster/phases.ts';
 import { Failure } from '../cluster/problem.ts';
 import { asListed, assertOwnName } from '../cluster/replies.ts';
 import type { Site } from '../cluster/site.ts';
@@ -113,18 +112,18 @@ export function awaitNode(
   );
 }
 
-const CLUSTER_PHASES = {
-  'upload-config': 'uploadConfig',
-  'bootstrap-token': 'bootstrapToken',
-  'addon/kube-proxy': 'kubeProxy',
-  'addon/coredns': 'coredns',
-} as const satisfies Partial<Record<Phase, string>>;
-
 export const CONFIG = ['upload-config', 'bootstrap-token'] as const;
 export const ADDONS = ['addon/kube-proxy', 'addon/coredns'] as const;
+type ObjectPhase = (typeof CONFIG | typeof ADDONS)[number];
 
-export async function applyObjects(op: Operation, site: Site, phases: (keyof typeof CLUSTER_PHASES)[]): Promise<void> {
-  await op.together(
-    phases.map((phase) => op.step(undefined, phase, (run) => run.anywhere(CLUSTER_PHASES[phase], site))),
-  );
+/** With `former`, an addon whose new pods do not come up goes back to it. */
+export async function applyObjects(op: Operation, site: Site, phases: ObjectPhase[], former?: Site): Promise<void> {
+  const steps: Record<ObjectPhase, (run: Run) => Promise<void>> = {
+    'upload-config': (run) => run.anywhere('uploadConfig', site),
+    'bootstrap-token': (run) => run.anywhere('bootstrapToken', site),
+    'addon/kube-proxy': (run) => run.anywhere('kubeProxy', site, former),
+    'addon/coredns': (run) => run.anywhere('coredns', site, former),
+  };
+  const mode = former ? 'committed' : 'safe';
+  await op.together(phases.map((phase) => op.step(undefined, phase, steps[phase], mode)));
 }

@@ -49,6 +49,8 @@ function assertNoneSkipped(op: Applying): void {
 function check(op: Applying, site: Site): Promise<void> {
   return op.step(undefined, 'upgrade/check', async (run) => {
     await run.anywhere('assertEtcdHealthy', site);
+    const noPods = await run.anywhere('podCreationProblems', site);
+    if (noPods.length > 0) throw new Failure('refused', ...noPods);
     const kubelets = (await run.anywhere('listNodes', site)).map(({ name, version, addresses }) => ({
       name,
       version,

@@ -47,6 +47,12 @@ export class Work {
     return phases.some((phase) => this.allows(phase) && (unforeseen || plan?.phases.includes(phase)));
   }
 
+  /** Whether the work, once done, leaves no host and no phase behind. */
+  isComplete(): boolean {
+    const { input, skipped } = this.#op;
+    return input.whole && skipped.size === 0 && input.hosts.every(({ action }) => action !== 'excluded');
+  }
+
   #leaves(): string[] {
     const { record, hosts, skipped } = this.#op;
     const due = [...this.newcomers, ...this.members].filter((host) => this.planOf(host)?.action !== 'none');

@@ -5,7 +5,7 @@ import { isControlPlane, type Site } from '../../cluster/site.ts';
 import { componentsOf, type Node } from '../../cluster/spec.ts';
 import { type Attempt, readFile } from '../attempt.ts';
 import { hostRecordOf, recordFile } from '../records.ts';
-import { inputsDigest } from '../resources/instance.ts';
+import { inputsDigest } from '../resources/manifest.ts';
 import { readInstallation } from './installation.ts';
 
 /** Marks a host that kubeadm joined as this cluster's. Nothing else on it changes. */

@@ -9,7 +9,8 @@ import { kubeletHealthUrl } from '../../render/kubelet.ts';
 import { manifestPath } from '../../render/static-pods.ts';
 import { type Attempt, complaintOf } from '../attempt.ts';
 import { readExpiries } from '../credentials.ts';
-import { instanceOf, readManifest } from '../resources/instance.ts';
+import { instanceOf } from '../resources/instance.ts';
+import { readManifest } from '../resources/manifest.ts';
 import { fatalLineOf, lastErrorOf } from './last-error.ts';
 import { scrubLines, scrubText } from './scrub.ts';
 

@@ -6,8 +6,7 @@ import type { Node } from '../../cluster/spec.ts';
 import { type Encryption, encryptionFile, newEncryptionKey, readEncryptionFile } from '../../render/pki/encryption.ts';
 import { type Attempt, readFile } from '../attempt.ts';
 import { componentPods, controlPlane } from '../control-plane.ts';
-import { flagIn } from '../etcd.ts';
-import { readManifest } from '../resources/instance.ts';
+import { flagIn, readManifest } from '../resources/manifest.ts';
 
 export async function encryptionOn(at: Attempt, { settings }: Site): Promise<Encryption | undefined> {
   const text = await readFile(at, encryptionPath(settings));

@@ -27,3 +27,4 @@ export async function endpoint(at: Attempt, site: Site, node: Node): Promise<voi
     async () => (await Promise.all(ENDPOINT_UNITS.map((unit) => at.host.journal(unit, 10)))).flat(),
   );
 }
+export { endpointProblems, endpointServes, proveEndpoint } from './proof.ts';

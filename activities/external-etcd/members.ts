@@ -84,7 +84,13 @@ export async function externalMembers(at: Attempt, external: ExternalEtcd): Prom
   const seen = endpoints.map(({ url, status }): Membership[number] => {
     const member = members.find(({ id }) => id === status?.id) ?? { id: url, name: url, peerUrls: [], learner: false };
     const healthy = status?.healthy ?? false;
-    return { ...member, healthy, leader: healthy && status?.leader === member.id, external: true };
+    return {
+      ...member,
+      healthy,
+      leader: healthy && status?.leader === member.id,
+      alarms: status?.alarms,
+      external: true,
+    };
   });
   return seen.filter(({ id }, index) => seen.findIndex((other) => other.id === id) === index);
 }

@@ -1,5 +1,5 @@
 // Whether a host may go out of service, and whether it is back.
-import { z } from 'zod';
+import { heartbeatOf } from '../../access/leases.ts';
 import { isReady, nodeRef, nodeSchema } from '../../access/objects.ts';
 import { GO } from '../../cluster/problem.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
@@ -34,16 +34,13 @@ export function awaitHealthy(at: Attempt, site: Site, node: Node): Promise<void>
   });
 }
 
-const leaseSchema = z.object({ spec: z.object({ renewTime: z.string() }) });
-
 /**
  * A Node says Ready for most of a minute after its kubelet has gone. So it must report the new `boot`, or, where there
  * was no reboot, renew its lease during this wait. Neither depends on any clock.
  */
 export async function awaitHeartbeat(at: Attempt, site: Site, name: string, boot: string | null): Promise<void> {
   const api = await apiOf(at, site);
-  const lease = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', namespace: 'kube-node-lease', name };
-  const renewal = async () => leaseSchema.safeParse(await api.get(lease)).data?.spec.renewTime;
+  const renewal = () => heartbeatOf(api, name);
   const before = boot === null ? await renewal() : undefined;
   const remedy = 'Read `journalctl -u kubelet` on the host, and check that it reaches the endpoint. Then retry.';
   await until(at, site.settings.timeouts.tlsBootstrap, async () => {

@@ -25,6 +25,10 @@ const pathsOf = (name: RuntimeProgram) => LAYOUTS[name].gives.map((file) => `${L
 const isThere = (name: RuntimeProgram, { present }: Groundwork) =>
   pathsOf(name).every((path) => present.includes(path));
 
+/** The files of those of containerd and runc that have these titles in a plan. */
+export const programsTitled = (titles: string[]) =>
+  (['containerd', 'runc'] as const).filter((name) => titles.includes(LAYOUTS[name].title)).flatMap(pathsOf);
+
 export const PROGRAM_SIGNS = RUNTIME_PROGRAMS.flatMap(pathsOf);
 
 /** Those that are Slipway's to install or keep. Plugins that came another way stay, if they are all there. */

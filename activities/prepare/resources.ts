@@ -10,7 +10,8 @@ import type { Mend } from './mend.ts';
 import { PACKAGE_SIGNS, packages } from './packages.ts';
 import { firewall, selinux, swap } from './policies.ts';
 import { program, PROGRAM_SIGNS } from './programs.ts';
-import { REGISTRY_SIGNS, runtime } from './runtime.ts';
+import { provedRuntime } from './runtime-change.ts';
+import { formerRegistries, REGISTRY_SIGNS, runtime } from './runtime.ts';
 
 const SIGNS = [...PACKAGE_SIGNS, ...PROGRAM_SIGNS, ...REGISTRY_SIGNS];
 
@@ -25,14 +26,14 @@ export function preparation(at: Attempt, site: Site, node: Node): { policies: Re
       look = undefined;
     },
   });
+  const runtimeParts = [...RUNTIME_PROGRAMS.map((name) => program(name, at, site, node)), ...runtime(at, site, node)];
   return {
     policies: [swap, selinux, firewall].map((policy) => resourceOf(policy(at, site, node))),
     rest: [
-      ...[packages, modules, sysctls].map((each) => each(at, site, node)),
-      ...RUNTIME_PROGRAMS.map((name) => program(name, at, site, node)),
-      ...runtime(at, site, node),
-      furtherImages(at, site, node),
-    ].map(resourceOf),
+      ...[packages, modules, sysctls].map((each) => resourceOf(each(at, site, node))),
+      provedRuntime(at, node, runtimeParts.map(resourceOf), () => (look = undefined)),
+      ...[formerRegistries, furtherImages].map((each) => resourceOf(each(at, site, node))),
+    ],
   };
 }
 

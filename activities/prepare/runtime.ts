@@ -28,6 +28,10 @@ import { ownsRuntime } from './record.ts';
 const START_SECONDS = 60;
 const LOG_LINES = 15;
 
+export const RUNTIME_REMEDY =
+  'Read the log lines for the cause, and check artifacts.containerd, artifacts.runc and /etc/containerd/conf.d.';
+export const runtimeLog = (at: Attempt) => at.host.journal(CONTAINERD_UNIT, LOG_LINES);
+
 /** Patterns for all that is in the folder of registries. */
 export const REGISTRY_SIGNS = [`${REGISTRY_FOLDER}/*`, `${REGISTRY_FOLDER}/.[!.]*`];
 
@@ -41,9 +45,8 @@ function droppedRegistries(at: Attempt, registries: Registry[], { present }: Gro
   };
 }
 
-async function restart(at: Attempt, node: Node): Promise<void> {
-  const log = () => at.host.journal(CONTAINERD_UNIT, LOG_LINES);
-  const remedy = 'Read the log lines for the cause, and check artifacts.containerd and /etc/containerd/conf.d.';
+export async function restartRuntime(at: Attempt, node: Node): Promise<void> {
+  const [log, remedy] = [() => runtimeLog(at), RUNTIME_REMEDY];
   await at.change.service(CONTAINERD_UNIT, 'restart').catch(async (error: unknown) => {
     if (!(error instanceof Failure) || error.problems[0]?.name !== 'Command') throw error;
     throw new Failure('not-ready', { name: 'CRI', reason: 'containerd did not start.', remedy, evidence: await log() });
@@ -70,7 +73,11 @@ export async function ownRuntimeIsDown(at: Attempt, node: Node): Promise<boolean
   return ownsRuntime(node, await at.host.groundwork([], []));
 }
 
-/** In order: the registries that were dropped, the files, and the running service. */
+export function formerRegistries(at: Attempt, { settings }: Site, node: Node): Mend {
+  return (found) => (ownsRuntime(node, found) ? droppedRegistries(at, settings.registries ?? [], found) : undefined);
+}
+
+/** In order: the files, and the running service. */
 export function runtime(at: Attempt, { settings }: Site, node: Node): Mend[] {
   const registries = at.locate(settings).registries ?? [];
 
@@ -85,12 +92,11 @@ export function runtime(at: Attempt, { settings }: Site, node: Node): Mend[] {
   const inputs = [CONTAINERD_BINARY, ...CONTAINERD_FILES];
 
   const mends: Mend[] = [
-    (found) => droppedRegistries(at, registries, found),
     async (found) => {
       const own = await ownFiles(found.mayLowerOomScore);
       return files(at, [...registryFiles(registries), ...own, stampDropIn(CONTAINERD_UNIT, inputs)], withoutLogins);
     },
-    () => runningService(at, { unit: CONTAINERD_UNIT, inputs }, () => restart(at, node)),
+    () => runningService(at, { unit: CONTAINERD_UNIT, inputs }, () => restartRuntime(at, node)),
   ];
   return mends.map((mend) => (found) => (ownsRuntime(node, found) ? mend(found) : undefined));
 }

@@ -18,10 +18,8 @@ const STATES: Record<Exclude<ComponentHealth['state'], 'up'>, string> = {
   unknown: 'could not be examined',
 };
 
-export const hasAlarm = (health: ComponentHealth | undefined) => /alarm:/.test(health?.detail ?? '');
-
 /** It answers, and would serve if it had a quorum. */
-export const awaitsQuorum = (health: ComponentHealth | undefined) => health?.state === 'unready' && !hasAlarm(health);
+export const awaitsQuorum = (health: ComponentHealth | undefined) => health?.state === 'unready';
 
 function remedyOf({ examination }: Patient, health: ComponentHealth): string {
   const { name } = health;
@@ -29,9 +27,6 @@ function remedyOf({ examination }: Patient, health: ComponentHealth): string {
     const unit = name === 'kubelet' ? name : (examination?.runtimeUnit ?? '');
     const apply = name === 'kubelet' ? ' `slipway apply` also starts it, and puts back its files.' : '';
     return `On the host, read \`journalctl -u ${unit}\`, then run \`systemctl restart ${unit}\`.${apply}`;
-  }
-  if (hasAlarm(health)) {
-    return 'For NOSPACE, compact and defragment each member, then run `etcdctl alarm disarm`. For CORRUPT, remove the host and join it anew.';
   }
   return (
     `\`slipway plan\` shows whether its manifest differs from the cluster file, and \`slipway apply\` puts it back. ` +

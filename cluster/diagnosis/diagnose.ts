@@ -3,7 +3,7 @@ import { isControlPlane } from '../site.ts';
 import { certificateSigns } from './certificates.ts';
 import { awaitsQuorum, componentSigns } from './components.ts';
 import { diskSigns } from './disks.ts';
-import { memberSigns, quorumSigns } from './etcd.ts';
+import { alarmSigns, memberSigns, quorumSigns } from './etcd.ts';
 import { type Chart, type Finding, healthOfPart, type Part, type Patient, type Sign } from './examination.ts';
 
 const CLOCK_TOLERANCE_MS = 60_000;
@@ -40,6 +40,7 @@ const RULES: Rule[] = [
   whenRunning(quorumSigns),
   part('etcd', survives),
   whenRunning(memberSigns),
+  whenRunning(alarmSigns),
   part('kube-apiserver'),
   part('kube-controller-manager'),
   part('kube-scheduler'),

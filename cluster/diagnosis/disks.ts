@@ -1,11 +1,7 @@
 import type { Disk } from '../facts.ts';
 import { shellWord } from '../shell-word.ts';
+import { MIB, sizeOf } from '../words.ts';
 import { EVERYTHING, type Patient, type Sign } from './examination.ts';
-
-const MIB = 2 ** 20;
-
-const size = (bytes: number) =>
-  bytes >= 1024 * MIB ? `${(bytes / 1024 / MIB).toFixed(1)} GiB` : `${Math.floor(bytes / MIB)} MiB`;
 
 /**
  * Full is less than 1% free, and less than `floor`. `low` is the share at which a kubelet with default settings starts
@@ -16,7 +12,7 @@ const SUPPLIES = [
     of: ({ bytes, freeBytes }: Disk) => ({ all: bytes, free: freeBytes }),
     floor: 256 * MIB,
     low: 0.1,
-    words: { full: 'is full', low: 'is nearly full', amount: size, unit: '' },
+    words: { full: 'is full', low: 'is nearly full', amount: sizeOf, unit: '' },
     finder: 'du -xh --max-depth=3',
   },
   {

@@ -1,6 +1,7 @@
 import type { Membership } from '../etcd.ts';
+import { alarmProblems } from '../gates/etcd-space.ts';
 import { etcdMemberAt } from '../survey.ts';
-import { awaitsQuorum, hasAlarm } from './components.ts';
+import { awaitsQuorum } from './components.ts';
 import { type Chart, DEPENDANTS, healthOfPart, type Patient, type Sign } from './examination.ts';
 
 type Seat = Membership[number] & { host?: Patient };
@@ -34,8 +35,7 @@ export function quorumSigns(chart: Chart): Sign[] {
     return [{ name: 'EtcdUnseen', reason: 'The API answers, but no etcd member answers Slipway.', remedy: unseen }];
   }
   const needed = Math.floor(voters.length / 2) + 1;
-  // An alarm makes every member unhealthy, and costs no vote.
-  if (voters.filter((seat) => seat.healthy || hasAlarm(etcdOn(seat))).length >= needed) return [];
+  if (voters.filter((seat) => seat.healthy).length >= needed) return [];
   const left = voters.filter((seat) => seat.healthy || awaitsQuorum(etcdOn(seat)) || etcdOn(seat)?.state === 'up');
   const lost = voters.filter((seat) => !left.includes(seat));
   const verdict = voters.some(({ host }) => host) ? 'down' : 'not serving';
@@ -49,6 +49,10 @@ export function quorumSigns(chart: Chart): Sign[] {
       ? 'Enough members run, but they have no leader. Check that they reach each other on port 2380, and read their logs.'
       : `Bring back ${needed - left.length} of them with its data, and etcd recovers by itself. ${RESTORE}`;
   return [{ ...sign, reason, remedy }];
+}
+
+export function alarmSigns({ etcd }: Chart): Sign[] {
+  return alarmProblems(etcd).map((problem) => ({ ...problem, explains: DEPENDANTS['kube-apiserver'] }));
 }
 
 export function memberSigns(chart: Chart): Sign[] {

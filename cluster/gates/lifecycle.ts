@@ -1,5 +1,6 @@
 // Whether the file may be applied to the cluster as it was found. Each function gives the reasons why not.
 import { absentFromEncryption, whyNotChangeEncryption } from '../encryption.ts';
+import { etcdPrefixOf } from '../etcd.ts';
 import { canonical } from '../json.ts';
 import type { Problem, Verdict } from '../problem.ts';
 import { type ClusterRecord, isMajority, keepersOf } from '../records.ts';
@@ -88,6 +89,7 @@ const FIXED: Record<string, (settings: Settings) => unknown> = {
   certificatesDir: ({ kubeadm }) => kubeadm.certificatesDir,
   etcd: ({ kubeadm }) => (kubeadm.etcd.external ? 'external' : 'local'),
   'etcd.local.dataDir': ({ kubeadm }) => kubeadm.etcd.local.dataDir,
+  'etcd-prefix': etcdPrefixOf,
   network: ({ network }) => network,
 };
 

@@ -49,7 +49,12 @@ function kubeletClientGroups(version: string): string[] {
   return atLeast(version, minorOf(version) === 35 ? '1.35.5' : '1.36.1') ? [] : [ADMINS_GROUP];
 }
 
-export function leavesOf(settings: Settings, node: Pick<Node, 'name' | 'address'>, endpoint: Endpoint): Leaf[] {
+export function leavesOf(
+  settings: Settings,
+  node: Pick<Node, 'name' | 'address'>,
+  endpoint: Endpoint,
+  formerEndpoint?: string,
+): Leaf[] {
   const { networking, apiServer, etcd } = settings.kubeadm;
   const service = 'kubernetes.default.svc';
   const apiNames = [
@@ -58,7 +63,7 @@ export function leavesOf(settings: Settings, node: Pick<Node, 'name' | 'address'
     ...subnetsOf(networking.serviceSubnet)
       .slice(0, 1)
       .map((subnet) => nthAddress(subnet, 1)),
-    ...[node.name, node.address, endpoint.host, ...apiServer.certSANs],
+    ...[node.name, node.address, endpoint.host, ...(formerEndpoint ? [formerEndpoint] : []), ...apiServer.certSANs],
   ];
   const member = (extra: string[]) =>
     serverIdentity(

@@ -45,9 +45,20 @@ export function etcdContract(name: string, start: () => Promise<EtcdSubject>): v
         version: expect.stringMatching(/^3\.\d+\.\d+/),
         healthy: true,
         errors: [],
+        alarms: [],
+        dbBytes: expect.any(Number),
+        usedBytes: expect.any(Number),
       });
       const { name, peerUrl } = subject.first;
       expect(await first.members()).toEqual([{ id: status.id, name, peerUrls: [peerUrl], learner: false }]);
+    });
+
+    test('compacting, defragmenting and disarming may be repeated, and leave it healthy', async () => {
+      for (const act of ['compact', 'compact', 'defragment', 'disarm']) await first[act]();
+      const { healthy, alarms, dbBytes, usedBytes } = await first.status();
+      expect({ healthy, alarms }).toEqual({ healthy: true, alarms: [] });
+      expect(dbBytes).toBeGreaterThanOrEqual(usedBytes);
+      expect(usedBytes).toBeGreaterThan(0);
     });
 
     test('a snapshot ends with the SHA-256 of the rest', async () => {

@@ -1,5 +1,5 @@
 // The Kubernetes API over a store.
-import type { Kubernetes } from '../../access/host.ts';
+import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
 import { transient } from './etcd.ts';
 import { Store } from './store.ts';
@@ -12,14 +12,43 @@ const KINDS = ['ConfigMap', 'Secret', 'Pod', 'Namespace', 'Node'].map((kind) => 
   namespaced: !['Namespace', 'Node'].includes(kind),
 }));
 
+const serverFlags = (world: World) =>
+  [...world.machines.values()].flatMap(({ pods }) => pods.serving('kube-apiserver')?.spec.command ?? []);
+
+/** Leases are not stored. One whose holder runs and reaches the API has been renewed each time that it is read. */
+function leaseOf(world: World, { namespace, name, ...type }: ObjectRef): ApiObject {
+  const server = world.kubeletOf(name)?.kubelet?.server;
+  const holder =
+    namespace === 'kube-node-lease'
+      ? server && world.behind(server) && name
+      : [...world.machines.values()].find(({ pods }) => pods.serving(name))?.name;
+  if (holder) world.renewals.set(name, (world.renewals.get(name) ?? 0) + 1);
+  const spec = { holderIdentity: holder || name, renewTime: String(world.renewals.get(name) ?? 0) };
+  return { ...type, metadata: { namespace, name }, spec };
+}
+
 /** `reach` gives the store, or throws as a failed connection does. */
 export function apiClient(world: World, reach: () => Store): Kubernetes {
   const refusal = (words: string) => transient('KubernetesAPI', `The API server answered ${words}`);
+  function writable(): Store {
+    const store = reach();
+    if (world.etcd?.full) throw refusal('500: etcdserver: mvcc: database space exceeded');
+    return store;
+  }
   return {
-    get: async (ref) => structuredClone(reach().get(ref)),
+    get: async (ref) => structuredClone(reach().get(ref)) ?? (ref.kind === 'Lease' ? leaseOf(world, ref) : undefined),
     list: async ({ kind, namespace }, selector) => structuredClone(reach().list(kind, { namespace, ...selector })),
-    apply: async (object) => reach().apply(object),
+    apply: async (object) => writable().apply(object),
+    async review() {
+      reach();
+      return { allowed: !serverFlags(world).includes('--authorization-mode=AlwaysDeny') };
+    },
     async applyAs(_manager, object, options) {
+      if (object.kind === 'Pod' && options?.dryRun && reach()) {
+        const denial = serverFlags(world).some((flag) => /^--enable-admission-plugins=.*AlwaysDeny/.test(flag));
+        if (world.podRefusal ?? denial) throw refusal(`500: ${world.podRefusal ?? 'admission control is denying all'}`);
+        return object;
+      }
       const store = options?.dryRun ? Object.assign(new Store(), structuredClone({ ...reach() })) : reach();
       store.apply(object);
       return structuredClone(store.get(refOf(object)));
@@ -32,7 +61,7 @@ export function apiClient(world: World, reach: () => Store): Kubernetes {
     patchPart: async (ref, _part, patch) => reach().patch(ref, patch),
     forward: () => Promise.reject(new Error('No real program can talk to the fake API.')),
     async patch(ref, patch) {
-      const store = reach();
+      const store = writable();
       const before = store.get(ref);
       if (!before) throw refusal(`404: ${ref.name} not found`);
       const { resourceVersion } = before.metadata;

@@ -57,6 +57,10 @@ export function changesOn(machine: Machine, token: FencingToken): Changes {
       fenced();
       machine[action](unit);
     },
+    async pause(unit) {
+      fenced();
+      machine.pause(unit);
+    },
     async script(text, env) {
       fenced();
       const script = text.replace(/\$(SLIPWAY_\w+)/g, (_, name) => env[name] ?? '');

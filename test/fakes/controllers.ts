@@ -1,4 +1,5 @@
 // What kubelets, the controller manager and the scheduler do to the API's objects.
+import { STAND_IN } from '../../access/drain.ts';
 import type { ApiObject } from '../../access/host.ts';
 import { nodeRef, refOf } from '../../access/objects.ts';
 import { canonical } from '../../cluster/json.ts';
@@ -17,17 +18,17 @@ const lastSeen = new WeakMap<Store, string>();
 export function reconcile(world: World, store: Store): void {
   reportNodes(world, store);
   const manager = [...world.machines.values()].find(({ pods }) => pods.serving('kube-controller-manager'));
-  const state = `${store.revision} ${store.objects.size}`;
+  const state = `${store.revision} ${store.objects.size} ${world.podRefusal}`;
   if (!manager || lastSeen.get(store) === state) return;
   lastSeen.set(store, state);
   allocateRanges(store, manager.pods.serving('kube-controller-manager')?.flag('cluster-cidr'));
-  for (const set of store.list('DaemonSet')) runDaemonSet(store, set);
-  for (const deployment of store.list('Deployment')) runDeployment(store, deployment);
+  for (const set of store.list('DaemonSet')) runDaemonSet(world, store, set);
+  for (const deployment of store.list('Deployment')) runDeployment(world, store, deployment);
   const nodes = new Map(store.list('Node').map((node) => [node.metadata.name, node]));
   for (const pod of store.list('Pod')) {
     const node = nodes.get(pod.spec.nodeName);
     if (!node) store.delete(refOf(pod));
-    else if (isReady(node) !== isReady(pod))
+    else if (!pod.status?.containerStatuses && isReady(node) !== isReady(pod))
       store.patch(refOf(pod), { status: { phase: 'Running', conditions: ready(isReady(node) ? 'True' : 'False') } });
   }
 }
@@ -54,6 +55,7 @@ function reportNodes(world: World, store: Store): void {
   for (const node of store.list('Node')) {
     const machine = machines.get(node.metadata.name);
     if (!machine) {
+      if (world.staleReady) continue;
       store.patch(refOf(node), { status: { conditions: ready('Unknown', 'Kubelet stopped posting node status.') } });
       continue;
     }
@@ -89,34 +91,47 @@ function allocateRanges(store: Store, subnet: string | undefined): void {
 
 const hashOf = (owner: ApiObject) => sha256(canonical(owner.spec.template)).slice(0, 8);
 
-/** Those of an earlier template are deleted first. */
+/** Those of an earlier template are deleted first, unless they are replaced `OnDelete`. */
 function currentPods(store: Store, owner: ApiObject): ApiObject[] {
   const prefix = `${owner.metadata.name}-${hashOf(owner)}-`;
-  const owned = store.list('Pod').filter((pod) => pod.metadata.ownerReferences?.[0]?.name === owner.metadata.name);
+  const owned = store
+    .list('Pod')
+    .filter(
+      ({ metadata }) =>
+        metadata.ownerReferences?.[0]?.name === owner.metadata.name && !metadata.annotations?.[STAND_IN],
+    );
+  if (owner.spec.updateStrategy?.type === 'OnDelete') return owned;
   for (const pod of owned) if (!pod.metadata.name.startsWith(prefix)) store.delete(refOf(pod));
   return owned.filter((pod) => pod.metadata.name.startsWith(prefix));
 }
 
-function createPod(store: Store, owner: ApiObject, nodeName: string): void {
+function createPod(world: World, store: Store, owner: ApiObject, nodeName: string): void {
+  if (world.podRefusal) return;
   const { apiVersion, kind, metadata, spec } = owner;
   const name = `${metadata.name}-${hashOf(owner)}-${store.revision}`;
   const ownerReferences = [{ apiVersion, kind, name: metadata.name, controller: true }];
-  store.patch(
-    { apiVersion: 'v1', kind: 'Pod', namespace: metadata.namespace, name },
-    { metadata: { labels: spec.template.metadata.labels, ownerReferences }, spec: { nodeName } },
-  );
+  const ref = { apiVersion: 'v1', kind: 'Pod', namespace: metadata.namespace, name };
+  const given = () => JSON.stringify([spec, store.get({ ...ref, kind: 'ConfigMap', name: metadata.name })?.data]);
+  const crashes = [...world.crashingPods].some((word) => given().includes(word));
+  if (crashes) world.note(nodeName, 'crash', metadata.name);
+  const status = { phase: 'Running', conditions: ready('False'), containerStatuses: [{ restartCount: 3 }] };
+  store.patch(ref, {
+    metadata: { labels: spec.template.metadata.labels, ownerReferences },
+    spec: { nodeName },
+    ...(crashes && { status }),
+  });
 }
 
-function runDaemonSet(store: Store, set: ApiObject): void {
+function runDaemonSet(world: World, store: Store, set: ApiObject): void {
   const served = new Set(currentPods(store, set).map(({ spec }) => spec.nodeName));
   const names = store.list('Node').map(({ metadata }) => metadata.name);
-  for (const name of names) if (!served.has(name)) createPod(store, set, name);
+  for (const name of names) if (!served.has(name)) createPod(world, store, set, name);
   const counts = { desiredNumberScheduled: names.length, updatedNumberScheduled: names.length };
   store.patch(refOf(set), { status: { observedGeneration: set.metadata.generation, ...counts } });
 }
 
 /** Spreads the replicas over the nodes that are Ready, uncordoned and tolerated. A replica with no place is not made. */
-function runDeployment(store: Store, deployment: ApiObject): void {
+function runDeployment(world: World, store: Store, deployment: ApiObject): void {
   const { replicas, template } = deployment.spec;
   const tolerated = ({ key }) => template.spec?.tolerations?.some((toleration) => toleration.key === key);
   const places = store
@@ -127,7 +142,7 @@ function runDeployment(store: Store, deployment: ApiObject): void {
   const load = (name: string) => placed.filter((each) => each === name).length;
   while (placed.length < replicas && places.length > 0) {
     const [place = ''] = places.sort((a, b) => load(a) - load(b));
-    createPod(store, deployment, place);
+    createPod(world, store, deployment, place);
     placed.push(place);
   }
   const status = { observedGeneration: deployment.metadata.generation, updatedReplicas: placed.length };

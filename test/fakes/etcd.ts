@@ -18,6 +18,13 @@ export class EtcdCluster {
   readonly id: string;
   members: EtcdMember[] = [];
   elected?: string;
+  /** NOSPACE: its members vote and read, and take no write. */
+  full = false;
+  usedBytes = 2 ** 20;
+  /** What compaction would free. */
+  historyBytes = 0;
+  /** By member: free pages, which only defragmenting gives back. */
+  readonly freeBytes = new Map<string, number>();
 
   constructor(world: World) {
     this.world = world;
@@ -117,8 +124,31 @@ export function etcdClient(reach: () => EtcdProcess): Etcd {
       const { cluster, id, version } = reach();
       const leader = cluster.leader();
       const errors = leader ? [] : ['etcdserver: no leader'];
-      return { id, clusterId: cluster.id, ...(leader && { leader }), version, healthy: !!leader, errors };
+      const usedBytes = cluster.usedBytes + cluster.historyBytes;
+      const sizes = { usedBytes, dbBytes: usedBytes + (cluster.freeBytes.get(id) ?? 0) };
+      const alarms = cluster.full ? ['NOSPACE'] : [];
+      return {
+        id,
+        clusterId: cluster.id,
+        ...(leader && { leader }),
+        version,
+        ...sizes,
+        healthy: !!leader,
+        alarms,
+        errors,
+      };
     },
+    async compact() {
+      const cluster = quorate();
+      for (const { id } of cluster.members)
+        cluster.freeBytes.set(id, (cluster.freeBytes.get(id) ?? 0) + cluster.historyBytes);
+      cluster.historyBytes = 0;
+    },
+    async defragment() {
+      const { cluster, id } = reach();
+      cluster.freeBytes.delete(id);
+    },
+    disarm: async () => void (quorate().full = false),
     members: async () => structuredClone(voter().cluster.members),
     first: () => Promise.reject(new Error('Only an external etcd is asked for keys, and the fakes have none.')),
     async addLearner(peerUrl) {

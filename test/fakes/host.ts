@@ -9,7 +9,6 @@ import { changesOn } from './changes.ts';
 import { reconcile } from './controllers.ts';
 import { etcdClient, transient } from './etcd.ts';
 import { CA, type Machine, sha256 } from './machine.ts';
-import { ENDPOINT } from './world.ts';
 
 const DNS_SERVICE = '10.96.0.10';
 const KUBELET_HEALTH_PORT = 10248;
@@ -29,9 +28,11 @@ function runtimeOn(machine: Machine): Runtime {
       return all.filter(({ name }) => name === (labels['io.kubernetes.pod.name'] ?? name));
     },
     log: async (id, lines) => pods.logs.get(id)?.slice(-lines) ?? [],
+    trySandbox: async () => undefined,
     hasImage: async (image) => images.has(image),
     pull: async (image) => void images.add(image),
-    async removePod(id) {
+    async removePod(id, grace = 0) {
+      pods.byName.forEach((pod) => pod.id === id && pods.graces.set(pod.spec.name, grace));
       if (pods.restorePod?.id === id) pods.restorePod = undefined;
       pods.byName.forEach((pod) => pod.id === id && pods.remove(pod));
     },
@@ -57,11 +58,12 @@ export function hostOf(machine: Machine): Host {
 
   function answer(target: Machine, url: URL) {
     const port = Number(url.port);
-    if (port === KUBELET_HEALTH_PORT) return target.kubelet && { status: 200, body: 'ok' };
+    if (port === KUBELET_HEALTH_PORT) return target.answerHealth() ? { status: 200, body: 'ok' } : undefined;
     const name = [...target.pods.byName.values()].find((pod) => pod.spec.port === port)?.spec.name ?? '';
     const pod = target.pods.serving(name);
     if (!pod) return undefined;
     if (url.pathname === '/version') return { status: 200, body: JSON.stringify({ gitVersion: `v${pod.version}` }) };
+    pod.answers++;
     const lacksEtcd = name === 'kube-apiserver' && !world.storeAt(target);
     return lacksEtcd ? { status: 500, body: '[-]etcd failed: reason withheld' } : { status: 200, body: 'ok' };
   }
@@ -88,7 +90,8 @@ export function hostOf(machine: Machine): Host {
     freeBytes: async () => machine.freeBytes,
     async service(unit) {
       const { active = false, enabled = false } = machine.units.get(unit) ?? {};
-      return { exists: machine.disk.file(unitPath(unit)) !== undefined, active, enabled };
+      const restarts = machine.restarts.get(unit) ?? 0;
+      return { exists: machine.disk.file(unitPath(unit)) !== undefined, active, enabled, restarts };
     },
     journal: async (_unit, lines) => machine.journal.slice(-lines),
     routes: async () => structuredClone(machine.routes),
@@ -98,7 +101,7 @@ export function hostOf(machine: Machine): Host {
         return world.store?.list('Pod', { labels: 'k8s-app=kube-dns' }).length ? 'open' : 'closed';
       }
       // As with the real ones, the load balancer accepts connections with no server behind it.
-      if (address === ENDPOINT) return 'open';
+      if (world.endpoints.has(address)) return 'open';
       const target = world.behind(address);
       if (!target) return 'unreachable';
       return target.facts().ports.includes(port) ? 'open' : 'closed';

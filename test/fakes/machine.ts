@@ -26,6 +26,10 @@ interface Kubelet {
   registered: boolean;
   /** Until it has heard from its host's API server, a kubelet starts static pods but stops none. */
   heard: boolean;
+  /** The API server that its kubeconfig named when it started. */
+  server: string;
+  /** Set if it will exit after it has answered once. */
+  lastWords?: string;
 }
 
 export class Machine {
@@ -36,6 +40,10 @@ export class Machine {
   readonly pods = new StaticPods(this);
   /** `wanted` is set from a start to a stop: systemd keeps trying such a unit. */
   readonly units = new Map<string, { enabled: boolean; wanted: boolean; active: boolean }>();
+  /** By unit: how often systemd has started it again since it was last told to. */
+  readonly restarts = new Map<string, number>();
+  /** The units that a timer would start. */
+  readonly paused = new Set<string>();
   /** By program: the last words with which it exits on this host. */
   readonly broken = new Map<string, string>();
   readonly images = new Set<string>();
@@ -73,7 +81,11 @@ export class Machine {
   /** Lets a moment pass. */
   step(): void {
     if (!this.up) return;
-    for (const [name, unit] of this.units) if (unit.wanted && !unit.active) this.run(name);
+    for (const [name, unit] of this.units) {
+      if (!unit.wanted || unit.active) continue;
+      this.restarts.set(name, (this.restarts.get(name) ?? 0) + 1);
+      this.run(name);
+    }
     this.pods.step();
   }
 
@@ -84,7 +96,42 @@ export class Machine {
     this.run(name);
   }
 
+  pause(name: string): void {
+    this.stop(name);
+    if (this.units.has(name)) this.paused.add(name);
+  }
+
+  /** Lets enough time pass for every timer. */
+  runTimers(): void {
+    for (const name of this.paused) this.restart(name);
+    this.world.settle();
+  }
+
+  /** The kubelet's health endpoint. */
+  answerHealth(): boolean {
+    const { kubelet } = this;
+    if (kubelet?.lastWords !== undefined) {
+      this.journal.push(kubelet.lastWords);
+      this.kubelet = undefined;
+      Object.assign(this.units.get(paths.KUBELET_UNIT) ?? {}, { active: false });
+    }
+    return kubelet !== undefined;
+  }
+
+  /** As the real one does, a kubelet writes its CPU manager's checkpoint, and exits over one of another policy. */
+  checkpointFault(flags: string[]): string | undefined {
+    const path = `${paths.KUBELET_DIR}/cpu_manager_state`;
+    const policyName = flags.findLast((flag) => flag.startsWith('--cpu-manager-policy='))?.split('=')[1] ?? 'none';
+    const saved = JSON.parse(this.disk.text(path) ?? JSON.stringify({ policyName })).policyName;
+    if (saved !== policyName)
+      return `configured policy "${policyName}" differs from state checkpoint policy "${saved}"`;
+    this.disk.write(path, JSON.stringify({ policyName }), 0o600);
+    return undefined;
+  }
+
   stop(name: string): void {
+    this.paused.delete(name);
+    this.restarts.delete(name);
     Object.assign(this.units.get(name) ?? {}, { wanted: false, active: false });
     if (name === paths.KUBELET_UNIT) this.kubelet = undefined;
   }
@@ -126,7 +173,18 @@ export class Machine {
     const [cert, ca] = [new X509Certificate(pem), this.disk.text(CA)];
     const trusted =
       !!ca && cert.verify(new X509Certificate(ca).publicKey) && cert.subject.endsWith(`CN=system:node:${name}`);
-    this.kubelet = { version, name, trusted, registered: false, heard: false };
+    const server = /server: https:..([^:]+)/.exec(this.disk.text(`${paths.KUBERNETES}/kubelet.conf`) ?? '')?.[1] ?? '';
+    const late = flags.find((flag) => this.world.lateFlags.has(flag.split('=')[0] ?? ''));
+    const lastWords = late ? `Failed to start ContainerManager: ${late}` : this.checkpointFault(flags);
+    this.kubelet = {
+      version,
+      name,
+      trusted: trusted && !lastWords,
+      registered: false,
+      heard: false,
+      server,
+      lastWords,
+    };
     this.journal.push(`Started kubelet v${version}`);
     this.world.invariants.kubeletStarted(this, version, name);
     return true;

@@ -34,6 +34,8 @@ export class StaticPod {
   attempt = -1;
   /** Steps since its container started. */
   age = 0;
+  /** How often its health endpoint has said ok. */
+  answers = 0;
   /** Set while its container has exited. */
   lastWords?: string;
   etcd?: EtcdProcess;
@@ -77,6 +79,8 @@ export class StaticPods {
   readonly byName = new Map<string, StaticPod>();
   /** By container id. */
   readonly logs = new Map<string, string[]>();
+  /** By name: the seconds that a pod was last given to stop. */
+  readonly graces = new Map<string, number>();
   readonly machine: Machine;
   /** Once it has run, and until it is removed through the runtime. */
   restorePod?: RuntimePod;
@@ -111,6 +115,8 @@ export class StaticPods {
     const { kubelet, world } = this.machine;
     for (const pod of this.byName.values()) {
       pod.age++;
+      const late = pod.spec.command.find((word) => world.lateFlags.has(word.split('=')[0] ?? ''));
+      if (late && pod.answers > 0) [pod.etcd, pod.lastWords, pod.answers] = [undefined, `gave up over ${late}`, 0];
       if (pod.etcd?.removed) [pod.etcd, pod.lastWords] = [undefined, 'the member has been permanently removed'];
     }
     if (!kubelet) return;

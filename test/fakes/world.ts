@@ -18,7 +18,7 @@ const STEPS_TO_SETTLE = 6;
 
 export interface WorldEvent {
   host: string;
-  did: 'start' | 'cordon' | 'uncordon' | 'script' | 'wipe';
+  did: 'start' | 'cordon' | 'uncordon' | 'script' | 'wipe' | 'crash';
   /** The program that started, or the script's text. */
   what?: string;
 }
@@ -30,8 +30,20 @@ export class World {
   readonly invariants = new Invariants(this);
   /** Any program exits when it is given one of these flags. */
   readonly unknownFlags = new Set<string>();
+  /** A kubelet with one of these flags exits after its first answer, and a static pod once it has been seen healthy. */
+  readonly lateFlags = new Set<string>();
+  /** The addresses at which the load balancer answers. */
+  readonly endpoints = new Set([ENDPOINT]);
+  /** A Node whose kubelet has gone goes on saying Ready, as it does for most of a minute. */
+  staleReady = false;
+  /** Why no pod is admitted, as when a webhook is dead. */
+  podRefusal?: string;
+  /** Pods with one of these images, or whose ConfigMap holds one of these words, keep exiting. */
+  readonly crashingPods = new Set<string>();
   /** These scripts exit with 1, and all others with 0. */
   readonly failingScripts = new Set<string>();
+  /** By lease. */
+  readonly renewals = new Map<string, number>();
   events: WorldEvent[] = [];
   metrics = '';
   ids = 0;
@@ -97,7 +109,7 @@ export class World {
 
   /** The machine that answers at this address. */
   behind(address: string): Machine | undefined {
-    if (address !== ENDPOINT) return [this.machines.get(address)].find((machine) => machine?.up);
+    if (!this.endpoints.has(address)) return [this.machines.get(address)].find((machine) => machine?.up);
     for (const machine of this.machines.values()) if (machine.up && this.storeAt(machine)) return machine;
     return undefined;
   }

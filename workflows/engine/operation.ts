@@ -4,7 +4,7 @@ import type { Input, Request } from '../../cluster/inputs.ts';
 import type { Step } from '../../cluster/operation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { ClusterRecord, Member } from '../../cluster/records.ts';
-import { type Contact, contactOf, isControlPlane, type Site, siteOf } from '../../cluster/site.ts';
+import { contactOf, isControlPlane, recordedSite, type Contact, type Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { type Board, Skipped } from './board.ts';
 import { Abandoned, call, type Errand } from './call.ts';
@@ -63,7 +63,7 @@ export class Operation<R extends Request = Request> {
 
   /** The file's settings, at the version that the cluster has got to. */
   site(settings: Settings = { ...this.input.cluster.settings, version: this.record.started }): Site {
-    return { ...siteOf(this.input.cluster, settings), ca: this.stored?.ca };
+    return recordedSite(this.input.cluster, this.stored, settings);
   }
 
   get nodes(): Node[] {

@@ -54,7 +54,7 @@ export async function takeTurns(op: Operation, turns: Turn[], limits: Limits): P
   async function launch(): Promise<void> {
     let started = 0;
     for (const turn of turns) {
-      if (started > 0 && started === gate?.after) await board.until(() => active.size === 0).then(() => gate.pass());
+      if (started === gate?.after) await board.until(() => active.size === 0).then(() => gate.pass());
       const hasRoom = () => allowanceOf(turn) >= 0;
       do {
         await board.until(hasRoom);

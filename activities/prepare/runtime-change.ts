@@ -1,0 +1,59 @@
+// Changing a containerd that runs. Its pods run on whatever becomes of it, and so prove nothing about the new one.
+import { PREPARED_RECORD } from '../../cluster/preparation.ts';
+import { Failure, messageOf } from '../../cluster/problem.ts';
+import type { Node } from '../../cluster/spec.ts';
+import { CONTAINERD_UNIT } from '../../render/containerd.ts';
+import { type Attempt, soak } from '../attempt.ts';
+import { converge, type Difference, type Resource } from '../converge.ts';
+import { changeOrPutBack, unprovedChange } from '../resources/previous-unit.ts';
+import { programsTitled } from './programs.ts';
+import { restartRuntime, RUNTIME_REMEDY, runtimeLog } from './runtime.ts';
+
+const SOAK_POLLS = 10;
+
+/** The runtime's programs, files and service as one resource, which is put back whole unless it then runs pods. */
+export function provedRuntime(at: Attempt, node: Node, parts: Resource[], forgetLook: () => void): Resource {
+  const whyNoSandbox = () =>
+    at.host
+      .runtime(node.criSocket)
+      .trySandbox()
+      .then(() => undefined, messageOf);
+
+  async function prove(ranPods: boolean): Promise<void> {
+    const before = await at.host.service(CONTAINERD_UNIT);
+    await soak(at, SOAK_POLLS, 'containerd');
+    const { active, restarts } = await at.host.service(CONTAINERD_UNIT);
+    const stays = active && restarts === before.restarts;
+    const refusal = stays && ranPods ? (await whyNoSandbox()) && (await whyNoSandbox()) : undefined;
+    if (stays && !refusal) return;
+    const reason = refusal ? `containerd cannot start a pod. ${refusal}` : 'containerd does not stay up.';
+    throw new Failure('refused', { name: 'CRI', reason, remedy: RUNTIME_REMEDY, evidence: await runtimeLog(at) });
+  }
+
+  return {
+    async check(pending) {
+      const differences: Difference[] = await unprovedChange(at, CONTAINERD_UNIT);
+      for (const part of parts)
+        differences.push(...(await part.check(new Set([...pending, ...differences.map(({ what }) => what)]))));
+      return differences;
+    },
+    async apply(differences) {
+      const [unproved] = await unprovedChange(at, CONTAINERD_UNIT);
+      const names = differences.map(({ what }) => what).filter((what) => what !== unproved?.what);
+      const programs = programsTitled(names);
+      const touched = unproved !== undefined || programs.length > 0 || names.includes(CONTAINERD_UNIT);
+      const running = unproved !== undefined || (await at.host.service(CONTAINERD_UNIT)).active;
+      if (!touched || !running) return converge(at, ...parts);
+      const ranPods = unproved !== undefined || (await whyNoSandbox()) === undefined;
+      await changeOrPutBack(at, {
+        unit: CONTAINERD_UNIT,
+        title: `containerd on ${node.name}`,
+        files: [PREPARED_RECORD, ...names.filter((name) => name.startsWith('/'))],
+        programs,
+        faults: ['CRI', 'Artifact'],
+        change: () => converge(at, ...parts).then(() => prove(ranPods)),
+        revert: (restore) => restore().then(() => restartRuntime(at, node)),
+      }).finally(forgetLook);
+    },
+  };
+}

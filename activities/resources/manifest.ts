@@ -1,0 +1,93 @@
+// A static pod's manifest on a host.
+//
+// It carries `slipway.io/revision: DIGEST.NONCE`. The digest covers the certificates that the component loads, so a
+// renewal changes the manifest. The nonce is new at each write, so only the pod made from this very write carries
+// it, and the old pod can never be mistaken for the new one.
+import { randomBytes } from 'node:crypto';
+import { parse } from 'yaml';
+import { z } from 'zod';
+import type { FileToWrite } from '../../access/host.ts';
+import { isObject, type JsonObject } from '../../cluster/json.ts';
+import type { Site } from '../../cluster/site.ts';
+import type { Component } from '../../cluster/spec.ts';
+import { filesReadBy, manifestPath, manifestText } from '../../render/static-pods.ts';
+import type { Attempt } from '../attempt.ts';
+import { sha256 } from '../converge.ts';
+
+export const REVISION = 'slipway.io/revision';
+
+export interface Manifest {
+  /** Without the revision. */
+  pod: JsonObject;
+  revision?: string;
+  text: string;
+  mode: number;
+}
+
+function annotated(pod: JsonObject, revision: string | undefined): JsonObject {
+  const metadata = isObject(pod.metadata) ? pod.metadata : {};
+  const { [REVISION]: _, ...others } = isObject(metadata.annotations) ? metadata.annotations : {};
+  const annotations = revision === undefined ? others : { ...others, [REVISION]: revision };
+  return {
+    ...pod,
+    metadata: { ...metadata, annotations: Object.keys(annotations).length > 0 ? annotations : undefined },
+  };
+}
+
+const revisionSchema = z.object({ metadata: z.object({ annotations: z.object({ [REVISION]: z.string() }) }) });
+
+/** A file that is no YAML map reads as an empty pod, which differs from any wanted one. */
+export async function readManifest(
+  at: Attempt,
+  component: Component,
+  path = manifestPath(component),
+): Promise<Manifest | undefined> {
+  const file = (await at.host.read([path])).get(path);
+  if (!file) return undefined;
+  let pod: JsonObject = {};
+  try {
+    pod = z.record(z.string(), z.json()).parse(parse(file.content, { logLevel: 'error' }));
+  } catch {
+    // Left empty.
+  }
+  const revision = revisionSchema.safeParse(pod).data?.metadata.annotations[REVISION];
+  return { pod: annotated(pod, undefined), revision, text: file.content, mode: file.mode };
+}
+
+export async function inputsDigest(at: Attempt, site: Site, component: Component): Promise<string> {
+  const paths = filesReadBy(component, site.settings);
+  const digests = await at.host.digests(paths);
+  return sha256(paths.map((path) => digests.get(path)).join()).slice(0, 16);
+}
+
+/** Writing this file makes the kubelet start a new instance. */
+export function newRevision(component: Component, pod: JsonObject, digest: string): FileToWrite {
+  const content = manifestText(annotated(pod, `${digest}.${randomBytes(4).toString('hex')}`));
+  return { path: manifestPath(component), content, mode: 0o600 };
+}
+
+const words = z.array(z.string()).default([]);
+const mounts = z.array(z.object({ name: z.string(), mountPath: z.string(), subPath: z.string().optional() }));
+const container = z.object({ name: z.string(), image: z.string(), command: words, args: words });
+const podSchema = z.object({
+  metadata: z.object({ name: z.string() }),
+  spec: z.object({ containers: z.array(container.extend({ volumeMounts: mounts.default([]) })) }),
+});
+
+/** A patch puts a sidecar first, so it goes by name. */
+export function mainContainerOf(pod: JsonObject | undefined) {
+  const { data } = podSchema.safeParse(pod);
+  return data?.spec.containers.find(({ name }) => name === data.metadata.name);
+}
+
+export function commandOf(pod: JsonObject | undefined): string[] {
+  const { command = [], args = [] } = mainContainerOf(pod) ?? {};
+  return [...command, ...args];
+}
+
+/** The last one wins, as it does in the component. */
+export function flagIn(manifest: Manifest | undefined, name: string): string | undefined {
+  return commandOf(manifest?.pod)
+    .findLast((word) => word.startsWith(`--${name}=`))
+    ?.slice(name.length + 3);
+}
