@@ -43,7 +43,7 @@ const isPlainPath = (path: string) => /^\/.*[^/]$/.test(path) && posix.normalize
 class SnapshotDigest {
   private readonly hash = createHash('sha256');
   private tail = Buffer.alloc(0);
-  private bytes = 0;
+  bytes = 0;
 
   add(chunk: Buffer): void {
     const joined = Buffer.concat([this.tail, chunk]);
@@ -190,7 +190,7 @@ function manifestIn(path: string, { name, data }: Entry): JsonObject {
 export async function readArchive(
   path: string,
   identityFileText: string,
-): Promise<Contents & { snapshot: () => Readable }> {
+): Promise<Contents & { snapshot: () => Readable; snapshotBytes: number }> {
   let manifest: JsonObject | undefined;
   const files: FileToWrite[] = [];
   const digest = new SnapshotDigest();
@@ -222,5 +222,10 @@ export async function readArchive(
     }
     if (again.verified() !== verified) throw badBackup(`${path} was replaced after it had been verified.`);
   }
-  return { manifest, files, snapshot: () => Readable.from(snapshot(), { objectMode: false }) };
+  return {
+    manifest,
+    files,
+    snapshotBytes: digest.bytes,
+    snapshot: () => Readable.from(snapshot(), { objectMode: false }),
+  };
 }

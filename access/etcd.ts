@@ -51,7 +51,8 @@ const NOT_CAUGHT_UP = 'etcdserver: can only promote a learner member which is in
 const NO_SUCH_MEMBER = 'etcdserver: member not found';
 const COMPACTED = 'etcdserver: mvcc: required revision has been compacted';
 
-const [DEACTIVATE, NOSPACE] = [2, 1];
+const DEACTIVATE = 2;
+const ALARM_NUMBERS = { NOSPACE: 1, CORRUPT: 2 };
 
 const READ_MS = 3_000;
 /** Longer than the 7 s after which etcd gives up on a proposal, so that it gets to say why. */
@@ -163,9 +164,9 @@ export function etcdOver(dial: Dial, address: string, credentials: Credentials):
       await change('Maintenance/Defragment', {}, REWRITE_MS);
     },
 
-    async disarm() {
+    async disarm(name) {
       const { alarms } = await grpc.call({ method: 'Maintenance/Alarm', timeoutMs: CHANGE_MS, metadata }, alarmsReply);
-      for (const raised of alarms.filter(({ alarm }) => alarm === NOSPACE))
+      for (const raised of alarms.filter(({ alarm }) => alarm === ALARM_NUMBERS[name]))
         await change('Maintenance/Alarm', { ...raised, action: DEACTIVATE });
     },
 

@@ -1,6 +1,6 @@
 // All that activities can do to a host. A failed read always rejects: absence is reported only when it was seen.
 import type { Readable } from 'node:stream';
-import type { EtcdMember, EtcdStatus } from '../cluster/etcd.ts';
+import type { EtcdAlarm, EtcdMember, EtcdStatus } from '../cluster/etcd.ts';
 import type { Facts } from '../cluster/facts.ts';
 import type { JsonObject } from '../cluster/json.ts';
 import type { Groundwork } from '../cluster/preparation.ts';
@@ -83,6 +83,8 @@ export interface Changes {
     criSocket?: string;
     folders: string[];
     files: string[];
+    /** Folders that go last, in order, and only if nothing is left in them. */
+    ifEmpty?: string[];
     /** Files and folders that stay, even inside a folder that is deleted. */
     keep?: string[];
     units: string[];
@@ -179,8 +181,7 @@ export interface Etcd {
   compact(): Promise<void>;
   /** Gives this member's free pages back. It serves nothing meanwhile, which may take minutes. */
   defragment(): Promise<void>;
-  /** Lifts NOSPACE, and no other alarm. */
-  disarm(): Promise<void>;
+  disarm(alarm: EtcdAlarm): Promise<void>;
   /** The bytes that `etcdctl snapshot save` writes. The stream fails unless they match their trailing SHA-256. */
   snapshot(): Promise<Readable>;
 }

@@ -127,7 +127,7 @@ function mountsInTheWay(mounts: string[], advice: string, complaints = ''): Fail
  * so it is emptied and stays, even inside another listed folder. All in one call, because the last folder may hold the
  * fence, which a further call would write again.
  */
-export async function deleteAll(shell: Shell, targets: Targets): Promise<void> {
+export async function deleteAll(shell: Shell, targets: Targets, ifEmpty: string[] = []): Promise<void> {
   const mounted = await refuseOtherMounts(shell, targets);
   const kept = [
     ...mounted,
@@ -150,8 +150,12 @@ export async function deleteAll(shell: Shell, targets: Targets): Promise<void> {
         *) rm -rf --one-file-system -- "$1" ;;
       esac
     }
-    for name; do decode "$name"; delete "$path"; done
+    for name; do
+      decode "\${name#\\?}"
+      case $name in \\?*) rmdir -- "$path" 2>/dev/null || true ;; *) delete "$path" ;; esac
+    done
     if [ -d /run/systemd/system ]; then systemctl daemon-reload; fi`;
   const paths = [...targets.files, ...targets.folders].map(({ real }) => real);
-  await shell.run(script, [`\n${kept.join('\n')}\n`, ...paths].map(encoded), { timeoutMs: 30 * 60_000 });
+  const husks = ifEmpty.filter((path) => !SYSTEM_FOLDER.test(path)).map((path) => `?${encoded(bytesOf(path))}`);
+  await shell.run(script, [...[`\n${kept.join('\n')}\n`, ...paths].map(encoded), ...husks], { timeoutMs: 30 * 60_000 });
 }

@@ -22,7 +22,7 @@ export async function wipe(
   await refuseOtherMounts(shell, targets);
   await removeRoutes(shell, what.routeProtocol);
   await removePacketRules(shell);
-  await deleteAll(shell, targets);
+  await deleteAll(shell, targets, what.ifEmpty);
 }
 
 async function stopUnits(shell: Shell, units: string[]): Promise<void> {
@@ -30,6 +30,7 @@ async function stopUnits(shell: Shell, units: string[]): Promise<void> {
   const script = `set -e
     [ -d /run/systemd/system ] || exit 0
     for unit; do
+      systemctl stop -- "slipway-resume-\${unit%.service}.timer" 2>/dev/null || true
       systemctl stop -- "$unit" || [ $? = 5 ]
       case $(systemctl is-enabled -- "$unit" 2>/dev/null) in enabled*) systemctl disable -- "$unit" ;; esac
       systemctl reset-failed -- "$unit" 2>/dev/null || true

@@ -17,6 +17,7 @@ export { drain } from './drain.ts';
 export { addLearner, assertEtcdHealthy, dropLearner, dropMember, findMember, promote } from './etcd-members.ts';
 export { compactEtcd, defragmentEtcd, disarmEtcd } from './etcd-space.ts';
 export { etcd, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd.ts';
+export { readFlagFiles, restoreFlagFiles } from './flag-files.ts';
 export { oweHook, runHook } from './hook.ts';
 export { inspectHost, inspectNewcomer, inspectNode, inspectObjects, removedApis } from './inspect.ts';
 export { installKubeletCertificate, requestKubeletCertificate, signKubeletCertificate } from './kubelet-certificate.ts';
@@ -27,12 +28,20 @@ export { awaitStaticPods, kubeletStart, reloadKubelet } from './kubelet.ts';
 export { observeEtcd } from './membership.ts';
 export { network } from './network.ts';
 export { awaitNode, deleteNode, listNodes, markNode, uncordon } from './nodes.ts';
+export { openPorts } from './ports.ts';
 export { podCreationProblems } from './pod-creation.ts';
 export { enroll, markJoined, observe, preflight, rehearse, runChecks } from './preflight.ts';
 export { saveRecord } from './records.ts';
 export { ailments, repair } from './repair.ts';
 export { reset } from './reset.ts';
-export { etcdListens, restoreAuthorities, restoreSnapshot, stopControlPlane } from './restore.ts';
+export {
+  assertRestoreRoom,
+  clearAlarms,
+  restoreAuthorities,
+  restoreSnapshot,
+  stopControlPlane,
+  trySnapshot,
+} from './restore.ts';
 export { snapshotBeforeEtcd, snapshotEtcd, upgradeSnapshots } from './snapshot.ts';
 export { stage, stageImages } from './stage.ts';
 export { appendTrail, listTrail, readTrail, takeTrail, trailBeyond, trailTip } from './trail.ts';

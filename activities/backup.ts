@@ -24,6 +24,19 @@ const KEY_FILE_BYTES = 2 ** 20;
 /** An export of the audit trail, compressed so that years of it stay within the archive's limit on files. */
 const TRAIL = '/audit.jsonl.gz.base64';
 
+/** The user's own files that the control plane's flags name, by the address of their host. */
+const FLAG_FILES = '/flag-files.json';
+
+const flagFile = z.object({ path: z.string().startsWith('/'), mode: z.int(), base64: z.string() });
+const flagFilesSchema = z.record(z.string(), z.array(flagFile));
+export type FlagFile = z.output<typeof flagFile>;
+export type FlagFiles = z.output<typeof flagFilesSchema>;
+
+/** A host that the backup does not know gets those of the first that it does. */
+export function flagFilesFor({ flagFiles = {} }: Backup, address: string): FlagFile[] {
+  return flagFiles[address] ?? Object.values(flagFiles)[0] ?? [];
+}
+
 const manifestSchema = z.object({
   id: z.string(),
   writtenAt: z.number(),
@@ -36,6 +49,9 @@ export interface Backup extends z.infer<typeof manifestSchema> {
   authorities: FileToWrite[];
   /** As `pack` gives it. */
   trail?: string;
+  /** Absent if the backup was written without looking for any. */
+  flagFiles?: FlagFiles;
+  snapshotBytes: number;
   snapshot(): Readable;
 }
 
@@ -53,7 +69,7 @@ export async function readKeyFile(path: string): Promise<string> {
   }
 }
 
-/** Exactly the CAs and the shared keys: no other path in an archive ever reaches a host. */
+/** Exactly the CAs and the shared keys. */
 function authoritiesAmong(files: FileToWrite[], settings: Settings, ca: string | undefined, where: string) {
   const contentOf = (path: string) => {
     const file = files.find((each) => each.path === path);
@@ -81,7 +97,7 @@ function authoritiesAmong(files: FileToWrite[], settings: Settings, ca: string |
 
 /** Verifies all of it. With an `id`, it must be the very backup that was confirmed. */
 export async function openBackup({ path, keyFile, id }: BackupRef): Promise<Backup> {
-  const { manifest, files, snapshot } = await readArchive(path, await readKeyFile(keyFile));
+  const { manifest, files, ...snapshot } = await readArchive(path, await readKeyFile(keyFile));
   const { data } = manifestSchema.safeParse(manifest);
   if (!data) throw badBackup(`This release cannot read the cluster's record in ${path}.`, 'Upgrade Slipway.');
   if (id !== undefined && data.id !== id) {
@@ -90,7 +106,9 @@ export async function openBackup({ path, keyFile, id }: BackupRef): Promise<Back
   }
   const { applied, ca } = data.record;
   const trail = files.find((file) => file.path === TRAIL)?.content;
-  return { ...data, snapshot, trail, authorities: authoritiesAmong(files, applied, ca, `in ${path}`) };
+  const named = files.find((file) => file.path === FLAG_FILES);
+  const flagFiles = named && flagFilesSchema.parse(JSON.parse(named.content));
+  return { ...data, ...snapshot, trail, flagFiles, authorities: authoritiesAmong(files, applied, ca, `in ${path}`) };
 }
 
 /** Packs this host's CAs with a fresh snapshot of its member, or with one from an upgrade. It changes no host. */
@@ -98,7 +116,7 @@ export async function writeBackup(
   at: Attempt,
   site: Site,
   source: UpgradeSnapshot | { record: ClusterRecord },
-  { path, recipient, trail }: { path: string; recipient: string; trail?: string },
+  { path, recipient, trail, flagFiles }: { path: string; recipient: string; trail?: string; flagFiles: FlagFiles },
 ): Promise<{ sha256: string; bytes: number }> {
   const { record } = source;
   const kept = 'path' in source ? source : undefined;
@@ -106,6 +124,7 @@ export async function writeBackup(
   const fields = { id: randomUUID(), writtenAt: Date.now(), beforeUpgradeTo: kept?.to, record };
   const manifest = z.record(z.string(), z.json()).parse(JSON.parse(JSON.stringify(fields)));
   const audit = trail === undefined ? [] : [{ path: TRAIL, content: trail, mode: 0o600 }];
+  const named = { path: FLAG_FILES, content: JSON.stringify(flagFiles), mode: 0o600 };
   const snapshot = await (kept ? at.host.download(kept.path) : liveSnapshot(at, site));
-  return writeArchive(path, recipient, { manifest, files: [...files, ...audit], snapshot });
+  return writeArchive(path, recipient, { manifest, files: [...files, named, ...audit], snapshot });
 }

@@ -47,6 +47,6 @@ export function diffOf(found: string, wanted: string): string {
   return [...lines.slice(0, DIFF_LINES), ...cut].join('\n');
 }
 
-export function sha256(text: string): string {
+export function sha256(text: string | Buffer): string {
   return createHash('sha256').update(text).digest('hex');
 }

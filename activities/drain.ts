@@ -2,6 +2,7 @@
 import { cordon, drainOnce, drainPermission, STAND_IN } from '../access/drain.ts';
 import type { Kubernetes } from '../access/host.ts';
 import { isReady, nodeSchema } from '../access/objects.ts';
+import { KUBELET_PORT } from '../cluster/net.ts';
 import { Failure, type Verdict } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import type { DrainPolicy } from '../cluster/spec.ts';
@@ -20,7 +21,6 @@ import { readyDnsPods, systemPodRef, systemPods } from './system-pods.ts';
  */
 export type DrainReason = 'kubelet' | 'checkpoints' | 'remove' | 'silent';
 
-const KUBELET_PORT = 10250;
 const TOLERATED = ['CriticalAddonsOnly', 'node-role.kubernetes.io/control-plane'];
 
 async function isDue(at: Attempt, site: Site, node: LiveNode, why: DrainReason): Promise<boolean> {

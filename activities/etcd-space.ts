@@ -36,6 +36,6 @@ export async function defragmentEtcd(at: Attempt, site: Site, node: Node): Promi
 export async function disarmEtcd(at: Attempt, site: Site): Promise<void> {
   const etcd = await ownMember(at, site);
   if (!(await etcd.status()).alarms.includes('NOSPACE')) return;
-  await etcd.disarm();
+  await etcd.disarm('NOSPACE');
   at.did("lifted etcd's alarm");
 }

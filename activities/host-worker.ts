@@ -1,4 +1,4 @@
-// Putting a host worker on a host, and taking it off. This cannot be an activity: no worker is there yet to run it.
+// Putting a host worker on a host, and taking it off. Installing cannot be an activity: no worker is there yet to run it.
 import { Readable } from 'node:stream';
 import { z } from 'zod';
 import type { Changes, Host } from '../access/host.ts';
@@ -6,6 +6,8 @@ import { HOST_WORKER_UNIT } from '../cluster/calls.ts';
 import { FENCE } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import { HOST_WORKER, hostWorkerFiles, type RuntimeFile, runtimePath } from '../render/host-worker.ts';
+import { type Attempt } from './attempt.ts';
+import { runCommand } from './prepare/mend.ts';
 
 const fence = z.object({ epoch: z.int(), attempt: z.int() });
 
@@ -71,4 +73,22 @@ export async function uninstallHostWorker(host: Host): Promise<string[]> {
   await change.remove([wanted, unit, configuration, programs, cache]);
   await change.script('systemctl daemon-reload', {}, 60_000);
   return [HOST_WORKER_UNIT, configuration, programs];
+}
+
+/** Long enough for a worker that wipes its own host to answer, and to take the operation's last records. */
+const LINGER_SECONDS = 120;
+
+/** For a wiped host. A worker that is installed again meanwhile is left running. */
+export async function retireHostWorker(at: Attempt): Promise<void> {
+  const { programs, configuration, settings, cache, wanted, unit } = HOST_WORKER;
+  if ((await at.host.list(configuration)).length === 0) return;
+  const stop = `[ -e ${settings} ] || { systemctl stop ${HOST_WORKER_UNIT}; systemctl daemon-reload; }`;
+  if (at.contact.queue === undefined) await at.change.service(HOST_WORKER_UNIT, 'stop');
+  else {
+    const script = `systemd-run -q --collect --on-active=${LINGER_SECONDS} --timer-property=AccuracySec=1s sh -c "$STOP"`;
+    const failure = { name: 'HostWorker', reason: 'The host worker could not be told to end.', remedy: 'Retry.' };
+    await runCommand(at, { script, env: { STOP: stop }, failure });
+  }
+  await at.change.remove([wanted, unit, programs, cache, configuration]);
+  at.did(`removed ${HOST_WORKER_UNIT}`);
 }

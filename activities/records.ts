@@ -13,6 +13,19 @@ const role = z.enum(['control-plane', 'worker']);
 const text = z.string();
 
 // Loose objects keep the fields that a later release adds.
+const member = z.looseObject({
+  address: text,
+  name: text,
+  machineId: text,
+  productUuid: text.optional(),
+  role,
+  joined: z.boolean(),
+  voter: z.boolean().optional(),
+  ssh: z.object({ host: text, port: z.int(), user: text }),
+  hostKey: text.optional(),
+  queue: text.optional(),
+});
+
 export const clusterRecordSchema: z.ZodType<ClusterRecord> = z.looseObject({
   format,
   id: text,
@@ -34,20 +47,8 @@ export const clusterRecordSchema: z.ZodType<ClusterRecord> = z.looseObject({
       snapshot: z.object({ host: text, path: text, sha256: text }),
     })
     .optional(),
-  members: z.array(
-    z.looseObject({
-      address: text,
-      name: text,
-      machineId: text,
-      productUuid: text.optional(),
-      role,
-      joined: z.boolean(),
-      voter: z.boolean().optional(),
-      ssh: z.object({ host: text, port: z.int(), user: text }),
-      hostKey: text.optional(),
-      queue: text.optional(),
-    }),
-  ),
+  unwiped: z.array(member).optional(),
+  members: z.array(member),
 });
 
 const hostRecordSchema: z.ZodType<HostRecord> = z.looseObject({

@@ -17,24 +17,20 @@ import { MANIFEST_MODE, manifestPath, manifestText } from '../render/static-pods
 import { type Attempt, until, wait } from './attempt.ts';
 import { missingAuthorities } from './authorities.ts';
 import { openBackup } from './backup.ts';
+import { etcdOf } from './clients.ts';
 import { setKeyAside } from './encryption/key.ts';
 import { hasEtcdData, setDataAside } from './etcd.ts';
 import { logOf } from './resources/instance.ts';
 import { previousPaths } from './resources/previous-manifest.ts';
 import { halt, sandboxesOf } from './resources/swap.ts';
+import { assertRoom } from './room.ts';
 
-const ETCD_PORTS = [2379, 2380];
 /** Unpacking takes as long as the snapshot is large. */
 const RESTORE_SECONDS = 15 * 60;
 
-/** Whether something listens on etcd's ports at an address, seen from this host. */
-export async function etcdListens(at: Attempt, address: string): Promise<boolean> {
-  return (await Promise.all(ETCD_PORTS.map((port) => at.host.probe(address, port)))).includes('open');
-}
-
 /** Leaves the kubelet stopped. */
-async function clearRestorePod(at: Attempt, site: Site, node: Node): Promise<void> {
-  await halt(at, node, [RESTORE_POD], { forGood: true });
+async function clearRestorePod(at: Attempt, site: Site, node: Node, { forGood = true } = {}): Promise<void> {
+  await halt(at, node, [RESTORE_POD], { forGood });
   await at.change.remove([RESTORE_MANIFEST, restorePaths(site.settings).folder]);
 }
 
@@ -78,6 +74,53 @@ async function runRestorePod(at: Attempt, site: Site, node: Node, bump: number):
   await until(at, RESTORE_SECONDS, restored, async () => logOf(at, node, (await ownPods())[0]?.containers[0]));
 }
 
+async function unpack(at: Attempt, site: Site, node: Node, backup: BackupRef, bump: number): Promise<void> {
+  const { folder, snapshot } = restorePaths(site.settings);
+  for (const path of [site.settings.kubeadm.etcd.local.dataDir, folder]) await at.change.folder(path, 0o700);
+  at.waiting('Sending the snapshot.');
+  await at.change.upload({ path: snapshot, mode: 0o600 }, (await openBackup(backup)).snapshot());
+  await runRestorePod(at, site, node, bump);
+}
+
+/** The former data stays on the disk too. What an earlier attempt left is cleared first. */
+export async function assertRestoreRoom(at: Attempt, { settings }: Site, bytes: number): Promise<void> {
+  await at.change.remove([RESTORE_MANIFEST, restorePaths(settings).folder]);
+  await assertRoom(at, settings.kubeadm.etcd.local.dataDir, bytes, 'The restore');
+}
+
+/** Unpacks the snapshot beside a control plane that still runs, and throws the result away. False without a kubelet. */
+export async function trySnapshot(
+  at: Attempt,
+  site: Site,
+  node: Node,
+  backup: BackupRef,
+  bump: number,
+): Promise<boolean> {
+  if (!(await at.host.service(KUBELET_UNIT)).active) return false;
+  const clear = async () => {
+    await clearRestorePod(at, site, node, { forGood: false });
+    await at.change.service(KUBELET_UNIT, 'restart');
+  };
+  await at.uninterrupted(`the trial of the snapshot on ${node.name}`, async () => {
+    if ((await sandboxesOf(at, node, RESTORE_POD)).length > 0) await clear();
+    await unpack(at, site, node, backup, bump).finally(clear);
+  });
+  return true;
+}
+
+/** A snapshot carries the alarms of its time, and with them the new member would take no write. */
+export async function clearAlarms(at: Attempt, site: Site): Promise<void> {
+  const etcd = (await etcdOf(at, site))(at.contact.address);
+  const { alarms } = await etcd.status();
+  if (alarms.length === 0) return;
+  await at.change.assert();
+  if (alarms.includes('CORRUPT')) await etcd.disarm('CORRUPT');
+  await etcd.compact();
+  await etcd.defragment();
+  await etcd.disarm('NOSPACE');
+  at.did(`lifted etcd's alarm ${alarms.join(', ')}`);
+}
+
 /**
  * Gives this host the data of a cluster with itself as the only member. The former data was set aside before, and
  * the new arrives by one rename, so data that is there is the whole result of an earlier attempt.
@@ -90,13 +133,10 @@ export async function restoreSnapshot(
   bump: number,
 ): Promise<void> {
   const { dataDir } = site.settings.kubeadm.etcd.local;
-  const { folder, snapshot, data } = restorePaths(site.settings);
+  const { data } = restorePaths(site.settings);
   if (!(await hasEtcdData(at, site.settings))) {
     await clearRestorePod(at, site, node);
-    for (const path of [dataDir, folder]) await at.change.folder(path, 0o700);
-    at.waiting('Sending the snapshot.');
-    await at.change.upload({ path: snapshot, mode: 0o600 }, (await openBackup(backup)).snapshot());
-    await runRestorePod(at, site, node, bump);
+    await unpack(at, site, node, backup, bump);
     await at.change.move(`${data}/member`, `${dataDir}/member`);
     at.did(`restored ${dataDir}/member`);
   }

@@ -56,7 +56,11 @@ export async function carryOut(
     call.output.document('Operation', { cluster: client.cluster.name, exitCode: EXIT.done, operation: null });
     return EXIT.done;
   }
-  if (!yes) await confirm(question);
+  if (!yes) {
+    const open = await proposal.replaces();
+    if (open) call.output.note(['', replacementLine(open)]);
+    await confirm(question);
+  }
   call.beginOperating();
   const since = Date.now();
   const { resumed, superseded } = await proposal.start({ reason, confirmation });
@@ -64,6 +68,10 @@ export async function carryOut(
   if (resumed) call.output.note(['Resuming the open operation.']);
   if (detach) return leave(call, client);
   return follow(call, client, { since: resumed ? since : 0, waitForWindow, warned: proposal.warnings });
+}
+
+function replacementLine({ id, kind, actor, state, waiting }: Progress): string {
+  return `This ends operation ${id} (${kind}) of ${actor}, which is ${state}. ${waiting?.reason ?? ''}`.trim();
 }
 
 /** Says which operation the workers now have. */

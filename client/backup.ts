@@ -5,17 +5,15 @@ import { rm } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { badBackup, recipientOf } from '../access/age.ts';
-import { openBackup, readKeyFile } from '../activities/backup.ts';
+import { openBackup, readKeyFile, type FlagFiles } from '../activities/backup.ts';
 import type { Read } from '../activities/contract.ts';
 import type { UpgradeSnapshot } from '../activities/snapshot.ts';
 import type { Note } from '../cluster/audit.ts';
-import { ENCRYPTION_FLAG } from '../cluster/encryption.ts';
-import { clientFilesOf } from '../cluster/etcd.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import { Failure, type Problem, refusal } from '../cluster/problem.ts';
 import { type ClusterRecord, newestRecord } from '../cluster/records.ts';
-import { isControlPlane } from '../cluster/site.ts';
-import type { HostSpec, Settings } from '../cluster/spec.ts';
+import { isControlPlane, type Site } from '../cluster/site.ts';
+import type { HostSpec } from '../cluster/spec.ts';
 import { etcdMemberAt, type Survey } from '../cluster/survey.ts';
 import { pack } from '../cluster/trail/copy.ts';
 import { reasonOf } from './asking.ts';
@@ -40,6 +38,8 @@ export interface BackupReport {
   /** The version of Kubernetes that it restores. */
   version: string;
   beforeUpgradeTo?: string;
+  /** The user's own files that it holds, because the control plane's flags name them. */
+  files: string[];
   /** Without the secret key, the file can only be compared with what was written to it. */
   verified: 'decrypted' | 'checksum';
   warnings: Problem[];
@@ -51,22 +51,30 @@ interface Source {
   warnings: Problem[];
 }
 
-/** What the control plane reads from its hosts beyond the PKI. */
-export function filesLeftOut(settings: Settings): Problem[] {
-  const { apiServer, controllerManager, scheduler } = settings.kubeadm;
-  const volumes = [apiServer, controllerManager, scheduler].flatMap(({ extraVolumes }) => extraVolumes);
-  const keys = apiServer.extraArgs.filter(({ name }) => name === ENCRYPTION_FLAG);
-  const paths = [
-    ...new Set([
-      ...volumes.map(({ hostPath }) => hostPath),
-      ...keys.map(({ value }) => value),
-      ...clientFilesOf(settings),
-    ]),
-  ];
-  if (paths.length === 0) return [];
-  const reason = `A backup does not hold these files of the control plane: ${paths.join(', ')}.`;
-  const secrets = keys.length > 0 ? ' Without the encryption keys, Secrets cannot be read.' : '';
-  return [{ name: 'FilesLeftOut', reason, remedy: `Keep a copy, and put it on new hosts before a restore.${secrets}` }];
+/** Of every host that gives them. With none, the backup could not bring back a control plane that starts. */
+async function gatherFlagFiles(read: Read, site: Site, servers: HostSpec[]) {
+  const flagFiles: FlagFiles = {};
+  const unkept: Problem[] = [];
+  for (const host of servers) {
+    try {
+      const { files, missing } = await read(host, 'readFlagFiles', site);
+      if (missing.length === 0) flagFiles[host.address] = files;
+      else {
+        const reason = `The control plane's flags name ${missing.join(', ')}, which is not on the host.`;
+        unkept.push({
+          name: 'FileMissing',
+          host: host.address,
+          reason,
+          remedy: 'Put it back: the component needs it to start.',
+        });
+      }
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      unkept.push(...error.problems);
+    }
+  }
+  if (unkept.length > 0 && Object.keys(flagFiles).length === 0) throw new Failure('refused', ...unkept);
+  return { flagFiles, unkept };
 }
 
 export function needsSsh({ address }: HostSpec): Problem {
@@ -212,11 +220,12 @@ export async function takeBackup(
     ? await upgradeSources(read, servers, record)
     : liveSources(servers, survey, record);
   const { trail, unread } = await trailToKeep(client);
+  const { flagFiles, unkept } = await gatherFlagFiles(read, client.site(survey), servers);
   for (const source of sources) {
     const { host, snapshot, warnings } = source;
     let written;
     try {
-      written = await read(host, 'writeBackup', client.site(survey), snapshot, { path, recipient, trail });
+      written = await read(host, 'writeBackup', client.site(survey), snapshot, { path, recipient, trail, flagFiles });
       await assertRecordHolds(read, source);
       const report = {
         ...written,
@@ -225,8 +234,9 @@ export async function takeBackup(
         host: host.address,
         version: snapshot.record.started,
         beforeUpgradeTo: 'to' in snapshot ? snapshot.to : undefined,
+        files: [...new Set(Object.values(flagFiles).flatMap((files) => files.map((file) => file.path)))],
         verified: await verify(options, written.sha256),
-        warnings: [...warnings, ...unread, ...filesLeftOut(snapshot.record.applied)],
+        warnings: [...warnings, ...unread, ...unkept],
       };
       return {
         ...report,

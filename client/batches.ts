@@ -8,18 +8,22 @@ const PATIENCE_MS = 2000;
 
 const keyOf = ({ host, phase, startedAt }: Step) => `${host} ${phase} ${startedAt}`;
 
-/** None if it has just ended or does not answer. One that cannot go on is ended, which fails its operation. */
-async function stepsOf(link: Link, workflowId: string): Promise<Step[]> {
+/** None if it has just ended or does not answer. Its owner ends one that cannot go on, which fails the operation. */
+async function stepsOf(link: Link, workflowId: string, owns: boolean): Promise<Step[]> {
   const run = await describe(link, workflowId);
   if (!run?.open) return [];
   const answer = await ask(link, run, PATIENCE_MS);
-  if (!answer && (await whyStuck(link, run))) await terminate(link, run, 'its code cannot go on');
+  if (!answer && owns && (await whyStuck(link, run))) await terminate(link, run, 'its code cannot go on');
   return answer ? withHeartbeats(answer, run).steps.map((step) => ({ ...step, batched: true })) : [];
 }
 
-export async function withBatches(link: Link, { batches, ...progress }: Progress): Promise<Progress> {
+export async function withBatches(
+  link: Link,
+  { batches, ...progress }: Progress,
+  { owns } = { owns: false },
+): Promise<Progress> {
   if (!batches) return progress;
-  const live = (await Promise.all(batches.slice(0, ASKED_AT_MOST).map((id) => stepsOf(link, id)))).flat();
+  const live = (await Promise.all(batches.slice(0, ASKED_AT_MOST).map((id) => stepsOf(link, id, owns)))).flat();
   const replaced = new Set(live.map(keyOf));
   const steps = [...progress.steps.filter((step) => !replaced.has(keyOf(step))), ...live];
   return { ...progress, steps: steps.sort((a, b) => a.startedAt - b.startedAt) };

@@ -15,7 +15,7 @@ import type { Link } from './link.ts';
 import { ask, describe, INTENT, outcome, startedBy, SUPERSEDED, terminate, withHeartbeats } from './run.ts';
 import { workflowIdOf, type Run } from './run.ts';
 import { reclaim } from './reclaim.ts';
-import { heldBy, heldUnreadably, misfits, nothingOpen, notOurs, unattended } from './steering.ts';
+import { heldBy, heldUnreadably, heldWaiting, misfits, nothingOpen, notOurs, unattended } from './steering.ts';
 
 /** Long enough for an executor that has just started an operation to bring up its worker. */
 const LIVENESS_PATIENCE_MS = 5000;
@@ -36,6 +36,8 @@ export interface StartOptions extends Purpose {
   /** The workflow gets this, with the fields of OperationInput added. */
   input: object;
   takeOver: boolean;
+  /** The id of the open operation that a person has agreed to replace. */
+  replacing?: string;
 }
 
 const intentOf = ({ intent, portableIntent = intent }: Purpose, detached = false) =>
@@ -80,6 +82,12 @@ export class Operations {
   async resumable(purpose: Purpose): Promise<Progress | undefined> {
     const run = await describe(this.#link, this.#workflowId);
     return run && (await this.#resumes(run, purpose)) ? (await this.#observe(run)).progress : undefined;
+  }
+
+  /** The open operation, if `start` would replace it. */
+  async replaced(purpose: Purpose): Promise<Progress | undefined> {
+    const run = await describe(this.#link, this.#workflowId);
+    return run?.open && !(await this.#resumes(run, purpose)) ? run.progress : undefined;
   }
 
   /** Like `start`, but needs no input, as it never starts anything. False if there is nothing to resume. */
@@ -241,6 +249,7 @@ export class Operations {
         if (unanswered === 2) options.onSilence?.();
         return false;
       },
+      owns: false,
       silence: () => unattended(this.#cluster, keyId),
     };
   }
@@ -253,11 +262,16 @@ export class Operations {
     return true;
   }
 
-  /** An open operation is replaced only if it is parked or waiting, or no command is running it. */
-  async #mayReplace(run: Run, { takeOver }: StartOptions): Promise<void> {
+  /**
+   * An open operation is replaced only if it is parked or waiting, or no command is running it. One that waits is in
+   * nobody's way, so a command of another kind needs a person's word for it.
+   */
+  async #mayReplace(run: Run, { takeOver, kind, replacing }: StartOptions): Promise<void> {
     if (takeOver) return;
     const { progress, attended } = await this.#observe(run);
     if (attended && progress.state === 'running') throw heldBy(this.#cluster, progress);
+    if (progress.state === 'waiting' && progress.kind !== kind && progress.id !== replacing)
+      throw heldWaiting(this.#cluster, progress);
   }
 
   /** The freshest Progress of an open run that can be had without a worker, and whether a command is running it. */

@@ -223,21 +223,19 @@ export class ClusterClient {
     { request, plan, ...draft }: Draft<R>,
     { takeOver = false, detach }: ApplyOptions,
   ): Proposal {
+    const purpose = { ...this.#purpose(kind, detail), detach };
+    let replaced: Progress | undefined;
+    const replaces = async () => (replaced = await (await this.connect()).replaced(purpose));
     const start: Proposal['start'] = async ({ confirmation = 'program', ...given } = {}) => {
       const [operations, origin] = await Promise.all([this.connect(), this.#origin()]);
       const note = this.#signed(given, operations);
       const shown = { summary: draft.summary, plan: plan && planToKeep(plan), versionBefore: request.basis.version };
       const audit: Asked = { kind, ...note, confirmation, ...origin, ...shown, details: {} };
       const input = { ...request, backoffMs: this.#options.backoffMs ?? 500, audit };
-      return operations.start({
-        ...this.#purpose(kind, detail),
-        note,
-        input,
-        takeOver,
-        detach,
-      });
+      const replacing = confirmation === 'prompt' ? replaced?.id : undefined;
+      return operations.start({ ...purpose, note, input, takeOver, replacing });
     };
-    return { ...draft, start };
+    return { ...draft, replaces, start };
   }
 
   /** A Temporal certificate vouches only for what goes `through` Temporal. */

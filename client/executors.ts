@@ -146,6 +146,7 @@ export class Executors {
 
 export function ownRunner(executor: Executor): Runner {
   return {
+    owns: true,
     hasLeft: () => (executor.failure() ? Promise.reject(executorFailure(executor.failure())) : Promise.resolve(false)),
     silence: () => executorFailure('the workflow does not answer'),
   };

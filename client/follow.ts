@@ -5,6 +5,7 @@ import type { Failure } from '../cluster/problem.ts';
 import { withBatches } from './batches.ts';
 import type { Link } from './link.ts';
 import { ask, describe, outcome, terminate, whenClosed, whyStuck, withHeartbeats, type Run } from './run.ts';
+import { stuck } from './steering.ts';
 
 const QUERY_EVERY_MS = 250;
 /** Each query costs the machine about what an activity does, so a run that is no longer young is asked half as often. */
@@ -29,6 +30,8 @@ export interface FollowOptions {
 
 /** Whoever runs the operation that is watched. */
 export interface Runner {
+  /** This process runs it, and so may end it if its code cannot go on. Watching changes nothing. */
+  owns: boolean;
   /** Asked after each query that goes unanswered. True ends the watch with the Progress that the memo holds. */
   hasLeft(run: Run, unanswered: number): Promise<boolean>;
   /** For when it has been silent for too long. */
@@ -76,7 +79,7 @@ async function* changesOf(
 
     if (answer) {
       unanswered = 0;
-      const progress = await withBatches(link, withHeartbeats(answer, run));
+      const progress = await withBatches(link, withHeartbeats(answer, run), runner);
       if (!isDeepStrictEqual(progress, last)) yield (last = progress);
       if (needsOperator(progress, options)) return;
       const pause = Math.min(
@@ -92,6 +95,7 @@ async function* changesOf(
         return;
       }
       const fault = await whyStuck(link, run);
+      if (fault && !runner.owns) throw stuck(fault);
       // The fault itself may quote a secret, and the reason for a termination is not sealed.
       if (fault) {
         await terminate(link, run, 'its code cannot go on');

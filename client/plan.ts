@@ -1,6 +1,7 @@
 // The second half of a plan: a closer look at each host in scope, and at the API.
 import { createHash } from 'node:crypto';
 import type { Read } from '../activities/contract.ts';
+import { removalsIn } from '../cluster/addons.ts';
 import { ANNOTATE, beyondKubeadms } from '../cluster/adoption.ts';
 import { assess, type AssessedHost, type Assessment } from '../cluster/assess.ts';
 import { etcdCure } from '../cluster/gates/etcd-space.ts';
@@ -245,6 +246,7 @@ export async function makePlan(
     })),
     upgrades,
     objects: phasesOf(objects),
+    removals: removalsIn(objects),
     skip,
     whole,
     ignorePreflightErrors: planner.ignore,

@@ -1,8 +1,13 @@
 // What each operation would do, from a survey of the cluster.
 import type { Read } from '../activities/contract.ts';
 import type { Confirmation, Note } from '../cluster/audit.ts';
+import { KUBELET_PORT, SSH_PORT } from '../cluster/net.ts';
+import { type Progress } from '../cluster/operation.ts';
 import { hasWork, type Plan, type PlanOptions } from '../cluster/plan.ts';
-import { type Problem, refusal } from '../cluster/problem.ts';
+import { Failure, refusal, type Problem } from '../cluster/problem.ts';
+import { type Member } from '../cluster/records.ts';
+import { isControlPlane } from '../cluster/site.ts';
+import { type Survey } from '../cluster/survey.ts';
 import { assertAddonsDetachable } from './addons.ts';
 import { draftAdoption } from './adoption/draft.ts';
 import { withAdoptees } from './adoption/survey.ts';
@@ -28,6 +33,8 @@ export interface Proposal {
   warnings: Problem[];
   /** There is nothing to do. */
   empty: boolean;
+  /** The open operation that `start` would end. To confirm at a prompt after asking this is to agree to that. */
+  replaces(): Promise<Progress | undefined>;
   start(note?: Note & { confirmation?: Confirmation }): Promise<{ resumed: boolean; superseded?: string }>;
 }
 
@@ -80,7 +87,10 @@ export async function proposeRemove(client: ClusterClient, host: string, how: Pr
   const { cluster } = client;
   const first = await client.surveyUnclaimed(how);
   const members = first.record?.members ?? runningRecord(cluster, first).members;
-  const member = memberNamed(members, host);
+  const unwiped = (first.record?.unwiped ?? []).filter(
+    (old) => !members.some(({ address }) => address === old.address),
+  );
+  const member = memberNamed([...members, ...unwiped], host);
   const leftover = member ? undefined : draftLeftover(cluster, first, host);
   if (leftover) return client.propose('reset', leftover.request.hosts, leftover, how);
   if (!member) {
@@ -90,5 +100,19 @@ export async function proposeRemove(client: ClusterClient, host: string, how: Pr
   const listed = withMemberListed(cluster, member);
   const found = listed === cluster ? first : await survey(client.read, listed);
   const draft = draftRemoval(cluster, listed, found, member);
+  if (draft.request.dead && !draft.request.replaced) await assertDead(client.read, found, member);
   return client.propose('remove', [member.address, draft.request.dead], draft, how);
+}
+
+/** One failed login is no proof. A system with another host key is not the member, unless a kubelet runs there too. */
+async function assertDead(read: Read, { hosts }: Survey, { address, name, ssh }: Member): Promise<void> {
+  const { problems = [], refused = false } = hosts.find(({ spec }) => spec.address === address) ?? {};
+  const stranger = problems.some((problem) => problem.name === 'HostKey');
+  const witness = hosts.find(({ spec, seen }) => seen?.record && isControlPlane(spec));
+  const ports = stranger ? [KUBELET_PORT] : [KUBELET_PORT, ssh.host === address ? ssh.port : SSH_PORT];
+  const open = witness ? await read(witness.spec, 'openPorts', address, ports) : [];
+  if (open.length === 0 && (stranger || !refused)) return;
+  const reason = `${name} cannot be wiped, and is not dead: its ${open.includes(KUBELET_PORT) ? 'kubelet' : 'sshd'} answers. It would keep the cluster's keys.`;
+  const remedy = 'Mend the login and run this again, or shut the host down first.';
+  throw new Failure('refused', { name: 'HostAlive', host: address, reason, remedy }, ...problems);
 }

@@ -10,7 +10,7 @@ import { Failure, type Problem, refusal } from '../cluster/problem.ts';
 import type { ClusterRecord, Member } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
-import type { Survey } from '../cluster/survey.ts';
+import { type Sighting, type Survey } from '../cluster/survey.ts';
 import { basisOf, membersOf } from './survey.ts';
 
 export interface Draft<R extends Request> {
@@ -55,6 +55,36 @@ export function withMemberListed(cluster: Cluster, { address, name, role, ssh, q
   return { ...cluster, hosts: [...cluster.hosts, host] };
 }
 
+/** For a host that an earlier removal could not wipe. */
+function draftLateWipe(
+  cluster: Cluster,
+  survey: Survey,
+  { name, role }: Member,
+  { spec, seen, problems }: Sighting,
+): Draft<RemoveRequest> {
+  if (!seen) {
+    const reason = `${name} is out of the cluster already. It cannot be wiped, as it still does not answer.`;
+    throw new Failure(
+      'refused',
+      { name: 'DeadHost', host: spec.address, reason, remedy: 'Run this again once it does.' },
+      ...problems,
+    );
+  }
+  const gone = seen.record?.cluster.id !== survey.record?.id;
+  const summary = gone
+    ? [`Forget ${name}: nothing of ${cluster.name} is left at ${spec.address}.`]
+    : [`Wipe ${name} (${spec.address}), which was removed from ${cluster.name} while it did not answer.`];
+  const others = membersOf(cluster, survey).filter(({ node }) => node.address !== spec.address);
+  const request = {
+    cluster,
+    basis: basisOf(survey, others),
+    host: { ...spec, name, role },
+    dead: gone,
+    replaced: gone,
+  };
+  return { summary, warnings: [], empty: false, request };
+}
+
 export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, member: Member): Draft<RemoveRequest> {
   const record = runningRecord(cluster, survey);
   const { address, name, role } = member;
@@ -70,6 +100,8 @@ export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, me
   }
   const known = membersOf(cluster, survey);
   const dead = !known.some(({ node }) => node.address === address);
+  const replaced = dead && sighting.seen !== undefined;
+  if (!record.members.some((each) => each.address === address)) return draftLateWipe(cluster, survey, member, sighting);
   const ready = survey.nodes?.find((node) => node.name === name)?.ready ?? true;
   const summary = [
     `Remove ${name} (${address}, ${role}) from ${cluster.name}:`,
@@ -91,7 +123,7 @@ export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, me
       name: 'DeadHost',
       host: address,
       reason,
-      remedy: "It still holds the cluster's keys: do not boot it again with that disk.",
+      remedy: `Its disk still holds the cluster's keys. Destroy it, or run \`slipway remove ${name}\` again if the host comes back.`,
     });
   }
   if (file.hosts.some((host) => host.address === address)) {
@@ -102,7 +134,7 @@ export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, me
       remedy: 'Take it out, or the next `apply` joins it again.',
     });
   }
-  const request = { cluster, basis: basisOf(survey, known), host: { ...sighting.spec, name, role }, dead };
+  const request = { cluster, basis: basisOf(survey, known), host: { ...sighting.spec, name, role }, dead, replaced };
   return { summary, warnings, empty: false, request };
 }
 

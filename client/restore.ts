@@ -1,16 +1,16 @@
 // What `restore` would do, from a backup and a survey.
 import { resolve } from 'node:path';
-import { type Backup, openBackup } from '../activities/backup.ts';
+import { flagFilesFor, openBackup, type Backup } from '../activities/backup.ts';
 import type { Read } from '../activities/contract.ts';
 import { assessRestore, etcdOffsetAt, type Restoration, settingsToRestore } from '../cluster/gates/restore.ts';
 import type { RestoreRequest } from '../cluster/inputs.ts';
 import { hostPort } from '../cluster/net.ts';
 import type { Problem } from '../cluster/problem.ts';
 import { isControlPlane, type Site, siteOf } from '../cluster/site.ts';
-import type { Node } from '../cluster/spec.ts';
+import { type Node, type Settings } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { unpack } from '../cluster/trail/copy.ts';
-import { filesLeftOut, needsSsh } from './backup.ts';
+import { needsSsh } from './backup.ts';
 import type { ClusterClient, Proposal, ProposalOptions } from './cluster.ts';
 import { importTrail } from './history.ts';
 import { refuseIfAny } from './plan.ts';
@@ -22,10 +22,20 @@ export interface RestoreOptions extends ProposalOptions {
   ignorePreflightErrors?: string[];
 }
 
+const ETCD_PORTS = [2379, 2380];
+
+function filesLeftOut({ flagFiles }: Backup, { kubeadm }: Settings): Problem[] {
+  const components = [kubeadm.apiServer, kubeadm.controllerManager, kubeadm.scheduler];
+  const paths = [...new Set(components.flatMap(({ extraVolumes }) => extraVolumes.map(({ hostPath }) => hostPath)))];
+  if (flagFiles || paths.length === 0) return [];
+  const reason = `This backup does not hold the control plane's own files in ${paths.join(', ')}.`;
+  return [{ name: 'FilesLeftOut', reason, remedy: 'Put them on the new hosts first.' }];
+}
+
 /** Two control planes with one CA would both be obeyed by the workers. */
 async function rivals(read: Read, site: Site, survey: Survey, { gone }: Restoration, seed: Node): Promise<Problem[]> {
   const alive = await eachHost(gone, async ({ address, name }): Promise<Problem[]> => {
-    if (!(await read(seed, 'etcdListens', address))) return [];
+    if ((await read(seed, 'openPorts', address, ETCD_PORTS)).length === 0) return [];
     const reason = `${name} is not a control-plane host in the file, but its etcd still answers.`;
     const remedy = 'List it, so that the restore stops it, or shut it down for good.';
     return [{ name: 'EtcdAlive', host: address, reason, remedy }];
@@ -55,6 +65,12 @@ function summaryOf(backup: Backup, { settings }: Site, { hosts, replaced }: Rest
       withData,
     ),
     ...line('restore the snapshot and the CAs on', servers.slice(0, 1)),
+    ...line(
+      'put back the files that its flags name:',
+      [...new Set(servers.flatMap(({ address }) => flagFilesFor(backup, address).map(({ path }) => path)))].map(
+        (name) => ({ name }),
+      ),
+    ),
     ...line('join to it', servers.slice(1)),
     ...line(
       'delete the Nodes of the replaced control-plane hosts',
@@ -79,7 +95,10 @@ export async function proposeRestore(client: ClusterClient, options: RestoreOpti
   const site = { ...siteOf(cluster, applied), ca: backup.record.ca };
   const seed = hosts.map(({ node }) => node).find(isControlPlane);
   if (!seed) throw new Error('A cluster has at least one control-plane host.');
-  if (seed.queue !== undefined) refuseIfAny([needsSsh(seed)]);
+  const withFiles = hosts
+    .map(({ node }) => node)
+    .filter((node) => isControlPlane(node) && flagFilesFor(backup, node.address).length > 0);
+  refuseIfAny([seed, ...withFiles].filter(({ queue }) => queue !== undefined).map(needsSsh));
   const fresh = survey.hosts.filter(
     ({ spec, seen }) => !seen?.record && hosts.some(({ node }) => node.address === spec.address),
   );
@@ -109,12 +128,14 @@ export async function proposeRestore(client: ClusterClient, options: RestoreOpti
     backup: { ...files, id: backup.id },
     record: { ...backup.record, seed: seed.address, applied, upgrade: undefined, members, etcdOffset },
     bump: etcdOffset - (backup.record.etcdOffset ?? 0),
+    snapshotBytes: backup.snapshotBytes,
+    withFiles: withFiles.map(({ address }) => address),
     fresh: fresh.map(({ spec }) => spec.address),
     replaced,
     ignorePreflightErrors,
   };
   const summary = summaryOf(backup, site, found, survey);
-  if (fresh.some(({ spec }) => isControlPlane(spec))) warnings.push(...filesLeftOut(applied));
+  if (fresh.some(({ spec }) => isControlPlane(spec))) warnings.push(...filesLeftOut(backup, applied));
   const proposal = client.propose(
     'restore',
     [request.backup, ignorePreflightErrors],

@@ -72,3 +72,22 @@ export function heldUnreadably(cluster: string, actor: string): Failure {
     remedy: 'Have it finished or cancelled there. If that operator is gone, replace it with --take-over.',
   });
 }
+
+export function heldWaiting(cluster: string, { id, kind, actor, waiting }: Progress): Failure {
+  return new Failure('held', {
+    name: 'Held',
+    reason:
+      `Operation ${id} (${kind}) of ${actor} is waiting on cluster ${cluster}, and this command would end it. ${waiting?.reason ?? ''}`.trim(),
+    remedy: 'Let it finish (`slipway status`), end it (`slipway cancel`), or replace it with --take-over.',
+  });
+}
+
+export function stuck(fault: string): Failure {
+  return new Failure('transient', {
+    name: 'Workflow',
+    reason: "The operation's code cannot go on. It is still open, and nothing was changed.",
+    remedy:
+      'Start a worker of the release that began it. Or run `slipway apply`, which replaces it and looks at the hosts afresh.',
+    evidence: [fault],
+  });
+}

@@ -46,10 +46,6 @@ export function titleOf(ref: { apiVersion: string; kind: string; namespace?: str
 
 export const groupOf = (apiVersion: string) => apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
 
-/** How a change's reason starts when the object leaves Slipway's care. */
-export const DELETED = 'DELETED';
-export const LEFT = 'left in place';
-
 /** By title. An operation removes nothing else. */
 export interface Removals {
   deleted: string[];
@@ -57,9 +53,8 @@ export interface Removals {
 }
 
 export function removalsIn(changes: Change[]): Removals {
-  const titles = (word: string) =>
-    changes.filter(({ phase, reason }) => phase === 'addon/custom' && reason.startsWith(word)).map(({ what }) => what);
-  return { deleted: titles(DELETED), left: titles(LEFT) };
+  const titles = (fate: Change['removal']) => changes.filter(({ removal }) => removal === fate).map(({ what }) => what);
+  return { deleted: titles('deleted'), left: titles('left') };
 }
 
 /** A node whose kubelet asks the cluster for its serving certificate, with the addresses that the file gives it. */

@@ -5,7 +5,7 @@ import type { Settings } from './spec.ts';
 export const ENCRYPTION_FLAG = 'encryption-provider-config';
 
 /** The API server's EncryptionConfiguration, which holds the key. */
-export function encryptionPath({ kubeadm }: Settings): string {
+export function encryptionPath({ kubeadm }: { kubeadm: { certificatesDir: string } }): string {
   return `${kubeadm.certificatesDir}/encryption.yaml`;
 }
 

@@ -1,4 +1,5 @@
 // The argument of each workflow. They are stored in histories, so fields are only ever added, and as optional ones.
+import { type Removals } from './addons.ts';
 import type { OperationInput } from './operation.ts';
 import type { Phase } from './phases.ts';
 import type { Basis, HostPlan } from './plan.ts';
@@ -21,6 +22,7 @@ export interface ApplyRequest extends Request {
   upgrades: string[];
   /** The phases with changes to API objects. */
   objects: Phase[];
+  removals: Removals;
   skip: Phase[];
   /** It leaves out no control-plane host and no vital phase, so afterwards the control plane runs what the file says. */
   whole: boolean;
@@ -31,6 +33,8 @@ export interface RemoveRequest extends Request {
   host: HostSpec & { name: string };
   /** It did not answer, and the operator confirmed that it is gone. */
   dead: boolean;
+  /** Another system answers at its address, so there is nothing left there to wipe. */
+  replaced: boolean;
 }
 
 export interface ResetRequest extends Request {
@@ -46,6 +50,9 @@ export interface RestoreRequest extends Request {
   record: ClusterRecord;
   /** What to add to the snapshot's revision. */
   bump: number;
+  snapshotBytes: number;
+  /** The addresses of the hosts for which the backup holds files of the user's own. */
+  withFiles: string[];
   /** The addresses of the hosts that hold nothing of the cluster. */
   fresh: string[];
   /** The Nodes of control-plane hosts that are gone. */

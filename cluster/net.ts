@@ -95,3 +95,5 @@ export function endpointOf(
   const { host, port } = splitHostPort(settings.kubeadm.controlPlaneEndpoint ?? firstControlPlane.address);
   return { host, port: port ?? firstControlPlane.bindPort };
 }
+
+export const [SSH_PORT, KUBELET_PORT] = [22, 10250];

@@ -20,5 +20,7 @@ export const PREVIOUS = `${STATE}/previous`;
 export const AUDIT = `${STATE}/audit`;
 /** By the cluster's name, so that a trail outlives `reset` and never mixes with that of a host's next cluster. */
 export const trailFolder = (cluster: string) => `${AUDIT}/${cluster}`;
+/** The output of hooks and maintenance scripts. */
+export const LOGS = '/var/log/slipway';
 /** Cleared by a reboot. */
 export const RUN = '/run/slipway';

@@ -14,6 +14,8 @@ export interface Change {
   restarts?: string;
   /** The node is drained for it. */
   drains?: boolean;
+  /** What becomes of an addon's object that leaves Slipway's care. */
+  removal?: 'deleted' | 'left';
 }
 
 export interface HostPlan {

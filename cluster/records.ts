@@ -26,6 +26,8 @@ export interface ClusterRecord {
   /** The host of `controlPlaneEndpoint` before it last changed. */
   formerEndpoint?: string;
   unapproved?: Canary[];
+  /** Hosts that were removed without being wiped. */
+  unwiped?: Member[];
   members: Member[];
 }
 

@@ -89,6 +89,11 @@ export function withoutLogins(content: string): string {
   return content.replace(/^(\s*(?:password|auth|identitytoken)\s*=)[^\n]*/gim, '$1 (hidden)');
 }
 
+/** For a host that leaves the cluster: a file of containerd's, without the logins to registries and the proxy. */
+export function withoutCredentials(path: string, content: string): string {
+  return path === ENVIRONMENT ? HEADER : content.replace(/\n\[[^\n]*\.auth\]\n( {2}[^\n]*\n)*/g, '');
+}
+
 /** What containerd reads only when it starts. */
 export function containerdFiles(settings: Settings, inputs: RuntimeInputs): File[] {
   const variables = Object.entries(inputs.proxyVariables).map(([name, value]) => `${name}="${value}"\n`);

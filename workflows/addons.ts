@@ -1,6 +1,6 @@
 // The kubelets' serving certificates, the file's addons in their order, and then whatever has left the file.
 import type { Route } from '../activities/custom-addons/connection.ts';
-import { removalsIn, servingNode } from '../cluster/addons.ts';
+import { servingNode } from '../cluster/addons.ts';
 import { Failure } from '../cluster/problem.ts';
 import { type Contact, isControlPlane } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
@@ -11,15 +11,14 @@ import type { Applying, Work } from './work.ts';
 const PRUNE_SECONDS = 300;
 
 export async function installAddons(op: Applying, work: Work, working: Node[]): Promise<void> {
-  const { cluster, objects, audit } = op.input;
+  const { cluster, objects, removals, basis } = op.input;
   const { addons = [] } = cluster;
   const site = op.site();
   const changed = working.filter((node) => work.done.has(node.address) && work.planOf(node)?.action !== 'none');
   await approveServing(op, work, working, changed);
 
   if (objects.includes('addon/custom')) {
-    if (audit.plan?.create === false) await mayDisrupt(op, cluster.rollout.windows);
-    const removals = removalsIn(audit.plan?.changes ?? []);
+    if (basis.version !== undefined) await mayDisrupt(op, cluster.rollout.windows);
     for (const addon of addons) {
       const deleted = 'chart' in addon ? removals.deleted : [];
       await onOperator(op, `addon/custom/${addon.name}`, addon.timeoutSeconds, (run, here, route) =>

@@ -2,12 +2,16 @@
 import { externalEtcdPaths } from '../cluster/etcd.ts';
 import type { Input, RemoveRequest } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
+import { type Member } from '../cluster/records.ts';
 import { isControlPlane, rolloutOf } from '../cluster/site.ts';
 import { drain } from './change-host.ts';
 import { endpoint } from './endpoint.ts';
 import { claimCluster, saveRecord } from './engine/claim.ts';
 import { operate } from './engine/operate.ts';
 import { routes } from './steps.ts';
+import { wipe } from './wipe.ts';
+
+const UNWIPED_KEPT = 100;
 
 export function remove(input: Input<RemoveRequest>): Promise<Progress> {
   return operate('remove', input, async (op) => {
@@ -19,6 +23,19 @@ export function remove(input: Input<RemoveRequest>): Promise<Progress> {
     const rollout = rolloutOf(cluster, host);
     // From here on the host does no work for the cluster, and keeps none of its records.
     op.hosts.delete(host.address);
+    const isOther = ({ address }: Member) => address !== host.address;
+    const member = op.record.members.find((each) => !isOther(each));
+    const wipeIt = async () => {
+      if (!dead) await op.forHost(host, () => wipe(op, host, { id, name, keep }, 'committed'));
+      else if (!input.replaced) op.skipped.add(host.address);
+    };
+    const strikeOff = () =>
+      saveRecord(op, ({ members, unwiped = [] }) => {
+        const owed = op.skipped.has(host.address) ? [...unwiped, ...(member ? [member] : [])] : unwiped.filter(isOther);
+        return { members: members.filter(isOther), unwiped: owed.length > 0 ? owed.slice(-UNWIPED_KEPT) : undefined };
+      });
+    // An earlier removal has done all the rest.
+    if (!member) return wipeIt().then(strikeOff);
 
     await op.board.safePoint();
     await drain(op, site, host, rollout, dead ? 'silent' : 'remove');
@@ -26,20 +43,17 @@ export function remove(input: Input<RemoveRequest>): Promise<Progress> {
     if (isControlPlane(host))
       await op.step(host, 'etcd/remove', (run) => run.anywhere('dropMember', site, host.address, null));
     await saveRecord(op, ({ members }) => ({
-      members: members.map((member) =>
-        member.address === host.address ? { ...member, joined: false, voter: false } : member,
-      ),
+      members: members.map((each) => (isOther(each) ? each : { ...each, joined: false, voter: false })),
     }));
     // The kubelet goes before its Node, which it would otherwise register again.
-    if (!dead)
-      await op.forHost(host, () =>
-        op.step(host, 'reset', (run) => run.on(host, 'reset', { id, name, keep }), 'committed'),
-      );
+    await wipeIt();
     await op.step(host, 'delete-node', (run) => run.anywhere('deleteNode', site, host.name), 'committed');
-    await saveRecord(op, ({ members }) => ({ members: members.filter(({ address }) => address !== host.address) }));
+    await strikeOff();
 
     op.board.leaves = () => [
-      `${host.name} is out of the cluster${op.skipped.has(host.address) ? ', but was not wiped' : ''}.`,
+      op.skipped.has(host.address)
+        ? `${host.name} is out of the cluster, but was not wiped. If it answers again, \`slipway remove ${host.name}\` wipes it.`
+        : `${host.name} is out of the cluster.`,
     ];
     const remaining = op.nodes.filter((node) => node.hold === undefined && op.hosts.get(node.address)?.member.joined);
     await routes(op, site, remaining);

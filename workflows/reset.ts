@@ -2,13 +2,15 @@
 import { externalEtcdPaths } from '../cluster/etcd.ts';
 import type { Input, ResetRequest } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
+import { isControlPlane } from '../cluster/site.ts';
 import { defineChore } from './engine/chore.ts';
 import { claimCluster } from './engine/claim.ts';
 import { spread } from './engine/fleet.ts';
 import { operate } from './engine/operate.ts';
+import { type Owner, wipe } from './wipe.ts';
 
-const wipe = defineChore('reset', (op, host, owner: { name: string; id?: string }) =>
-  op.step(op.hosts.get(host.address)?.node ?? host, 'reset', (run) => run.on(host, 'reset', owner)),
+const wiping = defineChore('reset', (op, host, owner: Owner) =>
+  wipe(op, op.hosts.get(host.address)?.node ?? host, owner),
 );
 
 export function reset(input: Input<ResetRequest>): Promise<Progress> {
@@ -22,10 +24,13 @@ export function reset(input: Input<ResetRequest>): Promise<Progress> {
     };
     const hosts = input.cluster.hosts.filter(({ address }) => input.hosts.includes(address));
     op.board.leaves = () => ['Some hosts have not been wiped. `slipway reset` finishes that.'];
-    await spread(
-      op,
-      hosts,
-      wipe(() => owner),
-    );
+    // The audit trail needs the control plane's host workers, which end soon after their hosts are wiped.
+    const last = hosts.filter((host) => isControlPlane(host) && host.queue !== undefined);
+    for (const some of [hosts.filter((host) => !last.includes(host)), last])
+      await spread(
+        op,
+        some,
+        wiping(() => owner),
+      );
   });
 }

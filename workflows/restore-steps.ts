@@ -45,6 +45,18 @@ export async function prepare(op: Restoring, site: Site, node: Node): Promise<vo
   await preflight(op, site, node);
   await prepareHost(op, site, node);
   await op.step(node, 'stage', (run) => run.on(node, 'stage', site, node));
+  // A host that unpacks the snapshot holds it twice for a while.
+  const bytes = op.input.snapshotBytes * (node.address === op.input.record.seed ? 2 : 1);
+  await op.step(node, 'etcd/room', (run) => run.on(node, 'assertRestoreRoom', site, bytes));
+}
+
+/** On the first host that has a kubelet to run the pod. Where none has, nothing runs that a failure could cost. */
+export async function trySnapshot(op: Restoring, site: Site, servers: Node[]): Promise<void> {
+  const { backup, bump, fresh } = op.input;
+  for (const node of servers.filter(({ address, queue }) => queue === undefined && !fresh.includes(address))) {
+    if (await op.step(node, 'etcd/try', (run) => run.on(node, 'trySnapshot', site, node, backup, bump), 'committed'))
+      return;
+  }
 }
 
 export function stop(op: Restoring, site: Site, node: Node): Promise<void> {
@@ -55,6 +67,7 @@ export function stop(op: Restoring, site: Site, node: Node): Promise<void> {
     async (run) => {
       await run.on(node, 'enroll', site, node, { id, name });
       await run.on(node, 'stopControlPlane', site, node);
+      if (op.input.withFiles.includes(node.address)) await run.on(node, 'restoreFlagFiles', op.input.backup);
     },
     'begun',
   );
@@ -68,6 +81,7 @@ export async function startFromBackup(op: Restoring, site: Site, node: Node): Pr
   await startKubelet(op, site, node);
   await op.step(node, 'etcd/restore', (run) => run.on(node, 'restoreSnapshot', site, node, backup, bump));
   await op.step(node, 'etcd/local', (run) => run.on(node, 'etcd', site, node));
+  await op.step(node, 'etcd/alarms', (run) => run.on(node, 'clearAlarms', site));
   await startControlPlane(op, site, node);
 }
 

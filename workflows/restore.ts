@@ -15,6 +15,7 @@ import {
   recordRunning,
   startFromBackup,
   stop,
+  trySnapshot,
 } from './restore-steps.ts';
 import { ADDONS, applyObjects, CONFIG, routes } from './steps.ts';
 
@@ -31,6 +32,7 @@ export function restore(input: Input<RestoreRequest>): Promise<Progress> {
       servers.map(({ address }) => address),
     );
     await onAll(op, servers, (node) => prepare(op, site, node));
+    await trySnapshot(op, site, servers);
     await op.board.safePoint();
     await saveRecord(op, () => ({ stage: 'restoring', unapproved: undefined }), input.record);
     op.board.leaves = () => [

@@ -2,7 +2,7 @@
 import { helmMajor } from '../../access/helm.ts';
 import type { ApiObject, ObjectRef } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
-import { type Addon, type ChartAddon, DELETED, LEFT, type ManifestAddon, titleOf } from '../../cluster/addons.ts';
+import { type Addon, type ChartAddon, type ManifestAddon, titleOf } from '../../cluster/addons.ts';
 import { some } from '../../cluster/lists.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { Attempt } from '../attempt.ts';
@@ -135,7 +135,11 @@ class Inspection {
     for (const release of inventory.releases.filter((each) => !charts.has(releaseTitle(each)))) {
       await helmMajor(at.signal);
       doomed.add(releaseTitle(release));
-      this.changes.push({ what: releaseTitle(release), reason: `${DELETED}: it is no longer in the file` });
+      this.changes.push({
+        what: releaseTitle(release),
+        reason: 'DELETED: it is no longer in the file',
+        removal: 'deleted',
+      });
       this.#drop(release.name, (await readRelease(cluster.api, release))?.objects);
     }
     for (const entry of inventory.objects) {
@@ -156,7 +160,8 @@ class Inspection {
       const others = live && !stays ? await occupantsOf(cluster.api, live, doomed) : [];
       const why = others.length > 0 ? `deleting it would delete ${some(others, NAMED)}` : stays;
       const dropped = `no longer in addon ${addon}`;
-      this.changes.push({ what: title, reason: why ? `${LEFT}: ${dropped}, but ${why}` : `${DELETED}: ${dropped}` });
+      const reason = why ? `left in place: ${dropped}, but ${why}` : `DELETED: ${dropped}`;
+      this.changes.push({ what: title, reason, removal: why ? 'left' : 'deleted' });
     }
   }
 }

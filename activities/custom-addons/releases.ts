@@ -62,6 +62,9 @@ export async function objectsIn(
   return new Map(all.map((object) => [titleOf(refOf(object)), object]));
 }
 
+/** After a failed `helm rollback`, no revision says `deployed`. */
+export const wasDeployed = ({ status }: { status: string }) => status === 'deployed' || status === 'superseded';
+
 function revisionIn(secret: ApiObject) {
   const inner = Buffer.from(z.string().parse(mapIn(secret.data).release), 'base64').toString();
   const text = gunzipSync(Buffer.from(inner, 'base64')).toString();
@@ -76,7 +79,7 @@ export async function readRelease(api: Kubernetes, { name, namespace }: ReleaseN
   const revisions = secrets.map(revisionIn).sort((a, b) => a.version - b.version);
   const latest = revisions.at(-1);
   if (!latest) return undefined;
-  const deployed = revisions.findLastIndex(({ info }) => info.status === 'deployed');
+  const deployed = revisions.findLastIndex(({ info }) => wasDeployed(info));
   const manifests = revisions.slice(deployed).map(({ manifest }) => manifest);
   return {
     revisions: revisions.map(({ ref, info }) => ({ ref, status: info.status })),
@@ -90,6 +93,6 @@ export async function readRelease(api: Kubernetes, { name, namespace }: ReleaseN
  * deployed loses all its records, so that it is installed anew, hooks included. Its objects stay, and helm finds them.
  */
 export async function clearUnfinished(api: Kubernetes, { revisions }: Release): Promise<void> {
-  const deployed = revisions.some(({ status }) => status === 'deployed');
+  const deployed = revisions.some(wasDeployed);
   for (const { ref, status } of revisions) if (!deployed || status.startsWith('pending')) await api.delete(ref);
 }

@@ -54,7 +54,7 @@ export function etcdContract(name: string, start: () => Promise<EtcdSubject>): v
     });
 
     test('compacting, defragmenting and disarming may be repeated, and leave it healthy', async () => {
-      for (const act of ['compact', 'compact', 'defragment', 'disarm']) await first[act]();
+      for (const act of ['compact', 'compact', 'defragment', 'disarm']) await first[act]('NOSPACE');
       const { healthy, alarms, dbBytes, usedBytes } = await first.status();
       expect({ healthy, alarms }).toEqual({ healthy: true, alarms: [] });
       expect(dbBytes).toBeGreaterThanOrEqual(usedBytes);

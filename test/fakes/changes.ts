@@ -67,7 +67,7 @@ export function changesOn(machine: Machine, token: FencingToken): Changes {
       world.note(machine.name, 'script', script);
       return world.failingScripts.has(script) ? { code: 1, output: `${script}: not yet\n` } : { code: 0, output: '' };
     },
-    async wipe({ units, files, folders }) {
+    async wipe({ units, files, folders, keep = [], ifEmpty = [] }) {
       const disk = fenced();
       const { store } = world;
       if (store && machine.kubelet) {
@@ -79,7 +79,10 @@ export function changesOn(machine: Machine, token: FencingToken): Changes {
       }
       for (const pod of machine.pods.byName.values()) machine.pods.remove(pod);
       machine.routes = [];
+      const kept = [...disk.entries].filter(([path]) => keep.some((each) => `${path}/`.startsWith(`${each}/`)));
       for (const path of [...files, ...folders]) disk.remove(path);
+      for (const [path, entry] of kept) disk.put(path, entry);
+      for (const path of ifEmpty) if (disk.list(path).length === 0) disk.remove(path);
       world.note(machine.name, 'wipe');
     },
   };

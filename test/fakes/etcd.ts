@@ -85,7 +85,8 @@ export function startEtcd(machine: Machine, pod: StaticPod): EtcdProcess | strin
     disk.write(wal, `${cluster.id} ${member.id}`, 0o600);
   }
   const [clusterId, id = ''] = disk.text(wal)?.split(' ') ?? [];
-  const cluster = world.etcdClusters.find((each) => each.id === clusterId);
+  const cluster = [...world.etcdClusters, ...world.unpacked].find((each) => each.id === clusterId);
+  if (cluster && !world.etcdClusters.includes(cluster)) world.etcdClusters.push(cluster);
   const process = cluster && new EtcdProcess(cluster, id, pod.version);
   return !process || process.removed ? 'the member has been permanently removed from the cluster' : process;
 }
@@ -180,7 +181,7 @@ export function etcdClient(reach: () => EtcdProcess): Etcd {
       cluster.elected = to;
     },
     async snapshot() {
-      const data = Buffer.from(JSON.stringify([...voter().cluster.store.objects]));
+      const data = Buffer.from(JSON.stringify([voter().cluster.full, ...voter().cluster.store.objects]));
       return Readable.from([data, createHash('sha256').update(data).digest()]);
     },
   };

@@ -17,13 +17,15 @@ function unpack(machine: Machine, command: string[]): string | undefined {
   if (fault) return fault;
 
   const cluster = new EtcdCluster(world);
-  for (const [key, object] of JSON.parse(snapshot.subarray(0, -32).toString())) {
+  const [full, ...objects] = JSON.parse(snapshot.subarray(0, -32).toString());
+  cluster.full = full;
+  for (const [key, object] of objects) {
     cluster.store.objects.set(key, object);
     cluster.store.revision = Math.max(cluster.store.revision, Number(object.metadata.resourceVersion));
   }
   cluster.store.revision += Number(flag('bump-revision'));
   const member = Object.assign(cluster.add(flag('initial-advertise-peer-urls'), false), { name: flag('name') });
-  world.etcdClusters.push(cluster);
+  world.unpacked.push(cluster);
   disk.write(`${flag('data-dir')}/member/wal/0.wal`, `${cluster.id} ${member.id}`, 0o600);
   return undefined;
 }

@@ -27,6 +27,8 @@ export class World {
   /** By address. */
   readonly machines = new Map<string, Machine>();
   readonly etcdClusters: EtcdCluster[] = [];
+  /** Those that a restore has made the data of. Each joins `etcdClusters` when its member starts. */
+  readonly unpacked: EtcdCluster[] = [];
   readonly invariants = new Invariants(this);
   /** Any program exits when it is given one of these flags. */
   readonly unknownFlags = new Set<string>();
