@@ -47,6 +47,7 @@ async function backup(call: Invocation, flags: BackupFlags): Promise<number> {
   call.output.warn(report.warnings);
   call.output.result('Backup', report, [
     `Wrote ${report.path} (${Math.ceil(report.bytes / 1024)} KiB): ${report.cluster} at Kubernetes ${report.version}${age}.`,
+    ...(report.files.length > 0 ? [`It holds these files of the control plane too: ${report.files.join(', ')}.`] : []),
     VERIFIED[report.verified],
   ]);
   return EXIT.done;

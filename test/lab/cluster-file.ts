@@ -18,6 +18,8 @@ export interface ClusterFileOptions {
   kubelet?: Fields;
   /** Merged into KubeProxyConfiguration. */
   kubeProxy?: Fields;
+  /** The fields of an InitConfiguration, which is left out without them. */
+  init?: Fields;
   path?: string;
 }
 
@@ -72,6 +74,7 @@ export function clusterFileText(options: ClusterFileOptions, keyFile: string, ku
     merge(configuration, options.configuration),
     merge(kubelet, options.kubelet),
     merge(kubeProxy, options.kubeProxy),
+    ...(options.init ? [{ apiVersion: configuration.apiVersion, kind: 'InitConfiguration', ...options.init }] : []),
   ]
     .map((document) => stringify(document, { lineWidth: 0 }))
     .join('---\n');

@@ -12,7 +12,7 @@ import { command, stdoutOf } from './process.ts';
 const STRIP = `set -e
 systemctl disable -q --now containerd
 rm -rf /usr/bin/{containerd*,ctr} /usr/{bin,sbin}/runc /usr/lib/systemd/system/containerd.service /usr/lib/cni
-rm -rf /etc/{containerd,cni} /opt/{containerd,cni} /run/containerd /var/lib/containerd/* /etc/sysctl.d/10-lab.conf
+rm -rf /etc/{containerd,cni} /opt/{containerd,cni} /run/containerd /etc/sysctl.d/10-lab.conf
 systemctl daemon-reload
 echo 0 >/proc/sys/net/ipv4/ip_forward`;
 
@@ -73,10 +73,10 @@ export class LabHost {
   }
 
   /**
-   * Reinstalls and boots: a fresh disk and machine id in the same hardware. A `bare` host has no runtime, images or CNI
-   * plugins, and does not forward packets.
+   * Reinstalls and boots: a fresh disk and machine id in the same hardware. A `bare` host has no runtime or CNI plugins,
+   * and does not forward packets. It has no `images` either, unless they are asked for.
    */
-  async wipe({ newHostKey = false, bare = false } = {}): Promise<void> {
+  async wipe({ newHostKey = false, bare = false, images = !bare } = {}): Promise<void> {
     await this.kill();
     const hostKey = join(this.dir, 'host-key');
     const productUuid = join(this.dir, 'product-uuid');
@@ -98,9 +98,9 @@ export class LabHost {
       await mkdir(dirname(file), { recursive: true, mode: 0o755 });
       await writeFile(file, content, { mode });
     }
-    if (!bare) await copyImageStore(this.parts.imageStore, join(disk, 'containerd'));
+    if (images) await copyImageStore(this.parts.imageStore, join(disk, 'containerd'));
     await this.boot();
-    if (bare) await this.sh(STRIP);
+    if (bare) await this.sh(images ? STRIP : `${STRIP}\nrm -rf /var/lib/containerd/*`);
   }
 
   /** Drops every packet to and from the host, also across a reboot, until `heal`. Its link stays up. */
