@@ -75,7 +75,7 @@ function run(args: string[], folder: string, { seconds, signal }: HelmCall): Pro
         new Failure(error.killed ? 'not-ready' : error.signal || PASSING.test(stderr) ? 'transient' : 'refused', {
           name: 'Helm',
           reason: `\`helm ${args.slice(0, 2).join(' ')}\` ${how}.`,
-          evidence: lines.map((line) => line.replace(OF_A_SECRET, '$1 (the rest may quote the Secret)')),
+          output: lines.map((line) => line.replace(OF_A_SECRET, '$1 (the rest may quote the Secret)')),
           remedy: "Correct the chart, its values or what helm's words point to, then apply again.",
         }),
       );

@@ -5,7 +5,7 @@ import { Duplex } from 'node:stream';
 import { canonical } from '../cluster/json.ts';
 import { hostPort } from '../cluster/net.ts';
 import { Failure } from '../cluster/problem.ts';
-import { redact } from '../cluster/redact.ts';
+import { withoutCredentials } from '../cluster/log-text.ts';
 import type { TrustOptions } from './host-keys.ts';
 import { Slots } from './slots.ts';
 import { Keys } from './ssh-keys.ts';
@@ -128,7 +128,7 @@ function proxied(command: string): Wire {
   child.stderr.on('data', (chunk: Buffer) => (said = (said + chunk.toString()).slice(-500)));
   child.on('error', (error) => socket.destroy(error));
   child.on('close', (code, signal) => {
-    const last = redact(said.trim().split('\n').at(-1) ?? '');
+    const last = withoutCredentials(said.trim().split('\n').at(-1) ?? '');
     socket.destroy(new Error(`its ProxyCommand ended with ${code ?? signal}${last === '' ? '' : ` (${last})`}`));
   });
   return { socket, timeoutMs: PROXY_TIMEOUT_MS };

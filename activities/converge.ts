@@ -1,8 +1,10 @@
 import { createHash } from 'node:crypto';
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
+import { type JsonObject } from '../cluster/json.ts';
 import type { Change } from '../cluster/plan.ts';
 import { Failure } from '../cluster/problem.ts';
-import { redact } from '../cluster/redact.ts';
+import { withoutCredentials } from '../cluster/log-text.ts';
+import { redactDocument } from '../cluster/redact.ts';
 import type { Attempt } from './attempt.ts';
 
 export type Difference = Omit<Change, 'phase'>;
@@ -36,15 +38,28 @@ export async function converge(at: Attempt, ...resources: Resource[]): Promise<v
 
 const DIFF_LINES = 200;
 
+/** Both sides must come from `cluster/redact.ts`. */
 export function diffOf(found: string, wanted: string): string {
-  const patch = createTwoFilesPatch('found', 'wanted', redact(found), redact(wanted), undefined, undefined, {
-    context: 2,
-    headerOptions: FILE_HEADERS_ONLY,
-  });
+  const patch = createTwoFilesPatch(
+    'found',
+    'wanted',
+    withoutCredentials(found),
+    withoutCredentials(wanted),
+    undefined,
+    undefined,
+    {
+      context: 2,
+      headerOptions: FILE_HEADERS_ONLY,
+    },
+  );
   const lines = patch.trimEnd().split('\n');
-  if (lines.length <= 2) return '(only values that may be secret differ)';
+  if (lines.length <= 2) return '(only its layout, or what is hidden, differs)';
   const cut = lines.length > DIFF_LINES ? [`(${lines.length - DIFF_LINES} more lines)`] : [];
   return [...lines.slice(0, DIFF_LINES), ...cut].join('\n');
+}
+
+export function diffOfDocuments(found: JsonObject, wanted: JsonObject): string {
+  return diffOf(redactDocument(found), redactDocument(wanted, found));
 }
 
 export function sha256(text: string | Buffer): string {

@@ -6,7 +6,7 @@ import * as paths from '../cluster/paths.ts';
 import { PREPARED_RECORD } from '../cluster/preparation.ts';
 import { refusal } from '../cluster/problem.ts';
 import type { HostRecord } from '../cluster/records.ts';
-import { CONTAINERD_FILES, CONTAINERD_UNIT, withoutCredentials } from '../render/containerd.ts';
+import { CONTAINERD_FILES, CONTAINERD_UNIT, withoutLogins } from '../render/containerd.ts';
 import { ENDPOINT_FILES, ENDPOINT_FOLDER, ENDPOINT_UNITS } from '../render/endpoint.ts';
 import { KUBELET_SETTINGS, KUBELET_UNIT_FILES } from '../render/kubelet.ts';
 import { NETWORK_FILES } from '../render/network.ts';
@@ -86,7 +86,7 @@ async function wipe(at: Attempt, { criSocket, folders }: HostRecord, spared: str
 async function forgetLogins(at: Attempt): Promise<void> {
   if (!recordIn({ record: await readFile(at, PREPARED_RECORD) }).runtime) return;
   const changed = [...(await at.host.read(CONTAINERD_FILES))].flatMap(([path, { content, mode }]) => {
-    const without = withoutCredentials(path, content);
+    const without = withoutLogins(path, content);
     return without === content ? [] : [{ path, content: without, mode }];
   });
   if (changed.length === 0) return;

@@ -1,7 +1,7 @@
 // Runs one activity on one host, with or without Temporal.
 import type { FencingToken, Host } from '../access/host.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
-import { redact } from '../cluster/redact.ts';
+import { withoutCredentials } from '../cluster/log-text.ts';
 import type { Contact } from '../cluster/site.ts';
 import type { Settings } from '../cluster/spec.ts';
 import * as all from './all.ts';
@@ -41,10 +41,11 @@ function failureOf(error: unknown, host: string): Failure {
   const problems = failure.problems.map((problem): Problem => ({
     host,
     ...problem,
-    reason: redact(problem.reason),
+    reason: withoutCredentials(problem.reason),
+    output: problem.output?.map((line) => line.slice(0, EVIDENCE_WIDTH)),
     evidence:
       problem.evidence &&
-      redact(problem.evidence.join('\n'))
+      withoutCredentials(problem.evidence.join('\n'))
         .split('\n')
         .filter(Boolean)
         .map((line) => line.slice(0, EVIDENCE_WIDTH)),
@@ -76,7 +77,7 @@ export async function runActivity<K extends Name>(
       signal.throwIfAborted();
       return host.fenced(token);
     },
-    waiting: (reason) => supervision.waiting(reason && redact(reason)),
+    waiting: (reason) => supervision.waiting(reason && withoutCredentials(reason)),
     did: (what) => changed.add(what),
     uninterrupted: supervision.uninterrupted ?? ((_what, work) => work()),
   };

@@ -2,11 +2,9 @@
 import { createReadStream, existsSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { messageOf, refusal } from '../cluster/problem.ts';
-import { redact } from '../cluster/redact.ts';
 
 /** It travels with each host's step. */
 const LIMIT_KIB = 64;
-const TITLE_LENGTH = 200;
 
 async function bytesOf(given: string, inline: boolean): Promise<Buffer> {
   if (inline) return Buffer.from(given);
@@ -31,5 +29,7 @@ export async function scriptOf(given: string): Promise<{ text: string; title: st
   const text = new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n');
   if (/[\0\uFFFD]/.test(text)) throw refusal('Script', `${given} is not UTF-8 text.`, 'Save it as UTF-8.');
   if (text.trim() === '') throw refusal('Script', `The script ${given} is empty.`, 'Write it, or leave --run out.');
-  return { text, title: inline ? `the command \`${redact(text).slice(0, TITLE_LENGTH)}\`` : `the script ${given}` };
+  // The title goes into the audit trail, and a command's arguments may hold a token.
+  const program = /^\s*([\w./-]{1,64})\s/.exec(text)?.[1] ?? '';
+  return { text, title: inline ? `the command \`${`${program} ...`.trim()}\`` : `the script ${given}` };
 }

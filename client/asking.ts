@@ -8,7 +8,7 @@ import { promisify } from 'node:util';
 import { type Actor, LONGEST_REASON, type Source } from '../cluster/audit.ts';
 import type { Change, Plan } from '../cluster/plan.ts';
 import { Failure } from '../cluster/problem.ts';
-import { redact } from '../cluster/redact.ts';
+import { withoutCredentials } from '../cluster/log-text.ts';
 import type { Env } from '../workers/home.ts';
 
 /** The plan travels in the workflow's input, which Temporal limits. */
@@ -48,7 +48,7 @@ function claimedActor(env: Env): Actor {
     return { name: login(), source: 'local-user', claimed: true, detail: sudoer && `sudo by ${sudoer}` };
   }
   const [mark, { person, job }] = service;
-  const detail = redact([mark, ...values(job), `as ${login()}`].join(' '));
+  const detail = withoutCredentials([mark, ...values(job), `as ${login()}`].join(' '));
   return { name: values(person)[0] ?? login(), source: 'ci', claimed: true, detail };
 }
 
@@ -69,7 +69,7 @@ export function actorOf(env: Env, certificate?: Uint8Array): Actor {
 
 export function reasonOf(text: string | undefined): string | undefined {
   const reason = text?.trim().replace(/\r\n?/g, '\n') ?? '';
-  if (reason.length <= LONGEST_REASON) return redact(reason) || undefined;
+  if (reason.length <= LONGEST_REASON) return withoutCredentials(reason) || undefined;
   throw new Failure('refused', {
     name: 'Reason',
     reason: `The reason has ${reason.length} characters, and the limit is ${LONGEST_REASON}.`,

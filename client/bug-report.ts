@@ -7,6 +7,7 @@ import tar from 'tar-stream';
 import type { Evidence } from '../activities/diagnosis/evidence.ts';
 import { scrubText, scrubValue, scrubYaml } from '../activities/diagnosis/scrub.ts';
 import { messageOf } from '../cluster/problem.ts';
+import { privateValuesIn, withoutValues } from '../cluster/redact.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Survey } from '../cluster/survey.ts';
 import manifest from '../package.json' with { type: 'json' };
@@ -64,6 +65,7 @@ async function fromHosts(client: ClusterClient, survey: Survey, { findings }: St
 export async function bugReportOf(client: ClusterClient, file: string): Promise<BugReport> {
   const found = client.survey();
   const only = (one: Evidence['files'][number]) => ({ files: [one], gaps: [] });
+  const text = readFile(file, 'utf8');
   const [status, history, clusterFile] = await Promise.all([
     statusOf(client, found),
     attempt(
@@ -72,7 +74,7 @@ export async function bugReportOf(client: ClusterClient, file: string): Promise<
     ),
     attempt(
       file,
-      readFile(file, 'utf8').then((text) => only({ name: 'cluster.yaml', content: scrubYaml(text) })),
+      text.then((yaml) => only({ name: 'cluster.yaml', content: scrubYaml(yaml) })),
     ),
   ]);
   const parts = [
@@ -83,9 +85,14 @@ export async function bugReportOf(client: ClusterClient, file: string): Promise<
   ];
   const gaps = parts.flatMap((part) => part.gaps);
   const index = { format: 1, cluster: status.cluster, release: manifest.version, takenAt: Date.now(), gaps };
+  // A component may have logged a value that it was given.
+  const values = privateValuesIn(await text.catch(() => ''));
   const pack = tar.pack();
   for (const { name, content } of [jsonFile('bundle.json', index), ...parts.flatMap(({ files }) => files)]) {
-    pack.entry({ name: `${FOLDER}/${name}`, mode: 0o600 }, content);
+    pack.entry(
+      { name: `${FOLDER}/${name}`, mode: 0o600 },
+      name.endsWith('.log') ? withoutValues(content, values) : content,
+    );
   }
   pack.finalize();
   return { status, gaps, archive: await buffer(pack.pipe(createGzip())) };

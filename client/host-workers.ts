@@ -9,7 +9,7 @@ import { reader } from '../activities/run.ts';
 import { HOST_WORKER_UNIT } from '../cluster/calls.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import { Failure, messageOf, type Problem, refusal } from '../cluster/problem.ts';
-import { redact } from '../cluster/redact.ts';
+import { withoutCredentials } from '../cluster/log-text.ts';
 import { siteOf } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
 import { bundleScript, HOST_WORKER, publishedName } from '../render/host-worker.ts';
@@ -84,7 +84,11 @@ function onEach<H extends HostSpec>(
       await work(spec, surroundings.host(spec), { arch: seen.facts.arch, changed });
       return { address, changed, problems: [] };
     } catch (error) {
-      const unexpected = { name: 'Error', reason: redact(messageOf(error)), remedy: 'Run the command again.' };
+      const unexpected = {
+        name: 'Error',
+        reason: withoutCredentials(messageOf(error)),
+        remedy: 'Run the command again.',
+      };
       const problems = error instanceof Failure ? error.problems : [unexpected];
       return { address, changed, problems: problems.map((problem) => ({ ...problem, host: address })) };
     }
@@ -99,7 +103,7 @@ async function awaitAnswer({ read }: Client, spec: WorkerHost, host: Host): Prom
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       if (error.kind === 'transient' && greeting < GREETINGS) continue;
-      const evidence = (await host.journal(HOST_WORKER_UNIT, 6)).map(redact);
+      const evidence = (await host.journal(HOST_WORKER_UNIT, 6)).map(withoutCredentials);
       const remedy =
         'Check that the host can reach Temporal, and its credential. --temporal-address gives it another way.';
       throw new Failure(error.kind, ...error.problems.map((problem) => ({ ...problem, remedy, evidence })));

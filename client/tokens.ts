@@ -3,7 +3,7 @@ import { randomInt } from 'node:crypto';
 import type { Note } from '../cluster/audit.ts';
 import { hostPort } from '../cluster/net.ts';
 import { Failure, type Problem, refusal } from '../cluster/problem.ts';
-import { redact } from '../cluster/redact.ts';
+import { withoutCredentials } from '../cluster/log-text.ts';
 import type { Site } from '../cluster/site.ts';
 import { type BootstrapToken, drawToken, idOf, parseId, parseToken } from '../cluster/tokens.ts';
 import { type Terms, termsOf, type TokenRequest } from '../cluster/tokens.ts';
@@ -43,7 +43,7 @@ export async function createToken(
     expires: terms.expiresAt === undefined ? 'never' : new Date(terms.expiresAt).toISOString(),
     usages: terms.usages.join(),
     groups: terms.groups.join(),
-    ...(terms.description && { description: redact(terms.description) }),
+    ...(terms.description && { description: withoutCredentials(terms.description) }),
   };
   await client.recordIssue('token', details, request, found);
   await client.read(server, 'createToken', site, { token, ...terms });

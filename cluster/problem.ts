@@ -8,6 +8,8 @@ export interface Problem {
   host?: string;
   /** Log lines and the like. */
   evidence?: string[];
+  /** What a user's script or chart printed, which may be anything. It is for the terminal alone. */
+  output?: string[];
 }
 
 /**
@@ -42,3 +44,11 @@ export function messageOf(error: unknown): string {
 
 /** The name of the problem when a kubelet or a runtime did not come up, and its host runs as it did before. */
 export const PUT_BACK = 'PutBack';
+
+/** A copy of anything that may hold problems, for the audit trail, the console or a bug report. */
+export function withoutOutput<T>(value: T): T {
+  const text = JSON.stringify([value], (key, inner: unknown) =>
+    key === 'output' && Array.isArray(inner) ? undefined : inner,
+  );
+  return (JSON.parse(text) as [T])[0];
+}

@@ -7,7 +7,7 @@ import { z } from 'zod';
 import type { ClientOptions } from '../client/cluster.ts';
 import { givenClusters } from '../client/known.ts';
 import { problemsOf } from '../client/overview.ts';
-import { Failure, messageOf, refusal } from '../cluster/problem.ts';
+import { Failure, messageOf, refusal, withoutOutput } from '../cluster/problem.ts';
 import type { Refusal } from './api.ts';
 import { consoleAssets, ICON, PAGE } from './assets.ts';
 import { actorOf, denialOf } from './guard.ts';
@@ -61,7 +61,7 @@ function refusalOf(thrown: unknown): Reply {
   const refused = error instanceof Failure && (error.kind === 'refused' || error.kind === 'held');
   const body: Refusal = { problems: problemsOf(error) };
   const status = error instanceof NotFound ? 404 : refused ? 400 : 503;
-  return { status, type: 'application/json', body: JSON.stringify(body) };
+  return { status, type: 'application/json', body: JSON.stringify(withoutOutput(body)) };
 }
 
 function send(request: IncomingMessage, response: ServerResponse, { status, type, body }: Reply): void {
@@ -100,7 +100,7 @@ export async function startConsole(options: ConsoleOptions): Promise<{ url: stri
       query: Object.fromEntries(new URLSearchParams(query.join('?'))),
       actor: actorOf(request.headers),
     });
-    return ok('application/json', JSON.stringify(result));
+    return ok('application/json', JSON.stringify(withoutOutput(result)));
   }
 
   const server = createServer((request, response) => {

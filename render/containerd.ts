@@ -84,13 +84,8 @@ imports = [${text(IMPORTS)}]
 ${sections.join('')}`;
 }
 
-/** For a diff: without passwords, whoever wrote them. */
-export function withoutLogins(content: string): string {
-  return content.replace(/^(\s*(?:password|auth|identitytoken)\s*=)[^\n]*/gim, '$1 (hidden)');
-}
-
 /** For a host that leaves the cluster: a file of containerd's, without the logins to registries and the proxy. */
-export function withoutCredentials(path: string, content: string): string {
+export function withoutLogins(path: string, content: string): string {
   return path === ENVIRONMENT ? HEADER : content.replace(/\n\[[^\n]*\.auth\]\n( {2}[^\n]*\n)*/g, '');
 }
 

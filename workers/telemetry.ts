@@ -8,7 +8,7 @@ import { z } from 'zod';
 import { hostPort } from '../cluster/net.ts';
 import type { OperationState } from '../cluster/operation.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
-import { redact } from '../cluster/redact.ts';
+import { withoutCredentials } from '../cluster/log-text.ts';
 import manifest from '../package.json' with { type: 'json' };
 
 export type Log = (level: 'info' | 'warn' | 'error', message: string, fields?: object) => void;
@@ -83,7 +83,7 @@ export class Telemetry {
             end('done');
             return result;
           } catch (error) {
-            end(outcomeOf(error), redact(messageOf(error)));
+            end(outcomeOf(error), withoutCredentials(messageOf(error)));
             throw error;
           }
         },

@@ -102,7 +102,7 @@ class Inspection {
     plannedManifests(addon);
     await helmMajor(at.signal);
     const { objects, objection } = await render(at, cluster, addon, this.#prospect);
-    if (cluster && objection?.problems[0]?.evidence?.join().includes('cannot be imported')) {
+    if (cluster && objection?.problems[0]?.output?.join().includes('cannot be imported')) {
       const found = await Promise.all([...objects.values()].map((object) => find(cluster.api, refOf(object))));
       const foreign = (live: ApiObject) => !isOwn(inventory, live) && !release?.objects.has(titleOf(refOf(live)));
       if (found.some((live) => live && foreign(live))) throw objection;

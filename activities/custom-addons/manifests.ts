@@ -1,12 +1,13 @@
 // An addon of manifests: what differs, by the server's own dry run, and applying that.
 import { readAddon } from '../../access/addon-files.ts';
-import type { ApiObject, Kubernetes } from '../../access/host.ts';
+import { type ApiObject, type Kubernetes } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
 import { type Addon, type ManifestAddon, titleOf } from '../../cluster/addons.ts';
 import { formatDiagnostic, Place, Report } from '../../cluster/file/diagnostic.ts';
 import type { Manifest } from '../../cluster/file/manifests.ts';
 import { canonical } from '../../cluster/json.ts';
 import { Failure, GO, type Verdict } from '../../cluster/problem.ts';
+import { privateValuesOf, withoutValues } from '../../cluster/redact.ts';
 import { type Attempt, until, wait } from '../attempt.ts';
 import { sha256 } from '../converge.ts';
 import { amendInventory, type Entry, type Inventory, isOfOwnRelease, readInventory, unsettling } from './inventory.ts';
@@ -75,6 +76,15 @@ interface Comparison extends Manifest {
 const jobOf = (object: ApiObject) => (deletesItself(object) ? sha256(canonical(object.spec)) : undefined);
 
 /** The same failure, saying where the object is written. */
+/** The API server quotes the values that it rejects. */
+function discreet({ kind, problems }: Failure, object: ApiObject): Failure {
+  const hide = (text: string) => withoutValues(text, privateValuesOf(object));
+  return new Failure(
+    kind,
+    ...problems.map((each) => ({ ...each, reason: hide(each.reason), evidence: each.evidence?.map(hide) })),
+  );
+}
+
 export function located({ place }: Manifest, { kind, problems }: Failure): Failure {
   const where = `${place.file}:${place.position.line}`;
   return new Failure(kind, ...problems.map((problem) => ({ ...problem, reason: `${where}: ${problem.reason}` })));
@@ -101,7 +111,7 @@ export async function compare(
       result = await api.applyAs(MANAGER, object, { dryRun: true });
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
-      return { ...known, state: live ? 'differs' : 'missing', objection: error };
+      return { ...known, state: live ? 'differs' : 'missing', objection: discreet(error, object) };
     }
     if (!live) return { ...known, state: 'missing' };
     const diff = diffBetween(live, result);

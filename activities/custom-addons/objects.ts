@@ -1,10 +1,9 @@
 // Objects of any kind: finding them, and showing how two differ.
-import { stringify } from 'yaml';
 import { z } from 'zod';
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
 import { groupOf } from '../../cluster/addons.ts';
 import { canonical, isObject, type Json, type JsonObject } from '../../cluster/json.ts';
-import { diffOf } from '../converge.ts';
+import { diffOfDocuments } from '../converge.ts';
 
 /** On each object that a manifest applied, with the addon's name. */
 export const ADDON = 'slipway.io/addon';
@@ -58,19 +57,8 @@ export async function placed(api: Kubernetes | undefined, object: ApiObject, fal
   return { ...object, metadata: scope === 'namespace' ? { ...metadata, namespace } : metadata };
 }
 
-/** A Secret's values, and kubectl's copy of them in an annotation, give way to whether they have changed. */
-function shown(object: ApiObject, earlier = object): string {
-  const annotations = without(annotationsOf(object), 'kubectl.kubernetes.io/last-applied-configuration');
-  const copy: JsonObject = { ...object, metadata: { ...object.metadata, annotations } };
-  for (const field of isSecret(object) ? ['data', 'stringData'].filter((name) => name in object) : []) {
-    const word = (key: string, value: unknown) => (mapIn(earlier[field])[key] === value ? '(hidden)' : '(hidden) new');
-    copy[field] = Object.fromEntries(Object.entries(mapIn(object[field])).map(([k, value]) => [k, word(k, value)]));
-  }
-  return stringify(copy, { lineWidth: 0, aliasDuplicateObjects: false, sortMapEntries: true });
-}
-
 /** Undefined if they are the same. */
 export function diffBetween(found: ApiObject, wanted: ApiObject): string | undefined {
   const [before, after] = [declared(found), declared(wanted)];
-  return canonical(before) === canonical(after) ? undefined : diffOf(shown(before), shown(after, before));
+  return canonical(before) === canonical(after) ? undefined : diffOfDocuments(before, after);
 }

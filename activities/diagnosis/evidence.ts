@@ -2,9 +2,10 @@
 import { HOST_WORKER_UNIT } from '../../cluster/calls.ts';
 import { HOST_RECORD, KUBELET_DIR, KUBELET_UNIT, MANIFESTS } from '../../cluster/paths.ts';
 import { messageOf } from '../../cluster/problem.ts';
+import { redactFile } from '../../cluster/redact.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import { componentsOf, type Node } from '../../cluster/spec.ts';
-import { KUBELET_UNIT_FILES } from '../../render/kubelet.ts';
+import { KUBELET_UNIT_FILES, kubeletFiles } from '../../render/kubelet.ts';
 import { type Attempt, readFile } from '../attempt.ts';
 import { sandboxesOf } from '../resources/swap.ts';
 import { runtimeUnitOf } from './examine.ts';
@@ -45,13 +46,19 @@ export async function collectEvidence(at: Attempt, site: Site, node: Node): Prom
     }
   }
 
+  const rendered = kubeletFiles(site.settings, node)
+    .map(({ content }) => content)
+    .join('\n');
   const units = [KUBELET_UNIT, runtimeUnitOf(node), ...(node.queue === undefined ? [] : [HOST_WORKER_UNIT])];
   const manifests = ((await orGap(MANIFESTS, at.host.list(MANIFESTS))) ?? []).map((name) => `${MANIFESTS}/${name}`);
   await Promise.all([
     ...units.map((unit) => log(unit.replace('.service', ''), at.host.journal(unit, LINES))),
     ...(isControlPlane(node) ? componentsOf(site.settings) : []).map(podLogs),
-    ...[...manifests, `${KUBELET_DIR}/config.yaml`, HOST_RECORD].map((path) => file(path, scrubYaml)),
-    ...[...KUBELET_UNIT_FILES, `${KUBELET_DIR}/kubeadm-flags.env`].map((path) => file(path, scrubText)),
+    ...[...manifests, `${KUBELET_DIR}/config.yaml`].map((path) => file(path, scrubYaml)),
+    file(HOST_RECORD, scrubText),
+    ...[...KUBELET_UNIT_FILES, `${KUBELET_DIR}/kubeadm-flags.env`].map((path) =>
+      file(path, (text) => scrubText(redactFile(text, rendered))),
+    ),
   ]);
   evidence.files.sort((a, b) => a.name.localeCompare(b.name));
   return evidence;

@@ -1,11 +1,10 @@
-// Removes secrets from what is meant for strangers. It hides more than `redact`, whose reader owns the cluster.
-import { parseAllDocuments, stringify } from 'yaml';
-import { redact } from '../../cluster/redact.ts';
+// What is meant for strangers. A document keeps only its public values, and a log loses more than its owner's copy.
+import { parseAllDocuments } from 'yaml';
+import { isObject, type Json } from '../../cluster/json.ts';
+import { withoutCredentials } from '../../cluster/log-text.ts';
+import { HIDDEN, redactDocument } from '../../cluster/redact.ts';
 
-const HIDDEN = '(hidden)';
 const SECRET_WORD = String.raw`(?:pass(?:word|wd|phrase)?|secret|token|credentials?|auth|key-data|(?:api|access|private|certificate|encryption)[-_]?key)`;
-/** A name that ends otherwise, such as `token-auth-file` or `secretName`, only says where a secret is. */
-const SECRET_NAME = new RegExp(`${SECRET_WORD}s?$`, 'i');
 const VALUE = String.raw`(?!(?:true|false)\b)(?:\\?"[^"\n]*"|'[^'\n]*'|\S+)`;
 
 const PATTERNS: [RegExp, string][] = [
@@ -17,13 +16,14 @@ const PATTERNS: [RegExp, string][] = [
   [/(:\/\/[^\s?"']{1,2000}\?)(?!timeout=\w+["\s])[^\s"']+/g, `$1${HIDDEN}`],
   [new RegExp(String.raw`(${SECRET_WORD}\\?["']?(?:=|: +|:(?=\\?["'])))${VALUE}`, 'gi'), `$1${HIDDEN}`],
   [new RegExp(String.raw`((?<![\w-])--[\w-]*${SECRET_WORD} +)(?!-)${VALUE}`, 'gi'), `$1${HIDDEN}`],
-  // An environment variable, in a diff or as the kubelet logs a container.
-  [/(^[ +-]*value: ).*/gm, `$1${HIDDEN}`],
+  // An environment variable, as the kubelet logs a container.
   [/(EnvVar\{Name:\w+,Value:).*?(?=,ValueFrom:|$)/gm, `$1${HIDDEN}`],
 ];
 
 export function scrubText(text: string): string {
-  return redact(PATTERNS.reduce((result, [pattern, replacement]) => result.replace(pattern, replacement), text));
+  return withoutCredentials(
+    PATTERNS.reduce((result, [pattern, replacement]) => result.replace(pattern, replacement), text),
+  );
 }
 
 /** Lines are cut last, so that no secret is cut out of its pattern. */
@@ -34,26 +34,15 @@ export function scrubLines(lines: string[], width: number): string[] {
     .map((line) => line.slice(0, width));
 }
 
-/** Fields that hold whatever their author likes: scripts, a chart's values, a Secret's data and HTTP headers. */
-const FREE_FORM = new Set(['run', 'values', 'data', 'stringData', 'staticPodURLHeader', 'httpHeaders']);
-/** Lists of `name` and `value` in which the name tells whether the value is secret. */
-const FLAG_LISTS = new Set(['extraArgs', 'kubeletExtraArgs', 'kubeletArgs']);
-
-/** For parsed JSON or YAML. A text of several lines may be a script or a whole file, and is hidden. */
-export function scrubValue(value: unknown, within = ''): unknown {
+/** For Slipway's own records. A text of several lines may be a script, a diff or a whole file, and is hidden. */
+export function scrubValue(value: unknown): unknown {
   if (typeof value === 'string') return value.trim().includes('\n') ? HIDDEN : scrubText(value);
-  if (Array.isArray(value)) {
-    const followsSecretFlag = (before: unknown) =>
-      typeof before === 'string' && /^-[\w-]+$/.test(before) && SECRET_NAME.test(before);
-    return value.map((item: unknown, at) => (followsSecretFlag(value[at - 1]) ? HIDDEN : scrubValue(item, within)));
-  }
+  if (Array.isArray(value)) return value.map(scrubValue);
   if (typeof value !== 'object' || value === null) return value;
-  const plainFlag = FLAG_LISTS.has(within) && 'name' in value && !SECRET_NAME.test(String(value.name));
-  const fields = Object.entries(value).map(([key, field]: [string, unknown]) => {
-    const secret = FREE_FORM.has(key) || SECRET_NAME.test(key) || (key === 'value' && !plainFlag);
-    return [key, secret && field !== undefined && typeof field !== 'boolean' ? HIDDEN : scrubValue(field, key)];
-  });
-  return Object.fromEntries(fields);
+  // A trail of format 1 may have a script's output as its evidence.
+  const isScripts = 'name' in value && /^(Hook|ScriptFailed|Helm)$/.test(String(value.name));
+  const fields = Object.entries(value).filter(([key]) => !(isScripts && /^(evidence|output)$/.test(key)));
+  return Object.fromEntries(fields.map(([key, field]) => [key, scrubValue(field)]));
 }
 
 /** Comments are dropped. Nothing in a document that does not parse can be told from a secret, so all of it is. */
@@ -61,8 +50,8 @@ export function scrubYaml(text: string): string {
   const documents = parseAllDocuments(text, { logLevel: 'silent' }).map((document) => {
     const [error] = document.errors;
     if (error) return `# Left out: ${error.code} on line ${error.linePos?.[0].line ?? 1}.\n`;
-    const content: unknown = document.toJS();
-    return stringify(typeof content === 'string' ? HIDDEN : scrubValue(content), { lineWidth: 0 });
+    const content = document.toJS() as Json;
+    return isObject(content) ? scrubText(redactDocument(content)) : `${HIDDEN}\n`;
   });
   return documents.join('---\n');
 }

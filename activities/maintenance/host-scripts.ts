@@ -29,6 +29,7 @@ keep() { sync "$run/draft" && mv "$run/draft" "$run/$1" && sync "$run"; }
 exec 9>>${LOCK}
 flock -w 5 9 && [ ! -e "$run/started" ] || exit 0
 cat ${BOOT_ID} >"$run/draft" && keep started || exit
+(umask 077; : >"$run/output"; : >"$run/draft")
 cd /; set -f
 timeout -k 10 ${timeoutSeconds} $interpreter "$run/script" </dev/null >"$run/output" 2>&1 9>&-
 code=$?

@@ -4,15 +4,13 @@ import { Failure, GO, type Problem, type Verdict } from '../../cluster/problem.t
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { type Attempt, readFile, until, wait } from '../attempt.ts';
-import { scrubLines } from '../diagnosis/scrub.ts';
-import { scriptEnvironment } from '../hook.ts';
+import { scriptDigest, scriptEnvironment } from '../hook.ts';
 import { AWAY_SECONDS, awayVerdict } from './away.ts';
 import { mayMaintain } from './health.ts';
 import { BUSY, COMMAND_MS, IDLE, LAUNCH, runner, RUNS, TIMED_OUT, UNIT } from './host-scripts.ts';
 import { turnFile, turnIn } from './records.ts';
 
 const OUTPUT_LINES = 15;
-const WIDTH = 400;
 const AGAIN = '`slipway retry` runs it again from its start; `slipway skip` leaves the host cordoned.';
 
 export interface ScriptOutcome {
@@ -51,15 +49,15 @@ async function launch(at: Attempt, site: Site, node: Node, round: string, run: n
   throw new Failure('transient', { name: 'Script', reason: 'The script did not start.', remedy, evidence: [output] });
 }
 
-function failureIn(result: string, folder: string, { timeoutSeconds }: Script): Problem | undefined {
+function failureIn(result: string, folder: string, { text, timeoutSeconds }: Script): Problem | undefined {
   const [code, ...output] = result.trimEnd().split('\n');
   if (code === '0') return undefined;
   const hint = code === String(TIMED_OUT) ? `, as it does when it is stopped at its limit of ${timeoutSeconds} s` : '';
   return {
     name: 'ScriptFailed',
-    reason: `The script exited with ${code ?? ''}${hint}.`,
+    reason: `The script (${scriptDigest(text)}) exited with ${code ?? ''}${hint}.`,
     remedy: `Its whole output is in ${folder}/output. ${AGAIN}`,
-    evidence: scrubLines(output, WIDTH).slice(-OUTPUT_LINES),
+    output: output.slice(-OUTPUT_LINES),
   };
 }
 

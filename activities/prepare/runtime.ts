@@ -13,7 +13,6 @@ import {
   containerdFiles,
   REGISTRY_FOLDER,
   registryFiles,
-  withoutLogins,
 } from '../../render/containerd.ts';
 import type { File } from '../../render/output.ts';
 import { stampDropIn } from '../../render/stamp.ts';
@@ -81,21 +80,22 @@ export function formerRegistries(at: Attempt, { settings }: Site, node: Node): M
 export function runtime(at: Attempt, { settings }: Site, node: Node): Mend[] {
   const registries = at.locate(settings).registries ?? [];
 
-  async function ownFiles(mayLowerOomScore: boolean): Promise<File[]> {
+  async function ownFiles(mayLowerOomScore: boolean, secrets: boolean): Promise<File[]> {
     const logins = [];
     for (const registry of registries) {
       const { login } = registry;
-      if (login) logins.push({ registry, username: login.username, password: await readSecret(login.password) });
+      if (login)
+        logins.push({ registry, username: login.username, password: secrets ? await readSecret(login.password) : '' });
     }
-    return containerdFiles(settings, { logins, proxyVariables: await proxyVariables(at, settings), mayLowerOomScore });
+    const variables = secrets ? await proxyVariables(at, settings) : (settings.proxy?.variables ?? {});
+    const own = containerdFiles(settings, { logins, proxyVariables: variables, mayLowerOomScore });
+    return [...registryFiles(registries), ...own, stampDropIn(CONTAINERD_UNIT, inputs)];
   }
   const inputs = [CONTAINERD_BINARY, ...CONTAINERD_FILES];
 
   const mends: Mend[] = [
-    async (found) => {
-      const own = await ownFiles(found.mayLowerOomScore);
-      return files(at, [...registryFiles(registries), ...own, stampDropIn(CONTAINERD_UNIT, inputs)], withoutLogins);
-    },
+    async ({ mayLowerOomScore }) =>
+      files(at, await ownFiles(mayLowerOomScore, true), await ownFiles(mayLowerOomScore, false)),
     () => runningService(at, { unit: CONTAINERD_UNIT, inputs }, () => restartRuntime(at, node)),
   ];
   return mends.map((mend) => (found) => (ownsRuntime(node, found) ? mend(found) : undefined));

@@ -1,4 +1,5 @@
 import type { FileState, FileToWrite } from '../../access/host.ts';
+import { redactFile } from '../../cluster/redact.ts';
 import type { Attempt } from '../attempt.ts';
 import { type Difference, diffOf, type Resource } from '../converge.ts';
 
@@ -7,10 +8,7 @@ export function modeDifference(wanted: Omit<FileToWrite, 'content'>, found: File
   return { what: wanted.path, reason: `mode ${found.mode.toString(8)}, wanted ${wanted.mode.toString(8)}` };
 }
 
-/** What a diff may show of a file. */
-type Shown = (content: string) => string;
-
-function differenceOf(wanted: FileToWrite, found: FileState | undefined, shown: Shown): Difference | undefined {
+function differenceOf(wanted: FileToWrite, found: FileState | undefined, known: string): Difference | undefined {
   if (!found) return { what: wanted.path, reason: 'missing' };
   if (found.content === wanted.content) return modeDifference(wanted, found);
   return {
@@ -18,17 +16,19 @@ function differenceOf(wanted: FileToWrite, found: FileState | undefined, shown: 
     reason: 'differs',
     // Converging needs none, and that of a large fleet's routes is slow to make.
     get diff() {
-      return diffOf(shown(found.content), shown(wanted.content));
+      return diffOf(redactFile(found.content, known), redactFile(wanted.content, known, found.content));
     },
   };
 }
 
-/** Files whose whole content is rendered. */
-export function files(at: Attempt, wanted: FileToWrite[], shown: Shown = (content) => content): Resource {
+/** Files whose whole content is rendered. Where any holds a secret, `shown` has the same files without it. */
+export function files(at: Attempt, wanted: FileToWrite[], shown = wanted): Resource {
   return {
     async check() {
       const found = await at.host.read(wanted.map(({ path }) => path));
-      return wanted.flatMap((file) => differenceOf(file, found.get(file.path), shown) ?? []);
+      return wanted.flatMap(
+        (file, index) => differenceOf(file, found.get(file.path), shown[index]?.content ?? '') ?? [],
+      );
     },
     apply: (differences) => at.change.write(wanted.filter(({ path }) => differences.some(({ what }) => what === path))),
   };

@@ -1,10 +1,9 @@
-import { stringify } from 'yaml';
 import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
 import { KUBEADMS_OWN } from '../../cluster/adoption.ts';
 import { canonical, isObject, type Json } from '../../cluster/json.ts';
-import { type Difference, diffOf, type Resource } from '../converge.ts';
+import { diffOfDocuments, type Difference, type Resource } from '../converge.ts';
 
 /** The part of `live` that `wanted` speaks of. The API server's defaults and other managers' fields are no drift. */
 function projection(live: Json | undefined, wanted: Json | undefined): Json | undefined {
@@ -26,16 +25,13 @@ export function differenceOf(wanted: ApiObject, live: ApiObject | undefined): Di
   if (!live) return { what: titleOf(wanted), reason: 'missing' };
   const present = projection(live, wanted);
   if (canonical(present) === canonical(wanted)) return undefined;
-  const [found, text] = [present, wanted].map((value) =>
-    stringify(value, { lineWidth: 0, aliasDuplicateObjects: false }),
-  );
   const names = managersOf(live).map(({ manager }) => manager);
   const foreign = names.length > 0 && !names.includes('slipway');
   const restarts = wanted.kind === 'Deployment' || wanted.kind === 'DaemonSet' ? wanted.metadata.name : undefined;
   return {
     what: titleOf(wanted),
     reason: foreign ? KUBEADMS_OWN : 'differs',
-    diff: diffOf(found ?? '', text ?? ''),
+    diff: diffOfDocuments(isObject(present) ? present : {}, wanted),
     restarts,
   };
 }

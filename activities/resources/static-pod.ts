@@ -2,10 +2,10 @@ import { canonical, type JsonObject } from '../../cluster/json.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Component, Node } from '../../cluster/spec.ts';
 import { essenceOf } from '../../render/reverse/manifest.ts';
-import { filesReadBy, MANIFEST_MODE, manifestPath, manifestText } from '../../render/static-pods.ts';
+import { filesReadBy, MANIFEST_MODE, manifestPath } from '../../render/static-pods.ts';
 import { adoptedState } from '../adoption/state.ts';
 import type { Attempt } from '../attempt.ts';
-import { type Difference, diffOf, type Resource } from '../converge.ts';
+import { diffOfDocuments, type Difference, type Resource } from '../converge.ts';
 import { mayRestart } from '../membership.ts';
 import { owesDuty } from './duties.ts';
 import { instanceOf } from './instance.ts';
@@ -90,7 +90,7 @@ function staleness(
   changing: string | undefined,
 ): Omit<Difference, 'what'> | undefined {
   if (canonical(found.pod) !== canonical(wanted)) {
-    return { reason: 'differs', diff: diffOf(manifestText(found.pod), manifestText(wanted)) };
+    return { reason: 'differs', diff: diffOfDocuments(found.pod, wanted) };
   }
   if (changing) return { reason: `${changing} changes` };
   if (!found.revision?.startsWith(`${digest}.`)) return { reason: 'started before its certificates changed' };

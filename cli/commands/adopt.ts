@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
-import { redact } from '../../cluster/redact.ts';
+import { withoutCredentials } from '../../cluster/log-text.ts';
+import { privateValuesIn } from '../../cluster/redact.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import { save } from '../save.ts';
@@ -32,7 +33,7 @@ export function adoptCommands(commands: Commands): void {
       output.note([`Reading the cluster through ${address}...`]);
       const asked = { address: address.trim(), name, ssh: { user, keyFile, bastion } };
       const { content, left: warnings } = await clusterFileOf(asked, { env: process.env });
-      const secret = redact(content) !== content;
+      const secret = withoutCredentials(content) !== content || privateValuesIn(content).length > 0;
       if (secret) warnings.push(SECRET);
       if (out === undefined) output.content('ClusterFile', { warnings }, content);
       else {

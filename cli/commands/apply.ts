@@ -40,7 +40,7 @@ async function showPlan(call: Invocation, flags: PlanFlags): Promise<number> {
   const { plan, warnings } = proposal;
   if (flags.out !== undefined) {
     const { isPlan } = await import('../saved-plan.ts');
-    const path = await save(flags.out, documentText('Plan', plan), { mode: 0o644, replaces: isPlan });
+    const path = await save(flags.out, documentText('Plan', plan), { mode: 0o600, replaces: isPlan });
     call.output.note([`Wrote ${path}. Run it with \`${call.spell('apply', '--plan', path)}\`.`]);
   }
   call.output.result('Plan', plan, [...linesOf(client, plan), ...proposal.summary]);

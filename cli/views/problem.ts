@@ -1,13 +1,14 @@
+import { canonical } from '../../cluster/json.ts';
 import { fewOfEachKind, type Group, groupedBy, some } from '../../cluster/lists.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import { indented, type Line, toned } from './text.ts';
 
-export function detailLines({ evidence = [], remedy }: Problem): Line[] {
-  const quoted = evidence.flatMap((text) => text.trimEnd().split('\n')).map((text) => `| ${text}`);
+export function detailLines({ evidence = [], output = [], remedy }: Problem): Line[] {
+  const quoted = [...evidence, ...output].flatMap((text) => text.trimEnd().split('\n')).map((text) => `| ${text}`);
   return indented([...quoted, ...(remedy ? [`fix: ${remedy}`] : [])]);
 }
 
-const wordsOf = ({ name, reason, remedy, evidence }: Problem) => JSON.stringify([name, reason, remedy, evidence]);
+const wordsOf = ({ host: _, ...words }: Problem) => canonical(words);
 const withoutAddress = ([first]: Group<Problem>) => wordsOf(first).replaceAll(first.host ?? '', '');
 
 /** The same problem on several hosts is told once. One that differs only in each host's address is told a few times. */

@@ -1,5 +1,5 @@
 // What is said of one object, and how it reads as text. Labels are kubectl's wherever it gives the same fact.
-import { redact } from '../redact.ts';
+import { withoutCredentials } from '../log-text.ts';
 
 /** Every string is one line with no control character, so it is safe on a screen in any output format. */
 export interface Fact {
@@ -34,7 +34,7 @@ const MOST_VALUES = 250;
 
 /** Whoever can write an object must not steer the reader's terminal, or pass a value off as a line of its own. */
 export function harmless(text: string): string {
-  const line = redact(text.slice(0, 2 * LONGEST_VALUE))
+  const line = withoutCredentials(text.slice(0, 2 * LONGEST_VALUE))
     .replace(/\s+/g, ' ')
     .replace(/[\p{Cc}\p{Bidi_Control}]/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`)
     .trim();

@@ -121,8 +121,7 @@ test('the only CoreDNS pod stays until another is Ready', async (trial) => {
     );
   await eventually(async () => expect(await ready()).toHaveLength(1));
   const [{ spec }] = await ready();
-  await writeFile(join(trial.lab.dir, 'nothing.sh'), 'true\n');
-  const command = trial.operator.start('maintain', '--script', 'nothing.sh', '--limit', spec.nodeName, '--yes');
+  const command = trial.operator.start('maintain', '--run', 'true', '--limit', spec.nodeName, '--yes');
   while (command.running) expect(await ready()).not.toEqual([]);
   await command.exits(0);
   expect((await ready()).map((pod) => pod.spec.nodeName === spec.nodeName)).toEqual([false]);

@@ -16,7 +16,7 @@ const SILENT = { name: 'Unreachable', reason: 'It does not answer.', remedy: 'Br
 const NOT_READY = { ready: false, complaint: 'Kubelet stopped posting node status.' };
 
 /** n1 to n3 are the control plane. `changes` has, by host, states of components and other fields. */
-function chartOf(changes = {}, { size = 4, healthy = [1, 2, 3], ...cluster } = {}) {
+function chartOf(changes = {}, { size = 4, healthy = [1, 2, 3], alarms = [], ...cluster } = {}) {
   const hosts = Array.from({ length: size }, (_, index) => {
     const name = `n${index + 1}`;
     const { states = {}, certificates = [], deadEndpoint, ...fields } = changes[name] ?? {};
@@ -28,7 +28,13 @@ function chartOf(changes = {}, { size = 4, healthy = [1, 2, 3], ...cluster } = {
     return { name, address: `10.0.${index >> 8}.${index & 255}`, role, ...sound, examination, ...fields };
   });
   const etcd = hosts.slice(0, 3).map(({ name, address }, index) => {
-    return { name, peerUrls: [`https://${address}:2380`], learner: false, healthy: healthy.includes(index + 1) };
+    return {
+      name,
+      peerUrls: [`https://${address}:2380`],
+      learner: false,
+      alarms,
+      healthy: healthy.includes(index + 1),
+    };
   });
   return { now: NOW, running: true, apiAnswers: healthy.length > 1, etcd, hosts, ...cluster };
 }
@@ -40,7 +46,6 @@ function told(chart) {
 
 const is = (state, detail = 'so it says') => ({ state, detail });
 const leaderless = { states: { etcd: is('unready', 'it has no leader'), 'kube-apiserver': is('unready') } };
-const alarmed = { states: { etcd: is('unready', 'memberID:1 alarm:NOSPACE') } };
 const expired = (path) => [{ path: `/etc/kubernetes/${path}`, expiresAt: NOW - 1 }];
 const noEndpoint = { deadEndpoint: 'lb:6443' };
 
@@ -58,7 +63,7 @@ test.each([
   ['an expired certificate of etcd', { n1: { certificates: expired('pki/etcd/peer.crt'), ...leaderless } }, { healthy: [2, 3] }, ['n1 CertificateExpired+++']],
   ['an expired admin.conf and a crash', { n1: { certificates: expired('admin.conf'), states: { 'kube-apiserver': is('exiting') } } }, {}, ['n1 CertificateExpired', 'n1 ApiServer']],
   ['two lost members', { n1: leaderless, n2: { problems: [SILENT] }, n3: { states: { etcd: is('stopped') } } }, { healthy: [] }, ['n2 Unreachable+', 'n3 Etcd+', 'cluster Quorum+++']],
-  ['an alarm', { n1: alarmed, n2: alarmed, n3: alarmed }, { healthy: [], apiAnswers: true }, ['n1 Etcd+', 'n2 Etcd+', 'n3 Etcd+']],
+  ['an alarm', {}, { alarms: ['NOSPACE'] }, ['cluster EtcdSpace']],
   ['a dead load balancer', { n1: noEndpoint, n2: noEndpoint, n3: noEndpoint, n4: { node: NOT_READY } }, {}, ['cluster Endpoint+']],
   ['a silent API with no cause', {}, { apiAnswers: false }, ['cluster Api']],
   ['a restore under way', { n1: { states: { etcd: is('stopped') } } }, { running: false, healthy: [] }, []],

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { ALL_PHASES, skippedPhases } from '../../cluster/phases.ts';
 import { isMajority, keepersOf, newestRecord, openClaim } from '../../cluster/records.ts';
-import { redact } from '../../cluster/redact.ts';
+import { withoutCredentials } from '../../cluster/log-text.ts';
 
 const seeded = { seed: 11, numRuns: 200 };
 
@@ -66,7 +66,7 @@ describe('text from a host', () => {
       (secret) => `joined with abcdef.${secret}`,
     );
     const hidden = (place, secret) => {
-      const text = redact(`before\n${place(secret)}`);
+      const text = withoutCredentials(`before\n${place(secret)}`);
       return text.startsWith('before\n') && !text.includes(secret);
     };
     fc.assert(fc.property(places, fc.stringMatching(/^[a-z0-9]{16}$/), hidden), seeded);
@@ -74,6 +74,6 @@ describe('text from a host', () => {
 
   test('keeps paths to keys, and switches', () => {
     const flags = '--tls-private-key-file=/pki/a.key --token-auth-file=/t.csv --enable-bootstrap-token-auth=true';
-    expect(redact(flags)).toBe(flags);
+    expect(withoutCredentials(flags)).toBe(flags);
   });
 });

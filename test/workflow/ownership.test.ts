@@ -163,7 +163,8 @@ describe('of two operators on separate Temporal servers', () => {
     const second = office.operator(world, { ownServer: true });
     const problems = await refusalOf(second, () => second.apply(withPods(60)), 'held');
     expect(problems).toMatchObject([{ name: 'Held', remedy: expect.stringContaining('--take-over') }]);
-    expectState(await second.apply(withPods(60), { takeOver: true }), 'done');
+    expectState(await second.apply(withPods(60), { takeOver: true }), 'waiting');
+    expectState(await second.steer('approve'), 'done');
 
     expectState(await first.steer('approve'), 'held');
     await expectNoWork(second, withPods(60));

@@ -26,7 +26,7 @@ export function abridged(progress: Progress, live: Set<string | undefined>): Pro
   let troubled = 0;
   const steps = folded(progress.steps, live).map((step) =>
     step.batched && step.problems.length > 0 && ++troubled > WITH_EVIDENCE
-      ? { ...step, problems: step.problems.map(({ evidence, ...problem }) => problem) }
+      ? { ...step, problems: step.problems.map(({ evidence, output, ...problem }) => problem) }
       : step,
   );
   const { left } = progress;

@@ -1,6 +1,7 @@
 // Writes an operation to the audit trail: at its start and end, and in between beside the work, never in its way.
 import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
 import { isOpen, type OperationState, type Step } from '../../cluster/operation.ts';
+import { withoutOutput } from '../../cluster/problem.ts';
 import { runningVersion } from '../../cluster/records.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
@@ -93,7 +94,9 @@ export class Recorder {
       };
       const last = steps.length + happenings.length === 0;
       const close = last ? { state, ending } : { state: 'running' as const };
-      const written = await this.#send({ asked: this.#asked, version: gone ? undefined : known, ...some, ...close });
+      const written = await this.#send(
+        withoutOutput({ asked: this.#asked, version: gone ? undefined : known, ...some, ...close }),
+      );
       if (written.on.length === 0) return written;
       this.#asked = undefined;
       for (const step of some.steps) this.#marks[step.index] = markOf({ ...step, problems: [] });
