@@ -60,7 +60,7 @@ fi
 if has firewall-cmd && systemctl is-active -q firewalld.service; then
   firewall-cmd -q --state || fail "firewalld is active, but does not answer"
   put firewalld ''
-  for what in zone=slipway-pods policy=slipway-host policy=slipway-to-pods; do firewall-cmd --info-$what 2>/dev/null; done
+  for what in zone=slipway-pods policy=slipway-host policy=slipway-to-pods ipset=slipway-hosts-ipv4 ipset=slipway-hosts-ipv6; do firewall-cmd --info-$what 2>/dev/null; done
 fi
 
 set --

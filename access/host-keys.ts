@@ -1,11 +1,10 @@
-// Who a host must prove to be: `ssh.hostKey`, else known_hosts, else the key pinned at first sight.
-import { execFile } from 'node:child_process';
-import { createHash, randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
+// Who a host must prove to be: `ssh.hostKey`, else what ssh knows, else the home's pin, else the cluster's record.
+import { randomUUID } from 'node:crypto';
 import { link, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { type Failure, messageOf, refusal } from '../cluster/problem.ts';
+import { askCommand, type Entry, type HostKey, hostKeyOf, isRevokedIn, lookUp } from './known-hosts.ts';
 import type { Hop } from './ssh-route.ts';
 
 export interface TrustOptions {
@@ -13,39 +12,32 @@ export interface TrustOptions {
   home: string;
   /** By default, the files that OpenSSH reads. */
   knownHosts?: string[];
-}
-
-export interface HostKey {
-  type: string;
-  fingerprint: string;
+  /** The fingerprint that a trusted control-plane host has recorded for an address. */
+  recorded?: (address: string) => Promise<string | undefined>;
 }
 
 export interface Trust {
   /** Key types to ask for first. A host has several keys, and only these can be checked. */
   types: string[];
-  /** Synchronous, because ssh2 takes any promise for a yes. */
-  objection(key: HostKey): Failure | undefined;
-  /** To be called once the host has proved that it holds the key, and before it is sent any command. */
+  /** Those that it may show. */
+  fingerprints: string[];
+  /** Nothing is known of the host, so a person may accept the key that it shows. */
+  isNew: boolean;
+  objection(blob: Buffer): Promise<Failure | undefined>;
+  /** To be called once the host has proved that it holds the key, or a person has accepted it. */
   remember(key: HostKey): Promise<void>;
 }
 
 const Pin = z.object({ format: z.literal(1), type: z.string(), fingerprint: z.string() });
 
-/** From SSH's wire format, which starts with the type's name. */
-export function hostKeyOf(blob: Buffer): HostKey {
-  const digest = createHash('sha256').update(blob).digest('base64').replace(/=+$/, '');
-  return { type: blob.toString('latin1', 4, 4 + blob.readUInt32BE(0)), fingerprint: `SHA256:${digest}` };
-}
-
 export async function trustFor(hop: Hop, options: TrustOptions): Promise<Trust> {
-  const { address, port, hostKeyAlias } = hop;
+  const { address, port, hostKeyAlias, hostKey, knownHostsCommand, revokedHostKeys } = hop;
   const host = (hostKeyAlias ?? hop.host).toLowerCase();
   const name = port === 22 || hostKeyAlias !== undefined ? host : `[${host}]:${port}`;
   const pinFile = join(options.home, 'host-keys', `${encodeURIComponent(host)}_${port}.json`);
-  const files = options.knownHosts ?? hop.knownHosts;
-  const unreadable = (file: string) => (error: unknown) => {
-    const reason = `The host key of ${address} cannot be checked against ${file}: ${messageOf(error)}`;
-    throw refusal('HostKeyStore', reason, `Repair ${file}, or set ssh.hostKey for this host.`, address);
+  const unreadable = (source: string) => (error: unknown) => {
+    const reason = `The host key of ${address} cannot be checked against ${source}: ${messageOf(error)}`;
+    throw refusal('HostKeyStore', reason, `Repair ${source}.`, address);
   };
   const changed = (key: HostKey, wanted: string[], source: string) =>
     refusal(
@@ -55,44 +47,84 @@ export async function trustFor(hop: Hop, options: TrustOptions): Promise<Trust> 
         '(ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub) and set ssh.hostKey to it.',
       address,
     );
+  const inFiles = async (wanted: string) =>
+    (
+      await Promise.all(
+        (options.knownHosts ?? hop.knownHosts).map((file) => lookUp(wanted, file).catch(unreadable(file))),
+      )
+    ).flat();
+  const fromCommand = async (blob?: Buffer) =>
+    knownHostsCommand ? askCommand(knownHostsCommand, name, blob).catch(unreadable('KnownHostsCommand')) : [];
+  const plain = (entries: Entry[]) => entries.filter(({ marker }) => marker === undefined);
 
-  const { hostKey } = hop;
-  if (hostKey !== undefined) {
-    // Here the pin is only a hint at the key's type, and a damaged one is replaced.
-    const pin = await readPin(pinFile).catch(() => undefined);
-    const pinned = pin?.fingerprint === hostKey;
-    return {
-      types: pinned ? [pin.type] : [],
-      objection: (key) => (key.fingerprint === hostKey ? undefined : changed(key, [hostKey], 'ssh.hostKey')),
-      remember: async (key) => (pinned ? undefined : writePin(pinFile, key, rename)),
-    };
+  const [own, portless, commanded] = await Promise.all([
+    inFiles(name),
+    name === host ? [] : inFiles(host),
+    fromCommand(),
+  ]);
+  const authority = [...own, ...commanded].find(({ marker }) => marker === '@cert-authority');
+  // Beside ssh.hostKey the pin is only a hint at the key's type, and a damaged one is replaced.
+  const pin = await readPin(pinFile).catch(hostKey === undefined ? unreadable(pinFile) : () => undefined);
+
+  /** Without a type, where only a fingerprint is known. */
+  async function expected(): Promise<(Partial<HostKey> & Pick<Entry, 'fingerprint' | 'source'>)[]> {
+    if (hostKey !== undefined)
+      return [{ ...(pin?.fingerprint === hostKey && pin), fingerprint: hostKey, source: 'ssh.hostKey' }];
+    const known = plain([...own, ...commanded]);
+    if (known.length > 0) return known;
+    if (pin && !authority) return [{ ...pin, source: pinFile }];
+    const fingerprint = await options.recorded?.(address);
+    return fingerprint === undefined ? [] : [{ fingerprint, source: "the cluster's record" }];
+  }
+  const trusted = await expected();
+
+  function unknown({ fingerprint }: HostKey): Failure {
+    const signed = authority ? ` ${authority.source} asks for a certificate, which Slipway cannot check.` : '';
+    const others =
+      hop.hostKeys === 'ask' && !authority
+        ? ' Or accept it at a terminal, where `slipway host-keys` prints the pins for the file. `ssh.hostKeys: accept-new` accepts any key unseen.'
+        : '';
+    return refusal(
+      'HostKeyUnknown',
+      `The SSH host key of ${address}, ${fingerprint}, is not known.${signed}`,
+      `Check the fingerprint on the host's console, then set ssh.hostKey to it or add ${name} to ~/.ssh/known_hosts.${others}`,
+      address,
+    );
   }
 
-  const listed = (await Promise.all(files.map((file) => lookUp(name, file).catch(unreadable(file))))).flat();
-  const known = listed.filter((entry) => !entry.revoked);
-  const pin = known.length > 0 ? undefined : await readPin(pinFile).catch(unreadable(pinFile));
-  const trusted = pin ? [{ ...pin, file: pinFile }] : known;
   return {
-    types: trusted.map((entry) => entry.type),
-    objection(key) {
-      const revoked = listed.find((entry) => entry.revoked && entry.fingerprint === key.fingerprint);
-      if (revoked) {
-        const reason = `The SSH host key of ${address}, ${key.fingerprint}, is revoked in ${revoked.file}.`;
+    types: (trusted.length > 0 ? trusted : plain(portless)).flatMap(({ type }) => type ?? []),
+    fingerprints: trusted.map(({ fingerprint }) => fingerprint),
+    isNew: trusted.length === 0 && !authority,
+    async objection(blob) {
+      const key = hostKeyOf(blob);
+      const isIt = ({ fingerprint }: { fingerprint: string }) => fingerprint === key.fingerprint;
+      const live = await fromCommand(blob);
+      const listed = revokedHostKeys && (await isRevokedIn(revokedHostKeys, blob).catch(unreadable(revokedHostKeys)));
+      const revoker = listed
+        ? revokedHostKeys
+        : [...own, ...portless, ...live].find((entry) => entry.marker === '@revoked' && isIt(entry))?.source;
+      if (revoker !== undefined) {
+        const reason = `The SSH host key of ${address}, ${key.fingerprint}, is revoked in ${revoker}.`;
         return refusal('HostKeyRevoked', reason, 'Give the host a new key.', address);
       }
-      const wanted = trusted.map((entry) => entry.fingerprint);
-      if (wanted.includes(key.fingerprint)) return undefined;
-      if (trusted[0]) return changed(key, wanted, trusted[0].file);
-      if (!hop.strict) return undefined;
-      return refusal(
-        'HostKeyUnknown',
-        `The SSH host key of ${address}, ${key.fingerprint}, is not known, and ssh.hostKeys or StrictHostKeyChecking is strict.`,
-        `Check the fingerprint on the host's console, then set ssh.hostKey to it or add ${name} to ~/.ssh/known_hosts.`,
-        address,
-      );
+      const wanted = hostKey === undefined && plain(live).length > 0 ? [...plain(own), ...plain(live)] : trusted;
+      if (wanted.some(isIt)) return undefined;
+      if (wanted[0])
+        return changed(
+          key,
+          wanted.map(({ fingerprint }) => fingerprint),
+          wanted[0].source,
+        );
+      return plain(portless).some(isIt) || (hop.hostKeys === 'accept-new' && !authority) ? undefined : unknown(key);
     },
     async remember(key) {
-      if (trusted.length > 0) return;
+      if (
+        trusted.some(({ type }) => type !== undefined) ||
+        plain(portless).some(({ fingerprint }) => fingerprint === key.fingerprint)
+      )
+        return;
+      if (trusted.length > 0) return writePin(pinFile, key, rename);
       // Of two first sights at once, link() lets only one win, and the other must agree with it.
       await writePin(pinFile, key, link).catch(async (error: unknown) => {
         const first = await readPin(pinFile);
@@ -101,21 +133,6 @@ export async function trustFor(hop: Hop, options: TrustOptions): Promise<Trust> 
       });
     },
   };
-}
-
-/** ssh-keygen knows hashed names, patterns and ports. Certificate authorities are left out: ssh2 has no certificates. */
-async function lookUp(name: string, file: string): Promise<(HostKey & { file: string; revoked: boolean })[]> {
-  if (!existsSync(file)) return [];
-  const found = await new Promise<string>((resolve, reject) => {
-    execFile('ssh-keygen', ['-F', name, '-f', file], (error, stdout, stderr) => {
-      if (!error || error.code === 1) resolve(stdout);
-      else
-        reject(new Error(error.code === 'ENOENT' ? 'ssh-keygen is missing (install openssh-client).' : stderr.trim()));
-    });
-  });
-  return [...found.matchAll(/^[ \t]*(@revoked[ \t]+)?[^#@\s]\S*[ \t]+\S+[ \t]+(AAAA\S{4,})/gm)].map(
-    ([, revoked, key = '']) => ({ ...hostKeyOf(Buffer.from(key, 'base64')), file, revoked: revoked !== undefined }),
-  );
 }
 
 async function readPin(file: string): Promise<HostKey | undefined> {

@@ -15,6 +15,8 @@ export interface SshConfig {
   strict: boolean;
   hostKeyAlias?: string;
   knownHosts: string[];
+  knownHostsCommand?: string;
+  revokedHostKeys?: string;
   identityFiles: string[];
   identitiesOnly: boolean;
   identityAgent?: string;
@@ -69,6 +71,8 @@ export async function sshConfigOf(destination: Destination, address: string): Pr
     knownHosts: [one('userknownhostsfile') ?? KNOWN_HOSTS, one('globalknownhostsfile') ?? SYSTEM_KNOWN_HOSTS].flatMap(
       paths,
     ),
+    knownHostsCommand: one('knownhostscommand'),
+    revokedHostKeys: one('revokedhostkeys'),
     identityFiles: text === '' ? IDENTITY_FILES : all('identityfile'),
     identitiesOnly: one('identitiesonly') === 'yes',
     identityAgent: one('identityagent'),

@@ -6,6 +6,7 @@ import { canonical } from '../cluster/json.ts';
 import { hostPort } from '../cluster/net.ts';
 import { Failure } from '../cluster/problem.ts';
 import { withoutCredentials } from '../cluster/log-text.ts';
+import { FirstSights } from './first-sight.ts';
 import type { TrustOptions } from './host-keys.ts';
 import { Slots } from './slots.ts';
 import { Keys } from './ssh-keys.ts';
@@ -23,6 +24,7 @@ const PROXY_TIMEOUT_MS = 30_000;
 
 /** All hosts behind one bastion share one connection to it. */
 export class Gateways {
+  readonly #firstSights = new FirstSights();
   readonly #keys = new Keys();
   readonly #bastions = new Map<string, Line>();
   readonly #handshakes = new Map<string, Slots>();
@@ -47,7 +49,7 @@ export class Gateways {
       this.#handshakes.set(way, slots);
       return slots.take(signal);
     };
-    return logIn(hop, { queue, open }, this.#keys, this.options, signal);
+    return logIn(hop, { queue, open }, this.#keys, { ...this.options, firstSights: this.#firstSights }, signal);
   }
 
   close(): void {

@@ -3,7 +3,9 @@ import type { Duplex } from 'node:stream';
 import ssh2, { type Client, type ServerHostKeyAlgorithm } from 'ssh2';
 import { hostPort } from '../cluster/net.ts';
 import { Failure, messageOf, type FailureKind } from '../cluster/problem.ts';
-import { hostKeyOf, trustFor, type HostKey, type Trust, type TrustOptions } from './host-keys.ts';
+import { type FirstSights } from './first-sight.ts';
+import { trustFor, type Trust, type TrustOptions } from './host-keys.ts';
+import { type HostKey, hostKeyOf } from './known-hosts.ts';
 import type { Keys, Offer } from './ssh-keys.ts';
 import type { Hop } from './ssh-route.ts';
 
@@ -41,10 +43,22 @@ export async function logIn(
   hop: Hop,
   way: Way,
   keys: Keys,
-  options: TrustOptions,
+  options: TrustOptions & { firstSights: FirstSights },
   signal: AbortSignal,
 ): Promise<Login> {
   const trust = await trustFor(hop, options);
+  try {
+    return await tryKeys(hop, way, keys, trust, signal);
+  } catch (error) {
+    if (!(error instanceof Objection)) throw error;
+    const mayAccept = trust.isNew && hop.hostKeys === 'ask' && error.failure.problems[0]?.name === 'HostKeyUnknown';
+    if (!mayAccept || !(await options.firstSights.accepts(hop.address, error.hostKey))) throw error.failure;
+    await trust.remember(error.hostKey);
+    return logIn(hop, way, keys, options, signal);
+  }
+}
+
+async function tryKeys(hop: Hop, way: Way, keys: Keys, trust: Trust, signal: AbortSignal): Promise<Login> {
   const tried: string[] = [];
   for await (const offer of keys.offers(hop)) {
     const done = await way.queue();
@@ -70,10 +84,20 @@ export async function logIn(
 
 class KeysRefused extends Error {}
 
+/** To the key that a host has shown. Nothing has been sent to it. */
+class Objection extends Error {
+  constructor(
+    readonly failure: Failure,
+    readonly hostKey: HostKey,
+  ) {
+    super(failure.message);
+  }
+}
+
 async function logInWith(offer: Offer, hop: Hop, way: Way, trust: Trust, signal: AbortSignal): Promise<Login> {
   const rank = ({ type }: { type: string }) => (trust.types.includes(type) ? 0 : 1);
   let types = HOST_KEY_TYPES.toSorted((a, b) => rank(a) - rank(b));
-  let firstObjection: Failure | undefined;
+  let firstObjection: Objection | undefined;
   while (types.length > 0) {
     const algorithms = types.flatMap((entry) => entry.algorithms);
     signal.throwIfAborted();
@@ -88,9 +112,9 @@ async function logInWith(offer: Offer, hop: Hop, way: Way, trust: Trust, signal:
       });
       return outcome;
     }
-    firstObjection ??= outcome.objection;
+    firstObjection ??= outcome;
     // A fingerprint does not tell which of the host's keys it belongs to, so each is asked for in turn.
-    const tryOthers = hop.hostKey !== undefined && trust.types.length === 0;
+    const tryOthers = trust.fingerprints.length > 0 && trust.types.length === 0;
     types = tryOthers ? types.slice(types.findIndex(({ type }) => type === outcome.hostKey.type) + 1 || Infinity) : [];
   }
   throw firstObjection ?? explain(hop, new Error('no host key'), '');
@@ -103,7 +127,7 @@ function handshake(
   trust: Trust,
   serverHostKey: ServerHostKeyAlgorithm[],
   signal: AbortSignal,
-): Promise<Login | { objection: Failure; hostKey: HostKey }> {
+): Promise<Login | Objection> {
   return new Promise((resolve, reject) => {
     const { socket, timeoutMs = CONNECT_TIMEOUT_MS } = wire;
     const client = new ssh2.Client();
@@ -134,19 +158,23 @@ function handshake(
         // These pings only give the host something to answer. The connection itself judges silence.
         keepaliveInterval: 2_000,
         keepaliveCountMax: Number.MAX_SAFE_INTEGER,
-        hostVerifier(blob: Buffer): boolean {
+        // It must return nothing: ssh2 takes a promise for a yes.
+        hostVerifier(blob: Buffer, verify: (accepted: boolean) => void): void {
           const shown = hostKeyOf(blob);
-          if (hostKey) return shown.fingerprint === hostKey.fingerprint;
-          const objection = trust.objection(shown);
-          if (objection) resolve({ objection, hostKey: shown });
-          else hostKey = shown;
-          return !objection;
+          const settle = (objection: Failure | undefined) => {
+            if (objection) resolve(new Objection(objection, shown));
+            else hostKey = shown;
+            verify(!objection);
+          };
+          if (hostKey) verify(shown.fingerprint === hostKey.fingerprint);
+          else trust.objection(blob).then(settle).catch(fail);
         },
       });
   });
 }
 
 function explain(hop: Hop, error: Error, banner: string, timeoutMs = CONNECT_TIMEOUT_MS): Error {
+  if (error instanceof Failure) return error;
   const { address, via } = hop;
   const failure = (kind: FailureKind, name: string, reason: string, remedy: string) =>
     new Failure(kind, { name, host: address, reason, remedy });

@@ -19,9 +19,12 @@ export interface Hop {
   port: number;
   user: string;
   hostKey?: string;
-  strict: boolean;
+  hostKeys: SshSettings['hostKeys'];
   hostKeyAlias?: string;
   knownHosts: string[];
+  /** Its words, in which %H, %I, %f, %t and %K are still to be filled in. */
+  knownHostsCommand?: string[];
+  revokedHostKeys?: string;
   /** From the cluster file: it must be usable, and no other key is tried. */
   keyFile?: string;
   identityFiles: string[];
@@ -62,8 +65,12 @@ export async function routeTo({ address, ssh }: SshTarget): Promise<Hop> {
       ...{ host, port, user, hostKeyAlias, identitiesOnly },
       ...{ hostKey: given.hostKey, keyFile: given.keyFile, maxHandshakes: given.maxHandshakes },
       address: depth === 0 ? address : `bastion ${hostPort(host, port)}`,
-      strict: (statedIn(ssh, 'hostKeys') ?? (config.strict ? 'strict' : 'accept-new')) === 'strict',
+      hostKeys: statedIn(ssh, 'hostKeys') ?? (config.strict ? 'strict' : 'ask'),
       knownHosts: config.knownHosts.map(path),
+      knownHostsCommand: config.knownHostsCommand
+        ?.match(/(?:"[^"]*"|'[^']*'|\S)+/g)
+        ?.map((word) => path(word.replace(/"([^"]*)"|'([^']*)'/g, '$1$2').replace(/%[HIftK]/g, '%$&'))),
+      revokedHostKeys: config.revokedHostKeys && path(config.revokedHostKeys),
       identityFiles: [...new Set([...inherited, ...config.identityFiles.map(path)])],
       agent: agent === '' || agent === 'none' ? undefined : agent,
       passphrase: given.passphrase ?? ssh.passphrase,

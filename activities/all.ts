@@ -26,6 +26,7 @@ export { checkpointsNeedDrain } from './kubelet-checkpoints.ts';
 export { kubeletLog } from './kubelet-health.ts';
 export { awaitStaticPods, kubeletStart, reloadKubelet } from './kubelet.ts';
 export { observeEtcd } from './membership.ts';
+export { unenforcedPolicies } from './network-policies.ts';
 export { network } from './network.ts';
 export { awaitNode, deleteNode, listNodes, markNode, uncordon } from './nodes.ts';
 export { openPorts } from './ports.ts';

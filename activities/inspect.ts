@@ -22,6 +22,7 @@ import { marks } from './nodes.ts';
 import { bootstrapResource, configResource } from './upload-config.ts';
 import { encryptionCheck } from './encryption/resources.ts';
 import { endpointResources } from './endpoint/resources.ts';
+import { networkPolicyGuard } from './network-policies.ts';
 import { assertImagesBundled } from './prepare/images.ts';
 import { preparationResources } from './prepare/resources.ts';
 import { unprovedChange } from './resources/previous-unit.ts';
@@ -123,6 +124,7 @@ export async function inspectObjects(at: Attempt, site: Site, skip: Phase[]): Pr
   const api = await apiOf(at, site);
   const checks: Check[] = [
     ['upload-config', configResource(api, site)],
+    ['upload-config', networkPolicyGuard(api, site)],
     ['bootstrap-token', bootstrapResource(api, site)],
     ['addon/coredns', corednsResource(api, site)],
     ['addon/kube-proxy', kubeProxyResource(api, site)],

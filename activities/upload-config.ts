@@ -6,6 +6,7 @@ import { configObjects } from '../render/upload-config.ts';
 import type { Attempt } from './attempt.ts';
 import { apiToChange } from './clients.ts';
 import { converge, type Resource } from './converge.ts';
+import { networkPolicyGuard } from './network-policies.ts';
 import { objects } from './resources/objects.ts';
 
 export function configResource(api: Kubernetes, { settings, endpoint }: Site): Resource {
@@ -17,7 +18,8 @@ export function bootstrapResource(api: Kubernetes, { endpoint, ca = '' }: Site):
 }
 
 export async function uploadConfig(at: Attempt, site: Site): Promise<void> {
-  await converge(at, configResource(await apiToChange(at, site), site));
+  const api = await apiToChange(at, site);
+  await converge(at, configResource(api, site), networkPolicyGuard(api, site));
 }
 
 /** The objects that let stock kubeadm join a node and kubelets rotate their certificates. It makes no token. */

@@ -2,6 +2,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { askWith } from '../access/prompt.ts';
 import { askHidden } from './ask-secret.ts';
+import { consent } from './confirm.ts';
 import { EXIT, exitOfError, Interrupted } from './exit.ts';
 import { type CommonFlags, Invocation } from './invocation.ts';
 
@@ -79,7 +80,7 @@ export class Commands {
       const ended = new AbortController();
       // Nobody watches the terminal of a worker or a console.
       if (!longLived && process.stdin.isTTY && process.stderr.isTTY)
-        askWith((question) => askHidden(question, ended.signal));
+        askWith((question) => askHidden(question, ended.signal), consent);
       try {
         const running = run(call, flags, command.args);
         this.exitCode = await (longLived ? running : call.unlessInterrupted(running));

@@ -22,6 +22,11 @@ export async function confirm({ text, name }: Question): Promise<void> {
   throw refusal('Confirmation', `The answer was not ${name ?? 'yes'}, so nothing was changed.`, '');
 }
 
+export async function consent(lines: string[], question: string): Promise<boolean> {
+  const prompt = [...lines, `${question} Type yes to go ahead: `].map(plain).join('\n');
+  return ['y', 'yes'].includes((await ask(`\n${prompt}`)).trim().toLowerCase());
+}
+
 /** The terminal keeps its own line editing, so Ctrl-C stays a signal. The end of input is an empty answer. */
 async function ask(prompt: string): Promise<string> {
   process.stderr.write(prompt);

@@ -13,6 +13,7 @@ import type {
   Steering,
   Verification,
 } from '../cluster/audit.ts';
+import { withEncryptionDefault } from '../cluster/encryption.ts';
 import { heldBy } from '../cluster/gates/ownership.ts';
 import type { Request } from '../cluster/inputs.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
@@ -28,6 +29,7 @@ import { type Env, homeOf } from '../workers/home.ts';
 import { namesAServer } from '../workers/server.ts';
 import { actorOf, planToKeep, reasonOf, sourceOf } from './asking.ts';
 import { lastBackup, recordIssue, Trail } from './history.ts';
+import { recordedKeys } from './host-keys.ts';
 import type { HostReads } from './host-reads.ts';
 import { remember } from './known.ts';
 import { loadCluster } from './load.ts';
@@ -78,7 +80,7 @@ export class ClusterClient {
     this.env = options.env;
     this.#options = options;
     this.#file = file;
-    this.#pool = hostPool({ home });
+    this.#pool = hostPool({ home, recorded: recordedKeys(cluster, home) });
     const host = options.hosts ?? ((contact: Contact) => this.#pool.host(contact));
     this.#surroundings = { host, cache: join(home, 'downloads'), pollMs: options.pollMs ?? 300 };
     const direct = reader(this.#surroundings);
@@ -231,7 +233,8 @@ export class ClusterClient {
       const note = this.#signed(given, operations);
       const shown = { summary: draft.summary, plan: plan && planToKeep(plan), versionBefore: request.basis.version };
       const audit: Asked = { kind, ...note, confirmation, ...origin, ...shown, details: {} };
-      const input = { ...request, backoffMs: this.#options.backoffMs ?? 500, audit };
+      const cluster = withEncryptionDefault(request.cluster, request.basis.encrypted);
+      const input = { ...request, cluster, backoffMs: this.#options.backoffMs ?? 500, audit };
       const replacing = confirmation === 'prompt' ? replaced?.id : undefined;
       return operations.start({ ...purpose, note, input, takeOver, replacing });
     };

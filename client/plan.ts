@@ -4,6 +4,7 @@ import type { Read } from '../activities/contract.ts';
 import { removalsIn } from '../cluster/addons.ts';
 import { ANNOTATE, beyondKubeadms } from '../cluster/adoption.ts';
 import { assess, type AssessedHost, type Assessment } from '../cluster/assess.ts';
+import { isEncrypted, withEncryptionDefault } from '../cluster/encryption.ts';
 import { etcdCure } from '../cluster/gates/etcd-space.ts';
 import { unknownChecks, waive } from '../cluster/gates/preflight.ts';
 import type { ApplyRequest } from '../cluster/inputs.ts';
@@ -19,7 +20,7 @@ import { minorOf } from '../cluster/versions.ts';
 import { addonChanges } from './addons.ts';
 import { portable } from './portable.ts';
 import { checkPrerequisites } from './prerequisites.ts';
-import { basisOf, eachHost } from './survey.ts';
+import { basisOf, eachHost, hostRangesOf } from './survey.ts';
 
 export function digestOf(value: unknown): string {
   return createHash('sha256').update(canonical(value)).digest('hex');
@@ -42,7 +43,7 @@ class Planner {
     readonly adoptees: string[],
   ) {
     this.ignore = found.skip.includes('preflight') ? ['all'] : options.ignorePreflightErrors;
-    this.site = recordedSite(cluster, survey.record);
+    this.site = { ...recordedSite(cluster, survey.record), hostRanges: hostRangesOf(survey) };
     this.server = cluster.hosts.find(({ address }) => address === survey.server);
   }
 
@@ -187,11 +188,12 @@ export function refuseIfAny(errors: Problem[]): void {
 
 export async function makePlan(
   read: Read,
-  cluster: Cluster,
+  file: Cluster,
   survey: Survey,
   options: PlanOptions,
   adoptees: string[] = [],
 ): Promise<{ plan: Plan; request: Omit<ApplyRequest, 'backoffMs' | 'audit'> }> {
+  const cluster = withEncryptionDefault(file, isEncrypted(survey.record));
   const found = assess(cluster, survey, options);
   refuseIfAny(found.errors);
   const planner = new Planner(read, cluster, survey, found, options, adoptees);
@@ -243,6 +245,7 @@ export async function makePlan(
       action,
       dropsMember,
       phases: phasesOf(changes),
+      ...(changes.some(({ what }) => what === 'firewalld') && { firewall: true as const }),
     })),
     upgrades,
     objects: phasesOf(objects),

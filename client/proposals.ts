@@ -107,7 +107,7 @@ export async function proposeRemove(client: ClusterClient, host: string, how: Pr
 /** One failed login is no proof. A system with another host key is not the member, unless a kubelet runs there too. */
 async function assertDead(read: Read, { hosts }: Survey, { address, name, ssh }: Member): Promise<void> {
   const { problems = [], refused = false } = hosts.find(({ spec }) => spec.address === address) ?? {};
-  const stranger = problems.some((problem) => problem.name === 'HostKey');
+  const stranger = problems.some((problem) => problem.name === 'HostKeyChanged');
   const witness = hosts.find(({ spec, seen }) => seen?.record && isControlPlane(spec));
   const ports = stranger ? [KUBELET_PORT] : [KUBELET_PORT, ssh.host === address ? ssh.port : SSH_PORT];
   const open = witness ? await read(witness.spec, 'openPorts', address, ports) : [];

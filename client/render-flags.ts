@@ -62,7 +62,13 @@ export async function withFlags(
   flags: InitFlags,
 ): Promise<Source & Pick<ParsedFile, 'warnings'>> {
   const given = await loadFlags({ ...(file && flagsOf(file.settings)), ...flags });
-  if (!file) return given;
+  // As kubeadm would write it.
+  if (!file)
+    return {
+      hostFor: given.hostFor,
+      warnings: given.warnings,
+      settings: { ...given.settings, encryptSecrets: undefined },
+    };
   return {
     settings: overlaid(file.settings, given.settings),
     warnings: given.warnings,

@@ -73,6 +73,9 @@ export async function statusOf(client: Client, found = client.survey()): Promise
   const { record, claim, etcd } = survey;
   const nodes = new Map(membersOf(cluster, survey).map(({ node }) => [node.address, node]));
   const site = client.site(survey);
+  const server = cluster.hosts.find(({ address }) => address === survey.server);
+  // A failure of the API is a finding of its own.
+  const policies = server && client.read(server, 'unenforcedPolicies', site).catch(() => undefined);
   const examined = await eachHost(survey.hosts, (host) =>
     examinedHost(client, site, hostStatus(cluster.name, survey, host), host, nodes.get(host.spec.address)),
   );
@@ -83,6 +86,7 @@ export async function statusOf(client: Client, found = client.survey()): Promise
     running: record?.stage === 'running',
     apiAnswers,
     etcd,
+    unenforcedPolicies: await policies,
     hosts: examined.map(({ patient }) => patient),
   });
   const voters = etcd?.filter(({ learner }) => !learner);

@@ -1,8 +1,10 @@
 // Looks at the hosts, etcd and the API. It changes nothing and needs no Temporal.
 import pLimit from 'p-limit';
 import type { Read } from '../activities/contract.ts';
+import { isEncrypted } from '../cluster/encryption.ts';
 import type { Membership } from '../cluster/etcd.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
+import { addressesOf, rangesOf } from '../cluster/net.ts';
 import type { Basis } from '../cluster/plan.ts';
 import { Failure } from '../cluster/problem.ts';
 import { newestRecord, openClaim, runningVersion } from '../cluster/records.ts';
@@ -69,14 +71,29 @@ async function consult(read: Read, cluster: Cluster, hosts: Sighting[]): Promise
   return { hosts, record, claim, etcd: etcd?.value, nodes: api?.value, server: api?.host.address };
 }
 
-export function basisOf({ hosts }: Survey, known: Basis['hosts'], ailing: string[] = []): Basis {
+/** Also of members and Nodes that the file does not list. */
+export function hostRangesOf({ hosts, record, nodes = [] }: Survey): string[] {
+  const listed = [...hosts.map(({ spec }) => spec), ...(record?.members ?? [])].flatMap(addressesOf);
+  return rangesOf([...listed, ...nodes.flatMap(({ addresses }) => addresses)]);
+}
+
+export function basisOf(survey: Survey, known: Basis['hosts'], ailing: string[] = []): Basis {
+  const { hosts } = survey;
   const keepers = new Set(known.filter(({ node }) => isControlPlane(node)).map(({ node }) => node.address));
   const records = hosts.filter(({ spec }) => keepers.has(spec.address)).map(({ seen }) => seen?.cluster);
   const highest = (some: Sighting[]) => some.reduce((most, { seen }) => Math.max(most, Number(seen?.epoch) || 0), 0);
   const honest = Math.max(highest(hosts.filter(({ spec }) => isControlPlane(spec))), Date.now() / 1000);
   const epoch = Math.floor(Math.min(highest(hosts), honest + EPOCHS_AHEAD));
   const record = newestRecord(records);
-  return { revision: record?.revision, version: runningVersion(record), epoch, hosts: known, ailing };
+  return {
+    revision: record?.revision,
+    version: runningVersion(record),
+    epoch,
+    hosts: known,
+    ailing,
+    encrypted: isEncrypted(survey.record),
+    hostRanges: hostRangesOf(survey),
+  };
 }
 
 /** The hosts that answered and are this cluster's, for an operation that joins none. */

@@ -1,6 +1,7 @@
 // Encryption of Secrets at rest: where its key is, and which changes to it are safe.
 import type { Problem } from './problem.ts';
-import type { Settings } from './spec.ts';
+import type { ClusterRecord } from './records.ts';
+import type { Cluster, Settings } from './spec.ts';
 
 export const ENCRYPTION_FLAG = 'encryption-provider-config';
 
@@ -8,6 +9,14 @@ export const ENCRYPTION_FLAG = 'encryption-provider-config';
 export function encryptionPath({ kubeadm }: { kubeadm: { certificatesDir: string } }): string {
   return `${kubeadm.certificatesDir}/encryption.yaml`;
 }
+
+/** `encrypted` is what the cluster's record says, if there is one. */
+export function withEncryptionDefault(cluster: Cluster, encrypted: boolean | undefined): Cluster {
+  if (!cluster.encryptsByDefault || !(encrypted ?? cluster.adopt === undefined)) return cluster;
+  return { ...cluster, settings: { ...cluster.settings, encryptSecrets: true } };
+}
+
+export const isEncrypted = (record: ClusterRecord | undefined) => record && record.applied.encryptSecrets === true;
 
 /** Either change would leave API servers without the key to Secrets that are already stored. */
 export function whyNotChangeEncryption(applied: Settings, wanted: Settings): Problem[] {

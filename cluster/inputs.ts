@@ -18,7 +18,7 @@ export interface Request {
 }
 
 export interface ApplyRequest extends Request {
-  hosts: (Pick<HostPlan, 'address' | 'action' | 'dropsMember'> & { phases: Phase[] })[];
+  hosts: (Pick<HostPlan, 'address' | 'action' | 'dropsMember'> & { phases: Phase[]; firewall?: true })[];
   upgrades: string[];
   /** The phases with changes to API objects. */
   objects: Phase[];

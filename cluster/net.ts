@@ -70,6 +70,30 @@ export function contains(cidr: string, ip: string): boolean {
   return address.kind() === network.kind() && address.match(network, prefix);
 }
 
+/** The fewest CIDRs that hold exactly these addresses. IPv6 hosts are seldom neighbours, and stay apart. */
+export function rangesOf(addresses: string[]): string[] {
+  const distinct = [...new Set(addresses.filter(isIp).map(canonicalIp))];
+  const numbers = distinct.filter((ip) => !isIpv6(ip)).map((ip) => bytesOf(ip).reduce((sum, byte) => sum * 256 + byte));
+  const blocks: { start: number; size: number }[] = [];
+  for (const start of numbers.sort((a, b) => a - b)) {
+    let block = { start, size: 1 };
+    for (let last = blocks.at(-1); last?.size === block.size; last = blocks.at(-1)) {
+      if (last.start + last.size !== block.start || last.start % (2 * last.size) !== 0) break;
+      blocks.pop();
+      block = { start: last.start, size: 2 * last.size };
+    }
+    blocks.push(block);
+  }
+  const dotted = (number: number) => [24, 16, 8, 0].map((shift) => (number >>> shift) % 256).join('.');
+  return [
+    ...blocks.map(({ start, size }) => `${dotted(start)}/${32 - Math.log2(size)}`),
+    ...distinct
+      .filter(isIpv6)
+      .sort()
+      .map((ip) => `${ip}/128`),
+  ];
+}
+
 export function overlaps(a: string, b: string): boolean {
   return contains(a, nthAddress(b, 0)) || contains(b, nthAddress(a, 0));
 }

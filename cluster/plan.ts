@@ -79,6 +79,10 @@ export interface Basis {
   hosts: { node: Node; member: Member }[];
   /** Addresses of control-plane hosts with a component down. They are repaired first. */
   ailing: string[];
+  /** Absent without a record. */
+  encrypted?: boolean;
+  /** As `Site` has them. */
+  hostRanges: string[];
 }
 
 export function hasWork(plan: Plan): boolean {

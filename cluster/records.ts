@@ -141,7 +141,25 @@ export function withMembers(members: Member[], news: Member[]): Member[] {
 
 /** Leaves out what concerns only the operator's own run. */
 export function sameSettings(a: Settings, b: Settings): boolean {
-  const essence = ({ version, kubeadm, kubelet, kubeProxy, encryptSecrets, virtualIp, proxy }: Settings) =>
-    canonical({ version, kubeadm, kubelet, kubeProxy, encryptSecrets, virtualIp, proxy: proxy?.variables });
+  const essence = ({
+    version,
+    kubeadm,
+    kubelet,
+    kubeProxy,
+    encryptSecrets,
+    networkPolicies,
+    virtualIp,
+    proxy,
+  }: Settings) =>
+    canonical({
+      version,
+      kubeadm,
+      kubelet,
+      kubeProxy,
+      encryptSecrets,
+      networkPolicies,
+      virtualIp,
+      proxy: proxy?.variables,
+    });
   return essence(a) === essence(b);
 }

@@ -10,6 +10,8 @@ export interface Site {
   /** The host of the endpoint before this one. The API servers still answer to it, for clients that have not moved. */
   formerEndpoint?: string;
   controlPlane: HostSpec[];
+  /** CIDRs that hold all the cluster's hosts and no other. Only the firewall needs them, and only its steps get them. */
+  hostRanges?: string[];
   /** The cluster CA's certificate, once there is one. */
   ca?: string;
 }

@@ -21,6 +21,8 @@ export interface Cluster {
   /** Exact versions, without `v`, to pass through when an upgrade spans several minors. */
   upgradePath: string[];
   addons?: Addon[];
+  /** The file leaves `encryptSecrets` open: a new cluster is encrypted, and one that exists stays as it is. */
+  encryptsByDefault?: true;
   /** The hash of the CA of the kubeadm cluster that the file was read from. Such a file never creates a cluster. */
   adopt?: string;
 }
@@ -30,6 +32,8 @@ export interface Settings extends Supply {
   /** Exact and without `v`: `1.34.3`. During an upgrade of several minors, the version of the present hop. */
   version: string;
   network: 'builtin' | 'none';
+  /** The builtin network enforces none. Without this, the API refuses them. */
+  networkPolicies?: 'ignore';
   kubeletArtifact: Artifact;
   kubeadm: ClusterConfiguration;
   /** The user's own fields, without apiVersion, kind or defaults. */

@@ -11,7 +11,8 @@ export interface SshSettings {
   keyFile?: string;
   /** `SHA256:...`, as ssh-keygen -l prints it. Overrides known_hosts and earlier pins. */
   hostKey?: string;
-  hostKeys: 'accept-new' | 'strict';
+  /** What becomes of a host key that is not known. Without a terminal, `ask` refuses it. */
+  hostKeys: 'ask' | 'accept-new' | 'strict';
   /** The fields to which the cluster file itself gives the default value. */
   stated?: Defaulted[];
   /** Absent: as ~/.ssh/config says. */
@@ -31,7 +32,7 @@ export interface Bastion {
   maxHandshakes?: number;
 }
 
-export const SSH_DEFAULTS = { port: 22, user: 'root', hostKeys: 'accept-new' } as const;
+export const SSH_DEFAULTS = { port: 22, user: 'root', hostKeys: 'ask' } as const;
 export type Defaulted = keyof typeof SSH_DEFAULTS;
 
 /** Undefined where the cluster file is silent. */

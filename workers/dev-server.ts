@@ -2,12 +2,14 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { open, readFile, rename } from 'node:fs/promises';
-import { createServer } from 'node:net';
+import { createServer, type Server } from 'node:net';
 import { join } from 'node:path';
+import { type Stream } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { Failure } from '../cluster/problem.ts';
 import type { Env } from './home.ts';
+import { isolation, RELAY, SYSTEM_PATH } from './owner-only.ts';
 import { birthOf } from './presence.ts';
 import { hasCode, readState, replaceState } from './state-file.ts';
 import { findTemporal } from './temporal-program.ts';
@@ -44,6 +46,11 @@ const LAUNCHER = `
 umask 077
 read -r recorded || exit
 folder=$1; shift
+if [ -n "$RELAY" ]; then
+  ip link set lo up || exit
+  setpriv --pdeathsig KILL "$NODE" -e "$RELAY" "$PORT" "$OWNER" </dev/null &
+  exec 3<&- 4<&-
+fi
 (
   idle=0
   while sleep 1; do
@@ -72,23 +79,31 @@ export async function isAlive(server: DevServer): Promise<boolean> {
   return (await birthOf(server.pid)) === server.birth;
 }
 
-export async function freePort(preferred = 0): Promise<number> {
-  const probe = createServer((socket) => socket.destroy()).listen(preferred, LOOPBACK);
+async function listener(preferred = 0): Promise<{ server: Server; port: number }> {
+  const server = createServer((socket) => socket.destroy()).listen(preferred, LOOPBACK);
   try {
-    await once(probe, 'listening');
+    await once(server, 'listening');
   } catch (error) {
     if (preferred === 0) throw error;
-    return freePort();
+    return listener();
   }
-  const { port } = z.object({ port: z.int() }).parse(probe.address());
-  await once(probe.close(), 'close');
+  return { server, ...z.object({ port: z.int() }).parse(server.address()) };
+}
+
+export async function freePort(preferred = 0): Promise<number> {
+  const { server, port } = await listener(preferred);
+  await once(server.close(), 'close');
   return port;
 }
 
 /** Returns as soon as the process exists. It has a session of its own, out of reach of the terminal's Ctrl-C. */
 export async function launch(folder: string, env: Env, preferredPort?: number): Promise<DevServer> {
-  const program = await findTemporal(env);
-  const port = await freePort(preferredPort);
+  const [program, isolated] = await Promise.all([findTemporal(env), isolation()]);
+  const { server: socket, port } = await listener(preferredPort);
+  socket.unref();
+  if (!isolated) await once(socket.close(), 'close');
+  const relay = isolated && { RELAY, NODE: process.execPath, PORT: String(port), OWNER: String(process.getuid?.()) };
+  const [starter = '', ...words] = [...(isolated ?? []), '/bin/sh', '-c', LAUNCHER, 'slipway-temporal'];
   const args = [
     ...['server', 'start-dev', '--headless', '--ip', LOOPBACK, '--port', String(port), '--log-level', 'error'],
     // The server puts this name in a URI unescaped, so it is relative to the working folder.
@@ -99,13 +114,15 @@ export async function launch(folder: string, env: Env, preferredPort?: number): 
     if (!hasCode(error, 'ENOENT')) throw error;
   });
   const log = await open(join(folder, LOG), 'a', 0o600);
+  const connections = isolated && (await open('/proc/net/tcp'));
   try {
-    const child = spawn('/bin/sh', ['-c', LAUNCHER, 'slipway-temporal', folder, program, ...args], {
+    const child = spawn(starter, [...words, folder, program, ...args], {
       cwd: folder,
       // Collecting garbage less often saves processor time, and the limit bounds what that costs in memory.
-      env: { PATH: `/usr/bin:/bin:${env.PATH ?? ''}`, HOME: folder, GOGC: '400', GOMEMLIMIT: '512MiB' },
+      env: { PATH: `${SYSTEM_PATH}:${env.PATH ?? ''}`, HOME: folder, GOGC: '400', GOMEMLIMIT: '512MiB', ...relay },
       detached: true,
-      stdio: ['pipe', log.fd, log.fd],
+      // Node passes a server's socket on as it does a stream's.
+      stdio: ['pipe', log.fd, log.fd, ...(connections ? [socket as unknown as Stream, connections.fd] : [])],
     });
     await once(child, 'spawn');
     child.unref();
@@ -120,7 +137,8 @@ export async function launch(folder: string, env: Env, preferredPort?: number): 
       child.stdin?.end();
     }
   } finally {
-    await log.close();
+    if (isolated) socket.close();
+    await Promise.all([log.close(), connections?.close()]);
   }
 }
 

@@ -3,7 +3,7 @@ import type { ConnectionOptions } from '@temporalio/client';
 import { existsSync } from 'node:fs';
 import { rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { Failure } from '../cluster/problem.ts';
+import { Failure, refusal } from '../cluster/problem.ts';
 import { DATABASE, LOOPBACK, STATE, USERS } from './dev-server.ts';
 import { failedToStart, isAlive, kill, launch, listens, recordedServer } from './dev-server.ts';
 import { privateFolder, type Env } from './home.ts';
@@ -96,10 +96,19 @@ export async function useEmbedded(home: string, env: Env, meanwhile?: () => Prom
     });
   }
 
-  const first = await locked(() => ensureRunning(home, env, meanwhile)).catch(async (error: unknown) => {
-    await release();
-    throw error;
-  });
+  /** From here its server could be neither seen nor reached, and a second would open the same database. */
+  async function assertNoForeigner(): Promise<void> {
+    if (!(await othersPresent(join(folder, USERS), user)).some(({ foreign }) => foreign)) return;
+    const reason = `A command in another container is using the embedded Temporal server of ${home}.`;
+    throw refusal('Home', reason, 'Give each container a home of its own, or both a server in TEMPORAL_ADDRESS.');
+  }
+
+  const first = await locked(() => assertNoForeigner().then(() => ensureRunning(home, env, meanwhile))).catch(
+    async (error: unknown) => {
+      await release();
+      throw error;
+    },
+  );
 
   async function revive(): Promise<void> {
     const now = stillOurs() && hasDatabase(home) ? await locked(() => ensureRunning(home, env)) : undefined;

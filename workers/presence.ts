@@ -1,8 +1,9 @@
-// Which local processes are doing something now. A record counts only while its process lives, so `kill -9` leaves
-// nothing to wait out or clean up.
+// Which local processes are doing something now. A record is a FIFO that its process holds open, so `kill -9` leaves
+// nothing to wait out, and it counts in any container that shares the folder.
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { closeSync, constants, openSync } from 'node:fs';
+import { mkdir, open, readdir, readFile, readlink, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
@@ -45,30 +46,59 @@ export interface Presence {
   withdraw(): Promise<void>;
 }
 
-/** A record is an empty file named `v1.PID.BIRTH.RANDOM`. */
+/** Another's pid means something only within the same one. */
+const pidNamespace = () =>
+  readlink('/proc/self/ns/pid').then(
+    (name) => name.replace(/\D/g, ''),
+    () => '0',
+  );
+
+/** A record is named `v1.PID.NAMESPACE.RANDOM`. It gets that name once it is open, and so never looks dead. */
 export async function announce(folder: string): Promise<Presence> {
-  const birth = (await birthOf(process.pid)) ?? '';
-  const path = join(folder, `v1.${process.pid}.${birth}.${randomBytes(4).toString('hex')}`);
+  const name = `v1.${process.pid}.${await pidNamespace()}.${randomBytes(4).toString('hex')}`;
+  const [path, draft] = [join(folder, name), join(folder, `new.${name}`)];
   await mkdir(folder, { recursive: true, mode: 0o700 });
-  await writeFile(path, '', { mode: 0o600 });
-  return { path, withdraw: () => rm(path, { force: true }) };
+  await promisify(execFile)('mkfifo', ['-m', '600', draft], {
+    env: { PATH: `/usr/bin:/bin:${process.env.PATH ?? ''}` },
+  });
+  let descriptor: number | undefined = openSync(draft, constants.O_RDONLY | constants.O_NONBLOCK);
+  await rename(draft, path);
+  return {
+    path,
+    async withdraw() {
+      if (descriptor !== undefined) closeSync(descriptor);
+      descriptor = undefined;
+      await rm(path, { force: true });
+    },
+  };
 }
 
-/** The pids behind the live records other than `own`. Removes the dead ones. */
-export async function othersPresent(folder: string, own?: Presence): Promise<number[]> {
+/** A FIFO that nobody reads cannot be opened for writing. */
+async function isHeld(path: string): Promise<boolean> {
+  try {
+    const file = await open(path, constants.O_WRONLY | constants.O_NONBLOCK);
+    return (await file.stat().finally(() => file.close())).isFIFO();
+  } catch (error) {
+    if (hasCode(error, 'ENXIO') || hasCode(error, 'ENOENT')) return false;
+    throw error;
+  }
+}
+
+/** Who is behind the live records other than `own`. A `foreign` one is in another container. Removes the dead ones. */
+export async function othersPresent(folder: string, own?: Presence): Promise<{ pid: number; foreign: boolean }[]> {
   const names = await readdir(folder).catch((error: unknown) => {
     if (hasCode(error, 'ENOENT')) return [];
     throw error;
   });
-  const pids = [];
+  const others = [];
   for (const name of names) {
-    const [format, pid, birth] = name.split('.');
+    const [format, pid, namespace] = name.split('.');
     const path = join(folder, name);
     if (format !== 'v1' || path === own?.path) continue;
-    if ((await birthOf(Number(pid))) === birth) pids.push(Number(pid));
+    if (await isHeld(path)) others.push({ pid: Number(pid), foreign: namespace !== (await pidNamespace()) });
     else await rm(path, { force: true });
   }
-  return pids;
+  return others;
 }
 
 /** Each contender announces itself before it looks, so of any two at least one sees the other and backs off. */
@@ -82,7 +112,7 @@ export async function exclusively<T>(folder: string, work: () => Promise<T>): Pr
       if (performance.now() > deadline) {
         throw new Failure('transient', {
           name: 'Home',
-          reason: `Process ${holder} has held ${folder} for two minutes.`,
+          reason: `Process ${holder.pid}${holder.foreign ? ' of another container' : ''} has held ${folder} for two minutes.`,
           remedy: 'If it is a suspended slipway command, continue it or end it.',
         });
       }

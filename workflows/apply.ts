@@ -13,6 +13,7 @@ import { freeEtcdSpace, isEtcdFull } from './etcd-space.ts';
 import { finishInWaves } from './finish.ts';
 import { joinWorkers } from './join-worker.ts';
 import { bootstrap, Joining } from './join.ts';
+import { admitNewcomers } from './prepare.ts';
 import { reconfigure, repair } from './reconfigure.ts';
 import { upgrade } from './upgrade.ts';
 import { type Applying, Work } from './work.ts';
@@ -22,6 +23,7 @@ export function apply(input: Input<ApplyRequest>): Promise<Progress> {
     await claimCluster(op);
     await recordIntent(op);
     const work = new Work(op);
+    await admitNewcomers(op, work);
     const joining = new Joining(op, work);
     const created = op.record.stage !== 'running';
     let admitsWorkers = input.upgrades.length === 0 && !isEtcdFull(op);

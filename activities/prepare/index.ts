@@ -30,6 +30,11 @@ export async function prepare(at: Attempt, site: Site, node: Node, planned: bool
   await converge(at, ...due, ...rest);
 }
 
+/** For a member, ahead of the hosts that are about to join. */
+export async function openFirewall(at: Attempt, site: Site, node: Node): Promise<void> {
+  await converge(at, preparation(at, site, node).firewall);
+}
+
 /** For a member, what preflight says of a newcomer whose runtime keeps its own settings. */
 export async function runtimeWarnings(at: Attempt, { settings }: Site, node: Node): Promise<Problem[]> {
   if (await hasOwnRuntime(at, node)) return [];

@@ -1,7 +1,9 @@
 // Swap, SELinux and the firewall. An operator may have set these on purpose, so they change only under a plan.
 import { disablesSwap } from '../../cluster/preparation.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
+import { listOf } from '../../cluster/words.ts';
 import { firewallRules } from '../../render/firewalld.ts';
 import type { Attempt } from '../attempt.ts';
 import { files } from '../resources/files.ts';
@@ -41,8 +43,15 @@ export function swap(at: Attempt, { settings }: Site, node: Node): Mend {
 
 export function selinux(at: Attempt, { settings }: Site, node: Node): Mend {
   return (found) => {
-    const policy = settings.preparation?.selinux ?? (ownsRuntime(node, found) ? 'permissive' : 'keep');
+    const policy = settings.preparation?.selinux ?? (ownsRuntime(node, found) ? undefined : 'keep');
     if (policy === 'keep' || !(found.selinuxEnforcing.now || found.selinuxEnforcing.atBoot)) return undefined;
+    if (policy === undefined) {
+      throw refusal(
+        'SELinux',
+        'SELinux is enforcing, and the runtime that Slipway installs comes with no policy for it.',
+        'Choose in the file. `prepare: {selinux: permissive}` changes the mode for good. `prepare: {selinux: keep}` leaves it, for a host with container-selinux.',
+      );
+    }
     const remedy = 'Change the mode yourself, or set prepare.selinux: keep.';
     const failure = { name: 'SELinux', reason: 'SELinux could not be made permissive.', remedy };
     return {
@@ -57,12 +66,12 @@ export function firewall(at: Attempt, site: Site, node: Node): Mend {
     if (!firewalld || site.settings.preparation?.firewall === 'keep') return undefined;
     const rules = firewallRules(site, node);
     const written = files(at, rules.files);
-    const closed = rules.openings.filter((opening) => !firewalld.includes(opening));
+    const closed = [...rules.openings].flatMap(([word, opening]) => (firewalld.includes(word) ? [] : opening));
     const remedy = 'It must be firewalld 0.9 or later. Or open the ports yourself, and set prepare.firewall: keep.';
     const failure = { name: 'Firewall', reason: "firewalld did not load the cluster's rules.", remedy };
     return {
       check: async (pending) => [
-        ...(closed.length > 0 ? [{ what: 'firewalld', reason: `is reloaded, and opens ${closed.join(', ')}` }] : []),
+        ...(closed.length > 0 ? [{ what: 'firewalld', reason: `is reloaded, and opens ${listOf(closed)}` }] : []),
         ...(await written.check(pending)),
       ],
       async apply(differences) {

@@ -16,7 +16,11 @@ import { formerRegistries, REGISTRY_SIGNS, runtime } from './runtime.ts';
 const SIGNS = [...PACKAGE_SIGNS, ...PROGRAM_SIGNS, ...REGISTRY_SIGNS];
 
 /** All share one look at the host, until one of them changes it. */
-export function preparation(at: Attempt, site: Site, node: Node): { policies: Resource[]; rest: Resource[] } {
+export function preparation(
+  at: Attempt,
+  site: Site,
+  node: Node,
+): { firewall: Resource; policies: Resource[]; rest: Resource[] } {
   let look: Promise<Groundwork> | undefined;
   const found = () => (look ??= at.host.groundwork(SIGNS, modulesFor(site.settings)));
   const resourceOf = (mend: Mend): Resource => ({
@@ -28,6 +32,7 @@ export function preparation(at: Attempt, site: Site, node: Node): { policies: Re
   });
   const runtimeParts = [...RUNTIME_PROGRAMS.map((name) => program(name, at, site, node)), ...runtime(at, site, node)];
   return {
+    firewall: resourceOf(firewall(at, site, node)),
     policies: [swap, selinux, firewall].map((policy) => resourceOf(policy(at, site, node))),
     rest: [
       ...[packages, modules, sysctls].map((each) => resourceOf(each(at, site, node))),

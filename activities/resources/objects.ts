@@ -57,3 +57,16 @@ export function objects(
     },
   };
 }
+
+/** Objects of Slipway's own that the file no longer calls for. */
+export function absentObjects(api: Kubernetes, rendered: ApiObject[]): Resource {
+  return {
+    async check() {
+      const found = await Promise.all(rendered.map((object) => api.get(refOf(object))));
+      return found.flatMap((live) => (live ? [{ what: titleOf(live), reason: 'is deleted' }] : []));
+    },
+    async apply() {
+      for (const object of rendered.toReversed()) await api.delete(refOf(object));
+    },
+  };
+}

@@ -5,7 +5,7 @@ import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import { save } from '../save.ts';
 
-type Flags = Partial<Record<'sshUser' | 'sshKey' | 'sshBastion' | 'name' | 'out', string>>;
+type Flags = Partial<Record<'sshUser' | 'sshKey' | 'sshBastion' | 'sshHostKeys' | 'name' | 'out', string>>;
 
 const SECRET = {
   name: 'Secret',
@@ -23,15 +23,20 @@ export function adoptCommands(commands: Commands): void {
       valueOption('--ssh-user <user>', 'the login on all hosts (default: root)'),
       valueOption('--ssh-key <file>', 'a private key (default: the SSH agent)'),
       valueOption('--ssh-bastion <user@host:port>', 'reach the hosts through this one'),
+      valueOption('--ssh-host-keys <policy>', 'for an unknown host key: ask, accept-new or strict (default: ask)'),
       valueOption('--name <name>', "the cluster's name in Slipway (default: kubeadm's clusterName)"),
       valueOption('--out <file>', 'a new file (default: standard output)'),
     ],
-    async run({ output }, { sshUser: user, sshKey, sshBastion: bastion, name, out }, [address = '']) {
+    async run(
+      { output },
+      { sshUser: user, sshKey, sshBastion: bastion, sshHostKeys: hostKeys, name, out },
+      [address = ''],
+    ) {
       const { clusterFileOf } = await import('../../client/adoption/file.ts');
       // The file may be saved anywhere, and its relative paths start there.
       const keyFile = sshKey === undefined || sshKey.startsWith('~') ? sshKey : resolve(sshKey);
       output.note([`Reading the cluster through ${address}...`]);
-      const asked = { address: address.trim(), name, ssh: { user, keyFile, bastion } };
+      const asked = { address: address.trim(), name, ssh: { user, keyFile, bastion, hostKeys } };
       const { content, left: warnings } = await clusterFileOf(asked, { env: process.env });
       const secret = withoutCredentials(content) !== content || privateValuesIn(content).length > 0;
       if (secret) warnings.push(SECRET);

@@ -1,6 +1,6 @@
 import { userInfo } from 'node:os';
 import { parseDuration } from '../../cluster/duration.ts';
-import { refusal } from '../../cluster/problem.ts';
+import { Failure, refusal } from '../../cluster/problem.ts';
 import { moment } from '../../cluster/words.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
@@ -41,6 +41,25 @@ async function kubeconfig(
   return EXIT.done;
 }
 
+async function hostKeys(call: Invocation): Promise<number> {
+  const [{ pinsOf }, { homeOf }] = await Promise.all([
+    import('../../client/host-keys.ts'),
+    import('../../workers/home.ts'),
+  ]);
+  const client = await call.open();
+  const { problems, ...pins } = await pinsOf(client.cluster, client.surroundings, homeOf(client.env));
+  if (problems.length > 0) throw new Failure('refused', ...problems);
+  call.output.result('HostKeys', pins, [
+    ...pins.bastions.map((bastion) => `# ssh.bastion: ${JSON.stringify(bastion)}`),
+    'hosts:',
+    ...pins.hosts.flatMap(({ address, hostKey }) => [
+      `  - address: '${address}'`,
+      `    ssh: { hostKey: '${hostKey}' }`,
+    ]),
+  ]);
+  return EXIT.done;
+}
+
 export function credentialCommands(commands: Commands): void {
   commands.heading('Credentials');
   commands.add({
@@ -54,6 +73,12 @@ export function credentialCommands(commands: Commands): void {
       reasonOption(),
     ],
     run: kubeconfig,
+  });
+  commands.add({
+    usage: 'host-keys',
+    summary: "Print the hosts' SSH keys as pins for the cluster file",
+    example: 'slipway host-keys',
+    run: hostKeys,
   });
   const under = commands.parent('certs', 'Check or renew the certificates on all hosts', 'slipway certs check');
   commands.add({

@@ -2,6 +2,7 @@
 import { Option } from 'commander';
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { withEncryptionDefault } from '../../cluster/encryption.ts';
 import { RENDER_FLAGS } from '../../cluster/file/init-flags.ts';
 import { clusterFileFromFlags, INIT_FLAGS, type InitFlags } from '../../cluster/file/init.ts';
 import { count } from '../../cluster/lists.ts';
@@ -36,7 +37,11 @@ async function load({ file, output }: Invocation) {
   const { loadFile } = await import('../../client/load.ts');
   const loaded = await loadFile(file);
   output.warnOfFile(loaded.warnings);
-  return loaded;
+  // No host is asked, so the cluster counts as new.
+  return {
+    ...loaded,
+    settings: loaded.cluster ? withEncryptionDefault(loaded.cluster, undefined).settings : loaded.settings,
+  };
 }
 
 async function validate(call: Invocation): Promise<number> {

@@ -1,5 +1,6 @@
 // From what was seen to what is wrong. Each sign is either a finding, or a symptom of one that stands above it.
 import { isControlPlane } from '../site.ts';
+import { listOf } from '../words.ts';
 import { certificateSigns } from './certificates.ts';
 import { awaitsQuorum, componentSigns } from './components.ts';
 import { diskSigns } from './disks.ts';
@@ -46,6 +47,7 @@ const RULES: Rule[] = [
   part('kube-scheduler'),
   whenRunning(endpointSigns),
   onMembers(nodeSigns),
+  policySigns,
 ];
 
 function clockSigns({ clock }: Patient): Sign[] {
@@ -69,6 +71,14 @@ function nodeSigns({ node, name = '' }: Patient, { apiAnswers }: Chart): Sign[] 
   const reason = `Its Node is not Ready${node.complaint ? `: ${node.complaint}` : '.'}`;
   const remedy = `Run \`slipway describe node ${name}\`, and read \`journalctl -u kubelet\` on the host.`;
   return [{ name: 'NodeNotReady', reason, remedy, is: 'node' }];
+}
+
+function policySigns({ unenforcedPolicies = [] }: Chart): Sign[] {
+  if (unenforcedPolicies.length === 0) return [];
+  const reason = `The builtin network does not enforce these NetworkPolicies: ${listOf(unenforcedPolicies)}.`;
+  const remedy =
+    'Delete them, or set `networkPolicies: ignore` and apply. To enforce them takes a pod network that can.';
+  return [{ name: 'NetworkPolicy', reason, remedy, warning: true }];
 }
 
 const SILENT_API: Finding = {

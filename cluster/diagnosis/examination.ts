@@ -56,6 +56,7 @@ export interface Chart {
   running: boolean;
   apiAnswers: boolean;
   etcd?: Membership;
+  unenforcedPolicies?: string[];
   hosts: Patient[];
 }
 

@@ -70,6 +70,10 @@ export const clusterDocument = z.strictObject({
     .describe('Written by `slipway adopt`: the kubeadm cluster that this file may take over.'),
   ssh: ssh.optional().describe('Defaults for all hosts.'),
   network: z.enum(['builtin', 'none']).default('builtin').describe('With none, you install a pod network yourself.'),
+  networkPolicies: z
+    .enum(['refuse', 'ignore'])
+    .optional()
+    .describe('The builtin network cannot enforce a NetworkPolicy. Default: the API refuses one.'),
   ...supplyFields,
   ...virtualIpFields,
   ...encryptionFields,

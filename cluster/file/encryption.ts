@@ -1,6 +1,7 @@
 // `encryptSecrets` in the Cluster document.
 import { ENCRYPTION_FLAG } from '../encryption.ts';
-import type { Settings } from '../spec.ts';
+import { isControlPlane } from '../site.ts';
+import type { Cluster, HostSpec, Settings } from '../spec.ts';
 import { placeOfArgument } from './arguments.ts';
 import type { Documents } from './documents.ts';
 import * as is from './formats.ts';
@@ -8,7 +9,7 @@ import * as is from './formats.ts';
 export const encryptionFields = {
   encryptSecrets: is.flag
     .optional()
-    .describe('Encrypt Secrets in etcd. It cannot be turned off again. Default: false.'),
+    .describe('Encrypt Secrets in etcd. It cannot be turned off again. Default: true for a new cluster.'),
 };
 
 export function readEncryption({ cluster, configuration }: Documents): Pick<Settings, 'encryptSecrets'> {
@@ -21,4 +22,14 @@ export function readEncryption({ cluster, configuration }: Documents): Pick<Sett
     );
   }
   return { encryptSecrets: true };
+}
+
+/** Not where the user has a configuration of their own, by a flag or by a patch. */
+export function encryptionDefault(
+  given: boolean | undefined,
+  settings: Settings,
+  hosts: HostSpec[],
+): Pick<Cluster, 'encryptsByDefault'> {
+  const edits = [settings.kubeadm.apiServer.extraArgs, ...hosts.filter(isControlPlane).map(({ patches }) => patches)];
+  return given === undefined && !JSON.stringify(edits).includes(ENCRYPTION_FLAG) ? { encryptsByDefault: true } : {};
 }

@@ -40,6 +40,14 @@ export const INIT_FLAGS = [
   },
   {
     ...one,
+    flag: 'ssh-host-keys',
+    key: 'sshHostKeys',
+    value: 'POLICY',
+    field: 'ssh.hostKeys',
+    help: 'for an unknown host key: ask, accept-new or strict (default: ask)',
+  },
+  {
+    ...one,
     flag: 'network',
     key: 'network',
     value: 'KIND',
@@ -211,6 +219,7 @@ const NOT_RENDERED = [
   'worker',
   'ssh-user',
   'ssh-key',
+  'ssh-host-keys',
   'node-name',
   'apiserver-advertise-address',
 ];

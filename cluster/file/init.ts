@@ -1,5 +1,6 @@
 // `slipway init`: a cluster file from flags.
 import { Document, isSeq, visit } from 'yaml';
+import { ENCRYPTION_FLAG } from '../encryption.ts';
 import { subnetsOf as commaSeparated } from '../net.ts';
 import { InvalidFile, Place, quoted, Report } from './diagnostic.ts';
 import { splitExtraArgs } from './extra-args.ts';
@@ -15,6 +16,7 @@ const COMMENTS: Record<string, string> = {
   name: 'Unique among the clusters that you run.',
   ssh: 'Root, or a user with sudo. Without keyFile the SSH agent is used. A host may have its own ssh block.',
   network: 'builtin routes pods between hosts on one link. With none, you install a pod network yourself.',
+  encryptSecrets: 'Secrets are encrypted in etcd. Once on, it cannot be turned off.',
   hosts: 'A host also takes name, pool, labels, taints, kubeletArgs, patches and hold.',
   kubernetesVersion: 'To upgrade, raise this and apply again.',
   controlPlaneEndpoint: 'Must lead to the API servers: your load balancer, or the virtualIp of the Cluster document.',
@@ -123,8 +125,9 @@ function documentsOf(
   });
   const cluster = {
     name: flags.name ?? 'kubernetes',
-    ssh: { user: flags.sshUser ?? 'root', keyFile: flags.sshKey },
+    ssh: { user: flags.sshUser ?? 'root', keyFile: flags.sshKey, hostKeys: flags.sshHostKeys?.trim().toLowerCase() },
     network,
+    encryptSecrets: !flags.apiserverExtraArgs?.some((text) => text.includes(ENCRYPTION_FLAG)),
     hosts,
   };
   const configuration = {

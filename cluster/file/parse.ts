@@ -4,6 +4,7 @@ import { readAddons } from './addons.ts';
 import type { ClusterDocument } from './cluster-document.ts';
 import { InvalidFile, Place, quoted, Report, type Diagnostic } from './diagnostic.ts';
 import { readDocuments, type Documents, type Located } from './documents.ts';
+import { encryptionDefault } from './encryption.ts';
 import { readHosts, readPools, type Registrations } from './fleet.ts';
 import { ip, nodeName } from './formats.ts';
 import { hostSpec } from './host.ts';
@@ -102,6 +103,11 @@ function readCluster(
     upgradePath,
     ...(value.adopt !== undefined && { adopt: value.adopt }),
     ...readAddons(document, surroundings),
+    ...encryptionDefault(
+      document.value.encryptSecrets,
+      settings,
+      hosts.map(({ value }) => value),
+    ),
   };
   if (isTooLarge(cluster)) {
     place.error(

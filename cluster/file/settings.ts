@@ -31,6 +31,7 @@ export function readSettings(documents: Documents, surroundings: Surroundings, a
     // With no version the file is refused; the stand-in only lets the remaining checks run.
     version: version ?? defaultPatchOf(OLDEST_MINOR),
     network: cluster?.value.network ?? 'none',
+    ...(cluster?.value.networkPolicies === 'ignore' && { networkPolicies: 'ignore' }),
     ...readSupply(documents, kubeadm, surroundings),
     ...readVirtualIp(documents, kubeadm),
     ...readEncryption(documents),

@@ -54,7 +54,9 @@ export const ssh = is.section({
   keyFile: keyFile.describe("A private key on this machine. Default: the agent's keys and those of ~/.ssh/config."),
   passphrase: secretRef,
   sudoPassword: secretRef,
-  hostKeys: z.enum(['accept-new', 'strict']).describe('With strict, a host key must be in known_hosts or in hostKey.'),
+  hostKeys: z
+    .enum(['ask', 'accept-new', 'strict'])
+    .describe('For a host key that is not known: ask at a terminal (the default), accept it unseen, or refuse it.'),
   bastion: z.union([shortBastion, longBastion]).describe('The SSH server through which hosts are reached, or none.'),
 });
 

@@ -11,7 +11,11 @@ import type { Surroundings } from './surroundings.ts';
 
 const policy = is.section({
   swap: z.enum(['disable', 'keep']).describe('Default: disable, unless the kubelet has failSwapOn: false.'),
-  selinux: z.enum(['permissive', 'keep']).describe('Default: permissive where Slipway installs the runtime.'),
+  selinux: z
+    .enum(['permissive', 'keep'])
+    .describe(
+      'For a host that enforces SELinux. Required where Slipway installs the runtime; elsewhere the default is keep.',
+    ),
   firewall: z.enum(['open', 'keep']).describe('Whether firewalld is opened for the cluster. Default: open.'),
 });
 

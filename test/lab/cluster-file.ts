@@ -39,7 +39,7 @@ export function clusterFileText(options: ClusterFileOptions, keyFile: string, ku
     apiVersion: 'slipway/v1',
     kind: 'Cluster',
     name: options.name ?? 'lab',
-    ssh: { user: 'ops', keyFile },
+    ssh: { user: 'ops', keyFile, hostKeys: 'accept-new' },
     network: 'builtin',
     artifacts: { kubelet: kubeletPath },
     hosts: [

@@ -51,6 +51,8 @@ test('adopt changes nothing, the plan is empty, and the first apply restarts not
   const said = await operator.run(
     'adopt',
     hosts[0].address,
+    '--ssh-host-keys',
+    'accept-new',
     '--ssh-user',
     'ops',
     '--ssh-key',

@@ -37,6 +37,7 @@ const apiServer = {
 const patch = [
   { op: 'add', path: '/spec/containers/0/command/-', value: '--encryption-provider-config=/enc/enc.yaml' },
 ];
+const patches = [{ target: 'kube-apiserver', type: 'json', patch }];
 const DEAD_WEBHOOK = {
   apiVersion: 'admissionregistration.k8s.io/v1',
   kind: 'MutatingWebhookConfiguration',
@@ -57,10 +58,9 @@ function write(trial, change = {}) {
   const { worker, rollout, configuration } = Object.assign(state, change);
   const hosts = trial.hosts.map((host) => ({
     address: host.address,
-    ...(trial.workers.includes(host) ? { role: 'worker', ...worker } : { role: 'control-plane' }),
+    ...(trial.workers.includes(host) ? { role: 'worker', ...worker } : { role: 'control-plane', patches }),
   }));
-  const patches = [{ target: 'kube-apiserver', type: 'json', patch }];
-  return trial.writeFile({ cluster: { hosts, rollout, patches }, configuration: { apiServer, ...configuration } });
+  return trial.writeFile({ cluster: { hosts, rollout }, configuration: { apiServer, ...configuration } });
 }
 const systemPods = async (trial) =>
   (await trial.get('pods', '-n', 'kube-system', '-l', 'k8s-app')).items.map(({ metadata }) => metadata.name);

@@ -63,7 +63,7 @@ test.each([
   ['an expired certificate of etcd', { n1: { certificates: expired('pki/etcd/peer.crt'), ...leaderless } }, { healthy: [2, 3] }, ['n1 CertificateExpired+++']],
   ['an expired admin.conf and a crash', { n1: { certificates: expired('admin.conf'), states: { 'kube-apiserver': is('exiting') } } }, {}, ['n1 CertificateExpired', 'n1 ApiServer']],
   ['two lost members', { n1: leaderless, n2: { problems: [SILENT] }, n3: { states: { etcd: is('stopped') } } }, { healthy: [] }, ['n2 Unreachable+', 'n3 Etcd+', 'cluster Quorum+++']],
-  ['an alarm', {}, { alarms: ['NOSPACE'] }, ['cluster EtcdSpace']],
+  ['an alarm', {}, { alarms: ['NOSPACE'] }, ['cluster EtcdAlarm']],
   ['a dead load balancer', { n1: noEndpoint, n2: noEndpoint, n3: noEndpoint, n4: { node: NOT_READY } }, {}, ['cluster Endpoint+']],
   ['a silent API with no cause', {}, { apiAnswers: false }, ['cluster Api']],
   ['a restore under way', { n1: { states: { etcd: is('stopped') } } }, { running: false, healthy: [] }, []],

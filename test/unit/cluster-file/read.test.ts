@@ -12,7 +12,7 @@ describe('a cluster file', () => {
       {
         address: '192.0.2.11',
         role: 'control-plane',
-        ssh: { host: '192.0.2.11', port: 22, user: 'root', hostKeys: 'accept-new' },
+        ssh: { host: '192.0.2.11', port: 22, user: 'root', hostKeys: 'ask' },
         ...{ labels: {}, taints: [TAINT], kubeletArgs: [], patches: [], ignorePreflightErrors: [] },
         ...{ bindPort: 6443, imagePullPolicy: 'IfNotPresent', prepare: true },
       },
