@@ -2,12 +2,15 @@
 import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { kubernetesOver } from '../../access/kubernetes.ts';
 import { clientIdentity } from '../../render/pki/certificates.ts';
 import { issue } from '../../render/pki/x509.ts';
 import { base, CHART, configMap, DEFAULT, FROM, greeter, helmBin, MANIFESTS } from '../fixtures/addons.ts';
 import { secret, widget, writeFiles } from '../fixtures/addons.ts';
+import { planted } from '../fixtures/secrets.ts';
 import { eventually } from '../harness/eventually.ts';
 import { command } from '../lab/process.ts';
 import { addonsRig, serveChart } from './addons-rig.ts';
@@ -117,6 +120,29 @@ metadata: {name: hook, annotations: {helm.sh/hook: pre-upgrade}}`,
     await plane.api.delete(ref('Pod', 'hook'));
     await write({ 'chart/templates/hook.yaml': undefined });
     expect((await converge([base, bye])).lines[0]).toContain('left it pending-upgrade');
+  });
+
+  test('keep their history after a failed rollback has left no revision deployed', async () => {
+    const records = () => plane.api.list(ref('Secret', ''), { labels: 'owner=helm,name=greeter' });
+    const before = await records();
+    for (const [index, record] of before.entries()) {
+      const release = JSON.parse(gunzipSync(Buffer.from(atob(record.data.release), 'base64')));
+      const status = (release.info.status = index === before.length - 1 ? 'failed' : 'superseded');
+      const data = { release: btoa(gzipSync(JSON.stringify(release)).toString('base64')) };
+      await plane.api.patch(ref('Secret', record.metadata.name), { data, metadata: { labels: { status } } });
+    }
+    await converge([base, bye]);
+    expect((await records()).map(({ metadata }) => metadata.uid)).toEqual(
+      expect.arrayContaining(before.map(({ metadata }) => metadata.uid)),
+    );
+  });
+
+  test("show none of a chart's values in a plan, whatever they look like", async () => {
+    for (const { disguise, secrets } of fc.sample(planted, { seed: 12, numRuns: 6 })) {
+      const { changes } = await rig.plan([base, greeter({ greeting: disguise(secrets[0]) })]);
+      expect(JSON.stringify(changes)).toContain('greeting: (hidden, changed)');
+      expect(JSON.stringify(changes)).not.toContain(secrets[0]);
+    }
   });
 
   test('are not applied from files that changed after the plan, and a bad object is refused at its line', async () => {

@@ -29,7 +29,7 @@ list-units) printf '%s loaded active\\n' 'dev-disk-by\\x2duuid-1.swap' ;;
 esac`,
   'firewall-cmd': `case $* in
 *--check-config) [ ! -e /run/faulty ] ;;
-*--reload) cat /etc/firewalld/*/slipway* | sed -En 's|.*port="(.*)" protocol="(.*)".*|\\1/\\2|p; s/.*(address|value)="(.*)".*/\\2/p' >/run/rules ;;
+*--reload) cat /etc/firewalld/*/slipway* | sed -En '/<rule/{s|[<>/]| |gp;d}; s|.*port="(.*)" protocol="(.*)".*|\\1/\\2|p; s/.*address="(.*)".*/\\1/p; s|.*<entry>(.*)</entry>|\\1|p' >/run/rules ;;
 --info-zone*) cat /run/rules ;;
 esac`,
 };
@@ -90,7 +90,10 @@ function host(changes = {}, archive = 'cni.tgz') {
       ...changes,
     },
   });
-  const [site, node] = [{ settings, endpoint, controlPlane: [spec] }, nodeOf(spec, facts)];
+  const [site, node] = [
+    { settings, endpoint, controlPlane: [spec], hostRanges: ['10.77.0.10/31'] },
+    nodeOf(spec, facts),
+  ];
   const commands = [];
   const noting = { get: (real, name) => (commands.push(name), real[name]) };
   const connect = () => new Proxy(hostOver(localTransport(spec.address, box.prefix)), noting);
@@ -112,6 +115,17 @@ test('a plan lists every change and makes none, and without a plan swap, SELinux
   expect(await host({ preparation: { swap: 'keep', firewall: 'keep' } }).plan()).toEqual(rest);
   await expect(host().prepare(false)).rejects.toMatchObject({ kind: 'refused', problems: [{ name: 'Unplanned' }] });
   expect(await box.sh(STATE)).toBe(before);
+});
+
+test('where Slipway installs the runtime, an enforcing SELinux is refused until the file chooses', async () => {
+  await box.sh(
+    `mkdir -p /var/lib/slipway; echo '{"format":1,"runtime":true,"installed":{}}' >/var/lib/slipway/prepared.json`,
+  );
+  const refusal = await host({ preparation: {} })
+    .plan()
+    .catch((error) => error);
+  await box.sh('rm /var/lib/slipway/prepared.json');
+  expect(refusal).toMatchObject({ kind: 'refused', problems: [{ name: 'SELinux' }] });
 });
 
 test('on a closed network a missing package is refused by name', async () => {
@@ -153,9 +167,13 @@ net/ipv4/ip_forward = 1
 ip_vs
 `);
   expect(await box.sh(`readlink '/etc/dev-disk-by\\x2duuid-1.swap'`)).toBe('/dev/null\n');
-  expect((await box.sh('cat /run/rules')).split('\n')).toEqual(
-    expect.arrayContaining(['6443/tcp', 'vrrp', '10.244.0.0/16']),
-  );
+  const rules = (await box.sh('cat /run/rules')).split('\n');
+  expect(rules).toEqual(expect.arrayContaining(['6443/tcp', '10.244.0.0/16', '10.77.0.10/31']));
+  for (const inner of ['2379', '2380', '10250', 'vrrp'])
+    expect(rules.filter((rule) => rule.includes(inner))).toEqual([
+      expect.stringContaining('ipset="slipway-hosts-ipv4"'),
+    ]);
+  expect(await box.sh('cat /etc/firewalld/policies/*')).not.toContain('target="ACCEPT"');
 });
 
 test('rules that firewalld refuses give way to the former ones', async () => {

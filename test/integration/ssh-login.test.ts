@@ -85,7 +85,7 @@ describe('a host key', () => {
   });
 
   test('under strict is never pinned, and is found in a hashed known_hosts by port and type', async () => {
-    writeFileSync(knownHosts(), `127.0.0.1 ${publicKey('ed25519')}`);
+    writeFileSync(knownHosts(), `127.0.0.2 ${publicKey('ed25519')}`);
     await expect(host({ hostKeys: 'strict' }).list('/')).rejects.toMatchObject(failure('refused', 'HostKeyUnknown'));
     writeFileSync(knownHosts(), `[127.0.0.1]:${box.port} ${publicKey('ecdsa')}`);
     await command('ssh-keygen', ['-H', '-f', knownHosts()]);

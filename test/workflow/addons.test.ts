@@ -1,6 +1,13 @@
 import { expect, test } from 'vitest';
+import { makePlan } from '../../client/plan.ts';
 import { configMap, writeFiles } from '../fixtures/addons.ts';
 import { expectNoWork, expectState, office, setting } from './rig.ts';
+
+async function planning(operator, file) {
+  const client = await operator.open(file);
+  const options = { limit: [], phases: [], skipPhases: [], ignorePreflightErrors: [] };
+  return [client.read, client.cluster, await client.survey(), options];
+}
 
 test('a cluster is created with an addon too large for a payload, which is pruned when it leaves the file', async () => {
   const { world, operator } = setting();
@@ -13,6 +20,9 @@ test('a cluster is created with an addon too large for a payload, which is prune
   expectState(await operator.apply(file), 'done');
   expect(found()).toEqual(names);
   await expectNoWork(operator, file);
+  // What goes is in the request itself, whatever the plan's copy for the audit trail says.
+  const { request } = await makePlan(...(await planning(operator, { hosts: ['cp1'] })));
+  expect(request.removals).toEqual({ deleted: names.map((name) => `ConfigMap default/${name}`), left: [] });
   expectState(await operator.apply({ hosts: ['cp1'] }), 'done');
   expect(found()).toEqual([]);
   await expectNoWork(operator, { hosts: ['cp1'] });

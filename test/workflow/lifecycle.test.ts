@@ -137,7 +137,7 @@ test('with the first host dead for good, an upgrade is refused until the others 
   expect(nodesIn(world)).toContain(`w3 ${OLD}`);
 
   const replaced = { hosts: ['cp2', 'cp3', 'cp4', 'w1', 'w2', 'w3'] };
-  expectState(await operator.remove(replaced, 'cp1'), 'done');
+  expectState(await operator.remove(replaced, 'cp1'), 'incomplete');
   expectState(await operator.apply({ ...replaced, version: NEW }), 'done');
   expect(membersIn(world)).toEqual(['cp2', 'cp3', 'cp4']);
   expect(nodesIn(world)).toEqual(at(NEW, replaced.hosts));

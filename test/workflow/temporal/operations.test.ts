@@ -1,9 +1,12 @@
 import { Client, Connection } from '@temporalio/client';
 import { copyFile, mkdir, readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Context } from '@temporalio/activity';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { sectionsOf } from '../../../activities/uninterrupted.ts';
 import { bundle, cleanUp, connect, newEnv, refuse, request, serverOf, slowWork, succeed } from './rig.ts';
-import { toEnd, underWay } from './rig.ts';
+import { startWorker, toEnd, underWay } from './rig.ts';
 
 const marker = 'MARKER-0f3a9c';
 let env, address, stranger;
@@ -70,6 +73,36 @@ describe.concurrent('on one server', () => {
     expect(await toEnd(operations)).toMatchObject({ state: 'failed', problems: [{ evidence: [marker] }] });
     expect(await operations.current()).toMatchObject({ state: 'failed' });
     expect((await storedText()).includes(marker)).toBe(false);
+  });
+
+  test('whoever only watches an operation whose code cannot go on leaves it open', async () => {
+    const runner = await connect(env, 'watched');
+    await runner.start(request('first', { input: { note: marker, bug: true } }));
+    const watcher = await connect(env, 'watched');
+    const { taskQueue } = await stranger.workflow.getHandle('slipway/watched').describe();
+    const executor = await startWorker(env, taskQueue);
+    await expect(toEnd(watcher, { onlyWatch: true }).finally(executor.stop)).rejects.toMatchObject(
+      refusal('transient', 'still open'),
+    );
+    expect((await stranger.workflow.getHandle('slipway/watched').describe()).status.name).toBe('RUNNING');
+  });
+
+  test('an interrupted command lets a begun restart finish, and begins no other', async () => {
+    const [interrupt, steps] = [new AbortController(), []];
+    async function work() {
+      const sections = sectionsOf(Context.current());
+      await sections.run('a restart', async () => {
+        interrupt.abort();
+        await Context.current().cancelled.catch(() => sleep(3000));
+        steps.push(sections.signal.aborted ? 'aborted' : 'finished');
+      });
+      await sections.run('another', async () => steps.push('begun'));
+    }
+    const operations = await connect(env, 'restarting', work);
+    await operations.start(request('first'));
+    await toEnd(operations, { signal: interrupt.signal });
+    await operations.close();
+    expect(steps).toEqual(['finished']);
   });
 
   test('a parked operation is read without a worker, refuses what does not fit, and finishes on retry', async () => {

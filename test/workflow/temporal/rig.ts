@@ -6,6 +6,10 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connectOperations } from '../../../client/operations.ts';
 import { bundleWorkflows } from '../../../workers/bundler.ts';
+import { sealingConverter } from '../../../workers/codec.ts';
+import { startExecutor } from '../../../workers/executor.ts';
+import { openKeyring } from '../../../workers/keyring.ts';
+import { useServer } from '../../../workers/server.ts';
 import { temporalBin } from '../../lab/tools.ts';
 
 export const bundle = await bundleWorkflows(join(import.meta.dirname, 'workflows.ts'));
@@ -71,3 +75,12 @@ export async function underWay(operations, options) {
 }
 
 export const toEnd = (operations, options) => operations.follow(() => {}, options);
+
+/** A worker that no command owns, as a long-lived one is. */
+export async function startWorker(env, taskQueue) {
+  const [server, keyring] = await Promise.all([useServer(env), openKeyring(env.SLIPWAY_HOME)]);
+  cleanups.push(() => server.release());
+  const log = join(env.SLIPWAY_HOME, 'logs', 'executor.log');
+  const dataConverter = sealingConverter(keyring);
+  return startExecutor({ server, taskQueue, identity: 'worker', dataConverter, bundle, activities: {}, log });
+}
