@@ -65,6 +65,7 @@ export const podSchema = z.object({
   spec: z
     .object({
       nodeName: z.string().optional(),
+      containers: z.array(z.object({ image: z.string().optional() })).default([]),
       volumes: z.array(z.object({ name: z.string(), emptyDir: z.object({}).optional() })).default([]),
     })
     .prefault({}),

@@ -4,7 +4,8 @@ import type { Kubernetes } from '../access/host.ts';
 import { isReady, type PodView } from '../access/objects.ts';
 import { Failure, GO, type Verdict } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
-import { corednsResource, kubeProxyResource } from './addons.ts';
+import { imagesOf } from '../cluster/versions.ts';
+import { CONFIG_DIGEST, corednsResource, kubeProxyConfigDigest, kubeProxyResource } from './addons.ts';
 import { type Attempt, soak, until, wait } from './attempt.ts';
 import { apiOf, apiToChange } from './clients.ts';
 import { converge, type Resource } from './converge.ts';
@@ -54,8 +55,12 @@ async function trialNode(at: Attempt, site: Site, api: Kubernetes): Promise<stri
 
 /** kube-proxy has no readiness probe, so its DaemonSet would roll one that exits after a second over every node. */
 async function tryKubeProxy(at: Attempt, site: Site, api: Kubernetes, node: string): Promise<void> {
+  const resumed = strategySchema.safeParse(await api.get(KUBE_PROXY)).success;
   await converge(at, kubeProxyResource(api, site, { onDelete: true }));
-  const old = await systemPods(api, 'kube-proxy', node);
+  const isNew = ({ metadata, spec }: PodView) =>
+    metadata.annotations[CONFIG_DIGEST] === kubeProxyConfigDigest(site) &&
+    spec.containers.some(({ image }) => image === imagesOf(site.settings)['kube-proxy']);
+  const old = (await systemPods(api, 'kube-proxy', node)).filter((pod) => !resumed || !isNew(pod));
   for (const { metadata } of old) await api.delete(systemPodRef(metadata.name));
   let pod: PodView | undefined;
   async function runs(): Promise<Verdict> {

@@ -1,12 +1,12 @@
 // Changing the kubelet of a host that is in service. The new one is proved, or else the former is put back.
 import { HOST_RECORD, KUBELET_BINARY, KUBELET_UNIT } from '../cluster/paths.ts';
-import { refusal } from '../cluster/problem.ts';
+import { Failure } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import { COMPONENTS, type Node } from '../cluster/spec.ts';
 import { KUBELET_SETTINGS } from '../render/kubelet.ts';
 import { type Attempt, soak } from './attempt.ts';
 import { converge } from './converge.ts';
-import { awaitKubelet, kubeletsApi, reporting, troublesOf } from './kubelet-health.ts';
+import { awaitKubelet, kubeletLog, kubeletsApi, reporting, troublesOf } from './kubelet-health.ts';
 import { awaitStaticPods, kubeletDifferences, kubeletResources, passGate, runsControlPlane } from './kubelet.ts';
 import { READ_THE_LOG } from './resources/instance.ts';
 import { changeOrPutBack } from './resources/previous-unit.ts';
@@ -45,7 +45,8 @@ export async function changeKubelet(at: Attempt, site: Site, node: Node): Promis
       await awaitInService(complaint);
       if ((await restarts()) === before) return;
     }
-    throw refusal('KubeletHealth', 'The kubelet does not stay up.', READ_THE_LOG);
+    const problem = { name: 'KubeletHealth', reason: 'The kubelet does not stay up.', remedy: READ_THE_LOG };
+    throw new Failure('refused', { ...problem, evidence: await kubeletLog(at, node) });
   }
 
   await changeOrPutBack(at, {

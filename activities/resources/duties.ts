@@ -13,7 +13,9 @@ import { READ_THE_LOG } from './instance.ts';
 import { commandOf } from './manifest.ts';
 
 /** Several times as long as a lease takes to pass to a new leader. */
-const PATIENCE_SECONDS = 60;
+const LEADER_SECONDS = 60;
+/** Meanwhile it fails its share of the cluster's requests. */
+const SERVER_SECONDS = 15;
 /** A leader starts its controllers, and may exit over their settings, only after its first. */
 const RENEWALS = 3;
 
@@ -67,10 +69,13 @@ export async function awaitDuty(at: Attempt, site: Site, node: Node, component: 
     return seen.size >= RENEWALS ? undefined : 'no instance keeps the lead';
   }
 
-  const seconds = Math.min(PATIENCE_SECONDS, site.settings.timeouts.controlPlaneComponentHealthCheck);
+  const seconds = Math.min(
+    component === 'kube-apiserver' ? SERVER_SECONDS : LEADER_SECONDS,
+    site.settings.timeouts.controlPlaneComponentHealthCheck,
+  );
   await until(at, seconds, async () => {
     const complaint = await (component === 'kube-apiserver' ? apiComplaint(api, node) : leaderComplaint()).catch(
-      messageOf,
+      (error: unknown) => `it fails a request. ${messageOf(error).replace(/\.$/, '')}`,
     );
     return complaint ? wait('ComponentHealth', `${component} runs, but ${complaint}.`, READ_THE_LOG) : GO;
   });

@@ -116,8 +116,8 @@ function createPod(world: World, store: Store, owner: ApiObject, nodeName: strin
   if (crashes) world.note(nodeName, 'crash', metadata.name);
   const status = { phase: 'Running', conditions: ready('False'), containerStatuses: [{ restartCount: 3 }] };
   store.patch(ref, {
-    metadata: { labels: spec.template.metadata.labels, ownerReferences },
-    spec: { nodeName },
+    metadata: { ...spec.template.metadata, ownerReferences },
+    spec: { nodeName, containers: spec.template.spec?.containers?.map(({ image }) => ({ image })) },
     ...(crashes && { status }),
   });
 }
