@@ -2,6 +2,7 @@
 import { resolve } from 'node:path';
 import { flagFilesFor, openBackup, type Backup } from '../activities/backup.ts';
 import type { Read } from '../activities/contract.ts';
+import { isEncrypted, withEncryptionDefault } from '../cluster/encryption.ts';
 import { assessRestore, etcdOffsetAt, type Restoration, settingsToRestore } from '../cluster/gates/restore.ts';
 import type { RestoreRequest } from '../cluster/inputs.ts';
 import { hostPort } from '../cluster/net.ts';
@@ -82,10 +83,11 @@ function summaryOf(backup: Backup, { settings }: Site, { hosts, replaced }: Rest
 }
 
 export async function proposeRestore(client: ClusterClient, options: RestoreOptions): Promise<Proposal> {
-  const { cluster, read } = client;
+  const { read } = client;
   const { ignorePreflightErrors = [] } = options;
   const files = { path: resolve(options.path), keyFile: resolve(options.keyFile) };
   const backup = await openBackup(files);
+  const cluster = withEncryptionDefault(client.cluster, isEncrypted(backup.record));
   const survey = await client.surveyUnclaimed(options);
   const found = assessRestore(cluster, survey, backup.record);
   const { hosts, members, replaced, errors, warnings } = found;

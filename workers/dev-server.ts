@@ -4,7 +4,6 @@ import { once } from 'node:events';
 import { open, readFile, rename } from 'node:fs/promises';
 import { createServer, type Server } from 'node:net';
 import { join } from 'node:path';
-import { type Stream } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { Failure } from '../cluster/problem.ts';
@@ -90,6 +89,9 @@ async function listener(preferred = 0): Promise<{ server: Server; port: number }
   return { server, ...z.object({ port: z.int() }).parse(server.address()) };
 }
 
+/** Node has no public way to pass a listening socket to a program that is not Node's own child. */
+const descriptorOf = (server: Server) => z.object({ _handle: z.object({ fd: z.int() }) }).parse(server)._handle.fd;
+
 export async function freePort(preferred = 0): Promise<number> {
   const { server, port } = await listener(preferred);
   await once(server.close(), 'close');
@@ -121,8 +123,7 @@ export async function launch(folder: string, env: Env, preferredPort?: number): 
       // Collecting garbage less often saves processor time, and the limit bounds what that costs in memory.
       env: { PATH: `${SYSTEM_PATH}:${env.PATH ?? ''}`, HOME: folder, GOGC: '400', GOMEMLIMIT: '512MiB', ...relay },
       detached: true,
-      // Node passes a server's socket on as it does a stream's.
-      stdio: ['pipe', log.fd, log.fd, ...(connections ? [socket as unknown as Stream, connections.fd] : [])],
+      stdio: ['pipe', log.fd, log.fd, ...(connections ? [descriptorOf(socket), connections.fd] : [])],
     });
     await once(child, 'spawn');
     child.unref();

@@ -40,9 +40,14 @@ export async function snapshotBeforeEtcdChange(op: Applying, work: Work): Promis
   await op.step(undefined, 'etcd/snapshot', (run) => run.anywhere('snapshotBeforeEtcd', site, op.record, nodes));
 }
 
+/** A worker whose endpoint was Slipway's own has just lost it, so it moves at once and under no policy. */
 const proveEndpoint = defineChore('endpoint', async (op, host, site: Site) => {
   const node = await identify(op, host);
   await op.step(node, 'endpoint/prove', (run) => run.on(node, 'proveEndpoint', site));
+  const { applied } = op.record;
+  if (!applied.virtualIp || isControlPlane(node)) return;
+  const running = { ...site, settings: applied };
+  await op.step(node, 'restart/kubelet', (run) => run.on(node, 'reconnectKubelet', running, node), 'committed');
 });
 
 export async function reconfigure(op: Applying, work: Work): Promise<void> {

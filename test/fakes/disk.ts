@@ -23,6 +23,10 @@ export class Disk {
     return file;
   }
 
+  files(): string[] {
+    return [...this.entries].flatMap(([path, entry]) => ('folder' in entry ? [] : path));
+  }
+
   list(folder: string): string[] {
     return [...this.entries.keys()]
       .filter((path) => posix.dirname(path) === folder)

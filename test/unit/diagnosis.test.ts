@@ -154,7 +154,7 @@ test.each([
 test('what only names a secret is kept', () => {
   const flags = '--token-auth-file=/etc/tokens.csv --enable-bootstrap-token-auth=true --client-cert-auth=true';
   expect(scrubText(flags)).toBe(flags);
-  expect(scrubYaml('extraArgs: [{name: v, value: "4"}]')).toContain('value: "4"');
+  expect(scrubYaml('apiVersion: kubeadm.k8s.io/v1beta4\nextraArgs: [{name: v, value: "4"}]')).toContain('value: "4"');
 });
 
 test('one host is asked if it answers, and the next beside one that hangs or answers badly', async () => {

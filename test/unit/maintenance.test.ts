@@ -29,7 +29,7 @@ test.each([
 test('several words are a command, and one word that names no file is refused', async () => {
   expect(await scriptOf('patch --token=abc')).toEqual({
     text: 'patch --token=abc',
-    title: 'the command `patch --token=(hidden)`',
+    title: 'the command `patch ...`',
   });
   await expect(scriptOf(join(folder, 'misspelt.sh'))).rejects.toThrow('cannot be read');
 });

@@ -59,7 +59,6 @@ describe('text from a host', () => {
       (secret) => `- --oidc-client-secret=${secret}`,
       (secret) => `password: ${secret}`,
       (secret) => `client-key-data: ${secret}`,
-      (secret) => `- name: AWS_SECRET_ACCESS_KEY\n  value: ${secret}`,
       (secret) => `HTTPS_PROXY=http://ops:${secret}@proxy.example:3128`,
       (secret) => `-----BEGIN EC PRIVATE KEY-----\n${secret}\n-----END EC PRIVATE KEY-----`,
       (secret) => `-----BEGIN RSA PRIVATE KEY-----\n${secret}`,

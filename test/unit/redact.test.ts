@@ -78,7 +78,7 @@ test("the kubelet's flags, and figures in any file, stay readable", () => {
 test("the ranges for a firewall hold each of the cluster's hosts, and no other", () => {
   const all = Array.from({ length: 48 }, (_, index) => `192.0.${2 + ((232 + index) >> 8)}.${(232 + index) % 256}`);
   const exact = (hosts) =>
-    expect(all.filter((ip) => rangesOf(hosts).some((cidr) => contains(cidr, ip)))).toEqual(hosts);
+    void expect(all.filter((ip) => rangesOf(hosts).some((cidr) => contains(cidr, ip)))).toEqual(hosts);
   fc.assert(fc.property(fc.subarray(all), exact), { ...seeded, numRuns: 40 });
   expect(rangesOf([...all.slice(0, 9), '2001:db8::1'])).toEqual([
     '192.0.2.232/29',

@@ -109,15 +109,18 @@ test("an image's full name reads as itself", () => {
   );
 });
 
-test("no password shows in a diff of containerd's settings", () => {
+test("a wipe leaves containerd's settings as they would be without logins", () => {
   const { settings } = clusterOf();
-  const shown = (password) => {
-    const logins = [{ registry: { name: 'r.test', mirrors: [] }, username: 'me', password }];
-    return withoutLogins(containerdFiles(settings, { logins, proxyVariables: {}, mayLowerOomScore: true })[0].content);
+  const configWith = (logins) => containerdFiles(settings, { logins, proxyVariables: {}, mayLowerOomScore: true })[0];
+  const wiped = (password) => {
+    const { path, content } = configWith(
+      ['a.test', 'b.test'].map((name) => ({ registry: { name, mirrors: [] }, username: 'me', password })),
+    );
+    return withoutLogins(path, content);
   };
   fc.assert(
     fc.property(fc.string({ unit: fc.constantFrom('a', '"', '\\', '\n', '\u2028', ' ') }), (password) => {
-      expect(shown(password)).toBe(shown('other'));
+      expect(wiped(password)).toBe(configWith([]).content);
     }),
     seeded,
   );

@@ -10,7 +10,6 @@ const file = { hosts: [...CONTROL_PLANE, 'w1', 'w2'] };
 const flag = (name, value) => ({ extraArgs: [{ name, value }] });
 const touched = (world) => [...new Set(world.restarts.map((each) => each.split(' ')[0]))];
 const onWorkers = (kubeletArgs) => ({ ...file, entries: { w1: { kubeletArgs }, w2: { kubeletArgs } } });
-const impatient = { timeouts: { controlPlaneComponentHealthCheck: '2s', kubeletHealthCheck: '2s' } };
 
 async function expectPutBack(operator, wanted, step: string) {
   const parked = expectState(await operator.apply(wanted), 'parked');
@@ -36,7 +35,7 @@ describe('a static pod', () => {
   test('that is healthy, but lets no pod be created, is put back', async () => {
     const { operator } = await running(file);
     const configuration = { apiServer: flag('enable-admission-plugins', 'AlwaysDeny') };
-    await expectPutBack(operator, { ...file, ...impatient, configuration }, 'cp1 control-plane');
+    await expectPutBack(operator, { ...file, configuration }, 'cp1 control-plane');
   });
 
   test('that was not healthy keeps its manifest too, and gets it back from one that keeps exiting', async () => {
@@ -137,7 +136,7 @@ describe('an endpoint', () => {
     const { world, operator } = await running(file);
     world.endpoints.add('192.0.2.2');
     operator.line.before = () => world.endpoints.delete('192.0.2.2');
-    const parked = expectState(await operator.apply({ ...moved, ...impatient }), 'parked');
+    const parked = expectState(await operator.apply({ ...moved, timeouts: { kubeletHealthCheck: '1s' } }), 'parked');
     expect(parkedIn(parked).sort()).toEqual(file.hosts.map((host) => `${host} endpoint/prove`));
     expect(world.restarts.filter((each) => each.endsWith('kubelet'))).toEqual([]);
 
@@ -169,6 +168,10 @@ describe("the cluster's own services", () => {
     const { world, operator } = await running(file);
     operator.line.after = ({ call }) =>
       void (call === 'kubernetes.patch' && world.drains.length > 0 && (world.podRefusal = 'no'));
+    const impatient = {
+      timeouts: { controlPlaneComponentHealthCheck: '5s' },
+      cluster: { rollout: { drain: { timeout: '1s' } } },
+    };
     expectState(await operator.apply({ ...upgraded, ...impatient }), 'parked');
     expect(world.drains).toHaveLength(1);
     expect(readyDns(world)).not.toEqual([]);

@@ -68,7 +68,7 @@ describe("the user's own files", () => {
     for (const path of [...paths, '/var/log/pods/a/0.log', '/etc/slipway-worker/worker.json']) disk.write(path, 'mine');
     const { warnings } = expectState(await operator.reset(SMALL), 'done');
     expect(warnings).toMatchObject([{ host: addressOf('cp1'), reason: expect.stringContaining(OWN.join(', ')) }]);
-    const left = [...disk.entries.keys()].filter((path) => disk.file(path) && !path.startsWith('/var/lib/slipway/'));
+    const left = disk.files().filter((path) => !path.startsWith('/var/lib/slipway/'));
     expect(left.sort()).toEqual(paths);
   });
 

@@ -81,7 +81,8 @@ test.each(fc.sample(planted, { seed: 12, numRuns: 3 }))(
     const { archive } = await bugReportOf(await operator.open(withChart), await operator.write(withChart));
     const places = {
       plan,
-      trail: [...disk.entries.keys()]
+      trail: disk
+        .files()
         .filter((path) => path.startsWith(AUDIT))
         .map((path) => disk.text(path))
         .join(),

@@ -11,7 +11,13 @@ const refusals = (flags) =>
 it('carries every flag into the file', () => {
   const flags = {
     ...{ name: 'on', controlPlane: ['192.0.2.11,192.0.2.12', '192.0.2.13'], worker: ['192.0.2.21'], network: 'none' },
-    ...{ sshUser: 'ops', sshKey: '~/k #1', kubernetesVersion: '1.33.4', controlPlaneEndpoint: 'api.example.com' },
+    ...{
+      sshUser: 'ops',
+      sshKey: '~/k #1',
+      sshHostKeys: 'strict',
+      kubernetesVersion: '1.33.4',
+      controlPlaneEndpoint: 'api.example.com',
+    },
     ...{
       podNetworkCidr: '10.1.0.0/16',
       serviceCidr: '10.2.0.0/16',

@@ -79,12 +79,15 @@ describe.concurrent('on one server', () => {
     const runner = await connect(env, 'watched');
     await runner.start(request('first', { input: { note: marker, bug: true } }));
     const watcher = await connect(env, 'watched');
-    const { taskQueue } = await stranger.workflow.getHandle('slipway/watched').describe();
+    const asked = { namespace: 'default', execution: { workflowId: 'slipway/watched' } };
+    const described = async () =>
+      (await stranger.workflowService.describeWorkflowExecution(asked)).workflowExecutionInfo;
+    const { taskQueue } = await described();
     const executor = await startWorker(env, taskQueue);
     await expect(toEnd(watcher, { onlyWatch: true }).finally(executor.stop)).rejects.toMatchObject(
       refusal('transient', 'still open'),
     );
-    expect((await stranger.workflow.getHandle('slipway/watched').describe()).status.name).toBe('RUNNING');
+    expect((await described()).closeTime).toBeNull();
   });
 
   test('an interrupted command lets a begun restart finish, and begins no other', async () => {
