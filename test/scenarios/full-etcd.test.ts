@@ -29,8 +29,13 @@ test('under the alarm, a mistyped quota restarts one member, which is put back',
 
 test('an etcd that is truly full refuses an upgrade, and is cured by a larger quota', async (trial) => {
   await trial.host(1).sh('head -c 1000000 /dev/urandom >/tmp/ballast');
-  for (let key = 0; key < 40 && !(await alarmsOn(trial.host(1))); key++)
-    await etcdctl(trial.host(1), `put /ballast/${key} </tmp/ballast; true`);
+  // The first alarms come from free pages, which no quota is needed against.
+  for (let [key, tries] = [0, 0]; !(await alarmsOn(trial.host(1))) || key < 21;) {
+    if (await alarmsOn(trial.host(1)))
+      for (const cure of ['defrag --cluster', 'alarm disarm']) await etcdctl(trial.host(1), cure);
+    if ((await etcdctl(trial.host(1), `put /ballast/${key} </tmp/ballast; true`)).includes('OK')) key++;
+    if ((tries += 1) > 60) throw new Error(`etcd took only ${key} keys.`);
+  }
   await expect(write(trial, 'while-full')).rejects.toThrow('database space exceeded');
 
   await trial.writeFile({ ...quota(24 * MIB), version: '1.34.3' });
