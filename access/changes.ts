@@ -70,7 +70,7 @@ const UPLOAD = `
 beside "$1"
 rm -f -- "$folder.slipway-upload.\${1##*/}".*
 draft=$folder.slipway-upload.\${1##*/}.$3
-trap 'rm -f -- "$draft"' EXIT
+trap 'rm -f -- "$draft"' EXIT; trap 'exit 1' HUP PIPE TERM
 umask 077; unlock
 cat >"$draft" || abandon "$1"
 trailer=$(tail -c 96 "$draft" | tr -cd 0-9a-f)

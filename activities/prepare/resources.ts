@@ -10,10 +10,10 @@ import type { Mend } from './mend.ts';
 import { PACKAGE_SIGNS, packages } from './packages.ts';
 import { firewall, selinux, swap } from './policies.ts';
 import { program, PROGRAM_SIGNS } from './programs.ts';
-import { provedRuntime } from './runtime-change.ts';
+import { provedRuntime, UNPROVED_SIGN } from './runtime-change.ts';
 import { formerRegistries, REGISTRY_SIGNS, runtime } from './runtime.ts';
 
-const SIGNS = [...PACKAGE_SIGNS, ...PROGRAM_SIGNS, ...REGISTRY_SIGNS];
+const SIGNS = [...PACKAGE_SIGNS, ...PROGRAM_SIGNS, ...REGISTRY_SIGNS, UNPROVED_SIGN];
 
 /** All share one look at the host, until one of them changes it. */
 export function preparation(
@@ -36,7 +36,7 @@ export function preparation(
     policies: [swap, selinux, firewall].map((policy) => resourceOf(policy(at, site, node))),
     rest: [
       ...[packages, modules, sysctls].map((each) => resourceOf(each(at, site, node))),
-      provedRuntime(at, node, runtimeParts.map(resourceOf), () => (look = undefined)),
+      provedRuntime(at, node, runtimeParts.map(resourceOf), { found, forget: () => (look = undefined) }),
       ...[formerRegistries, furtherImages].map((each) => resourceOf(each(at, site, node))),
     ],
   };

@@ -1,23 +1,33 @@
 // Changing a containerd that runs. Its pods run on whatever becomes of it, and so prove nothing about the new one.
-import { PREPARED_RECORD } from '../../cluster/preparation.ts';
+import { PREPARED_RECORD, type Groundwork } from '../../cluster/preparation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { CONTAINERD_UNIT } from '../../render/containerd.ts';
 import { type Attempt, soak } from '../attempt.ts';
 import { converge, type Difference, type Resource } from '../converge.ts';
-import { changeOrPutBack, unprovedChange } from '../resources/previous-unit.ts';
+import { changeOrPutBack, indexOf, leftoverOf } from '../resources/previous-unit.ts';
 import { programsTitled } from './programs.ts';
 import { restartRuntime, RUNTIME_REMEDY, runtimeLog } from './runtime.ts';
 
 const SOAK_POLLS = 10;
 
+export const UNPROVED_SIGN = indexOf(CONTAINERD_UNIT);
+
+interface Look {
+  found(): Promise<Groundwork>;
+  forget(): void;
+}
+
 /** The runtime's programs, files and service as one resource, which is put back whole unless it then runs pods. */
-export function provedRuntime(at: Attempt, node: Node, parts: Resource[], forgetLook: () => void): Resource {
+export function provedRuntime(at: Attempt, node: Node, parts: Resource[], look: Look): Resource {
   const whyNoSandbox = () =>
     at.host
       .runtime(node.criSocket)
       .trySandbox()
       .then(() => undefined, messageOf);
+
+  const leftovers = async () =>
+    (await look.found()).present.includes(UNPROVED_SIGN) ? [leftoverOf(CONTAINERD_UNIT)] : [];
 
   async function prove(ranPods: boolean): Promise<void> {
     const before = await at.host.service(CONTAINERD_UNIT);
@@ -32,13 +42,13 @@ export function provedRuntime(at: Attempt, node: Node, parts: Resource[], forget
 
   return {
     async check(pending) {
-      const differences: Difference[] = await unprovedChange(at, CONTAINERD_UNIT);
+      const differences: Difference[] = await leftovers();
       for (const part of parts)
         differences.push(...(await part.check(new Set([...pending, ...differences.map(({ what }) => what)]))));
       return differences;
     },
     async apply(differences) {
-      const [unproved] = await unprovedChange(at, CONTAINERD_UNIT);
+      const [unproved] = await leftovers();
       const names = differences.map(({ what }) => what).filter((what) => what !== unproved?.what);
       const programs = programsTitled(names);
       const touched = unproved !== undefined || programs.length > 0 || names.includes(CONTAINERD_UNIT);
@@ -53,7 +63,7 @@ export function provedRuntime(at: Attempt, node: Node, parts: Resource[], forget
         faults: ['CRI', 'Artifact'],
         change: () => converge(at, ...parts).then(() => prove(ranPods)),
         revert: (restore) => restore().then(() => restartRuntime(at, node)),
-      }).finally(forgetLook);
+      }).finally(() => look.forget());
     },
   };
 }

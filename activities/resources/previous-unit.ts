@@ -31,15 +31,20 @@ const keptSchema = z.object({
 type Kept = z.output<typeof keptSchema>;
 
 const folderOf = (unit: string) => `${PREVIOUS}/${unit}`;
-const indexOf = (unit: string) => `${folderOf(unit)}/kept.json`;
+export const indexOf = (unit: string) => `${folderOf(unit)}/kept.json`;
 
 async function keptFor(at: Attempt, unit: string): Promise<Kept | undefined> {
   return reader(indexOf(unit), keptSchema)(await at.host.read([indexOf(unit)]));
 }
 
 /** A change that was never proved is work for the next `apply`. */
+export const leftoverOf = (unit: string): Difference => ({
+  what: folderOf(unit),
+  reason: 'left by an interrupted change',
+});
+
 export async function unprovedChange(at: Attempt, unit: string): Promise<Difference[]> {
-  return (await keptFor(at, unit)) ? [{ what: folderOf(unit), reason: 'left by an interrupted change' }] : [];
+  return (await keptFor(at, unit)) ? [leftoverOf(unit)] : [];
 }
 
 /** What an earlier attempt kept is older than what is on the host now, and so stays. */

@@ -70,9 +70,10 @@ export function activityContract(
       expect(second).toEqual({ value: first.value, changed: [] });
     });
 
-    test("a hook runs as root, and a failing one's output is the evidence", async () => {
+    test("a hook runs as root, and a failing one's output is kept for root alone", async () => {
       const { kind, problems } = await hook(1, 'echo "I am $(id -un)"; exit 3', 1);
-      expect([kind, problems[0].evidence]).toEqual(['not-ready', expect.arrayContaining(['I am root'])]);
+      expect([kind, problems[0].output]).toEqual(['not-ready', ['I am root']]);
+      expect(await sh('cd /var/log/slipway; stat -c %a *; cat *')).toBe('600\nI am root\n');
     });
 
     test('a cancellation ends a wait', async () => {

@@ -8,6 +8,7 @@ import { kubernetesOver } from '../../access/kubernetes.ts';
 import { runActivity } from '../../activities/run.ts';
 import { addonChanges } from '../../client/addons.ts';
 import { loadCluster } from '../../client/load.ts';
+import { removalsIn } from '../../cluster/addons.ts';
 import { siteOf } from '../../cluster/site.ts';
 import { installAddons } from '../../workflows/addons.ts';
 import { file, kubelet } from '../unit/cluster-file/files.ts';
@@ -54,7 +55,7 @@ export async function addonsRig(plane: ControlPlane, folder: string) {
     const record = { stage: 'running', applied: cluster.settings, members: [node] };
     const changes = await addonChanges(on, cluster, running ? { record, server: node.address } : {});
     const op = {
-      input: { cluster, objects: changes.map(({ phase }) => phase), audit: { plan: { changes } } },
+      input: { cluster, objects: changes.map(({ phase }) => phase), removals: removalsIn(changes), basis: {} },
       hosts: new Map([[node.address, { node, member: { joined: true } }]]),
       site: () => siteOf(cluster),
       step: (_subject, _phase, body) => body({ on, anywhere: (...call) => on(node, ...call) }),

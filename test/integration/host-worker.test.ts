@@ -34,7 +34,7 @@ const [box, temporal, runtime, keyring, { codePath }] = await Promise.all([
 await writeFile(
   join(home, 'cluster.yaml'),
   `{apiVersion: slipway/v1, kind: Cluster, name: box, hosts: [{address: ${ADDRESS}, role: control-plane, via: worker,
-    ssh: {host: 127.0.0.1, port: ${box.port}, keyFile: ${box.outside('/run/keys/user')}}}]}
+    ssh: {hostKeys: accept-new, host: 127.0.0.1, port: ${box.port}, keyFile: ${box.outside('/run/keys/user')}}}]}
 ---
 {apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.34.3,
   encryptionAlgorithm: ECDSA-P256, networking: {podSubnet: 10.244.0.0/16}}`,

@@ -8,7 +8,7 @@ import { filesOver } from '../../access/files.ts';
 import { LAUNCH, REBOOT, RUNS } from '../../activities/maintenance/host-scripts.ts';
 import { rebootHost } from '../../activities/maintenance/reboot.ts';
 import { runScript } from '../../activities/maintenance/script.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { Failure, withoutOutput } from '../../cluster/problem.ts';
 import { privateHost } from '../fixtures/namespace.ts';
 
 const SET_UP = String.raw`
@@ -91,11 +91,13 @@ test.each([
   expect(linesIn('runs')).toBe(2);
 });
 
-test('a failure comes with its last lines and no secret, and a script is stopped at its limit', async () => {
-  expect((await run('echo password=hunter2; echo no space >&2; exit 3')).problem).toMatchObject({
-    reason: 'The script exited with 3.',
-    evidence: ['password=(hidden)', 'no space'],
+test('a failure comes with its last lines for the terminal alone, and a script is stopped at its limit', async () => {
+  const { problem } = await run('echo hunter2; echo no space >&2; exit 3');
+  expect(problem).toMatchObject({
+    reason: expect.stringMatching(/sha256:\w+\) exited with 3/),
+    output: ['hunter2', 'no space'],
   });
+  expect(JSON.stringify(withoutOutput(problem))).not.toContain('hunter2');
   expect((await run('sleep 60', { round: 'r2', timeoutSeconds: 0.1 })).problem?.reason).toContain('its limit');
 });
 

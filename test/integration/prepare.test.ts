@@ -205,7 +205,7 @@ mkdir -p /usr/local/bin /etc/containerd/registries/kept.test /etc/containerd/reg
 cd /usr/local; touch bin/containerd bin/containerd-shim-runc-v2 bin/ctr sbin/runc`);
   const planned = await host({ registries: [{ name: 'kept.test', mirrors: [] }] }).plan();
   expect(planned.filter((what) => what.includes('/registries/'))).toEqual([
-    '/etc/containerd/registries/gone.test:5000',
     '/etc/containerd/registries/kept.test/hosts.toml',
+    '/etc/containerd/registries/gone.test:5000',
   ]);
 });

@@ -120,7 +120,10 @@ describe('~/.ssh/config', () => {
     configure(
       `${everywhere()} UserKnownHostsFile "${inHome('my hosts')}"\n HostKeyAlias n1\n StrictHostKeyChecking yes\n`,
     );
-    await expect(pool()(silent).hostKey()).rejects.toMatchObject(failure('refused', 'HostKeyUnknown'));
+    askWith(undefined, async () => true);
+    await expect(pool()({ ...silent, hostKeys: 'ask' }).hostKey()).rejects.toMatchObject(
+      failure('refused', 'HostKeyUnknown'),
+    );
     writeFileSync(inHome('my hosts'), `n1 ${publicKey('ecdsa')}`);
     expect(await pool()(silent).hostKey()).toBe(await fingerprint('ecdsa'));
   });

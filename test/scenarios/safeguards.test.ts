@@ -121,7 +121,7 @@ test('the only CoreDNS pod stays until another is Ready', async (trial) => {
     );
   await eventually(async () => expect(await ready()).toHaveLength(1));
   const [{ spec }] = await ready();
-  const command = trial.operator.start('maintain', '--run', 'true', '--limit', spec.nodeName, '--yes');
+  const command = trial.operator.start('maintain', '--run', 'exit 0', '--limit', spec.nodeName, '--yes');
   while (command.running) expect(await ready()).not.toEqual([]);
   await command.exits(0);
   expect((await ready()).map((pod) => pod.spec.nodeName === spec.nodeName)).toEqual([false]);
