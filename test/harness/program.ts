@@ -19,3 +19,13 @@ export async function buildPrograms(name: string): Promise<Programs> {
   ]);
   return { slipway: join(folder, 'slipway.js'), temporal };
 }
+
+/** The program as a released commit built it, with today's packages. */
+export async function buildRelease(commit: string): Promise<Programs> {
+  const folder = join(harnessCache, `release-${commit}`);
+  const unpack =
+    'rm -rf "$0"; mkdir -p "$0"; git archive "$1" | tar -x -C "$0"; ln -s "$PWD/node_modules" "$0/node_modules"';
+  await command('sh', ['-ec', unpack, folder, commit], { cwd: root });
+  await command(process.execPath, ['--import', 'tsx', 'scripts/build.ts', join(folder, 'dist')], { cwd: folder });
+  return { slipway: join(folder, 'dist', 'slipway.js'), temporal: await temporalBin() };
+}
