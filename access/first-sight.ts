@@ -26,7 +26,11 @@ export class FirstSights {
   }
 
   async #ask(lines: string[]): Promise<boolean> {
-    for (let seen = -1; seen < lines.length; await sleep(GATHER_MS)) seen = lines.length;
+    let seen;
+    do {
+      seen = lines.length;
+      await sleep(GATHER_MS);
+    } while (seen < lines.length);
     this.#gathering = undefined;
     const compare = "Compare them with `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` on each host's console.";
     return askConsent(['These SSH host keys are not known:', ...lines.sort(), compare], 'Trust them?');

@@ -44,7 +44,7 @@ export async function awaitKubelet(
 export async function kubeletsApi(at: Attempt, site: Site, node: Node): Promise<Kubernetes> {
   const pem = (await readFile(at, KUBELET_CLIENT_CERTIFICATE)) ?? '';
   const server = splitHostPort(kubeletEntryOf(site.settings, node, site.endpoint).server.replace('https://', ''));
-  return at.host.kubernetes(server?.host ?? '', server?.port ?? 0, { ca: site.ca ?? '', cert: pem, key: pem });
+  return at.host.kubernetes(server.host, server.port ?? 443, { ca: site.ca ?? '', cert: pem, key: pem });
 }
 
 /** What is wrong with a node, by kind. A new kubelet must add no kind to those that its predecessor had. */

@@ -1,7 +1,6 @@
 // A host's first steps: a look at it, the checks, and the record that marks it as this cluster's.
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import { waive } from '../cluster/gates/preflight.ts';
-import { hostPort } from '../cluster/net.ts';
 import { HOST_RECORD } from '../cluster/paths.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
 import type { HostRecord, Member } from '../cluster/records.ts';

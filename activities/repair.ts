@@ -5,9 +5,11 @@ import { type Component, componentsOf, type Node } from '../cluster/spec.ts';
 import { adoptedState } from './adoption/state.ts';
 import type { Attempt } from './attempt.ts';
 import { controlPlane } from './control-plane.ts';
+import { changeKubelet } from './kubelet-change.ts';
 import { kubeletStart } from './kubelet.ts';
 import { instanceOf } from './resources/instance.ts';
 import { readManifest } from './resources/manifest.ts';
+import { unprovedChange } from './resources/previous-unit.ts';
 import { hasKubelet } from './stage.ts';
 
 async function complaintAbout(at: Attempt, site: Site, node: Node, component: Component): Promise<string | undefined> {
@@ -41,7 +43,9 @@ export async function repair(
   if (!scope.skip.includes('kubelet-start') && (!(await active()) || (await complaintAbout(at, site, node, first)))) {
     const asItIs =
       (await adoptedState(at))?.kubelet === true || (scope.upgrading && !(await hasKubelet(at, site, node)));
-    if (!asItIs) await kubeletStart(at, site, node);
+    // A change that was cut off still has the former kubelet to go back to.
+    if ((await unprovedChange(at, KUBELET_UNIT)).length > 0) await changeKubelet(at, site, node);
+    else if (!asItIs) await kubeletStart(at, site, node);
     else if (!(await active())) await at.change.service(KUBELET_UNIT, 'restart');
   }
   for (const component of componentsOf(site.settings).filter(

@@ -105,7 +105,7 @@ export async function launch(folder: string, env: Env, preferredPort?: number): 
   socket.unref();
   if (!isolated) await once(socket.close(), 'close');
   const relay = isolated && { RELAY, NODE: process.execPath, PORT: String(port), OWNER: String(process.getuid?.()) };
-  const [starter = '', ...words] = [...(isolated ?? []), '/bin/sh', '-c', LAUNCHER, 'slipway-temporal'];
+  const [starter, ...words] = [...(isolated ?? []), '/bin/sh', '-c', LAUNCHER, 'slipway-temporal'];
   const args = [
     ...['server', 'start-dev', '--headless', '--ip', LOOPBACK, '--port', String(port), '--log-level', 'error'],
     // The server puts this name in a URI unescaped, so it is relative to the working folder.

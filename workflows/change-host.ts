@@ -7,6 +7,7 @@ import { type Site } from '../cluster/site.ts';
 import { componentsOf, type HostSpec, type Node, type Rollout } from '../cluster/spec.ts';
 import type { Operation, Run } from './engine/operation.ts';
 import { endpoint } from './endpoint.ts';
+import { Cancelled } from './engine/board.ts';
 import { prepare } from './prepare.ts';
 import { awaitNode, certs, kubeconfig, kubeletCertificate, preflight } from './steps.ts';
 import type { Applying, Work } from './work.ts';
@@ -109,8 +110,14 @@ export async function drain(
   }
 }
 
+/** It is for the next host's sake, so a host whose wait is cancelled has still finished. */
 export async function awaitDns(op: Operation, site: Site, node: Node, ready: number): Promise<void> {
-  if (ready > 0) await op.step(node, 'dns-ready', (run) => run.anywhere('awaitDns', site, ready), 'begun');
+  if (ready === 0) return;
+  await op
+    .step(node, 'dns-ready', (run) => run.anywhere('awaitDns', site, ready), 'begun')
+    .catch((error: unknown) => {
+      if (!(error instanceof Cancelled)) throw error;
+    });
 }
 
 /** A node whose kubelet was put back takes pods while it is parked, so a retry drains it again. */

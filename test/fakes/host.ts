@@ -2,7 +2,7 @@
 import { posix } from 'node:path';
 import { Readable } from 'node:stream';
 import type { Credentials, Host, Runtime } from '../../access/host.ts';
-import { AUDIT } from '../../cluster/paths.ts';
+import { AUDIT, PREVIOUS } from '../../cluster/paths.ts';
 import { unitPath } from '../../render/systemd.ts';
 import { apiClient } from './api.ts';
 import { changesOn } from './changes.ts';
@@ -73,7 +73,7 @@ export function hostOf(machine: Machine): Host {
     facts: async () => machine.facts(),
     // A fake host comes with its runtime, and with all that lies beneath it.
     groundwork: async (wanted) => ({
-      present: wanted,
+      present: wanted.filter((path) => !path.startsWith(PREVIOUS) || machine.disk.file(path)),
       hasRuntime: true,
       modules: [],
       overlay: true,

@@ -1,4 +1,4 @@
-// Recorded histories on disk: histories/RELEASE/NAME.pb.br, each Temporal's own protobuf with its payloads unsealed.
+// Recorded histories on disk: histories/NAME.pb.br, each Temporal's own protobuf with its payloads unsealed.
 import proto from '@temporalio/proto';
 import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';

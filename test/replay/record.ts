@@ -1,15 +1,11 @@
-// Records a history of each workflow on fake hosts, under the version in package.json.
-//
-// Once a version is released, its histories are never recorded again, edited or deleted: they stand for operations
-// that users still have open. If one no longer replays, mend the workflow (see `patched` in Temporal's SDK). To record
-// a changed workflow, raise the version first. A new workflow needs only a row in RECORDINGS.
+// Records a history of each workflow on fake hosts. Run it after changing a workflow; a new one needs a row in
+// RECORDINGS. No release replays another's histories: it replaces an open operation with one of its own.
 import { writeFile } from 'node:fs/promises';
 import { hostname, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { REBOOT } from '../../activities/maintenance/host-scripts.ts';
 import { newBackupKey, takeBackup } from '../../client/backup.ts';
 import { proposeMaintenance } from '../../client/maintenance.ts';
-import manifest from '../../package.json' with { type: 'json' };
 import { sealingCodec } from '../../workers/codec.ts';
 import { openKeyring } from '../../workers/keyring.ts';
 import { disown } from '../fakes/disown.ts';
@@ -84,7 +80,7 @@ try {
   for (const [name, run] of Object.entries(RECORDINGS)) {
     reaches('done', await run(operator));
     const history = await reveal(await office.latest().fetchHistory(), codec, scrub);
-    console.log(await saveHistory(`${manifest.version}/${name}`, history));
+    console.log(await saveHistory(name, history));
   }
 } finally {
   await office.close();

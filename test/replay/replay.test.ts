@@ -1,4 +1,4 @@
-// Today's workflows must be able to carry on any operation that a release has started.
+// An operation is resumed by replaying its history, so each workflow must take the same steps again.
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { describe, expect, test } from 'vitest';
 import { workflowBundle } from '../../workers/bundle.ts';
@@ -10,7 +10,7 @@ const { codePath } = await workflowBundle();
 const fixtures = await loadHistories();
 const replay = (history) => Worker.runReplayHistory({ workflowBundle: { codePath } }, history);
 
-// A probe or a read ends within the command that starts it, so no later release ever meets one.
+// A probe or a read ends within the command that starts it, so none is ever resumed.
 const lasting = Object.keys(workflows).filter((name) => name !== 'probe' && name !== 'read');
 
 test.each(lasting)('the workflow %s has a recorded history', (name) => {

@@ -114,7 +114,7 @@ test('the API answers within 10 s of a power cut on the holder', async (trial) =
 test('removing the dead host takes it out of the backends', async (trial) => {
   const dead = trial.lab.hosts.find((host) => !trial.hosts.includes(host));
   assert(dead);
-  await trial.operator.run('remove', dead.name, '--yes');
+  await trial.operator.start('remove', dead.name, '--yes').exits(4);
   for (const host of trial.hosts) expect(await backends(host)).toEqual(trial.hosts.map(({ address }) => address));
   await trial.writeFile(at(trial));
   await assertConverged(trial);

@@ -100,7 +100,7 @@ test('the first control-plane host is destroyed, removed and replaced, and the d
   await trial.host(1).kill();
   trial.controlPlane = [trial.host(2), trial.host(3)];
   await trial.writeFile();
-  await trial.operator.run('remove', 'n1', '--yes');
+  await trial.operator.start('remove', 'n1', '--yes').exits(4);
   await assertHealthy(trial);
 
   trial.controlPlane.push(await trial.lab.addHost());

@@ -77,7 +77,7 @@ test('a failed script parks its host before the reboot, and retry runs it again'
   };
   const script = { text: 'patch', title: 'patch', timeoutSeconds: 30 };
   const parked = expectState(await maintain(operator, { script, reboot: true, limit: ['worker'] }), 'parked');
-  expect([problemsOf(parked), reboots]).toMatchObject([[{ name: 'ScriptFailed', evidence: ['no space'] }], []]);
+  expect([problemsOf(parked), reboots]).toMatchObject([[{ name: 'ScriptFailed', output: ['no space'] }], []]);
   expectState(await operator.steer('retry'), 'done');
   expect([results, reboots, nodesIn(world).length]).toEqual([[], ['w1'], 4]);
 });

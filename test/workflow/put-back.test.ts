@@ -4,15 +4,15 @@ import { describe, expect, test } from 'vitest';
 import { KUBELET_BINARY, KUBELET_DIR, PREVIOUS } from '../../cluster/paths.ts';
 import { manifestPath } from '../../render/static-pods.ts';
 import { at, CONTROL_PLANE, expectNoWork, expectState, NEW, nodesIn, OLD, parkedIn, problemsOf } from './rig.ts';
-import { refusalOf, running } from './rig.ts';
+import { office, refusalOf, running } from './rig.ts';
 
 const file = { hosts: [...CONTROL_PLANE, 'w1', 'w2'] };
 const flag = (name, value) => ({ extraArgs: [{ name, value }] });
 const touched = (world) => [...new Set(world.restarts.map((each) => each.split(' ')[0]))];
 const onWorkers = (kubeletArgs) => ({ ...file, entries: { w1: { kubeletArgs }, w2: { kubeletArgs } } });
 
-async function expectPutBack(operator, wanted, step: string) {
-  const parked = expectState(await operator.apply(wanted), 'parked');
+async function expectPutBack(operator, wanted, step: string, options = {}) {
+  const parked = expectState(await operator.apply(wanted, options), 'parked');
   expect(parkedIn(parked)).toEqual([step]);
   expect(problemsOf(parked)[0].reason).toContain('put back as it was, and is healthy');
   expect(touched(operator.world)).toEqual([step.split(' ')[0]]);
@@ -87,13 +87,18 @@ describe('a kubelet', () => {
     expect(world.drains).toEqual([...CONTROL_PLANE, 'w1', 'w1', 'w2']);
   });
 
-  test('whose operator died in the middle is put back by the next', async () => {
+  test.each([
+    ['w1', 'kubelet-start'],
+    ['cp1', 'repair'],
+  ])('on %s, whose operator died in the middle, is put back by the next', async (host, phase) => {
     const { world, operator } = await running(file);
+    const wanted = { ...file, entries: { [host]: { kubeletArgs: { 'max-podz': '50' } } } };
     world.unknownFlags.add('--max-podz');
     operator.line.after = ({ call }) => void (call === 'fenced.service' && operator.kill());
-    await operator.apply(onWorkers({ 'max-podz': '50' }));
-    expect(world.machine('w1').kubelet).toBeUndefined();
-    await expectPutBack(operator, onWorkers({ 'max-podz': '50' }), 'w1 kubelet-start');
+    await operator.apply(wanted);
+    expect(world.machine(host).kubelet).toBeUndefined();
+    await operator.leave();
+    await expectPutBack(office.operator(world), wanted, `${host} ${phase}`, { takeOver: true });
   });
 
   test('changes its CPU policy with a drain, and without its checkpoint', async () => {

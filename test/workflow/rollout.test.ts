@@ -127,7 +127,7 @@ test('hooks run around the drain, and a node is given back only once its after h
   const rollout = { hooks: { ...hooks, after: { run: hooks.after, timeout: '1s' } } };
   world.failingScripts.add('after w1');
   const progress = expectState(await operator.apply({ ...file, version: NEW, cluster: { rollout } }), 'parked');
-  expect(problemsOf(progress)).toMatchObject([{ name: 'Hook', evidence: ['after w1: not yet'] }]);
+  expect(problemsOf(progress)).toMatchObject([{ name: 'Hook', output: ['after w1: not yet'] }]);
   expect(nodesIn(world)).toEqual([`cp1 ${NEW}`, ...at(OLD, ['w2', 'w3', 'w4'])]);
 
   world.failingScripts.clear();
