@@ -141,25 +141,16 @@ export function withMembers(members: Member[], news: Member[]): Member[] {
 
 /** Leaves out what concerns only the operator's own run. */
 export function sameSettings(a: Settings, b: Settings): boolean {
-  const essence = ({
-    version,
-    kubeadm,
-    kubelet,
-    kubeProxy,
-    encryptSecrets,
-    networkPolicies,
-    virtualIp,
-    proxy,
-  }: Settings) =>
-    canonical({
-      version,
-      kubeadm,
-      kubelet,
-      kubeProxy,
-      encryptSecrets,
-      networkPolicies,
-      virtualIp,
-      proxy: proxy?.variables,
-    });
+  const fields = [
+    'version',
+    'kubeadm',
+    'kubelet',
+    'kubeProxy',
+    'encryptSecrets',
+    'networkPolicies',
+    'virtualIp',
+  ] as const;
+  const essence = (settings: Settings) =>
+    canonical([...fields.map((field) => settings[field] ?? null), settings.proxy?.variables ?? null]);
   return essence(a) === essence(b);
 }

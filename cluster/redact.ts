@@ -42,6 +42,9 @@ function zoneOf({ apiVersion }: JsonObject): Zone {
 function zoneWithin(zone: Zone, field: string, holder: JsonObject, within: string): Zone {
   if (zone === 'closed' || FREE_FORM.has(field) || (field === 'value' && /^(env|extraEnvs)$/.test(within)))
     return 'closed';
+  // No component has such a flag, so it was meant for something else.
+  if (field === 'value' && typeof holder.name === 'string' && /(password|secret|token)$/.test(holder.name))
+    return 'closed';
   if (LABELS.has(field) && (zone === 'builtin' || within === 'metadata')) return 'settings';
   const isComponent = within === 'containers' && typeof holder.name === 'string' && COMPONENTS.has(holder.name);
   return zone === 'builtin' && isComponent && /^(command|args)$/.test(field) ? 'settings' : zone;

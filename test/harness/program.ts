@@ -21,8 +21,8 @@ export async function buildPrograms(name: string): Promise<Programs> {
 }
 
 /** The program as a released commit built it, with today's packages. */
-export async function buildRelease(commit: string): Promise<Programs> {
-  const folder = join(harnessCache, `release-${commit}`);
+export async function buildRelease(commit: string, parent: string): Promise<Programs> {
+  const folder = join(parent, `release-${commit}`);
   const unpack =
     'rm -rf "$0"; mkdir -p "$0"; git archive "$1" | tar -x -C "$0"; ln -s "$PWD/node_modules" "$0/node_modules"';
   await command('sh', ['-ec', unpack, folder, commit], { cwd: root });

@@ -29,7 +29,7 @@ async function policy(trial, name: string) {
 }
 
 test('the release builds a cluster, backs it up, saves a plan and leaves an operation parked', async (trial) => {
-  const released = new Operator(trial.lab, await buildRelease(RELEASE), trial.log);
+  const released = new Operator(trial.lab, await buildRelease(RELEASE, trial.lab.dir), trial.log);
   await write(trial);
   await released.run('apply', '--yes');
   await released.run('kubeconfig', '--out', trial.kubeconfig);

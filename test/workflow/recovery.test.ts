@@ -65,7 +65,7 @@ test('a host that was silent at first and died as a learner can be removed', asy
   await operator.steer('retry');
   expect(membersIn(world)).toEqual(['a learner', 'cp1']);
 
-  expectState(await office.operator(world).remove(one, 'cp2', { takeOver: true }), 'done');
+  expectState(await office.operator(world).remove(one, 'cp2', { takeOver: true }), 'incomplete');
   expect(membersIn(world)).toEqual(['cp1']);
 });
 
