@@ -8,6 +8,7 @@ import type { LabHost } from '../lab/index.ts';
 
 const test = chain('encryption', { version: '1.34.3', controlPlane: 2, workers: 0 });
 const encrypted = { cluster: { encryptSecrets: true } };
+const plain = { cluster: { encryptSecrets: false } };
 const CONFIG = `${PKI}/encryption.yaml`;
 
 const valueOf = (name: string) => `the-value-of-${name}`;
@@ -32,8 +33,8 @@ async function expectHidden(trial: Trial, name: string) {
   expect(await read(trial, name)).toBe(valueOf(name));
 }
 
-test("without the setting, a Secret is in etcd's files", async (trial) => {
-  await trial.create();
+test("with the setting off, a Secret is in etcd's files", async (trial) => {
+  await trial.create(plain);
   await store(trial, 'secret generic', 'early');
   expect(await stored(trial.host(2), 'early')).toContain(valueOf('early'));
   expect(await copiesOf(trial, 'early')).toBe(2);
@@ -64,7 +65,7 @@ test("both hosts have one key, which is in none of the operator's files or outpu
 });
 
 test('turning it off is refused', async (trial) => {
-  await trial.writeFile();
+  await trial.writeFile(plain);
   expect(await trial.operator.start('plan').exits(2)).toContain('cannot be turned off');
   await trial.writeFile(encrypted);
 });

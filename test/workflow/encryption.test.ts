@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { CA } from '../fakes/machine.ts';
 import { expectNoWork, expectState, office, refusalOf, running, setting } from './rig.ts';
 
-const plain = { hosts: ['cp1', 'cp2'] };
+const plain = { hosts: ['cp1', 'cp2'], cluster: { encryptSecrets: false } };
 const encrypted = { ...plain, cluster: { encryptSecrets: true } };
 const CONFIG = '/etc/kubernetes/pki/encryption.yaml';
 
