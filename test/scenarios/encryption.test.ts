@@ -81,9 +81,9 @@ test('a backup brings the key to a wiped host', async (trial) => {
   expect(await read(trial, 'late')).toBe(valueOf('late'));
 });
 
-test('a cluster that is created with the setting encrypts from the start', async (trial) => {
+test('a cluster whose file does not mention it encrypts from the start', async (trial) => {
   await trial.operator.run('reset', '--yes');
-  await trial.create(encrypted);
+  await trial.create();
   await expectHidden(trial, 'fresh');
   await trial.operator.run('plan', '--exit-code');
 });
