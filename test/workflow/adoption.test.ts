@@ -8,9 +8,10 @@ import { forgiveTheStop, keyFile, newPath } from './backups.ts';
 import { addressOf, expectNoWork, expectState, refusalOf, running, setting } from './rig.ts';
 
 const hosts = ['cp1', 'w1'];
+const AS_KUBEADM = { encryptSecrets: false, networkPolicies: 'ignore' };
 
 test('only a file that names the CA adopts, by the settings that the cluster runs, and its first apply does no more', async () => {
-  const { world, operator } = await running({ hosts, cluster: { encryptSecrets: false } });
+  const { world, operator } = await running({ hosts, cluster: AS_KUBEADM });
   const file = { hosts, cluster: { adopt: disown(world, hosts), network: 'none' } };
   const refusal = (changed) => refusalOf(operator, () => operator.apply({ ...file, ...changed }));
   expect(await refusal({ cluster: {} })).toMatchObject([{ name: 'EtcdData' }]);
@@ -34,7 +35,7 @@ test('a file that adopts never creates a cluster', async () => {
 });
 
 async function adopted() {
-  const { world, operator } = await running({ hosts, cluster: { encryptSecrets: false } });
+  const { world, operator } = await running({ hosts, cluster: AS_KUBEADM });
   const file = { hosts, cluster: { adopt: disown(world, hosts), network: 'none' } };
   expectState(await operator.apply(file), 'done');
   return { world, operator, file };
