@@ -63,13 +63,14 @@ export function firewallRules({ settings, endpoint, hostRanges = [] }: Site, nod
         ...towards('HOST'),
         ...ports.map(({ port, protocol }) => `<port port="${port}" protocol="${protocol}"/>`),
         ...inner.flatMap((port) => fromHosts(`<port port="${port}" protocol="tcp"/>`)),
-        ...(balances ? fromHosts('<protocol value="vrrp"/>') : []),
+        // Adverts come from an interface's first or link-local address, which need not be the host's.
+        ...(balances ? ['<protocol value="vrrp"/>'] : []),
       ]),
     ],
     openings: new Map([
       ...ports.map(({ port, protocol }) => [`${port}/${protocol}`, `${port}/${protocol}`] as const),
       ...inner.map((port) => [`port="${port}"`, `${port}/tcp to the cluster's hosts`] as const),
-      ...(balances ? [['value="vrrp"', "vrrp to the cluster's hosts"] as const] : []),
+      ...(balances ? [['vrrp', 'vrrp'] as const] : []),
       ...[...pods, ...hostRanges].map((cidr) => [cidr, `to ${cidr}`] as const),
     ]),
   };

@@ -31,10 +31,17 @@ export class Line {
   after: (change: Change) => unknown = () => undefined;
   /** Nothing gets through any more, as when the operator's process is killed. */
   cut = false;
+  readonly #waiting = new Set<() => void>();
   readonly #world: World;
 
   constructor(world: World) {
     this.#world = world;
+  }
+
+  /** Its callers hear no more, but a change that is held up on its way may yet arrive. */
+  sever(): void {
+    this.cut = true;
+    for (const abandon of this.#waiting) abandon();
   }
 
   readonly host = ({ address }: { address: string }): Host => {
@@ -58,7 +65,15 @@ export class Line {
           if (change && this.after(change) === true) throw lost();
           return result;
         };
-        return [name, call];
+        const answered = (...args: unknown[]) =>
+          new Promise((resolve, reject) => {
+            const abandon = () => setImmediate(() => reject(lost()));
+            this.#waiting.add(abandon);
+            call(...args)
+              .then(resolve, reject)
+              .finally(() => this.#waiting.delete(abandon));
+          });
+        return [name, answered];
       });
       return Object.fromEntries(methods);
     };

@@ -29,7 +29,7 @@ list-units) printf '%s loaded active\\n' 'dev-disk-by\\x2duuid-1.swap' ;;
 esac`,
   'firewall-cmd': `case $* in
 *--check-config) [ ! -e /run/faulty ] ;;
-*--reload) cat /etc/firewalld/*/slipway* | sed -En '/<rule/{s|[<>/]| |gp;d}; s|.*port="(.*)" protocol="(.*)".*|\\1/\\2|p; s/.*address="(.*)".*/\\1/p; s|.*<entry>(.*)</entry>|\\1|p' >/run/rules ;;
+*--reload) cat /etc/firewalld/*/slipway* | sed -En '/<rule/{s|[<>/]| |gp;d}; s|.*port="(.*)" protocol="(.*)".*|\\1/\\2|p; s/.*(address|value)="(.*)".*/\\2/p; s|.*<entry>(.*)</entry>|\\1|p' >/run/rules ;;
 --info-zone*) cat /run/rules ;;
 esac`,
 };
@@ -168,8 +168,8 @@ ip_vs
 `);
   expect(await box.sh(`readlink '/etc/dev-disk-by\\x2duuid-1.swap'`)).toBe('/dev/null\n');
   const rules = (await box.sh('cat /run/rules')).split('\n');
-  expect(rules).toEqual(expect.arrayContaining(['6443/tcp', '10.244.0.0/16', '10.77.0.10/31']));
-  for (const inner of ['2379', '2380', '10250', 'vrrp'])
+  expect(rules).toEqual(expect.arrayContaining(['6443/tcp', 'vrrp', '10.244.0.0/16', '10.77.0.10/31']));
+  for (const inner of ['2379', '2380', '10250'])
     expect(rules.filter((rule) => rule.includes(inner))).toEqual([
       expect.stringContaining('ipset="slipway-hosts-ipv4"'),
     ]);

@@ -214,7 +214,7 @@ export class Operator {
 
   /** The running command stops dead: nothing more of it reaches a host. Its operation stays open. */
   kill(): void {
-    this.line.cut = true;
+    this.line.sever();
     this.#interrupt.abort();
   }
 
