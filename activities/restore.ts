@@ -22,7 +22,7 @@ import { setKeyAside } from './encryption/key.ts';
 import { hasEtcdData, setDataAside } from './etcd.ts';
 import { logOf } from './resources/instance.ts';
 import { previousPaths } from './resources/previous-manifest.ts';
-import { halt, sandboxesOf } from './resources/swap.ts';
+import { apiIsReady, halt, sandboxesOf } from './resources/swap.ts';
 import { assertRoom } from './room.ts';
 
 /** Unpacking takes as long as the snapshot is large. */
@@ -88,7 +88,7 @@ export async function assertRestoreRoom(at: Attempt, { settings }: Site, bytes: 
   await assertRoom(at, settings.kubeadm.etcd.local.dataDir, bytes, 'The restore');
 }
 
-/** Unpacks the snapshot beside a control plane that still runs, and throws the result away. False without a kubelet. */
+/** Unpacks the snapshot beside a control plane that still runs, and throws the result away. False where none does. */
 export async function trySnapshot(
   at: Attempt,
   site: Site,
@@ -96,7 +96,8 @@ export async function trySnapshot(
   backup: BackupRef,
   bump: number,
 ): Promise<boolean> {
-  if (!(await at.host.service(KUBELET_UNIT)).active) return false;
+  // Beside an API server that hangs, a kubelet takes minutes to start a pod, and nothing is left to spare.
+  if (!(await at.host.service(KUBELET_UNIT)).active || !(await apiIsReady(at, node))) return false;
   const clear = async () => {
     await clearRestorePod(at, site, node, { forGood: false });
     await at.change.service(KUBELET_UNIT, 'restart');

@@ -50,7 +50,7 @@ export async function prepare(op: Restoring, site: Site, node: Node): Promise<vo
   await op.step(node, 'etcd/room', (run) => run.on(node, 'assertRestoreRoom', site, bytes));
 }
 
-/** On the first host that has a kubelet to run the pod. Where none has, nothing runs that a failure could cost. */
+/** On the first host whose control plane works. Where none does, a failure later costs no more. */
 export async function trySnapshot(op: Restoring, site: Site, servers: Node[]): Promise<void> {
   const { backup, bump, fresh } = op.input;
   for (const node of servers.filter(({ address, queue }) => queue === undefined && !fresh.includes(address))) {

@@ -54,7 +54,8 @@ test('this one reads it all, and applies with no restart and no loss', async (tr
   expect(await secret(trial)).toBe('swordfish');
   await assertConverged(trial);
   await operator.run('history', '--verify');
-  expect((await operator.run('history')).match(/apply|create|backup|kubeconfig/g)).toHaveLength(5);
+  const { records } = JSON.parse(await operator.run('history', '--output=json'));
+  expect(records.map(({ kind }) => kind)).toEqual(['apply', 'apply', 'backup', 'kubeconfig', 'apply']);
   await expect(policy(trial, 'later')).rejects.toThrow('does not enforce NetworkPolicy');
 });
 
