@@ -178,7 +178,7 @@ describe('a lab', { timeout: 120_000 }, () => {
       configuration: { networking: { dnsDomain: 'lab.test' } },
     });
     const [cluster, configuration] = parseAllDocuments(readFileSync(path, 'utf8')).map((document) => document.toJS());
-    expect(cluster.ssh).toEqual({ user: 'root', keyFile: lab.keyFile });
+    expect(cluster.ssh).toEqual({ user: 'root', keyFile: lab.keyFile, hostKeys: 'accept-new' });
     expect(configuration.networking).toEqual({ podSubnet: '10.244.0.0/16', dnsDomain: 'lab.test' });
     const kubelet = cluster.artifacts.kubelet.replace('{version}', '1.32.3');
     expect(await command(kubelet, ['--version'])).toContain('v1.32.3');

@@ -23,7 +23,7 @@ function generalise(text: string, world: World): string {
     .replace(/-----BEGIN ([A-Z ]+KEY)-----[^-]+-----END \1-----/g, '<$1>')
     .replace(/LS0tLS1CRUdJT[\w+/=]+/g, '<PEM>')
     .replace(/(slipway.io\/revision: ).*/, '$1<REVISION>')
-    .replace(/(name: "?slipway-)\w+|(secret: ).*/g, '$1$2<KEY>')
+    .replace(/slipway-[\da-f]{8}\b|(?<=secret: )\S{44,46}$/gm, '<KEY>')
     .replace(/(--initial-cluster=).*/, '$1<PEERS>')
     .replace(/\d+\.\d+\.\d+\.0\/24/g, (range) => `<RANGE OF ${owners.get(range)}>`);
 }

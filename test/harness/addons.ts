@@ -38,7 +38,11 @@ export async function installAddons(trial: Trial, extra: Extra = {}): Promise<vo
 export async function changeAddons(trial: Trial, extra: Extra = {}): Promise<void> {
   await writeFiles(trial.lab.dir, { 'base/a-widget.yaml': widget(2), 'base/c-list.json': undefined });
   const output = await apply(trial, extra, [base, greeter({ greeting: 'bye' })]);
-  for (const shown of [/\+ {2}size: 2/, /LimitRange demo\/limits: DELETED/, /ConfigMap demo\/extra: DELETED/]) {
+  for (const shown of [
+    /\+ {2}size: \(hidden, changed\)/,
+    /LimitRange demo\/limits: DELETED/,
+    /ConfigMap demo\/extra: DELETED/,
+  ]) {
     assert.match(output, shown);
   }
   await assertGreets(trial, 'bye');

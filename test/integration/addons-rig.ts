@@ -55,7 +55,7 @@ export async function addonsRig(plane: ControlPlane, folder: string) {
     const record = { stage: 'running', applied: cluster.settings, members: [node] };
     const changes = await addonChanges(on, cluster, running ? { record, server: node.address } : {});
     const op = {
-      input: { cluster, objects: changes.map(({ phase }) => phase), removals: removalsIn(changes), basis: {} },
+      input: { cluster, objects: changes.map(({ phase }) => phase), basis: {} },
       hosts: new Map([[node.address, { node, member: { joined: true } }]]),
       site: () => siteOf(cluster),
       step: (_subject, _phase, body) => body({ on, anywhere: (...call) => on(node, ...call) }),
@@ -63,7 +63,8 @@ export async function addonsRig(plane: ControlPlane, folder: string) {
     return {
       changes,
       lines: changes.map(({ what, reason }) => `${what}: ${reason}`),
-      apply: () => installAddons(op, work, [node]).then(() => did),
+      apply: () =>
+        installAddons({ ...op, input: { ...op.input, removals: removalsIn(changes) } }, work, [node]).then(() => did),
     };
   }
   return { plan, close: () => clients.forEach((client) => client.close()) };

@@ -86,8 +86,8 @@ describe('a folder of manifests with a CRD, and a chart', () => {
       'ConfigMap demo/extra: DELETED: no longer in addon greeter',
       'LimitRange demo/limits: DELETED: no longer in addon base',
     ]);
-    expect(changes[0].diff).toMatch(/- {2}size: 1\n\+ {2}size: 2/);
-    expect(changes[4].diff).toMatch(/- {2}greeting: hello\n\+ {2}greeting: bye/);
+    expect(changes[0].diff).toContain('+  size: (hidden, changed)');
+    expect(changes[4].diff).toContain('+  greeting: (hidden, changed)');
     expect((await get('Secret', 'login')).data).toEqual({ word: btoa('second-s3cret') });
     expect([await get('LimitRange', 'limits'), await get('ConfigMap', 'extra')]).toEqual([undefined, undefined]);
   });
