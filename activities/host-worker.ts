@@ -67,7 +67,7 @@ export async function uninstallHostWorker(host: Host): Promise<string[]> {
     host.list(programs),
     host.list(configuration),
   ]);
-  if (!service.exists && folders.flat().length === 0) return [];
+  if (!service.exists && !service.active && folders.flat().length === 0) return [];
   const change = await changesOf(host);
   await change.service(HOST_WORKER_UNIT, 'stop');
   await change.remove([wanted, unit, configuration, programs, cache]);

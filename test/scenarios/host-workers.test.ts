@@ -123,7 +123,7 @@ test('a worker is killed and a host is rebooted in the middle of an upgrade, whi
   await logMemory(trial, 'after the upgrade');
 });
 
-test('a worker outlives restarts of containerd and the kubelet, and the wipe of its own host', async (trial) => {
+test('a worker outlives restarts of containerd and the kubelet, and ends once it has reported the wipe of its own host', async (trial) => {
   const before = await onEach(trial.hosts, pidOf);
   await trial.host(4).sh('systemctl restart containerd kubelet');
   await trial.operator.run('reset', '--yes');
@@ -134,4 +134,7 @@ test('a worker outlives restarts of containerd and the kubelet, and the wipe of 
   await host.sh('systemctl unmask ssh.service; systemctl start ssh.service');
   await trial.operator.run('host-worker', 'uninstall', host.address);
   expect(await host.sh("pgrep -f 'worker[.]cjs'; find /etc /opt /var/cache -name 'slipway-worker*'")).toBe('');
+
+  const traces = () => trial.host(5).sh("pgrep -f 'worker[.]cjs'; find /etc /opt -name 'slipway-worker*'");
+  await eventually(async () => expect(await traces()).toBe(''), { seconds: 180 });
 });
