@@ -24,7 +24,7 @@ export { installKubeletCertificate, requestKubeletCertificate, signKubeletCertif
 export { changeKubelet } from './kubelet-change.ts';
 export { checkpointsNeedDrain } from './kubelet-checkpoints.ts';
 export { kubeletLog } from './kubelet-health.ts';
-export { awaitStaticPods, kubeletStart, reloadKubelet } from './kubelet.ts';
+export { kubeletStart, reloadKubelet } from './kubelet.ts';
 export { observeEtcd } from './membership.ts';
 export { unenforcedPolicies } from './network-policies.ts';
 export { network } from './network.ts';

@@ -140,7 +140,7 @@ const KEY = /^[\s"-]*(?:(?:Environment|export)[= ]"?)?[A-Za-z][\w.-]*"?(?: ?= ?|
  * A file of any form. `known` is what Slipway renders for it, with no secret in it. A line is cut at the first word that
  * is not from there, since whoever edited the file may have put anything in it. The name of a setting stays.
  */
-export function redactText(text: string, known: string, earlier = text): string {
+function redactText(text: string, known: string, earlier = text): string {
   const [vocabulary, before] = [new Set(known.match(WORD)), new Set(earlier.split('\n'))];
   const isKnown = (word: string) => vocabulary.has(word) || FIGURE.test(word);
   const shown = text.split('\n').map((line) => {

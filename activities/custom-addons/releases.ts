@@ -63,7 +63,7 @@ export async function objectsIn(
 }
 
 /** After a failed `helm rollback`, no revision says `deployed`. */
-export const wasDeployed = ({ status }: { status: string }) => status === 'deployed' || status === 'superseded';
+const wasDeployed = ({ status }: { status: string }) => status === 'deployed' || status === 'superseded';
 
 function revisionIn(secret: ApiObject) {
   const inner = Buffer.from(z.string().parse(mapIn(secret.data).release), 'base64').toString();
