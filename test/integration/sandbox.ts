@@ -124,6 +124,9 @@ export async function relay(to: number) {
       socket.on('error', () => undefined).on('close', () => sockets.delete(socket));
     }
     near.pipe(far).pipe(near);
+    // A pipe pauses its source when its target closes, and a socket with unread bytes never sees its own end.
+    near.on('close', () => far.unpipe().resume().end());
+    far.on('close', () => near.unpipe().resume().end());
     for (const socket of [near, far]) {
       socket.on('data', (chunk) => {
         if ((budget -= chunk.length) > 0) return;
