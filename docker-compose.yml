@@ -88,7 +88,9 @@ services:
     command:
       - |
         for attempt in $$(seq 60); do
-          temporal operator namespace describe --namespace default && exit
+          temporal operator namespace describe --namespace default &&
+            temporal operator search-attribute create --namespace default --name SlipwayCluster --type Keyword \
+              --name SlipwayKind --type Keyword --name SlipwayState --type Keyword && exit
           temporal operator namespace create --namespace default --retention 720h || sleep 2
         done
         exit 1

@@ -12,6 +12,7 @@ import { networkOver } from './network.ts';
 import { withResidents } from './resident.ts';
 import { runtimeOver } from './runtime.ts';
 import { rootShell } from './shell.ts';
+import { unlessSudoStalls } from './slow-sudo.ts';
 import { socketDialer } from './socket.ts';
 import { systemOver } from './system.ts';
 import { trailOver } from './trail.ts';
@@ -52,7 +53,7 @@ export function hostOver(transport: Transport, known = new KnownDigests()): Host
     ...networkOver(transport),
     hostKey: () => transport.hostKey(),
     // This is the first contact, where a setting that would stop the work halfway is best named.
-    facts: async () => (await Promise.all([gatherFacts(shell), checkForwarding()]))[0],
+    facts: async () => (await Promise.all([unlessSudoStalls(transport, gatherFacts(shell)), checkForwarding()]))[0],
     runtime: runtimes.get,
     etcd: etcds.get,
     kubernetes: apis.get,

@@ -13,6 +13,7 @@ export interface SshConfig {
   port: number;
   user?: string;
   strict: boolean;
+  connectTimeout?: number;
   hostKeyAlias?: string;
   knownHosts: string[];
   knownHostsCommand?: string;
@@ -67,6 +68,7 @@ export async function sshConfigOf(destination: Destination, address: string): Pr
     port: destination.port ?? Number(one('port') ?? 22),
     user: destination.user ?? one('user'),
     strict: one('stricthostkeychecking') === 'true',
+    connectTimeout: Number(one('connecttimeout')) || undefined,
     hostKeyAlias: one('hostkeyalias'),
     knownHosts: [one('userknownhostsfile') ?? KNOWN_HOSTS, one('globalknownhostsfile') ?? SYSTEM_KNOWN_HOSTS].flatMap(
       paths,

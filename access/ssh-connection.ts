@@ -1,7 +1,7 @@
 import { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, ClientCallback, ClientChannel } from 'ssh2';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { Failure, messageOf, unforeseen } from '../cluster/problem.ts';
 import { endNotSeen, onAbort } from './exec.ts';
 import { forAnyLoginShell } from './quote.ts';
 import type { Login } from './ssh-login.ts';
@@ -40,7 +40,7 @@ export class SshConnection {
     }, 1000).unref();
     const closed = () => this.close('the host closed it');
     login.client
-      .on('error', (error) => this.close(error.message.replace(/\.$/, '')))
+      .on('error', (error) => this.close(error.message.replace(/\.$/, ''), error))
       .on('end', closed)
       .on('close', closed);
     if (login.socket.destroyed) closed();
@@ -55,14 +55,15 @@ export class SshConnection {
     return this.login.socket.writableLength > 0;
   }
 
-  close(cause: string): void {
+  close(cause: string, error?: Error): void {
     if (this.lost) return;
-    this.lost = new Failure('transient', {
+    const lost = {
       name: 'SshConnectionLost',
-      host: this.address,
       reason: `The SSH connection to ${this.address} was lost: ${cause}.`,
       remedy: 'Check the host and the network, and retry.',
-    });
+    };
+    const problem = error && isOwnFault(error) ? unforeseen('Internal', error) : lost;
+    this.lost = new Failure('transient', { ...problem, host: this.address });
     clearInterval(this.watch);
     for (const fail of this.users) fail(this.lost);
     this.login.client.end();
@@ -179,12 +180,24 @@ export class SshConnection {
       },
     });
     const done = this.use((lost) => stream.destroy(lost));
-    channel.on('data', (chunk: Buffer) => stream.destroyed || stream.push(chunk) || channel.pause());
+    channel.on('data', (chunk: Buffer) => {
+      try {
+        if (!stream.destroyed && !stream.push(chunk)) channel.pause();
+      } catch (error) {
+        // Its reader has thrown. Left to ssh2, that would end the whole connection.
+        stream.destroy(new Failure('transient', { ...unforeseen('Internal', error), host: this.address }));
+      }
+    });
     channel.on('end', () => stream.push(null));
     // A write that is pending on a closed channel never completes, so the stream would never end by itself.
     channel.on('close', () => (stream.readableEnded ? stream.destroy() : stream.once('end', () => stream.destroy())));
     return stream.on('error', () => undefined);
   }
+}
+
+/** ssh2 also reports what is thrown while it hands on a packet, which says nothing of the network. */
+function isOwnFault(error: NodeJS.ErrnoException): boolean {
+  return error instanceof TypeError || error instanceof RangeError || /ASSERTION/.test(error.code ?? '');
 }
 
 /** ssh2 frees a channel only once its output has been read. */

@@ -11,7 +11,7 @@ import type { TrustOptions } from './host-keys.ts';
 import { Slots } from './slots.ts';
 import { Keys } from './ssh-keys.ts';
 import { Line } from './ssh-line.ts';
-import { CONNECT_TIMEOUT_MS, logIn, type Login, type Wire } from './ssh-login.ts';
+import { connectTimeoutOf, logIn, type Login, type Wire } from './ssh-login.ts';
 import type { Hop } from './ssh-route.ts';
 import { DialFailure } from './transport.ts';
 
@@ -71,7 +71,7 @@ export class Gateways {
         socket: await bastion.dial(
           (client, opened) => client.forwardOut('127.0.0.1', 0, host, port, opened),
           hostPort(host, port),
-          CONNECT_TIMEOUT_MS,
+          connectTimeoutOf(hop),
         ),
         congested: () => bastion.congested,
       }))

@@ -1,7 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Failure } from '../cluster/problem.ts';
 import { closedAlready } from './exec.ts';
 import { SshConnection } from './ssh-connection.ts';
 import type { Login } from './ssh-login.ts';
+
+const RETRY_MS = 250;
 
 /** Connects on first use, and again on the first use after the connection was lost or closed for being idle. */
 export class Line {
@@ -10,6 +13,7 @@ export class Line {
   #connecting?: Promise<SshConnection>;
   #refused?: { failure: Failure; until: number };
   #callers = 0;
+  #missed = false;
 
   /** For `refusalMs` after a refused login, callers get that refusal and the server sees no new attempt. */
   constructor(
@@ -50,7 +54,7 @@ export class Line {
     if (this.#current && !this.#current.lost) return this.#current;
     if (this.#refused && Date.now() < this.#refused.until) throw this.#refused.failure;
     // Callers share one attempt and its failure, since sshd penalises a burst of logins.
-    return (this.#connecting ??= this.logIn(signal)
+    return (this.#connecting ??= this.#logIn(signal)
       .then((login) => (this.#current = new SshConnection(this.address, login, this.options.idleSeconds)))
       .catch((failure: unknown) => {
         if (failure instanceof Failure && failure.kind === 'refused')
@@ -58,5 +62,20 @@ export class Line {
         throw failure;
       })
       .finally(() => (this.#connecting = undefined)));
+  }
+
+  /** One missed login is tried again. A server that has missed the last one too gets one try at a time. */
+  async #logIn(signal: AbortSignal): Promise<Login> {
+    try {
+      const login = await this.logIn(signal);
+      this.#missed = false;
+      return login;
+    } catch (error) {
+      const missed = error instanceof Failure && error.problems[0]?.name === 'SshUnreachable';
+      if (!missed || this.#missed || signal.aborted) throw error;
+      this.#missed = true;
+      await sleep(RETRY_MS);
+      return this.#logIn(signal);
+    }
   }
 }

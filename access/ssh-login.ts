@@ -28,7 +28,8 @@ export interface Login extends Wire {
   hostKey: HostKey;
 }
 
-export const CONNECT_TIMEOUT_MS = 8_000;
+export const connectTimeoutOf = ({ connectTimeout }: Hop, otherwiseMs = 8_000) =>
+  connectTimeout === undefined ? otherwiseMs : connectTimeout * 1000;
 
 /** In order of preference. */
 const HOST_KEY_TYPES: { type: string; algorithms: ServerHostKeyAlgorithm[] }[] = [
@@ -129,7 +130,8 @@ function handshake(
   signal: AbortSignal,
 ): Promise<Login | Objection> {
   return new Promise((resolve, reject) => {
-    const { socket, timeoutMs = CONNECT_TIMEOUT_MS } = wire;
+    const { socket } = wire;
+    const timeoutMs = connectTimeoutOf(hop, wire.timeoutMs);
     const client = new ssh2.Client();
     let hostKey: HostKey | undefined;
     let banner = '';
@@ -173,7 +175,7 @@ function handshake(
   });
 }
 
-function explain(hop: Hop, error: Error, banner: string, timeoutMs = CONNECT_TIMEOUT_MS): Error {
+function explain(hop: Hop, error: Error, banner: string, timeoutMs = connectTimeoutOf(hop)): Error {
   if (error instanceof Failure) return error;
   const { address, via } = hop;
   const failure = (kind: FailureKind, name: string, reason: string, remedy: string) =>
@@ -200,7 +202,7 @@ function explain(hop: Hop, error: Error, banner: string, timeoutMs = CONNECT_TIM
     'transient',
     'SshUnreachable',
     `${address} cannot be reached over SSH at ${hostPort(hop.host, hop.port)}${via ? ` through ${via.address}` : ''}: ${cause}.`,
-    'Check that the host is up, that sshd is running, and ssh.host and ssh.port.',
+    `Check that the host is up, that sshd is running, and ssh.host and ssh.port.${level === 'client-timeout' ? ' If it is only slow, raise ssh.connectTimeout.' : ''}`,
   );
 }
 

@@ -32,6 +32,8 @@ export interface Hop {
   agent?: string;
   passphrase?: SecretRef;
   maxHandshakes?: number;
+  /** In seconds, for one try at logging in. */
+  connectTimeout?: number;
   /** The server that it is reached through. */
   via?: Hop;
   /** `template` is the same for all hosts that go the same way. */
@@ -66,6 +68,7 @@ export async function routeTo({ address, ssh }: SshTarget): Promise<Hop> {
       ...{ hostKey: given.hostKey, keyFile: given.keyFile, maxHandshakes: given.maxHandshakes },
       address: depth === 0 ? address : `bastion ${hostPort(host, port)}`,
       hostKeys: statedIn(ssh, 'hostKeys') ?? (config.strict ? 'strict' : 'ask'),
+      connectTimeout: ssh.connectTimeout ?? config.connectTimeout,
       knownHosts: config.knownHosts.map(path),
       knownHostsCommand: config.knownHostsCommand
         ?.match(/(?:"[^"]*"|'[^']*'|\S)+/g)

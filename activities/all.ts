@@ -13,7 +13,7 @@ export { certs, kubeconfig } from './certs.ts';
 export { assertClaim, claim, readBookkeeping, release } from './claim.ts';
 export { controlPlane, reloadControlPlane } from './control-plane.ts';
 export { readExpiries, signAdmin } from './credentials.ts';
-export { drain } from './drain.ts';
+export { checkDrain, drain } from './drain.ts';
 export { addLearner, assertEtcdHealthy, dropLearner, dropMember, findMember, promote } from './etcd-members.ts';
 export { compactEtcd, defragmentEtcd, disarmEtcd } from './etcd-space.ts';
 export { etcd, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd.ts';

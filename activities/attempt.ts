@@ -10,6 +10,8 @@ export interface Attempt {
   contact: Contact;
   /** Fenced with this attempt's token. Absent from a survey, where touching it is a bug and throws. */
   readonly change: Changes;
+  /** How often `change` has been used. */
+  changesBegun: number;
   epoch: number;
   operation: string;
   signal: AbortSignal;

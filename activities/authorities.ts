@@ -89,7 +89,7 @@ export async function authorityFiles(at: Attempt, site: Site): Promise<FileToWri
     throw new Failure('transient', {
       name: 'CertificateAuthority',
       reason: `${path} is missing.`,
-      remedy: 'Bring back a control-plane host that has it, or use `slipway restore`.',
+      remedy: 'Bring back a control-plane host that has it.',
     });
   });
 }

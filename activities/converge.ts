@@ -22,7 +22,12 @@ export async function converge(at: Attempt, ...resources: Resource[]): Promise<v
     const differences = await resource.check(new Set());
     if (differences.length === 0) continue;
     at.signal.throwIfAborted();
-    await resource.apply(differences);
+    const before = at.changesBegun;
+    // The next attempt may find nothing left to do, and the host has changed all the same.
+    await resource.apply(differences).catch((error: unknown) => {
+      if (at.changesBegun > before) for (const { what } of differences) at.did(what);
+      throw error;
+    });
     const [left] = await resource.check(new Set());
     if (left) {
       throw new Failure('transient', {

@@ -9,7 +9,7 @@ import type { DrainPolicy } from '../cluster/spec.ts';
 import type { LiveNode } from '../cluster/survey.ts';
 import { minorOf } from '../cluster/versions.ts';
 import { type Attempt, until } from './attempt.ts';
-import { apiToChange } from './clients.ts';
+import { apiOf, apiToChange } from './clients.ts';
 import { drainEvidence } from './describe/evidence.ts';
 import { findNode, uncordon } from './nodes.ts';
 import { assertPodsCanBeCreated } from './pod-creation.ts';
@@ -63,27 +63,40 @@ async function round(api: Kubernetes, name: string, policy: DrainPolicy): Promis
   return verdict;
 }
 
-/**
- * A drain that cannot finish gives the node back, so that a parked host keeps taking pods. If the node ran CoreDNS,
- * the result is how many of its pods were Ready in the cluster, and otherwise 0.
- */
+/** `readyDns`: if the node runs CoreDNS, how many of its pods are Ready in the cluster, and otherwise 0. */
+export async function checkDrain(
+  at: Attempt,
+  site: Site,
+  name: string,
+  policy: DrainPolicy,
+  why: DrainReason,
+): Promise<{ due: boolean; readyDns: number }> {
+  const api = await apiOf(at, site);
+  const [node, dns] = await Promise.all([findNode(api, name), readyDnsPods(api)]);
+  const readyDns = dns.some(({ spec }) => spec.nodeName === name) ? dns.length : 0;
+  if (!node || !(await isDue(at, site, node, why))) return { due: false, readyDns };
+  if (node.ready || why === 'kubelet') return { due: true, readyDns };
+  // Without a kubelet, pods never finish leaving. Their data is still on the host, so the policy holds.
+  await until(
+    at,
+    0,
+    () => drainPermission(api, name, policy),
+    () => drainEvidence(api, name, policy),
+  );
+  return { due: false, readyDns: 0 };
+}
+
+/** A drain that cannot finish gives the node back, so that a parked host keeps taking pods. */
 export async function drain(
   at: Attempt,
   site: Site,
   name: string,
   policy: DrainPolicy,
   why: DrainReason,
-): Promise<number> {
-  const api = await apiToChange(at, site);
-  const [node, dns] = await Promise.all([findNode(api, name), readyDnsPods(api)]);
-  const readyDns = dns.some(({ spec }) => spec.nodeName === name) ? dns.length : 0;
-  if (!node || !(await isDue(at, site, node, why))) return readyDns;
+): Promise<void> {
+  const [api, { due }] = await Promise.all([apiToChange(at, site), checkDrain(at, site, name, policy, why)]);
+  if (!due) return;
   const evidence = () => drainEvidence(api, name, policy);
-  // Without a kubelet, pods never finish leaving. Their data is still on the host, so the policy holds.
-  if (!node.ready && why !== 'kubelet') {
-    await until(at, 0, () => drainPermission(api, name, policy), evidence);
-    return 0;
-  }
   try {
     await assertPodsCanBeCreated(api);
     if (await cordon(api, name, at.operation)) at.did(`cordoned ${name}`);
@@ -94,5 +107,4 @@ export async function drain(
     throw error;
   }
   at.did(`drained ${name}`);
-  return readyDns;
 }

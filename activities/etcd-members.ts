@@ -18,7 +18,7 @@ type Member = Membership[number];
 export async function findMember(at: Attempt, site: Site, address: string): Promise<Member | null> {
   const membership = await observeEtcd(at, site);
   if (!membership.some(({ healthy, learner }) => healthy && !learner)) {
-    const remedy = 'Bring the control-plane hosts back. If a majority is lost for good, use `slipway restore`.';
+    const remedy = 'Bring its members back. `slipway status` says what is wrong with each.';
     throw new Failure('transient', { name: 'Quorum', reason: 'etcd has no quorum.', remedy });
   }
   return membership.find((member) => addressOf(member) === address) ?? null;
@@ -120,9 +120,7 @@ export async function assertEtcdHealthy(at: Attempt, site: Site): Promise<void> 
     return wait(
       'EtcdHealth',
       `These etcd members are unhealthy: ${names}.`,
-      site.settings.kubeadm.etcd.external
-        ? 'Bring them back, or take a dead one out of etcd.external.endpoints.'
-        : 'Bring them back, or `slipway remove` a dead host.',
+      'Bring them back. `slipway status` says what is wrong with each.',
     );
   });
 }

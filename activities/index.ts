@@ -30,7 +30,9 @@ async function supervised<K extends Name>(surroundings: Surroundings, name: K, c
     return { value, changed: [...(first?.changed ?? []), ...changed] };
   } catch (error) {
     if (context.cancellationSignal.aborted) return await context.cancelled;
-    throw error instanceof Failure ? ApplicationFailure.nonRetryable(error.message, error.kind, error.problems) : error;
+    throw error instanceof Failure
+      ? ApplicationFailure.nonRetryable(error.message, error.kind, error.problems, error.changed)
+      : error;
   } finally {
     clearInterval(pulse);
   }

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { EtcdMember, Membership } from '../cluster/etcd.ts';
 import { mayTakeDown } from '../cluster/gates/quorum.ts';
 import { CLUSTER_RECORD } from '../cluster/paths.ts';
-import { Failure, GO, type Verdict } from '../cluster/problem.ts';
+import { Failure, GO, SILENCE_REMEDY, type Verdict } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import { peerUrl } from '../render/static-pods.ts';
@@ -54,7 +54,7 @@ export async function observeEtcd(at: Attempt, site: Site): Promise<Membership> 
   throw new Failure('transient', {
     name: 'Etcd',
     reason: 'No etcd member answers.',
-    remedy: 'Bring the control-plane hosts back. If their data is lost, use `slipway restore`.',
+    remedy: SILENCE_REMEDY,
   });
 }
 

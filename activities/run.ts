@@ -1,6 +1,6 @@
 // Runs one activity on one host, with or without Temporal.
 import type { FencingToken, Host } from '../access/host.ts';
-import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
+import { Failure, unforeseen, type Problem } from '../cluster/problem.ts';
 import { withoutCredentials } from '../cluster/log-text.ts';
 import type { Contact } from '../cluster/site.ts';
 import type { Settings } from '../cluster/spec.ts';
@@ -37,7 +37,7 @@ const EVIDENCE_WIDTH = 400;
 function failureOf(error: unknown, host: string): Failure {
   const remedy = 'Look at the host for the cause, then retry.';
   const failure =
-    error instanceof Failure ? error : new Failure('transient', { name: 'Error', reason: messageOf(error), remedy });
+    error instanceof Failure ? error : new Failure('transient', { ...unforeseen('Error', error), remedy });
   const problems = failure.problems.map((problem): Problem => ({
     host,
     ...problem,
@@ -72,9 +72,11 @@ export async function runActivity<K extends Name>(
     cache: surroundings.cache,
     locate: surroundings.locate ?? ((settings) => settings),
     pollMs: surroundings.pollMs,
+    changesBegun: 0,
     get change() {
       if (!token) throw new Error(`${name} tried to change a host without a claim on the cluster.`);
       signal.throwIfAborted();
+      at.changesBegun++;
       return host.fenced(token);
     },
     waiting: (reason) => supervision.waiting(reason && withoutCredentials(reason)),
@@ -85,7 +87,7 @@ export async function runActivity<K extends Name>(
     await assertEnrolled(at, name);
     return { value: await ACTIVITIES[name](at, ...args), changed: [...changed] };
   } catch (error) {
-    throw failureOf(error, contact.address);
+    throw Object.assign(failureOf(error, contact.address), { changed: [...changed] });
   }
 }
 

@@ -6,12 +6,17 @@ import { shellWord } from '../cluster/shell-word.ts';
 import { listOf } from '../cluster/words.ts';
 import { Interrupted } from './exit.ts';
 import { Output } from './output.ts';
+import { STANDARD_OUTPUT } from './save.ts';
 
 const CLOSE_PATIENCE_MS = 10_000;
 
 export interface CommonFlags {
   file?: string;
   output?: string;
+  /** Those that name a file to write. */
+  out?: string;
+  bundle?: string;
+  newKey?: string;
 }
 
 /** One run of one command. */
@@ -26,7 +31,10 @@ export class Invocation {
     readonly flags: CommonFlags,
     readonly signal: AbortSignal,
   ) {
-    this.output = new Output(flags.output === 'json');
+    this.output = new Output(
+      flags.output === 'json',
+      [flags.out, flags.bundle, flags.newKey].includes(STANDARD_OUTPUT),
+    );
     this.file = flags.file ?? 'cluster.yaml';
   }
 

@@ -1,6 +1,7 @@
 // Results go to standard output, and everything else to standard error.
+import { problemsOf } from '../client/problems.ts';
 import { type Diagnostic, formatDiagnostic, InvalidFile, problemOf } from '../cluster/file/diagnostic.ts';
-import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
+import { type Problem } from '../cluster/problem.ts';
 import { problemLines } from './views/problem.ts';
 import { type Line, printed, toned } from './views/text.ts';
 
@@ -21,12 +22,19 @@ function write(stream: NodeJS.WriteStream, lines: Line[]): void {
 }
 
 export class Output {
-  /** Standard output then gets exactly one document. */
-  constructor(readonly json: boolean) {}
+  readonly #results: NodeJS.WriteStream;
+
+  /** With `json`, the result is exactly one document. With `piping`, standard output is left to a file's content. */
+  constructor(
+    readonly json: boolean,
+    piping = false,
+  ) {
+    this.#results = piping ? process.stderr : process.stdout;
+  }
 
   result(kind: string, fields: object, lines: Line[]): void {
     if (this.json) this.document(kind, fields);
-    else write(process.stdout, lines);
+    else write(this.#results, lines);
   }
 
   /** For a result that is a file's content, which is passed on byte for byte. */
@@ -36,12 +44,12 @@ export class Output {
   }
 
   document(kind: string, fields: object): void {
-    if (this.json) process.stdout.write(documentText(kind, fields));
+    if (this.json) this.#results.write(documentText(kind, fields));
   }
 
   /** What is about to be done, which whoever confirms it must see in either format. */
   preview(lines: Line[]): void {
-    write(this.json ? process.stderr : process.stdout, lines);
+    write(this.json ? process.stderr : this.#results, lines);
   }
 
   note(lines: Line[]): void {
@@ -63,9 +71,7 @@ export class Output {
       this.document('Error', { exitCode, problems: diagnostics.map(problemOf), diagnostics });
       return;
     }
-    const remedy = 'Running the command again is safe. If this stays, please report it.';
-    const problems =
-      error instanceof Failure ? error.problems : [{ name: 'Unexpected', reason: messageOf(error), remedy }];
+    const problems = problemsOf(error);
     this.note(problemLines('error', problems));
     this.document('Error', { exitCode, problems });
   }

@@ -41,6 +41,18 @@ const GROUPS = [
   completionCommands,
 ];
 
+/** Words that people bring from other tools, each with what does that here. */
+const ELSEWHERE: [names: string[], remedy: string][] = [
+  [['upgrade', 'update'], 'Raise kubernetesVersion in the cluster file, then run `slipway apply`.'],
+  [
+    ['rollback', 'downgrade'],
+    'To take a change of settings back, undo it in the cluster file and run `slipway apply`. The way back from a new minor is `slipway backup --before-upgrade`, then `slipway restore`.',
+  ],
+  [['diff'], '`slipway plan` shows what differs between the cluster and its file.'],
+  [['create', 'join', 'add', 'scale'], 'List the hosts in the cluster file, then run `slipway apply`.'],
+  [['drain', 'reboot', 'patch'], '`slipway maintain` drains each host in turn, runs a script on it and reboots it.'],
+];
+
 /** A usage error stops the parser before it has read every flag. */
 function asksForJson(args: string[]): boolean {
   return /(^| )(-o ?|--output[ =])json( |$)/i.test(args.join(' '));
@@ -55,6 +67,12 @@ export async function run(args: string[], signal: AbortSignal): Promise<number> 
     .showHelpAfterError('Add --help to see the flags and an example.')
     .addHelpText('after', '\nRun `slipway COMMAND --help` for its flags and an example.')
     .exitOverride();
+  const [word = ''] = args;
+  const hint = ELSEWHERE.find(([names]) => names.includes(word))?.[1];
+  if (hint) {
+    new Output(asksForJson(args)).error(refusal('Usage', `There is no command ${word}.`, hint), EXIT.refused);
+    return EXIT.refused;
+  }
   const commands = new Commands(program, signal);
   for (const group of GROUPS) group(commands);
   try {

@@ -1,7 +1,10 @@
 // Writes the files that flags name.
 import { randomUUID } from 'node:crypto';
-import { access, constants, lstat, open, readFile, realpath, rename, rm, stat } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
+import { createReadStream } from 'node:fs';
+import { access, constants, lstat, mkdtemp, open, readFile, realpath, rename, rm, stat } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { pipeline } from 'node:stream/promises';
 import { messageOf, refusal } from '../cluster/problem.ts';
 
 interface Saving {
@@ -14,6 +17,14 @@ interface Saving {
 
 type Content = string | Buffer;
 
+/** As the name of a file to write. */
+export const STANDARD_OUTPUT = '-';
+
+export function assertNoTerminal(flag: string): void {
+  if (process.stdout.isTTY)
+    throw refusal('Output', `${flag} - is standard output, and that is a terminal.`, 'Pipe it on, or name a file.');
+}
+
 const TAKEN = 'it exists already, and Slipway will not replace it';
 
 function unwritable(path: string, flag: string, cause: string) {
@@ -23,6 +34,10 @@ function unwritable(path: string, flag: string, cause: string) {
 
 /** Refuses now what `save` would refuse only after slow work. */
 export async function assertFree(file: string, flag: string): Promise<void> {
+  if (file === STANDARD_OUTPUT) {
+    assertNoTerminal(flag);
+    return;
+  }
   const path = resolve(file);
   if (await lstat(path).catch(() => undefined)) throw unwritable(path, flag, TAKEN);
   await access(dirname(path), constants.W_OK).catch((error: unknown) => {
@@ -36,6 +51,10 @@ export async function save(
   content: Content,
   { mode, replaces, flag = '--out' }: Saving,
 ): Promise<string> {
+  if (file === STANDARD_OUTPUT) {
+    process.stdout.write(content);
+    return 'standard output';
+  }
   const path = resolve(file);
   const found = await stat(path).catch(() => undefined);
   try {
@@ -69,5 +88,21 @@ async function replace(path: string, content: Content, mode: number): Promise<vo
     await rename(draft, path);
   } finally {
     await rm(draft, { force: true });
+  }
+}
+
+/** For a large file that is checked after it is written: only one that has passed reaches standard output. */
+export async function piped<T>(flag: string, write: (path: string) => Promise<T>): Promise<T> {
+  assertNoTerminal(flag);
+  const folder = await mkdtemp(join(tmpdir(), 'slipway-'));
+  try {
+    const path = join(folder, 'output');
+    const result = await write(path);
+    await pipeline(createReadStream(path), process.stdout, { end: false }).catch((error: unknown) => {
+      throw refusal('Output', `Standard output did not take all of it: ${messageOf(error)}.`, 'Check what reads it.');
+    });
+    return result;
+  } finally {
+    await rm(folder, { recursive: true, force: true });
   }
 }

@@ -23,6 +23,8 @@ export { newBackupKey } from '../access/age.ts';
 
 export interface BackupOptions extends Note {
   path: string;
+  /** What the report and the audit trail name in place of a `path` at which it does not stay. */
+  shownAs?: string;
   key: { keyFile: string } | { recipient: string };
   /** Packs the snapshot that the last upgrade took, in place of a new one. */
   beforeUpgrade?: boolean;
@@ -230,7 +232,7 @@ export async function takeBackup(
       const report = {
         ...written,
         cluster: cluster.name,
-        path,
+        path: options.shownAs ?? path,
         host: host.address,
         version: snapshot.record.started,
         beforeUpgradeTo: 'to' in snapshot ? snapshot.to : undefined,

@@ -2,7 +2,7 @@
 import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
 import { randomUUID } from 'node:crypto';
 import type { Note, Steering } from '../cluster/audit.ts';
-import { PROGRESS, STEER } from '../cluster/operation.ts';
+import { PROGRESS, SEARCH_ATTRIBUTES, STEER } from '../cluster/operation.ts';
 import type { OperationInput, OperationKind, Progress, Signal } from '../cluster/operation.ts';
 import type { Needs } from '../cluster/probe.ts';
 import { Failure } from '../cluster/problem.ts';
@@ -11,7 +11,7 @@ import { withBatches } from './batches.ts';
 import { assertServed } from './detached.ts';
 import { isDetached, ownRunner, type Executors } from './executors.ts';
 import { needsOperator, watch, type FollowOptions, type Runner } from './follow.ts';
-import type { Link } from './link.ts';
+import { grpcErrorOf, INVALID_ARGUMENT, type Link } from './link.ts';
 import { ask, describe, INTENT, outcome, startedBy, SUPERSEDED, terminate, withHeartbeats } from './run.ts';
 import { workflowIdOf, type Run } from './run.ts';
 import { reclaim } from './reclaim.ts';
@@ -208,11 +208,16 @@ export class Operations {
   #create(id: string, taskQueue: string, options: StartOptions): Promise<string | undefined> {
     const { kind, input, takeOver } = options;
     const intent = intentOf(options, options.detach);
-    const common = { format: 1, id, actor: this.#actor } as const;
+    const common = { format: 1, id, actor: options.note?.actor?.name ?? this.#actor } as const;
     const fields: OperationInput = { ...common, server: this.server, takeOver, kind };
     const empty = { steps: [], problems: [], warnings: [], left: [] };
     const progress: Progress = { ...common, kind, state: 'running', startedAt: Date.now(), ...empty };
-    return this.#link.call(async () => {
+    const indexed = { cluster: this.#cluster, kind, state: progress.state };
+    const attributes = (['cluster', 'kind', 'state'] as const).map((field) => ({
+      key: { name: SEARCH_ATTRIBUTES[field], type: 'KEYWORD' as const },
+      value: indexed[field],
+    }));
+    const start = async (typedSearchAttributes: typeof attributes): Promise<string | undefined> => {
       try {
         const handle = await this.#link.workflows.start(kind, {
           workflowId: this.#workflowId,
@@ -220,13 +225,17 @@ export class Operations {
           taskQueue,
           args: [{ ...input, ...fields }],
           memo: { [PROGRESS]: progress, [INTENT]: intent },
+          typedSearchAttributes,
         });
         return handle.firstExecutionRunId;
       } catch (error) {
         if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
+        // Listing a server's attributes takes rights that starting a workflow does not.
+        if (typedSearchAttributes.length > 0 && grpcErrorOf(error)?.code === INVALID_ARGUMENT) return start([]);
         throw error;
       }
-    });
+    };
+    return this.#link.call(() => start(attributes));
   }
 
   /** A detached run that no worker answers for is superseded instead, so that lost workers block nothing. */

@@ -1,19 +1,13 @@
 // Every known cluster at a glance. One that cannot be read is reported, and hides no other.
-import { InvalidFile, problemOf } from '../cluster/file/diagnostic.ts';
 import { isOpen } from '../cluster/operation.ts';
 import type { Overview } from '../cluster/overview.ts';
-import { Failure, messageOf, type Problem, refusal } from '../cluster/problem.ts';
+import { Failure, refusal } from '../cluster/problem.ts';
 import { type CertificateReport, checkCertificates } from './certificates.ts';
 import { type ClientOptions, type ClusterClient, openCluster } from './cluster.ts';
 import { healthOf, troublesOf } from './health.ts';
 import type { KnownCluster } from './known.ts';
+import { problemsOf } from './problems.ts';
 import { statusOf } from './status.ts';
-
-export function problemsOf(error: unknown): Problem[] {
-  if (error instanceof Failure) return error.problems;
-  if (!(error instanceof InvalidFile)) return [{ name: 'Unexpected', reason: messageOf(error), remedy: '' }];
-  return error.diagnostics.map(problemOf);
-}
 
 /** Refuses a file that has come to describe another cluster, so that nothing is done under the wrong name. */
 export async function openKnown({ name, file }: KnownCluster, options: ClientOptions): Promise<ClusterClient> {

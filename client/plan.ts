@@ -12,6 +12,7 @@ import { canonical } from '../cluster/json.ts';
 import { isVital } from '../cluster/phases.ts';
 import type { Change, Plan, PlanOptions } from '../cluster/plan.ts';
 import { cautions, recordChanges } from '../cluster/plan-notes.ts';
+import { runtimeSettingsIn } from '../cluster/preparation.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import { atVersion, isControlPlane, movesEndpoint, recordedSite, rolloutOf, type Site } from '../cluster/site.ts';
 import type { Cluster, HostSpec, Node } from '../cluster/spec.ts';
@@ -93,7 +94,7 @@ class Planner {
       server ? read(server, 'inspectNode', site, node, skip) : [],
       ...upgrades.slice(0, -1).map((version) => read(node, 'rehearse', atVersion(site, version), node)),
     ]);
-    if (site.settings.proxy ?? site.settings.registries)
+    if (runtimeSettingsIn(site.settings).length > 0)
       found.warnings.push(...(await read(node, 'runtimeWarnings', site, node)));
     // A virtual IP is Slipway's to bring up, so that one is proved only during the change.
     if (survey.record && movesEndpoint(this.cluster, survey.record.applied) && !site.settings.virtualIp && server)

@@ -1,9 +1,15 @@
 // What the server knows of one operation's workflow. Only `ask` needs a worker.
 import { WorkflowFailedError, WorkflowNotFoundError } from '@temporalio/client';
-import { CancelledFailure, defaultPayloadConverter, rootCause, TerminatedFailure } from '@temporalio/common';
+import {
+  ApplicationFailure,
+  CancelledFailure,
+  defaultPayloadConverter,
+  rootCause,
+  TerminatedFailure,
+} from '@temporalio/common';
 import type { Payload, SerializationContext } from '@temporalio/common';
 import { callIdOf } from '../cluster/calls.ts';
-import { PROGRESS, type Heartbeat, type Progress } from '../cluster/operation.ts';
+import { FAILED, PROGRESS, type Heartbeat, type Progress } from '../cluster/operation.ts';
 import type { Problem } from '../cluster/problem.ts';
 import { SealError } from '../workers/codec.ts';
 import { grpcErrorOf, NOT_FOUND, type Link } from './link.ts';
@@ -140,21 +146,38 @@ export async function outcome(link: Link, run: Run, last: Progress): Promise<Pro
     }),
   );
   if (!(ending instanceof WorkflowFailedError)) return ending;
-  const [state, problem] = whyCutOff(ending.cause);
+  const { cause } = ending;
+  // The seal proves that the workflow wrote it.
+  if (cause instanceof ApplicationFailure && cause.type === FAILED.type) return cause.details?.[0] as Progress;
+  const [state, problem] = whyCutOff(cause);
   const steps = last.steps.map(({ waitingFor, ...step }) =>
     step.state === 'running' ? { ...step, state: 'stopped' as const } : step,
   );
   return { ...last, state, steps, endedAt: run.endedAt, waiting: undefined, problems: [...last.problems, problem] };
 }
 
+const CLOSE_EVENT = 2;
+
 /** Aborts when the run is seen to close. It only spares a watcher its pause, so after any fault it stays silent. */
 export function whenClosed(link: Link, { workflowId, runId }: RunId, signal: AbortSignal): AbortSignal {
   const closed = new AbortController();
-  const result = () => link.workflows.getHandle(workflowId, runId).result();
-  link.workflows.withAbortSignal(signal, result).then(
-    () => closed.abort(),
-    () => undefined,
-  );
+  const { workflows, server } = link;
+  const request = {
+    namespace: server.namespace,
+    execution: { workflowId, runId },
+    waitNewEvent: true,
+    historyEventFilterType: CLOSE_EVENT,
+  };
+  const poll = () => workflows.workflowService.getWorkflowExecutionHistory(request);
+  async function polls(): Promise<void> {
+    // The SDK leaves a listener on the signal of each call, so each has a signal of its own.
+    while (
+      !signal.aborted &&
+      !(await workflows.withAbortSignal(AbortSignal.any([signal]), poll)).history?.events?.length
+    );
+    closed.abort();
+  }
+  polls().catch(() => undefined);
   return closed.signal;
 }
 

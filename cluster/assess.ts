@@ -216,7 +216,7 @@ function whyNotUpgrade(cluster: Cluster, { record, nodes = [] }: Survey, hosts: 
   };
   const controlPlane = (record?.members ?? []).filter(isControlPlane).flatMap(({ address, name }): Problem[] => {
     const absence = absences[plans.get(address)?.action ?? 'unlisted'];
-    const remedy = `Bring it in, or first remove or replace it: \`slipway remove ${name}\`.`;
+    const remedy = 'Bring it in. `slipway status` says what is known of it.';
     return absence
       ? [
           {

@@ -47,6 +47,6 @@ export function absentFromEncryption({ address, name }: { address: string; name:
     name: 'ControlPlaneAbsent',
     host: address,
     reason: `Turning encryption on needs every control-plane host, and ${name} is held, silent or not in the file.`,
-    remedy: `Bring it in, or first remove it: \`slipway remove ${name}\`.`,
+    remedy: 'Bring it in. `slipway status` says what is known of it.',
   };
 }

@@ -10,7 +10,7 @@ export interface OperationInput {
   id: string;
   /** Names the Temporal server and namespace. Only an operation on the same one may replace another's claim unasked. */
   server: string;
-  /** `user@machine`. */
+  /** The name that the audit trail has for whoever asked. */
   actor: string;
   takeOver: boolean;
   /** The name of a workflow is not sealed, and this is. */
@@ -105,3 +105,9 @@ export function tally(steps: Step[]): { steps: number; changes: number } {
 export function isOpen(state: OperationState): boolean {
   return state === 'running' || state === 'parked' || state === 'waiting';
 }
+
+/** A workflow that ends in one of these states fails with this type, and its last Progress as the one detail. */
+export const FAILED = { type: 'OperationFailed', states: ['failed', 'refused', 'held'] as OperationState[] };
+
+/** Keywords, set where the server has all three. */
+export const SEARCH_ATTRIBUTES = { cluster: 'SlipwayCluster', kind: 'SlipwayKind', state: 'SlipwayState' } as const;

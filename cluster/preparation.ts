@@ -55,3 +55,14 @@ export function familiesOf(settings: Settings, spec: HostSpec, endpoint: { host:
     ipv6: ranges.some((range) => range.includes(':')) || isIpv6(endpoint.host),
   };
 }
+
+/** The fields of the file that reach only a runtime of Slipway's own. */
+export function runtimeSettingsIn({ registries, proxy, artifacts }: Settings): string[] {
+  const given = {
+    registries: registries?.length,
+    proxy,
+    'artifacts.containerd': artifacts?.containerd,
+    'artifacts.runc': artifacts?.runc,
+  };
+  return Object.entries(given).flatMap(([field, value]) => (value ? field : []));
+}

@@ -21,6 +21,8 @@ export type FailureKind = 'transient' | 'not-ready' | 'refused' | 'held' | 'outd
 export class Failure extends Error {
   readonly kind: FailureKind;
   readonly problems: Problem[];
+  /** What an activity had changed when it failed. */
+  changed: string[] = [];
 
   constructor(kind: FailureKind, ...problems: Problem[]) {
     super(problems.map((problem) => problem.reason).join('\n'));
@@ -51,4 +53,21 @@ export function withoutOutput<T>(value: T): T {
     key === 'output' && Array.isArray(inner) ? undefined : inner,
   );
   return (JSON.parse(text) as [T])[0];
+}
+
+/** For what has not answered. It may be as well as ever, so nothing that destroys is ever advised for it. */
+export const SILENCE_REMEDY = 'Find out why they do not answer, and bring them back.';
+
+const FRAMES = 12;
+
+/** Without the message, which the reason has. */
+export function stackOf(error: unknown): string[] {
+  const lines = error instanceof Error ? (error.stack ?? '').split('\n') : [];
+  return lines.flatMap((line) => (/^\s+at /.test(line) ? line.trim() : [])).slice(0, FRAMES);
+}
+
+/** An error for which no code has words of its own. */
+export function unforeseen(name: string, error: unknown): Problem {
+  const remedy = 'This is a fault in Slipway; please report it. Running the command again is safe.';
+  return { name, reason: messageOf(error), remedy, evidence: stackOf(error) };
 }

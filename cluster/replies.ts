@@ -5,7 +5,7 @@ import type { Member } from './records.ts';
 import type { HostSpec, Node } from './spec.ts';
 
 const isText = (value: unknown) => typeof value === 'string';
-const areTexts = (value: unknown) => Array.isArray(value) && value.every(isText);
+export const areTexts = (value: unknown): value is string[] => Array.isArray(value) && value.every(isText);
 
 export const isReply = ({ changed }: { changed: unknown }) => areTexts(changed);
 
@@ -20,9 +20,9 @@ export function problemsIn(details: unknown): Problem[] | undefined {
 }
 
 /** It can park its own step, but neither blame another host nor end the operation, as `held` would. */
-export function ownFailure(host: string, { kind, problems }: Failure): Failure {
+export function ownFailure(host: string, { kind, problems, changed }: Failure): Failure {
   const own = kind === 'transient' || kind === 'not-ready' ? kind : 'refused';
-  return new Failure(own, ...problems.map((problem) => ({ ...problem, host })));
+  return Object.assign(new Failure(own, ...problems.map((problem) => ({ ...problem, host }))), { changed });
 }
 
 /** Takes from a host's account of itself only what the file cannot know. Its address and role are the file's. */

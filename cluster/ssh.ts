@@ -15,6 +15,8 @@ export interface SshSettings {
   hostKeys: 'ask' | 'accept-new' | 'strict';
   /** The fields to which the cluster file itself gives the default value. */
   stated?: Defaulted[];
+  /** In seconds, for one try at logging in. Absent: as ~/.ssh/config says, or 8. */
+  connectTimeout?: number;
   /** Absent: as ~/.ssh/config says. */
   bastion?: Bastion | 'none';
   passphrase?: SecretRef;

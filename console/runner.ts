@@ -1,7 +1,7 @@
 // The console as an executor. Each turn has a client of its own, as a command would, and turns never overlap.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ClusterClient } from '../client/cluster.ts';
-import { problemsOf } from '../client/overview.ts';
+import { problemsOf } from '../client/problems.ts';
 import { isOpen, type Progress } from '../cluster/operation.ts';
 import type { Problem } from '../cluster/problem.ts';
 

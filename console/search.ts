@@ -1,6 +1,6 @@
 // Searches the history of several clusters at once.
 import { z } from 'zod';
-import { problemsOf } from '../client/overview.ts';
+import { problemsOf } from '../client/problems.ts';
 import type { OperationRecord } from '../cluster/audit.ts';
 import type { HistoryPage, HistoryRow } from './api.ts';
 import type { Station } from './station.ts';

@@ -6,7 +6,7 @@ import { json } from 'node:stream/consumers';
 import { z } from 'zod';
 import type { ClientOptions } from '../client/cluster.ts';
 import { givenClusters } from '../client/known.ts';
-import { problemsOf } from '../client/overview.ts';
+import { problemsOf } from '../client/problems.ts';
 import { Failure, messageOf, refusal, withoutOutput } from '../cluster/problem.ts';
 import type { Refusal } from './api.ts';
 import { consoleAssets, ICON, PAGE } from './assets.ts';

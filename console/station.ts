@@ -2,7 +2,8 @@
 import { stat } from 'node:fs/promises';
 import type { ClientOptions, ClusterClient } from '../client/cluster.ts';
 import type { KnownCluster } from '../client/known.ts';
-import { openKnown, overviewOf, problemsOf, unknownOverview } from '../client/overview.ts';
+import { openKnown, overviewOf, unknownOverview } from '../client/overview.ts';
+import { problemsOf } from '../client/problems.ts';
 import type { Actor, OperationRecord } from '../cluster/audit.ts';
 import { isOpen, type Progress, type Step } from '../cluster/operation.ts';
 import { refusal } from '../cluster/problem.ts';

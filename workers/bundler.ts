@@ -13,13 +13,21 @@ const ROOT = join(import.meta.dirname, '..');
 const CACHE = join(ROOT, 'node_modules', '.cache', 'slipway-workflows');
 
 const MAP_COMMENT = '//# sourceMappingURL=data:application/json;charset=utf-8;base64,';
-const EMPTY_MAP = JSON.stringify({ version: 3, file: 'workflows.js', sources: [], names: [], mappings: '' });
+
 /**
- * Takes the place of the source map. The SDK takes a stack trace of every promise that a workflow makes, which would be
- * two thirds of the workflows' processor time, and V8 takes none without a limit. To see where a workflow throws,
- * write the bundle as the SDK gives it.
+ * The SDK takes a stack trace of every promise that a workflow makes, by a bare `new Error()`. That would be two thirds
+ * of the workflows' processor time, so that one call gets none. Every real error keeps its own.
  */
-const NO_STACK_TRACES = `;delete Error.stackTraceLimit;\n${MAP_COMMENT}${btoa(EMPTY_MAP)}`;
+const NO_PROMISE_TRACES = `;globalThis.Error = new Proxy(Error, {
+  construct: (real, args, type) => (args.length === 0 && type === Error ? {} : Reflect.construct(real, args, type)),
+});`;
+
+/** It gives each line its own number. The real map would take longer to load than the code. */
+function lineMap(code: string): string {
+  const mappings = `AAAA${';AACA'.repeat(code.split('\n').length)}`;
+  const map = { version: 3, file: 'workflows.js', sources: ['workflows.js'], names: [], mappings };
+  return MAP_COMMENT + btoa(JSON.stringify(map));
+}
 
 /** esbuild follows the same imports as the SDK's bundler in a hundredth of the time. */
 async function hashOfCode(workflowsPath: string): Promise<string> {
@@ -33,7 +41,7 @@ async function hashOfCode(workflowsPath: string): Promise<string> {
     write: false,
     logLevel: 'silent',
   });
-  const hash = createHash('sha256').update(sdk.version + NO_STACK_TRACES);
+  const hash = createHash('sha256').update(sdk.version + NO_PROMISE_TRACES);
   for (const { contents } of outputFiles) hash.update(contents);
   return hash.digest('hex').slice(0, 16);
 }
@@ -47,7 +55,8 @@ export async function bundleWorkflows(workflowsPath = join(ROOT, 'workflows', 'i
     const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker');
     const logger = new DefaultLogger('ERROR');
     const { code } = await bundleWorkflowCode({ workflowsPath, failureConverterPath: FAILURE_CONVERTER, logger });
-    await writeFile(`${codePath}.tmp`, code.slice(0, code.lastIndexOf(MAP_COMMENT)) + NO_STACK_TRACES);
+    const bare = code.slice(0, code.lastIndexOf(MAP_COMMENT)) + NO_PROMISE_TRACES;
+    await writeFile(`${codePath}.tmp`, `${bare}\n${lineMap(bare)}`);
     await rename(`${codePath}.tmp`, codePath);
   });
   return { codePath, hash };

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { Failure, refusal } from '../cluster/problem.ts';
 import { DATABASE, LOOPBACK, STATE, USERS } from './dev-server.ts';
 import { failedToStart, isAlive, kill, launch, listens, recordedServer } from './dev-server.ts';
-import { privateFolder, type Env } from './home.ts';
+import { assertRoom, privateFolder, type Env } from './home.ts';
 import { announce, exclusively, othersPresent } from './presence.ts';
 import type { TemporalServer } from './server.ts';
 
@@ -80,6 +80,7 @@ async function ensureRunning(home: string, env: Env, meanwhile?: () => Promise<u
 /** `meanwhile` runs while the server starts. */
 export async function useEmbedded(home: string, env: Env, meanwhile?: () => Promise<unknown>): Promise<TemporalServer> {
   const folder = await privateFolder(home, FOLDER);
+  await assertRoom(home);
   const locked = <T>(work: () => Promise<T>) => exclusively(join(folder, 'lock'), work);
   const user = await announce(join(folder, USERS));
   // Without its record, the folder is not the one this command started with, and is not this command's to touch.

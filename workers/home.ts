@@ -1,7 +1,8 @@
-import { mkdir } from 'node:fs/promises';
+import { mkdir, statfs } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import { Failure, messageOf } from '../cluster/problem.ts';
+import { MIB, sizeOf } from '../cluster/words.ts';
 
 export type Env = Record<string, string | undefined>;
 
@@ -26,4 +27,18 @@ export async function privateFolder(home: string, ...names: string[]): Promise<s
     });
   }
   return path;
+}
+
+/** Less than this, and the embedded server's database fails in the middle of an operation. */
+const LEAST_FREE_BYTES = 8 * MIB;
+
+export async function assertRoom(home: string): Promise<void> {
+  const { blocks, bavail, bfree, bsize } = await statfs(home);
+  const free = (process.getuid?.() === 0 ? bfree : bavail) * bsize;
+  if (blocks === 0 || free >= LEAST_FREE_BYTES) return;
+  throw new Failure('refused', {
+    name: 'Home',
+    reason: `Cannot keep local state in ${home}: its disk is full, with ${sizeOf(free)} free.`,
+    remedy: `Make room there, at least ${sizeOf(LEAST_FREE_BYTES)}, and run the command again.`,
+  });
 }

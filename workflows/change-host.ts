@@ -88,8 +88,10 @@ export async function changeNode(
 
 type Reason = DrainReason | ((run: Run) => Promise<DrainReason>);
 
-async function evict(run: Run, site: Site, name: string, rollout: Rollout, why: Reason): Promise<number> {
-  return run.anywhere('drain', site, name, rollout.drain, typeof why === 'string' ? why : await why(run));
+const reasonFor = async (run: Run, why: Reason) => (typeof why === 'string' ? why : why(run));
+
+async function evict(run: Run, site: Site, name: string, rollout: Rollout, why: Reason): Promise<void> {
+  await run.anywhere('drain', site, name, rollout.drain, await reasonFor(run, why));
 }
 
 /** Gives the number of CoreDNS pods that must be Ready again before the next host's turn. */
@@ -101,7 +103,11 @@ export async function drain(
   why: Reason,
 ): Promise<number> {
   try {
-    return await op.step(host, 'drain', (run) => evict(run, site, host.name, rollout, why), 'begun');
+    const check = async (run: Run) =>
+      run.anywhere('checkDrain', site, host.name, rollout.drain, await reasonFor(run, why));
+    const { due, readyDns } = await op.step(host, 'drain/check', check, 'begun');
+    if (due) await op.step(host, 'drain', (run) => evict(run, site, host.name, rollout, why), 'begun');
+    return readyDns;
   } catch (error) {
     await op.cleanUp(host, 'uncordon', `${host.name} may still be cordoned.`, (run) =>
       run.anywhere('uncordon', site, host.name),

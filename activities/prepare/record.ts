@@ -1,7 +1,7 @@
 // What Slipway has installed on a host, and so may change.
 import { z } from 'zod';
 import type { Host } from '../../access/host.ts';
-import { type Groundwork, mayGetRuntime, PREPARED_RECORD } from '../../cluster/preparation.ts';
+import { mayGetRuntime, PREPARED_RECORD, runtimeSettingsIn, type Groundwork } from '../../cluster/preparation.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { HostSpec, Settings } from '../../cluster/spec.ts';
 import { type Attempt, readFile } from '../attempt.ts';
@@ -43,7 +43,7 @@ export async function hasOwnRuntime(at: Attempt, spec: HostSpec): Promise<boolea
 
 /** The fields of the file that do not reach this host's runtime. */
 export async function settingsNotApplied(host: Host, settings: Settings, spec: HostSpec): Promise<string[]> {
-  const given = [...(settings.registries?.length ? ['registries'] : []), ...(settings.proxy ? ['proxy'] : [])];
+  const given = runtimeSettingsIn(settings);
   if (given.length === 0 || !mayGetRuntime(spec)) return given;
   return ownsRuntime(spec, await host.groundwork([], [])) ? [] : given;
 }

@@ -8,7 +8,7 @@ import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { carryOut, follow, leave, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
 import { documentText } from '../output.ts';
-import { save } from '../save.ts';
+import { save, STANDARD_OUTPUT } from '../save.ts';
 import { planLines } from '../views/plan.ts';
 
 type ScopeFlags = Partial<Record<'limit' | 'phase' | 'skipPhases' | 'ignorePreflightErrors', string[]>>;
@@ -41,7 +41,8 @@ async function showPlan(call: Invocation, flags: PlanFlags): Promise<number> {
   if (flags.out !== undefined) {
     const { isPlan } = await import('../saved-plan.ts');
     const path = await save(flags.out, documentText('Plan', plan), { mode: 0o600, replaces: isPlan });
-    call.output.note([`Wrote ${path}. Run it with \`${call.spell('apply', '--plan', path)}\`.`]);
+    if (flags.out !== STANDARD_OUTPUT)
+      call.output.note([`Wrote ${path}. Run it with \`${call.spell('apply', '--plan', path)}\`.`]);
   }
   call.output.result('Plan', plan, [...linesOf(client, plan), ...proposal.summary]);
   call.output.warn(warnings);

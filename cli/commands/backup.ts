@@ -4,7 +4,7 @@ import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { carryOut, type ProposalFlags, proposalOptions, reasonOption } from '../operate.ts';
-import { save } from '../save.ts';
+import { piped, save, STANDARD_OUTPUT } from '../save.ts';
 
 interface BackupFlags {
   out?: string;
@@ -42,7 +42,13 @@ async function backup(call: Invocation, flags: BackupFlags): Promise<number> {
     throw refusal('Usage', 'A backup needs --out, and either --key or --recipient.', remedy);
   }
   const { takeBackup } = await import('../../client/backup.ts');
-  const report = await takeBackup(await call.open(), { path, key, beforeUpgrade, reason });
+  const client = await call.open();
+  const report =
+    path === STANDARD_OUTPUT
+      ? await piped('--out', (path) =>
+          takeBackup(client, { path, shownAs: 'standard output', key, beforeUpgrade, reason }),
+        )
+      : await takeBackup(client, { path, key, beforeUpgrade, reason });
   const age = report.beforeUpgradeTo ? `, from before the upgrade to ${report.beforeUpgradeTo}` : '';
   call.output.warn(report.warnings);
   call.output.result('Backup', report, [
@@ -60,7 +66,7 @@ export function backupCommands(commands: Commands): void {
     summary: "Write an encrypted archive of etcd and the cluster's CAs",
     example: 'slipway backup --out prod.backup --key backup.key',
     options: [
-      valueOption('--out <file>', 'the archive to write; it must not exist'),
+      valueOption('--out <file>', 'the archive to write, which must not exist; - is standard output'),
       valueOption('--key <file>', 'the key file to encrypt to, and to verify the archive with'),
       valueOption('--recipient <age1...>', "the key's public half, in place of --key").conflicts('key'),
       new Option('--before-upgrade', 'pack the snapshot that the last upgrade took, not a new one'),

@@ -11,7 +11,7 @@ import { isControlPlane } from '../../cluster/site.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { save } from '../save.ts';
+import { save, STANDARD_OUTPUT } from '../save.ts';
 
 function initOption(row: (typeof INIT_FLAGS)[number], help: string = row.help): Option {
   const { flag, value, repeatable } = row;
@@ -69,6 +69,8 @@ async function render(call: Invocation, flags: InitFlags & { nodeName: string; a
     const remedy = "Give it the host's IP address.";
     throw refusal('Render', 'The flag --address is required.', remedy);
   }
+  if (out === STANDARD_OUTPUT)
+    throw refusal('Render', 'These are several files, which cannot go to standard output.', 'Give --out a folder.');
   const { renderHost } = await import('../../client/render.ts');
   const { withFlags } = await import('../../client/render-flags.ts');
   async function described() {

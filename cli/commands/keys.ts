@@ -8,7 +8,7 @@ import { type Commands, valueOption } from '../command.ts';
 import { confirm } from '../confirm.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { save } from '../save.ts';
+import { assertNoTerminal, save, STANDARD_OUTPUT } from '../save.ts';
 import { columns } from '../views/text.ts';
 
 const MAX_BYTES = 1024 * 1024;
@@ -57,6 +57,7 @@ async function importKeys(call: Invocation, _flags: unknown, [file = '-']: strin
 async function exportKeys(call: Invocation, { out }: { out?: string }): Promise<number> {
   const { existingKeyring, keyringText } = await load();
   const content = keyringText(await existingKeyring(home()));
+  if (out === STANDARD_OUTPUT) assertNoTerminal('--out');
   if (out !== undefined) {
     const path = await save(out, content, { mode: 0o600 });
     call.output.result('KeyExport', { path }, [`Wrote ${path}. Guard it as you do the workers' SSH key.`]);

@@ -13,6 +13,7 @@ import { matchOf, readRegistration } from './registration.ts';
 import { readSettings } from './settings.ts';
 import { checkHostsAgainstSubnets } from './subnets.ts';
 import type { Surroundings } from './surroundings.ts';
+import { warnOfUnused } from './unused.ts';
 import { readYaml } from './yaml.ts';
 
 export interface ParseOptions {
@@ -54,6 +55,7 @@ export function parseFile(
     if (document) registrations[key] = readRegistration(document, settings.version, surroundings);
   }
   const cluster = documents.cluster && readCluster(documents.cluster, documents, registrations, settings, surroundings);
+  if (cluster) warnOfUnused(documents, cluster);
   report.settle();
   return {
     ...(cluster && { cluster }),

@@ -54,6 +54,9 @@ export const ssh = is.section({
   keyFile: keyFile.describe("A private key on this machine. Default: the agent's keys and those of ~/.ssh/config."),
   passphrase: secretRef,
   sudoPassword: secretRef,
+  connectTimeout: is.seconds.describe(
+    'How long one try at logging in may take. Default: as ~/.ssh/config says, or 8s.',
+  ),
   hostKeys: z
     .enum(['ask', 'accept-new', 'strict'])
     .describe('For a host key that is not known: ask at a terminal (the default), accept it unseen, or refuse it.'),

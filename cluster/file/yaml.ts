@@ -1,6 +1,6 @@
 // YAML text to a tree whose scalars are still text. Only a field's type says whether 1.30, 0644 or no is a number,
 // a boolean or a word, so nothing is converted here.
-import { isAlias, isMap, isScalar, isSeq, LineCounter, parseAllDocuments } from 'yaml';
+import { Composer, isAlias, isMap, isScalar, isSeq, Lexer, LineCounter, Parser, type Document } from 'yaml';
 import type { ErrorCode, ParsedNode, YAMLError, YAMLMap } from 'yaml';
 import { Place, quoted, type Position } from './diagnostic.ts';
 import { LIMITS } from './limits.ts';
@@ -24,6 +24,8 @@ const SYNTAX_FIXES: Partial<Record<ErrorCode, string>> = {
 const PLAIN_TAGS = ['str', 'map', 'seq'].map((name) => `tag:yaml.org,2002:${name}`);
 
 class PastLimit extends Error {}
+/** Its cause has been reported. */
+class Unreadable extends Error {}
 
 /** How large and deep a kind of file may be, and what to do about one that is not. */
 export interface Bounds {
@@ -41,42 +43,75 @@ export function readYaml(text: string, file: Place, bounds = CLUSTER_FILE): Tree
     const { line, col } = lineCounter.linePos(offset);
     return { line, column: col };
   };
-  const options = { schema: 'failsafe', uniqueKeys: false, prettyErrors: false, lineCounter };
   const lines = text.split(/\r\n?|\n/);
-  const documents = parseAllDocuments(lines.join('\n'), options);
-
-  // After its first syntax error, a document's others are mostly echoes.
-  const faults = documents.flatMap((document) => document.errors.slice(0, 1));
-  for (const fault of faults) {
-    const position = positionOf(fault.pos[0]);
-    const fix =
-      pasteFix(lines, position) ??
-      SYNTAX_FIXES[fault.code] ??
-      'Check the indentation, quotes and brackets here and on the line before.';
-    new Place(file.report, file.file, position).error(`This is not valid YAML: ${causeOf(fault)}.`, fix);
-  }
-  if (faults.length > 0) return undefined;
-
-  const builder = new TreeBuilder(file, positionOf, bounds);
   try {
+    const documents = documentsIn(lines.join('\n'), lineCounter, bounds);
+    if (hasSyntaxErrors(documents, lines, file, positionOf)) return undefined;
+    const builder = new TreeBuilder(file, positionOf, bounds);
     return documents.map(({ contents }) => builder.document(contents)).filter((tree) => !isNull(tree));
   } catch (error) {
+    if (error instanceof Unreadable) return undefined;
     if (!(error instanceof PastLimit)) throw error;
     file.error(error.message, bounds.fix);
     return undefined;
   }
 }
 
-/** For what comes along when a file is copied from a web page. */
-function pasteFix(lines: string[], fault: Position): string | undefined {
-  if (lines.some((line) => line.startsWith('```'))) return 'Remove the Markdown fence lines (```) around the text.';
-  const special = /[^\S \t]/.test(lines[fault.line - 1] ?? '');
-  return special ? 'The line holds a no-break or other special space: retype it with plain spaces.' : undefined;
+const tooDeep = ({ depth }: Bounds) => new PastLimit(`The file is nested more than ${depth} levels deep.`);
+
+/** The parser recurses as it closes each level, so the depth is checked while they open. */
+function documentsIn(text: string, lineCounter: LineCounter, bounds: Bounds): Document.Parsed[] {
+  const parser = new Parser(lineCounter.addNewLine);
+  function* tokens() {
+    lineCounter.addNewLine(0);
+    for (const lexeme of new Lexer().lex(text)) {
+      yield* parser.next(lexeme);
+      if (parser.stack.length > 2 * bounds.depth) throw tooDeep(bounds);
+    }
+    yield* parser.end();
+  }
+  return [...new Composer({ schema: 'failsafe', uniqueKeys: false }).compose(tokens())];
+}
+
+/** Where YAML needs a plain space: in an indentation, or after a dash or a key. Web pages put others there. */
+const SPECIAL_SPACE = /^([ -]*(?:[\w./-]+:)?)([^\S \t\n\ufeff]|\u200b)/;
+
+function reportSpecialSpace(text: string, place: (column: number) => Place): boolean {
+  const [, before, space] = SPECIAL_SPACE.exec(text) ?? [];
+  if (before === undefined || space === undefined) return false;
+  const code = `U+${space.charCodeAt(0).toString(16).toUpperCase().padStart(4, '0')}`;
+  place(before.length).error(
+    `There is a ${space === '\u00a0' ? 'no-break' : 'special'} space (${code}) where YAML needs a plain one.`,
+    'Retype it. Such spaces come along when text is copied from a web page.',
+  );
+  return true;
+}
+
+function hasSyntaxErrors(
+  documents: Document.Parsed[],
+  lines: string[],
+  file: Place,
+  positionOf: (offset: number) => Position,
+): boolean {
+  // After its first syntax error, a document's others are mostly echoes.
+  const faults = documents.flatMap((document) => document.errors.slice(0, 1));
+  if (faults.length === 0) return false;
+  const at = (position: Position) => new Place(file.report, file.file, position);
+  const pasted = lines.filter((text, index) =>
+    reportSpecialSpace(text, (column) => at({ line: index + 1, column: column + 1 })),
+  );
+  const fenced = lines.some((line) => line.startsWith('```'));
+  for (const fault of pasted.length > 0 ? [] : faults) {
+    const fix = fenced
+      ? 'Remove the Markdown fence lines (```) around the text.'
+      : (SYNTAX_FIXES[fault.code] ?? 'Check the indentation, quotes and brackets here and on the line before.');
+    at(positionOf(fault.pos[0])).error(`This is not valid YAML: ${causeOf(fault)}.`, fix);
+  }
+  return true;
 }
 
 /** Without the source text that the parser appends to some messages, which may be a secret. */
 function causeOf(fault: YAMLError): string {
-  if (fault.code === 'RESOURCE_EXHAUSTION') return `it is nested more than ${LIMITS.depth} levels deep`;
   return fault.message.replace(/: .*/s, '');
 }
 
@@ -104,8 +139,7 @@ class TreeBuilder {
   private build(node: ParsedNode | null, place: Place, depth: number): Tree {
     const { position } = place;
     const before = this.values;
-    if (depth > this.bounds.depth)
-      throw new PastLimit(`The file is nested more than ${this.bounds.depth} levels deep.`);
+    if (depth > this.bounds.depth) throw tooDeep(this.bounds);
     this.count(1);
     if (isAlias(node)) return this.resolve(node.source, place);
     if (node?.tag !== undefined && !PLAIN_TAGS.includes(node.tag)) {
@@ -116,6 +150,13 @@ class TreeBuilder {
     }
     let tree: Tree = { position, type: 'scalar', text: '', plain: true };
     if (isScalar(node)) {
+      // A lone field with such a space after its key is valid YAML: one text.
+      if (
+        node.type === 'PLAIN' &&
+        /^[\w./-]+:\S*[^\S ]/.test(node.source) &&
+        reportSpecialSpace(node.source, () => place)
+      )
+        throw new Unreadable();
       tree = { position, type: 'scalar', text: node.source, plain: node.type === 'PLAIN' && node.tag === undefined };
     } else if (isSeq(node)) {
       const itemAt = (item: ParsedNode, i: number) => place.below(i, this.positionOf(item.range[0]));

@@ -2,7 +2,7 @@
 import { absentFromEncryption, whyNotChangeEncryption } from '../encryption.ts';
 import { etcdPrefixOf } from '../etcd.ts';
 import { canonical } from '../json.ts';
-import type { Problem, Verdict } from '../problem.ts';
+import { SILENCE_REMEDY, type Problem, type Verdict } from '../problem.ts';
 import { type ClusterRecord, isMajority, keepersOf } from '../records.ts';
 import { isControlPlane } from '../site.ts';
 import type { Settings } from '../spec.ts';
@@ -34,14 +34,12 @@ export function externalCa(certificate: string): Problem {
 /** Unknown is not absent: a control-plane host that is silent may hold a cluster. */
 export function whyNotCreate(survey: Survey, leftOut: (host: Sighting) => boolean): Problem[] {
   const { record, hosts } = survey;
+  const silent = controlPlaneOf(survey).filter(({ seen }) => !seen);
+  if (silent.length > 0) return silent.flatMap(({ problems }) => problems);
   const problems = controlPlaneOf(survey).flatMap((host): Problem[] => {
     const { spec, seen } = host;
-    if (!seen) {
-      const reason = `${host.problems[0]?.reason ?? ''} A cluster is created only when every control-plane host has answered.`;
-      return [{ name: 'ControlPlaneUnknown', host: spec.address, reason, remedy: host.problems[0]?.remedy ?? '' }];
-    }
     if (leftOut(host)) return [leftOutOfCreation(spec.address)];
-    if (!seen.etcdData || spec.address === record?.seed) return [];
+    if (!seen?.etcdData || spec.address === record?.seed) return [];
     const remedy =
       "If it is this cluster's, use `slipway restore` or `slipway reset`. Slipway never deletes another install's data.";
     return [{ name: 'EtcdData', host: spec.address, reason: 'It has etcd data, so a cluster has run here.', remedy }];
@@ -72,12 +70,14 @@ export function whyNoMajority(survey: Survey): Problem[] {
   const answered = survey.hosts.filter(({ seen }) => seen).map(({ spec }) => spec.address);
   if (isMajority(answered, keepers)) return [];
   const silent = keepers.filter((address) => !answered.includes(address));
+  const causes = survey.hosts.filter(({ spec }) => silent.includes(spec.address)).flatMap(({ problems }) => problems);
+  if (keepers.length === 1 && causes.length > 0) return causes;
   return [
-    ...survey.hosts.filter(({ spec }) => silent.includes(spec.address)).flatMap(({ problems }) => problems),
+    ...causes,
     {
       name: 'Majority',
       reason: `A majority of the ${keepers.length} control-plane hosts is needed, and these are silent or not in the file: ${silent.join(', ')}.`,
-      remedy: 'Bring them back. If they are lost for good, use `slipway restore`.',
+      remedy: SILENCE_REMEDY,
     },
   ];
 }
@@ -121,7 +121,9 @@ export function whyNotChange(survey: Survey, record: ClusterRecord, wanted: Sett
     ];
   }
   const dataLost =
-    !record.applied.kubeadm.etcd.external && controlPlaneOf(survey).every(({ seen }) => seen && !seen.etcdData);
+    !record.applied.kubeadm.etcd.external &&
+    keepersOf(record, []).every((address) => survey.hosts.some(({ spec }) => spec.address === address)) &&
+    controlPlaneOf(survey).every(({ seen }) => seen && !seen.etcdData);
   const lost = {
     name: 'EtcdDataLost',
     reason: "No control-plane host has etcd's data any more, and Slipway never starts an empty cluster in its place.",

@@ -12,7 +12,7 @@ export interface Probes {
   unreachableEndpoint?: { host: string; port: number };
   /** etcd's data folder, if something is in it. */
   etcdData?: string;
-  /** Those of the fields `registries` and `proxy` that are set, if the runtime is not Slipway's to configure. */
+  /** The file's settings for a runtime, if this host's is not Slipway's to configure. */
   unappliedSettings?: string[];
 }
 

@@ -16,11 +16,10 @@ function wait(reason: string, remedy: string): Verdict {
   return { verdict: 'wait', name: 'Quorum', reason, remedy };
 }
 
-const REPAIR = 'Bring the unhealthy members back, or drop a host that is dead for good with `slipway remove HOST`.';
-const RESTORE = 'Bring the unhealthy members back. If they are lost for good, use `slipway restore`.';
+const REPAIR = 'Bring the unhealthy members back. `slipway status` says what is wrong with each.';
 
 /** An empty list is a failed observation, and never proof that the way is clear. */
-const UNKNOWN = wait('No etcd member has told who the voters are.', RESTORE);
+const UNKNOWN = wait('No etcd member has told who the voters are.', REPAIR);
 
 /** A change of membership is itself a write, so it needs a majority now. */
 function quorumNow(membership: Membership): Verdict {
@@ -28,7 +27,7 @@ function quorumNow(membership: Membership): Verdict {
   const down = downOf(voters);
   if (voters.length === 0) return UNKNOWN;
   if (voters.length - down.length >= majorityOf(voters)) return GO;
-  return wait(`etcd has no quorum. Of ${voters.length} voters, these are unhealthy: ${listOf(down)}.`, RESTORE);
+  return wait(`etcd has no quorum. Of ${voters.length} voters, these are unhealthy: ${listOf(down)}.`, REPAIR);
 }
 
 /**

@@ -6,7 +6,7 @@ import {
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
-import { Failure, messageOf } from '../../cluster/problem.ts';
+import { Failure, unforeseen } from '../../cluster/problem.ts';
 import { ACCOUNT, type Account, type Assignment, ORDER, type Terms, whenSettled } from './batch-messages.ts';
 import { Cancelled } from './board.ts';
 import { bodyOf } from './chore.ts';
@@ -89,7 +89,6 @@ export async function runBatch(op: Operation, assignment: Assignment<never>): Pr
   } catch (error) {
     if (error instanceof Cancelled || isCancellation(error)) return { ...account(), state: 'cancelled' };
     if (error instanceof Failure) return { ...account(), failure: error.kind, problems: error.problems };
-    const remedy = 'This is a fault in Slipway; please report it. Running the command again is safe.';
-    return { ...account(), failure: 'outdated', problems: [{ name: 'Internal', reason: messageOf(error), remedy }] };
+    return { ...account(), failure: 'outdated', problems: [unforeseen('Internal', error)] };
   }
 }

@@ -1,20 +1,22 @@
 // An operation's state as operators see and steer it.
 import {
-  type CancellationScope,
   condition,
   defineQuery,
   defineSignal,
   setHandler,
   upsertMemo,
+  upsertSearchAttributes,
   workflowInfo,
+  type CancellationScope,
 } from '@temporalio/workflow';
 import type { Steering } from '../../cluster/audit.ts';
 import {
-  type OperationState,
   PROGRESS,
+  SEARCH_ATTRIBUTES,
+  STEER,
+  type OperationState,
   type Progress,
   type Signal,
-  STEER,
   type Step,
 } from '../../cluster/operation.ts';
 import type { Happening } from '../../cluster/trail.ts';
@@ -33,6 +35,13 @@ export interface Batch {
   isIdle(): boolean;
   obey(command: Steering): void;
   hear(account: Account): void;
+}
+
+/** A search attribute that the server lacks would stop the workflow, so only one that it started with is set. */
+function indexAs(state: OperationState): void {
+  const key = { name: SEARCH_ATTRIBUTES.state, type: 'KEYWORD' } as const;
+  const now = workflowInfo().typedSearchAttributes.get(key);
+  if (now !== undefined && now !== state) upsertSearchAttributes([{ key, value: state }]);
 }
 
 export class Board {
@@ -165,6 +174,7 @@ export class Board {
 
   finish(state: OperationState): Progress {
     this.#ended = true;
+    indexAs(state);
     const left = this.leftBy(state);
     Object.assign(this.progress, { state, endedAt: Date.now(), left: [...this.progress.left, ...left] });
     return this.#report();
@@ -210,6 +220,7 @@ export class Board {
     for (let published = summary(); ; published = summary()) {
       await condition(() => !this.#ended && summary() !== published);
       const { steps, batches, ...rest } = this.#report();
+      indexAs(rest.state);
       upsertMemo({ [PROGRESS]: { ...rest, steps: steps.filter(({ state }) => state !== 'done') } });
     }
   }

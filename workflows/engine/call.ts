@@ -11,7 +11,7 @@ import {
 import type { Args, Call, Name, Reply, Result } from '../../activities/contract.ts';
 import { activityIdOf, hostWorkerProblem } from '../../cluster/calls.ts';
 import { Failure, type FailureKind, type Problem } from '../../cluster/problem.ts';
-import { isReply, ownFailure, problemsIn } from '../../cluster/replies.ts';
+import { areTexts, isReply, ownFailure, problemsIn } from '../../cluster/replies.ts';
 
 /** The command that ran the attempt was killed or interrupted, which says nothing about the host. */
 export class Abandoned extends Error {}
@@ -30,7 +30,8 @@ function reported({ cause }: ActivityFailure): Failure | undefined {
   if (!(cause instanceof ApplicationFailure)) return undefined;
   const kind = KINDS.find((each) => each === cause.type);
   const problems = problemsIn(cause.details?.[0]);
-  return kind && problems && new Failure(kind, ...problems);
+  const changed: unknown = cause.details?.[1];
+  return kind && problems && Object.assign(new Failure(kind, ...problems), areTexts(changed) && { changed });
 }
 
 /** Why a host worker gave no answer of its own. Nothing that it said is repeated, as none of that was checked. */

@@ -1,7 +1,7 @@
 // The claim that makes an operation the only one on a cluster, and the record that it keeps there.
 import { heldBy } from '../../cluster/gates/ownership.ts';
 import { canonical } from '../../cluster/json.ts';
-import { Failure } from '../../cluster/problem.ts';
+import { Failure, SILENCE_REMEDY } from '../../cluster/problem.ts';
 import {
   type Claim,
   type ClusterRecord,
@@ -37,7 +37,7 @@ function assertMajority(some: Iterable<HostSpec>, all: string[]): void {
   throw new Failure('transient', {
     name: 'Majority',
     reason: `A majority of the control-plane hosts is needed, and these could not be read or written: ${all.filter((address) => !answered.includes(address)).join(', ')}.`,
-    remedy: 'Bring them back, and check that their disks have room. If they are lost for good, use `slipway restore`.',
+    remedy: `${SILENCE_REMEDY} Check that their disks have room.`,
   });
 }
 

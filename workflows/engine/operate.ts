@@ -1,7 +1,7 @@
-import { isCancellation } from '@temporalio/workflow';
+import { ApplicationFailure, isCancellation } from '@temporalio/workflow';
 import type { Input, Request } from '../../cluster/inputs.ts';
-import type { OperationKind, OperationState, Progress } from '../../cluster/operation.ts';
-import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
+import { FAILED, type OperationKind, type OperationState, type Progress } from '../../cluster/operation.ts';
+import { Failure, unforeseen, type Problem } from '../../cluster/problem.ts';
 import type { Assignment } from './batch-messages.ts';
 import { runBatch } from './batch.ts';
 import { Board, Cancelled, Skipped } from './board.ts';
@@ -12,10 +12,7 @@ import { Recorder } from './recorder.ts';
 function outcomeOf(error: unknown, { steps }: Progress): [OperationState, Problem[]] {
   if (error instanceof Cancelled || isCancellation(error)) return ['cancelled', []];
   if (error instanceof Skipped) return ['incomplete', []];
-  if (!(error instanceof Failure)) {
-    const remedy = 'This is a fault in Slipway; please report it. Running the command again is safe.';
-    return ['failed', [{ name: 'Internal', reason: messageOf(error), remedy }]];
-  }
+  if (!(error instanceof Failure)) return ['failed', [unforeseen('Internal', error)]];
   if (error.kind === 'held') return ['held', error.problems];
   return [
     error.kind === 'outdated' || steps.some(({ changed }) => changed.length > 0) ? 'failed' : 'refused',
@@ -50,5 +47,7 @@ export async function operate<R extends Request>(
   }
   await releaseCluster(op);
   await recorder.end(state);
-  return board.finish(state);
+  const last = board.finish(state);
+  if (!FAILED.states.includes(state)) return last;
+  throw ApplicationFailure.nonRetryable(`The operation has ended as ${state}.`, FAILED.type, last);
 }

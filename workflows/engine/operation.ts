@@ -155,10 +155,16 @@ export class Operation<R extends Request = Request> {
   }
 
   #runOf(step: Step, index: number, before?: Errand): Run {
+    const note = (changed: string[]) => step.changed.push(...changed.filter((what) => !step.changed.includes(what)));
     const at = async <K extends Name>(host: Contact, name: K, args: Args<K>) => {
-      const { value, changed } = await this.#call(index, host, name, args, before);
-      step.changed.push(...changed.filter((what) => !step.changed.includes(what)));
-      return value;
+      try {
+        const { value, changed } = await this.#call(index, host, name, args, before);
+        note(changed);
+        return value;
+      } catch (error) {
+        if (error instanceof Failure) note(error.changed);
+        throw error;
+      }
     };
     return {
       attempt: step.attempts,
