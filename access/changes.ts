@@ -2,6 +2,7 @@
 // all, and which only the shell's own printf ever touches.
 import { createHash, randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
+import { LINES_SEARCHED, withCause } from '../cluster/diagnosis/cause.ts';
 import { STATE } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import { deliver, UNPACK } from './delivery.ts';
@@ -14,7 +15,7 @@ import type { ExecOptions, Shell } from './transport.ts';
 
 const UPLOAD_TIMEOUT_MS = 60 * 60_000;
 const SLOW_TIMEOUT_MS = 10 * 60_000;
-const MOUNTED = 198;
+const [UNIT_FAILED, MOUNTED] = [197, 198];
 
 // A draft lies beside its target, so the rename is atomic and the SELinux label is right. Its name starts with a dot,
 // which the kubelet skips, and is always the same under the lock, so the next change clears what a crash left.
@@ -125,7 +126,9 @@ const SERVICE = {
   grep -cxF -e UnitFileState=enabled -e NeedDaemonReload=no -e "FragmentPath=/etc/systemd/system/$1")
 [ "$settled" = 3 ] || { systemctl enable -q --no-reload -- "$1" && systemctl daemon-reload; } || exit
 systemctl reset-failed -- "$1" 2>/dev/null
-systemctl restart -- "$1" || exit
+systemctl restart -- "$1" || {
+  journalctl --sync; journalctl -q --no-pager -o cat --unit="$1" --lines=${LINES_SEARCHED}; exit ${UNIT_FAILED}
+}
 ${DISARM}`,
   // 5: there is no such unit.
   stop: `${DISARM}systemctl stop -- "$1" || [ $? = 5 ]`,
@@ -148,6 +151,15 @@ export function changesOver(host: string, fenced: Shell, known?: KnownDigests): 
   async function run(script: string, args: string[], options?: ExecOptions): Promise<string> {
     const output = await fenced.attempt(FUNCTIONS + script, args, options);
     if (output.code === 0) return output.stdout.toString();
+    if (output.code === UNIT_FAILED) {
+      const problem = {
+        name: 'UnitFailed',
+        host,
+        reason: `${args[0] ?? ''} did not start.`,
+        remedy: 'Mend that on the host, and retry.',
+      };
+      throw new Failure('not-ready', withCause(problem, output.stdout.toString().split('\n'), 'exited'));
+    }
     if (output.code !== MOUNTED) throw commandFailed(host, output);
     const mounts = [...new Set(output.stdout.toString().split('\0').slice(0, -1))];
     const reason = `Nothing was deleted or moved on ${host}, because these are mounted: ${mounts.join(', ')}.`;

@@ -28,6 +28,8 @@ const MESSAGES = `
   message MemberAddResponse {}
   message MemberPromoteRequest { uint64 id = 1; }
   message MemberPromoteResponse {}
+  message MemberUpdateRequest { uint64 id = 1; repeated string peerUrls = 2; }
+  message MemberUpdateResponse {}
   message MemberRemoveRequest { uint64 id = 1; }
   message MemberRemoveResponse {}
   message MoveLeaderRequest { uint64 id = 1; }
@@ -55,6 +57,8 @@ const DEACTIVATE = 2;
 const ALARM_NUMBERS = { NOSPACE: 1, CORRUPT: 2 };
 
 const READ_MS = 3_000;
+/** For a diagnosis, which must tell a slow member from one that is down. */
+const [SLOW_MS, PATIENT_MS] = [2_000, 10_000];
 /** Longer than the 7 s after which etcd gives up on a proposal, so that it gets to say why. */
 const CHANGE_MS = 8_000;
 const REWRITE_MS = 15 * 60_000;
@@ -105,7 +109,7 @@ export function etcdOver(dial: Dial, address: string, credentials: Credentials):
   const metadata = { hasleader: 'true' };
   const change = (method: string, request: Record<string, unknown>, timeoutMs = CHANGE_MS) =>
     grpc.call({ method, request, timeoutMs, metadata }, nothing);
-  const ownStatus = () => grpc.call({ method: 'Maintenance/Status', timeoutMs: READ_MS }, statusReply);
+  const ownStatus = (timeoutMs = READ_MS) => grpc.call({ method: 'Maintenance/Status', timeoutMs }, statusReply);
 
   /** As the quorum has it. Without a quorum, as this member last knew it: a repair has to start from something. */
   async function members(): Promise<EtcdMember[]> {
@@ -138,19 +142,31 @@ export function etcdOver(dial: Dial, address: string, credentials: Credentials):
   return {
     members,
 
-    async status() {
-      const { header, leader, errors: reported, learner, ...rest } = await ownStatus();
+    async status(patient = false) {
+      const timeoutMs = patient ? PATIENT_MS : READ_MS;
+      const { header, leader, errors: reported, learner, ...rest } = await ownStatus(timeoutMs);
+      const began = performance.now();
       const alarms = ETCD_ALARMS.filter((alarm) => reported.some((words) => words.includes(alarm)));
       const errors = reported.filter((words) => !alarms.some((alarm) => words.includes(alarm)));
       const led = leader !== '0';
       // A member that is cut off goes on naming its old leader for a while; only a read shows it. CORRUPT stops reads.
       if (led && !learner && !alarms.includes('CORRUPT')) {
         await grpc
-          .call({ method: 'KV/Range', request: { key: 'health' }, timeoutMs: READ_MS, metadata }, nothing)
+          .call({ method: 'KV/Range', request: { key: 'health' }, timeoutMs, metadata }, nothing)
           .catch((error: unknown) => errors.push(`A linearizable read failed: ${messageOf(error)}`));
       }
       const healthy = led && (learner || errors.length === 0);
-      return { id: header.id, clusterId: header.clusterId, ...(led && { leader }), ...rest, healthy, alarms, errors };
+      const slow = healthy && performance.now() - began > SLOW_MS;
+      return {
+        id: header.id,
+        clusterId: header.clusterId,
+        ...(led && { leader }),
+        ...rest,
+        healthy,
+        ...(slow && { slow }),
+        alarms,
+        errors,
+      };
     },
 
     async compact() {
@@ -196,6 +212,10 @@ export function etcdOver(dial: Dial, address: string, credentials: Credentials):
       await change('Cluster/MemberRemove', { id }).catch((error: unknown) => {
         if (!said(error, NO_SUCH_MEMBER)) throw error;
       });
+    },
+
+    async update(id, peerUrl) {
+      await change('Cluster/MemberUpdate', { id, peerUrls: [peerUrl] });
     },
 
     async moveLeader(id) {

@@ -167,7 +167,8 @@ export interface RuntimeContainer {
 
 /** One etcd member, dialled from the host. Every call has a deadline of a few seconds, unless it says otherwise. */
 export interface Etcd {
-  status(): Promise<EtcdStatus>;
+  /** `patient` waits long enough for a member that is only slow. */
+  status(patient?: boolean): Promise<EtcdStatus>;
   members(): Promise<EtcdMember[]>;
   /** The value of the first key that starts with `prefix`, as the quorum has it. */
   first(prefix: string): Promise<Buffer | undefined>;
@@ -175,6 +176,7 @@ export interface Etcd {
   /** False while the learner has not caught up. */
   promote(id: string): Promise<boolean>;
   remove(id: string): Promise<void>;
+  update(id: string, peerUrl: string): Promise<void>;
   /** Must be asked of the leader. */
   moveLeader(to: string): Promise<void>;
   /** Drops every revision but the present one. */

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import type { Kubernetes } from '../access/host.ts';
 import { isReady, type PodView } from '../access/objects.ts';
+import { explained } from '../cluster/diagnosis/workloads.ts';
 import { Failure, GO, type Verdict } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import { imagesOf } from '../cluster/versions.ts';
@@ -9,7 +10,8 @@ import { CONFIG_DIGEST, corednsResource, kubeProxyConfigDigest, kubeProxyResourc
 import { type Attempt, soak, until, wait } from './attempt.ts';
 import { apiOf, apiToChange } from './clients.ts';
 import { converge, type Resource } from './converge.ts';
-import { evidenceOn } from './describe/evidence.ts';
+import { troubleOf } from './diagnosis/pods.ts';
+import { explaining } from './diagnosis/workloads.ts';
 import { listNodes } from './nodes.ts';
 import { assertPodsCanBeCreated } from './pod-creation.ts';
 import { COREDNS, KUBE_PROXY, readyDnsPods, systemPodRef, systemPods } from './system-pods.ts';
@@ -20,12 +22,6 @@ const REMEDY = 'Read the lines for the cause. Correct the file and apply it agai
 
 const restartsOf = ({ status }: PodView) => Math.max(0, ...status.containerStatuses.map((each) => each.restartCount));
 const restartsPods = async (resource: Resource) => (await resource.check(new Set())).some(({ restarts }) => restarts);
-
-function podEvidence(api: Kubernetes, pod: PodView | undefined): Promise<string[]> {
-  return pod
-    ? evidenceOn(api, { kind: 'Pod', namespace: 'kube-system', name: pod.metadata.name })
-    : Promise.resolve([]);
-}
 
 async function orPutBack(at: Attempt, name: string, former: Resource, change: () => Promise<void>): Promise<void> {
   await at.uninterrupted(`the trial of the new ${name}`, () =>
@@ -69,10 +65,16 @@ async function tryKubeProxy(at: Attempt, site: Site, api: Kubernetes, node: stri
     const exiting = pod !== undefined && restartsOf(pod) >= FATAL_RESTARTS;
     if (pod && isReady(pod) && !exiting) return GO;
     const reason = `The new kube-proxy on ${node} ${exiting ? 'keeps exiting' : 'is not Ready'}.`;
-    return { verdict: exiting ? 'refuse' : 'wait', name: 'KubeProxy', reason, remedy: REMEDY };
+    const object = exiting && pod ? await api.get(systemPodRef(pod.metadata.name)) : undefined;
+    const problem = explained({ name: 'KubeProxy', reason, remedy: REMEDY }, object && (await troubleOf(api, object)));
+    return { verdict: exiting ? 'refuse' : 'wait', ...problem };
   }
   const awaitPod = async () => {
-    await until(at, site.settings.timeouts.controlPlaneComponentHealthCheck, runs, () => podEvidence(api, pod));
+    await until(
+      at,
+      site.settings.timeouts.controlPlaneComponentHealthCheck,
+      explaining(at, api, KUBE_PROXY, runs, [node]),
+    );
     return pod && restartsOf(pod);
   };
   for (;;) {
@@ -113,12 +115,7 @@ export async function awaitDns(at: Attempt, site: Site, before: number): Promise
     if (rolled && ready >= wanted) return GO;
     return wait('CoreDNS', `CoreDNS has not come back: ${ready} of ${wanted} pods are Ready.`, REMEDY);
   }
-  const evidence = async () =>
-    podEvidence(
-      api,
-      (await systemPods(api, 'kube-dns')).find((pod) => !isReady(pod)),
-    );
-  await until(at, site.settings.timeouts.controlPlaneComponentHealthCheck, back, evidence);
+  await until(at, site.settings.timeouts.controlPlaneComponentHealthCheck, explaining(at, api, COREDNS, back));
 }
 
 export async function coredns(at: Attempt, site: Site, former?: Site): Promise<void> {

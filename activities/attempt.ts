@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Changes, Host } from '../access/host.ts';
+import { withCause } from '../cluster/diagnosis/cause.ts';
 import { Failure, messageOf, type Verdict } from '../cluster/problem.ts';
 import type { Contact } from '../cluster/site.ts';
 import type { Settings } from '../cluster/spec.ts';
@@ -58,6 +59,24 @@ export async function until(
     await sleep(pauseAfter(round, at.pollMs), undefined, { signal: at.signal });
   }
   at.waiting(undefined);
+}
+
+/** As `until`, for a program that has a log. A refusal means that it keeps exiting. */
+export async function untilUp(
+  at: Attempt,
+  seconds: number,
+  gate: () => Promise<Verdict>,
+  log: () => Promise<string[]>,
+): Promise<void> {
+  let last: Verdict | undefined;
+  await until(at, seconds, async () => (last = await gate().finally(() => (last = undefined)))).catch(
+    async (error: unknown) => {
+      if (!(error instanceof Failure) || !last) throw error;
+      const lines = await log().catch(() => []);
+      const fate = error.kind === 'refused' ? 'exited' : 'running';
+      throw new Failure(error.kind, ...error.problems.map((problem) => withCause(problem, lines, fate)));
+    },
+  );
 }
 
 /** Lets time pass in which something that has just started may yet fail. */

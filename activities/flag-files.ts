@@ -1,20 +1,22 @@
 // The user's own files that the control plane's flags name, such as an encryption configuration or an audit policy.
-import { dirname, join, normalize } from 'node:path/posix';
+import { basename, dirname, join, normalize } from 'node:path/posix';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { z } from 'zod';
+import { encryptionPath } from '../cluster/encryption.ts';
 import { clientFilesOf } from '../cluster/etcd.ts';
 import type { BackupRef } from '../cluster/inputs.ts';
 import type { JsonObject } from '../cluster/json.ts';
-import { Failure } from '../cluster/problem.ts';
+import { Failure, type Problem } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
-import { componentsOf } from '../cluster/spec.ts';
+import { componentsOf, type Node } from '../cluster/spec.ts';
 import { ownFiles } from '../render/own-files.ts';
 import { authorityPaths } from '../render/pki/certificates.ts';
+import { commandOf, inputFlagsOf, onHost } from '../render/pod-flags.ts';
+import { staticPod } from '../render/static-pods.ts';
 import type { Attempt } from './attempt.ts';
 import { type FlagFile, flagFilesFor, openBackup } from './backup.ts';
 import { sha256 } from './converge.ts';
-import { commandOf, mainContainerOf, readManifest } from './resources/manifest.ts';
+import { readManifest } from './resources/manifest.ts';
 
 /** These name what a component writes, a folder, or no path at all. */
 const NO_INPUT = /^--(audit-log-path|log-file|etcd-prefix|[\w-]+-dir)=/;
@@ -23,23 +25,6 @@ const DEPTH = 3;
 const PATH_IN_TEXT = /(?:path|file|certificate|authority|key)"?:\s*["']?([\w./-]*[./][\w./-]+)/gi;
 /** The distribution's own, which a restore must not take back in time. */
 const TRUST_STORE = /^\/(etc\/(ssl\/certs|pki\/(ca-trust|tls\/certs))|usr\/share\/ca-certificates)\//;
-
-const volumesSchema = z.object({
-  spec: z.object({
-    volumes: z.array(z.object({ name: z.string(), hostPath: z.object({ path: z.string() }).optional() })),
-  }),
-});
-
-/** Where on the host a path in the pod lies. Undefined for one in its image. */
-function onHost(pod: JsonObject, path: string): string | undefined {
-  const mounts = (mainContainerOf(pod)?.volumeMounts ?? []).map((mount) => ({
-    ...mount,
-    at: join(mount.mountPath, '/'),
-  }));
-  const [mount] = mounts.filter(({ at }) => `${path}/`.startsWith(at)).sort((a, b) => b.at.length - a.at.length);
-  const source = volumesSchema.safeParse(pod).data?.spec.volumes.find(({ name }) => name === mount?.name)?.hostPath;
-  return mount && source && join(source.path, mount.subPath ?? '', path.slice(mount.at.length));
-}
 
 function pathsInFlags(pod: JsonObject): string[] {
   const values = commandOf(pod)
@@ -89,6 +74,26 @@ export async function readFlagFiles(
     for (const path of pod ? pathsInFlags(pod) : []) await follow(pod ?? {}, path, 0);
   }
   return found;
+}
+
+/** Those of the user's files that the wanted manifests name, and that the host lacks. */
+export async function absentFlagFiles(at: Attempt, { settings }: Site, node: Node): Promise<Problem[]> {
+  const own = new Set([
+    ...ownFiles(settings.kubeadm.certificatesDir),
+    encryptionPath(settings),
+    ...clientFilesOf(settings),
+  ]);
+  const problems: Problem[] = [];
+  for (const component of componentsOf(settings)) {
+    const pod = staticPod(component, settings, node);
+    for (const { name, value } of inputFlagsOf(pod)) {
+      const path = onHost(pod, value);
+      if (!path || own.has(path) || (await at.host.list(dirname(path))).includes(basename(path))) continue;
+      const reason = `${component} would not start: --${name} names ${path}, which the host lacks.`;
+      problems.push({ name: 'ComponentSettings', host: node.address, reason, remedy: 'Put the file there first.' });
+    }
+  }
+  return problems;
 }
 
 /** A file that differs is set aside, as the data that is set aside may need it. */

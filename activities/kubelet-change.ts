@@ -1,4 +1,5 @@
 // Changing the kubelet of a host that is in service. The new one is proved, or else the former is put back.
+import { withCause } from '../cluster/diagnosis/cause.ts';
 import { HOST_RECORD, KUBELET_BINARY, KUBELET_UNIT } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
@@ -46,7 +47,7 @@ export async function changeKubelet(at: Attempt, site: Site, node: Node): Promis
       if ((await restarts()) === before) return;
     }
     const problem = { name: 'KubeletHealth', reason: 'The kubelet does not stay up.', remedy: READ_THE_LOG };
-    throw new Failure('refused', { ...problem, evidence: await kubeletLog(at, node) });
+    throw new Failure('refused', withCause(problem, await kubeletLog(at, node), 'exited'));
   }
 
   await changeOrPutBack(at, {

@@ -9,7 +9,7 @@ import type { Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import { kubeletHealthUrl } from '../render/kubelet.ts';
 import { kubeletEntryOf } from '../render/pki/kubeconfigs.ts';
-import { type Attempt, complaintOf, readFile, until } from './attempt.ts';
+import { complaintOf, readFile, untilUp, type Attempt } from './attempt.ts';
 import { logOf, READ_THE_LOG } from './resources/instance.ts';
 import { systemPods } from './system-pods.ts';
 
@@ -37,7 +37,7 @@ export async function awaitKubelet(
     const reason = `The kubelet is not up: ${fatal ? 'it keeps exiting' : (said ?? 'its unit is not active')}.`;
     return { verdict: fatal ? 'refuse' : 'wait', name: 'KubeletHealth', reason, remedy: READ_THE_LOG };
   }
-  await until(at, site.settings.timeouts.kubeletHealthCheck, healthy, () => kubeletLog(at, node));
+  await untilUp(at, site.settings.timeouts.kubeletHealthCheck, healthy, () => kubeletLog(at, node));
 }
 
 /** The API as this host's kubelet reaches it, with the kubelet's own rights. */

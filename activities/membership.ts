@@ -18,11 +18,11 @@ export function addressOf({ peerUrls: [url = ''] }: EtcdMember): string {
 }
 
 /** Empty if no member answers. The list comes from a healthy member where there is one: only its view is current. */
-async function membersSeen(at: Attempt, site: Site): Promise<Membership> {
+async function membersSeen(at: Attempt, site: Site, patient = false): Promise<Membership> {
   const etcd = await etcdOf(at, site);
   const ask = (address: string) =>
     etcd(address)
-      .status()
+      .status(patient)
       .catch(() => undefined);
   const addresses = new Set([at.contact.address, ...site.controlPlane.map(({ address }) => address)]);
   const statuses = new Map([...addresses].map((address) => [address, ask(address)]));
@@ -41,15 +41,15 @@ async function membersSeen(at: Attempt, site: Site): Promise<Membership> {
       const status = await (statuses.get(addressOf(member)) ?? ask(addressOf(member)));
       const healthy = status?.id === member.id && status.healthy;
       const leader = healthy && status.leader === member.id;
-      return { ...member, healthy, leader, alarms: status?.alarms, dbBytes: status?.dbBytes };
+      return { ...member, healthy, leader, alarms: status?.alarms, dbBytes: status?.dbBytes, slow: status?.slow };
     }),
   );
 }
 
-export async function observeEtcd(at: Attempt, site: Site): Promise<Membership> {
+export async function observeEtcd(at: Attempt, site: Site, patient = false): Promise<Membership> {
   const { external } = site.settings.kubeadm.etcd;
-  if (external) return externalMembers(at, external);
-  const membership = await membersSeen(at, site);
+  if (external) return externalMembers(at, external, patient);
+  const membership = await membersSeen(at, site, patient);
   if (membership.length > 0) return membership;
   throw new Failure('transient', {
     name: 'Etcd',
@@ -66,10 +66,10 @@ async function quorumVerdict(at: Attempt, site: Site, node: Node): Promise<Verdi
   for (let sighting = 1; ; sighting++) {
     const membership = await membersSeen(at, site);
     // No member answers, this host's included: it is down, and restarting it is the repair.
-    const verdict = membership.length === 0 ? GO : mayTakeDown(membership, peerUrl(node.address));
-    const othersUp = membership.every(
-      (member) => member.healthy || member.learner || addressOf(member) === node.address,
-    );
+    // One that is moving still has its former address there.
+    const own = membership.find(({ name }) => name === node.name)?.peerUrls[0] ?? peerUrl(node.address);
+    const verdict = membership.length === 0 ? GO : mayTakeDown(membership, own);
+    const othersUp = membership.every((member) => member.healthy || member.learner || member.peerUrls.includes(own));
     if (verdict.verdict !== 'go' || (othersUp && membership.length > 0) || sighting === SIGHTINGS) return verdict;
     await sleep(at.pollMs * 2, undefined, { signal: at.signal });
   }

@@ -42,8 +42,14 @@ export async function findNode(api: Kubernetes, name: string): Promise<LiveNode 
 }
 
 /** `registered` includes the pod range, where the builtin network needs one. `ready` includes the wanted version. */
-export async function awaitNode(at: Attempt, site: Site, name: string, stage: 'registered' | 'ready'): Promise<void> {
-  const { version, network, timeouts } = site.settings;
+export async function awaitNode(
+  at: Attempt,
+  site: Site,
+  name: string,
+  stage: 'registered' | 'ready',
+  seconds: number,
+): Promise<void> {
+  const { version, network } = site.settings;
   const api = await apiOf(at, site);
   const arrived = async (): Promise<Verdict> => {
     const node = await findNode(api, name);
@@ -70,7 +76,7 @@ export async function awaitNode(at: Attempt, site: Site, name: string, stage: 'r
     if (node.ready || (network === 'none' && node.complaint?.includes('NetworkPluginNotReady'))) return GO;
     return wait('NodeReady', `Node ${name} is not Ready: ${node.complaint ?? 'it has not reported'}.`, `${log}.`);
   };
-  await until(at, timeouts.tlsBootstrap, arrived, () => evidenceOn(api, { kind: 'Node', name }));
+  await until(at, seconds, arrived, () => evidenceOn(api, { kind: 'Node', name }));
 }
 
 const taintId = ({ key, effect }: Taint) => `${key}:${effect}`;

@@ -21,6 +21,7 @@ const member = z.looseObject({
   role,
   joined: z.boolean(),
   voter: z.boolean().optional(),
+  movedFrom: text.optional(),
   ssh: z.object({ host: text, port: z.int(), user: text }),
   hostKey: text.optional(),
   queue: text.optional(),

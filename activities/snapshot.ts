@@ -6,12 +6,12 @@ import { STATE } from '../cluster/paths.ts';
 import { type ClusterRecord, isNewer, type Snapshot } from '../cluster/records.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
+import { mainContainerOf } from '../render/pod-flags.ts';
 import { staticPod } from '../render/static-pods.ts';
 import type { Attempt } from './attempt.ts';
 import { etcdOf } from './clients.ts';
 import { bestOf, endpointsOf } from './external-etcd/members.ts';
 import { recordFile, recordIn } from './records.ts';
-import { mainContainerOf } from './resources/manifest.ts';
 import { assertRoom } from './room.ts';
 
 export const SNAPSHOTS = `${STATE}/snapshots`;

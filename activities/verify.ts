@@ -7,8 +7,9 @@ import { GO, messageOf, type Verdict } from '../cluster/problem.ts';
 import type { Site } from '../cluster/site.ts';
 import { type Attempt, complaintOf, until, wait } from './attempt.ts';
 import { apiOf } from './clients.ts';
+import { explaining } from './diagnosis/workloads.ts';
 import { listNodes } from './nodes.ts';
-import { hasten, systemPods } from './system-pods.ts';
+import { COREDNS, hasten, KUBE_PROXY, systemPods } from './system-pods.ts';
 
 interface Subject {
   at: Attempt;
@@ -149,7 +150,13 @@ async function bothFamiliesAnswer({ at, site, api, names }: Subject): Promise<Ve
 
 export async function verify(at: Attempt, site: Site, names: string[]): Promise<void> {
   const subject = { at, site, api: await apiOf(at, site), names };
-  for (const check of [endpointAnswers, kubeletAnswers, kubeProxyRuns, dnsAnswers, bothFamiliesAnswer]) {
-    await until(at, site.settings.timeouts.controlPlaneComponentHealthCheck, () => check(subject));
-  }
+  const { api } = subject;
+  const gates = [
+    () => endpointAnswers(subject),
+    () => kubeletAnswers(subject),
+    explaining(at, api, KUBE_PROXY, () => kubeProxyRuns(subject), names),
+    explaining(at, api, COREDNS, () => dnsAnswers(subject)),
+    () => bothFamiliesAnswer(subject),
+  ];
+  for (const gate of gates) await until(at, site.settings.timeouts.controlPlaneComponentHealthCheck, gate);
 }

@@ -1,5 +1,6 @@
 import { InvalidFile } from '../cluster/file/diagnostic.ts';
 import type { OperationState } from '../cluster/operation.ts';
+import type { Health } from '../cluster/overview.ts';
 import { Failure } from '../cluster/problem.ts';
 
 export const EXIT = {
@@ -10,6 +11,7 @@ export const EXIT = {
   changesRemain: 4,
   held: 5,
   waiting: 6,
+  unknown: 7,
   interrupted: 130,
 } as const;
 
@@ -25,6 +27,13 @@ export const EXIT_OF_STATE: Record<OperationState, number> = {
   // A command stops following a running operation only when it is interrupted.
   running: EXIT.interrupted,
 };
+
+/** For `status --exit-code`. What is known to be wrong counts before what is not known. */
+export function exitOfHealth(clusters: { health: Health; operation?: { state: OperationState } }[]): number {
+  if (clusters.some(({ health }) => health !== 'healthy' && health !== 'unknown')) return EXIT.failed;
+  if (clusters.some(({ health }) => health === 'unknown')) return EXIT.unknown;
+  return clusters.some(({ operation }) => operation?.state === 'parked') ? EXIT.parked : EXIT.done;
+}
 
 /** Ctrl-C or SIGTERM. */
 export class Interrupted extends Error {}

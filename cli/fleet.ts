@@ -1,13 +1,14 @@
 // `status --all`, and the list of known clusters behind it.
 import { Option } from 'commander';
 import { valueOption } from './command.ts';
-import { EXIT } from './exit.ts';
+import { EXIT, exitOfHealth } from './exit.ts';
 import type { Invocation } from './invocation.ts';
 import { overviewLines } from './views/overview.ts';
 
 export interface FleetFlags {
   all?: boolean;
   forget?: string;
+  exitCode?: boolean;
 }
 
 export const fleetOptions = () => [
@@ -27,5 +28,5 @@ export async function showFleet(call: Invocation, flags: FleetFlags): Promise<nu
   const given = await givenClusters(call.flags.file ? [call.flags.file] : []);
   const clusters = await overviews(await knownClusters(env, given), { env });
   call.output.result('Clusters', { clusters }, overviewLines(clusters, Date.now()));
-  return EXIT.done;
+  return flags.exitCode ? exitOfHealth(clusters) : EXIT.done;
 }

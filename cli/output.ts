@@ -1,6 +1,7 @@
 // Results go to standard output, and everything else to standard error.
 import { problemsOf } from '../client/problems.ts';
 import { type Diagnostic, formatDiagnostic, InvalidFile, problemOf } from '../cluster/file/diagnostic.ts';
+import { RefusedPlan } from '../cluster/plan.ts';
 import { type Problem } from '../cluster/problem.ts';
 import { problemLines } from './views/problem.ts';
 import { type Line, printed, toned } from './views/text.ts';
@@ -73,6 +74,6 @@ export class Output {
     }
     const problems = problemsOf(error);
     this.note(problemLines('error', problems));
-    this.document('Error', { exitCode, problems });
+    this.document('Error', { exitCode, problems, ...(error instanceof RefusedPlan && { plan: error.plan }) });
   }
 }

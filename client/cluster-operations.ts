@@ -6,12 +6,14 @@ import { PROGRESS, SEARCH_ATTRIBUTES, STEER } from '../cluster/operation.ts';
 import type { OperationInput, OperationKind, Progress, Signal } from '../cluster/operation.ts';
 import type { Needs } from '../cluster/probe.ts';
 import { Failure } from '../cluster/problem.ts';
+import type { Claim } from '../cluster/records.ts';
 import { newRecordId } from './asking.ts';
 import { withBatches } from './batches.ts';
 import { assertServed } from './detached.ts';
 import { isDetached, ownRunner, type Executors } from './executors.ts';
 import { needsOperator, watch, type FollowOptions, type Runner } from './follow.ts';
 import { grpcErrorOf, INVALID_ARGUMENT, type Link } from './link.ts';
+import { isOvertaken } from './operation-on-hosts.ts';
 import { ask, describe, INTENT, outcome, startedBy, SUPERSEDED, terminate, withHeartbeats } from './run.ts';
 import { workflowIdOf, type Run } from './run.ts';
 import { reclaim } from './reclaim.ts';
@@ -94,6 +96,21 @@ export class Operations {
   async resume(purpose: Purpose): Promise<boolean> {
     const run = await describe(this.#link, this.#workflowId);
     return run !== undefined && (await this.#resumes(run, purpose)) && this.#attach(run, purpose);
+  }
+
+  /** Whether this command can steer an operation that is open here. */
+  async steersOpen(): Promise<boolean> {
+    const run = await describe(this.#link, this.#workflowId);
+    return run?.open === true && this.#maySteer(run);
+  }
+
+  /** Ends an open operation whose place another home has taken. `claimed` is asked only if there is one. */
+  async endIfOvertaken(claimed: () => Promise<Claim | undefined>): Promise<void> {
+    const run = await describe(this.#link, this.#workflowId);
+    if (!run?.open || !run.progress || run.progress.state === 'running') return;
+    const claim = await claimed();
+    if (isOvertaken(run.progress, claim))
+      await terminate(this.#link, run, `${SUPERSEDED} operation ${claim.operation}.`);
   }
 
   /** Refuses unless a long-lived worker answers, and has what it takes. */

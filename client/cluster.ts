@@ -16,10 +16,9 @@ import type {
 import { withEncryptionDefault } from '../cluster/encryption.ts';
 import { heldBy } from '../cluster/gates/ownership.ts';
 import type { Request } from '../cluster/inputs.ts';
-import { canonicalIp, isIp } from '../cluster/net.ts';
 import type { OperationKind, Progress } from '../cluster/operation.ts';
 import type { Plan, PlanOptions } from '../cluster/plan.ts';
-import { runningVersion } from '../cluster/records.ts';
+import { runningVersion, type Claim } from '../cluster/records.ts';
 import { type Contact, isControlPlane, type Site } from '../cluster/site.ts';
 import type { Cluster } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
@@ -28,11 +27,13 @@ import manifest from '../package.json' with { type: 'json' };
 import { type Env, homeOf } from '../workers/home.ts';
 import { namesAServer } from '../workers/server.ts';
 import { actorOf, planToKeep, reasonOf, sourceOf } from './asking.ts';
+import { firstAnswer } from './first-answer.ts';
 import { lastBackup, recordIssue, Trail } from './history.ts';
 import { recordedKeys } from './host-keys.ts';
 import type { HostReads } from './host-reads.ts';
 import { remember } from './known.ts';
 import { loadCluster } from './load.ts';
+import { claimOnHosts, operationOnHosts } from './operation-on-hosts.ts';
 import { connectOperations, type FollowOptions, hasHistory, type Operations } from './operations.ts';
 import { digestOf } from './plan.ts';
 import { portable } from './portable.ts';
@@ -45,6 +46,7 @@ import {
   proposeRemove,
 } from './proposals.ts';
 import { type Draft, draftRenewal, draftReset } from './repairs.ts';
+import { addressed, heldWaiting } from './steering.ts';
 import { membersOf, runningSite, survey } from './survey.ts';
 
 export type { ApplyOptions, Proposal, ProposalOptions };
@@ -60,6 +62,9 @@ export interface ClientOptions {
 }
 
 type Loaded = Awaited<ReturnType<typeof loadCluster>> & { file?: string };
+
+/** Hosts that are silent must not hold up the steering of an operation that is parked on them. */
+const CLAIM_PATIENCE_MS = 3000;
 
 export class ClusterClient {
   readonly cluster: Cluster;
@@ -121,6 +126,7 @@ export class ClusterClient {
     if (!hasHistory(this.#options.env)) return undefined;
     const operations = await this.connect();
     const purpose = { ...this.#purpose('apply', options), detach, note: this.#signed(note, operations) };
+    await operations.endIfOvertaken(() => this.#lastClaim());
     const progress = await operations.resumable(purpose);
     return progress && (await operations.resume(purpose)) ? progress : undefined;
   }
@@ -155,17 +161,29 @@ export class ClusterClient {
     return hasHistory(this.#options.env) ? (await this.connect()).observe() : undefined;
   }
 
-  /** Hosts may be given by address or by node name. */
+  /** Hosts may be given by address or by node name. An operation that rests elsewhere is carried on here. */
   async steer(given: Steering): Promise<void> {
     const operations = await this.connect();
     const command = { ...given, ...this.#signed(given, operations) };
-    if (!('hosts' in command)) return operations.steer(command);
-    const steps = command.hosts.length > 0 ? ((await operations.current())?.steps ?? []) : [];
-    const hosts = command.hosts.map((word) => {
-      const text = word.trim().toLowerCase();
-      return isIp(text) ? canonicalIp(text) : (steps.find(({ name }) => name === text)?.host ?? word);
-    });
-    return operations.steer({ ...command, hosts });
+    await operations.endIfOvertaken(() => this.#lastClaim());
+    if (!(await operations.steersOpen())) {
+      const claim = await claimOnHosts(this);
+      if (claim) return (await import('./hand-over.ts')).handOver(this, claim, command);
+    }
+    const named = 'hosts' in command && command.hosts.length > 0;
+    return operations.steer(addressed(command, named ? ((await operations.current())?.steps ?? []) : []));
+  }
+
+  /** From the first host that answers in time. */
+  async #lastClaim(): Promise<Claim | undefined> {
+    const signal = AbortSignal.timeout(CLAIM_PATIENCE_MS);
+    const servers = this.cluster.hosts.filter(isControlPlane);
+    return (await firstAnswer(servers, (host) => this.read(host, 'readBookkeeping'), { signal }))?.value.claim;
+  }
+
+  /** The same on every machine. */
+  get fileDigest(): string {
+    return digestOf(portable(this.cluster));
   }
 
   async follow(onProgress: (progress: Progress) => void, options?: FollowOptions): Promise<Progress> {
@@ -212,31 +230,62 @@ export class ClusterClient {
     return this.unclaimed(found, how);
   }
 
-  /** Refuses if an operation on another Temporal server holds the cluster. */
+  /** Refuses if an operation on another Temporal server holds the cluster, and does not rest. */
   async unclaimed(found: Survey, { takeOver }: ProposalOptions): Promise<Survey> {
-    if (found.claim && !takeOver && found.claim.server !== (await this.connect()).server) throw heldBy(found.claim);
+    if (found.lastClaim) await (await this.connect()).endIfOvertaken(() => Promise.resolve(found.lastClaim));
+    if (!takeOver) await this.#restingElsewhere(found.claim);
     return found;
+  }
+
+  async #restingElsewhere(claim: Claim | undefined): Promise<Progress | undefined> {
+    if (!claim || claim.server === (await this.connect()).server) return undefined;
+    const progress = await operationOnHosts(this, claim);
+    if (progress?.state === 'parked' || progress?.state === 'waiting') return progress;
+    throw heldBy(claim);
   }
 
   /** `detail` is what, beside the file, tells this request from another of its kind. */
   propose<R extends Request>(
     kind: OperationKind,
     detail: unknown,
-    { request, plan, ...draft }: Draft<R>,
+    { request, plan, invoked, ...draft }: Draft<R>,
     { takeOver = false, detach }: ApplyOptions,
   ): Proposal {
     const purpose = { ...this.#purpose(kind, detail), detach };
     let replaced: Progress | undefined;
-    const replaces = async () => (replaced = await (await this.connect()).replaced(purpose));
-    const start: Proposal['start'] = async ({ confirmation = 'program', ...given } = {}) => {
-      const [operations, origin] = await Promise.all([this.connect(), this.#origin()]);
+    const { holder } = request.basis;
+    const resting = () => this.#restingElsewhere(takeOver ? undefined : holder);
+    const replaces = async () => (replaced = (await (await this.connect()).replaced(purpose)) ?? (await resting()));
+    const start: Proposal['start'] = async ({ confirmation = 'program', handOver, ...given } = {}) => {
+      const [operations, origin, other] = await Promise.all([this.connect(), this.#origin(), resting()]);
+      const replacing = confirmation === 'prompt' ? replaced?.id : undefined;
+      if (handOver && holder?.operation !== handOver.operation) throw heldBy(holder);
+      const same = other?.kind === kind && holder?.request?.file === this.fileDigest;
+      if (other?.state === 'waiting' && !handOver && !same && other.id !== replacing)
+        throw heldWaiting(this.cluster.name, other);
       const note = this.#signed(given, operations);
       const shown = { summary: draft.summary, plan: plan && planToKeep(plan), versionBefore: request.basis.version };
-      const audit: Asked = { kind, ...note, confirmation, ...origin, ...shown, details: {} };
+      const audit: Asked = {
+        kind,
+        ...note,
+        confirmation,
+        ...origin,
+        ...shown,
+        details: handOver ? { 'Carries on': handOver.operation } : {},
+      };
       const cluster = withEncryptionDefault(request.cluster, request.basis.encrypted);
-      const input = { ...request, cluster, backoffMs: this.#options.backoffMs ?? 500, audit };
-      const replacing = confirmation === 'prompt' ? replaced?.id : undefined;
-      return operations.start({ ...purpose, note, input, takeOver, replacing });
+      const stored = invoked && { file: this.fileDigest, invoked, skipped: handOver?.skipped ?? [] };
+      const input = {
+        ...request,
+        cluster,
+        backoffMs: this.#options.backoffMs ?? 500,
+        audit,
+        stored,
+        displaces: other?.id,
+        handOver,
+      };
+      const started = await operations.start({ ...purpose, note, input, takeOver, replacing });
+      return { ...started, superseded: started.superseded ?? other?.id };
     };
     return { ...draft, replaces, start };
   }
@@ -266,13 +315,17 @@ export class ClusterClient {
 
   /** To Temporal. It starts the embedded server if need be. */
   connect(): Promise<Operations> {
-    return (this.#operations ??= import('../activities/index.ts').then(({ createActivities }) =>
+    if (this.#operations) return this.#operations;
+    const operations = import('../activities/index.ts').then(({ createActivities }) =>
       connectOperations({
         cluster: this.cluster.name,
         env: this.#options.env,
         activities: createActivities(this.#surroundings),
       }),
-    ));
+    );
+    // The server may be there the next time.
+    operations.catch(() => (this.#operations = undefined));
+    return (this.#operations = operations);
   }
 }
 

@@ -16,11 +16,16 @@ export function troublesOf(host: HostStatus, { apiAnswers, findings }: Status): 
   ];
 }
 
-export function healthOf(status: Status): Health {
-  const { stage, apiAnswers, etcd, hosts } = status;
+export function healthOf(status: Omit<Status, 'health'>): Health {
+  const { stage, api, etcd, hosts, findings } = status;
   if (stage === 'new' || stage === 'founded') return 'creating';
   if (stage !== 'running') return stage;
-  if (!apiAnswers || !etcd || etcd.healthy * 2 <= etcd.voters) return 'down';
-  const unwell = etcd.healthy < etcd.voters || hosts.some((host) => troublesOf(host, status).length > 0);
-  return unwell || status.findings.some(({ severity }) => severity === 'error') ? 'degraded' : 'healthy';
+  if (api === 'down' || etcd?.state === 'no-quorum') return 'down';
+  const errors = findings.filter(({ severity }) => severity === 'error');
+  const unwell =
+    etcd?.state === 'degraded' ||
+    hosts.some(({ node }) => node?.ready === false) ||
+    errors.some(({ unknown }) => !unknown);
+  if (api === 'answers' && unwell) return 'degraded';
+  return api === 'unknown' || errors.length > 0 ? 'unknown' : 'healthy';
 }

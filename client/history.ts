@@ -15,7 +15,7 @@ import { newRecordId } from './asking.ts';
 
 const PARCEL_SIZE = 1024 * 1024;
 
-interface Reach {
+export interface Reach {
   cluster: Cluster;
   read: Read;
 }

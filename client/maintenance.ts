@@ -9,7 +9,7 @@ import type { Cluster, HostSpec } from '../cluster/spec.ts';
 import { etcdMemberAt, type Survey } from '../cluster/survey.ts';
 import type { ClusterClient, Proposal, ProposalOptions } from './cluster.ts';
 import { digestOf } from './plan.ts';
-import { type Draft, runningRecord } from './repairs.ts';
+import { type Draft, settledRecord } from './repairs.ts';
 import { basisOf, eachHost, membersOf } from './survey.ts';
 import { listOf } from '../cluster/words.ts';
 
@@ -102,7 +102,7 @@ export async function proposeMaintenance(client: ClusterClient, options: Mainten
   const script = options.script && { text: options.script.text, timeoutSeconds: options.script.timeoutSeconds };
   if (!script && !reboot) throw refusal('Maintain', 'There is nothing to do.', 'Give --run SCRIPT, --reboot or both.');
   const survey = await client.surveyUnclaimed(options);
-  const record = runningRecord(cluster, survey);
+  const record = settledRecord(cluster, survey);
   const [pools, limit] = [wordsOf(options.pools), wordsOf(options.limit)];
   const chosen = chosenHosts(cluster, record, pools, limit);
   const joined = new Set(record.members.filter((member) => member.joined).map(({ address }) => address));
@@ -147,6 +147,7 @@ export async function proposeMaintenance(client: ClusterClient, options: Mainten
     summary: empty ? ['No host is left to maintain.'] : summaryOf(cluster, hosts, options),
     warnings,
     empty,
+    invoked: { command: 'maintain', options: { pools, limit, script: options.script, reboot } },
     request: { cluster, basis, hosts: hosts.map(({ address }) => address), script, reboot, task, round },
   };
   return client.propose('maintain', [task, script?.timeoutSeconds ?? null, afresh], draft, options);

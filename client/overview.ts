@@ -1,10 +1,10 @@
 // Every known cluster at a glance. One that cannot be read is reported, and hides no other.
 import { isOpen } from '../cluster/operation.ts';
 import type { Overview } from '../cluster/overview.ts';
-import { Failure, refusal } from '../cluster/problem.ts';
+import { Failure, refusal, type Problem } from '../cluster/problem.ts';
 import { type CertificateReport, checkCertificates } from './certificates.ts';
 import { type ClientOptions, type ClusterClient, openCluster } from './cluster.ts';
-import { healthOf, troublesOf } from './health.ts';
+import { troublesOf } from './health.ts';
 import type { KnownCluster } from './known.ts';
 import { problemsOf } from './problems.ts';
 import { statusOf } from './status.ts';
@@ -47,8 +47,9 @@ export async function overviewOf(client: ClusterClient, file: string): Promise<O
   const status = await statusOf(once);
   const { operation, claim, version, upgrade, etcd } = status;
   const exists = version !== undefined;
-  const problems = [...status.warnings];
-  if (claim) {
+  const wide = status.findings.filter(({ host, severity }) => host === undefined && severity === 'error');
+  const problems: Problem[] = [...status.warnings, ...wide.map(({ severity, symptoms, ...problem }) => problem)];
+  if (claim && !status.elsewhere) {
     const reason = `Operation ${claim.operation} of ${claim.actor} holds the cluster.`;
     problems.push({ name: 'Held', reason, remedy: 'It is not open on this Temporal server.' });
   }
@@ -57,7 +58,8 @@ export async function overviewOf(client: ClusterClient, file: string): Promise<O
     cluster: cluster.name,
     file,
     checkedAt: Date.now(),
-    health: healthOf(status),
+    health: status.health,
+    elsewhere: status.elsewhere && operation,
     version,
     upgradingTo: upgrade?.to,
     hosts: status.hosts.map((host) => ({

@@ -9,8 +9,8 @@ import { etcdCure } from '../cluster/gates/etcd-space.ts';
 import { unknownChecks, waive } from '../cluster/gates/preflight.ts';
 import type { ApplyRequest } from '../cluster/inputs.ts';
 import { canonical } from '../cluster/json.ts';
-import { isVital } from '../cluster/phases.ts';
-import type { Change, Plan, PlanOptions } from '../cluster/plan.ts';
+import { isVital, type Phase } from '../cluster/phases.ts';
+import { RefusedPlan, UNCOMPARED, type Change, type Plan, type PlanOptions } from '../cluster/plan.ts';
 import { cautions, recordChanges } from '../cluster/plan-notes.ts';
 import { runtimeSettingsIn } from '../cluster/preparation.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
@@ -19,6 +19,7 @@ import type { Cluster, HostSpec, Node } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { minorOf } from '../cluster/versions.ts';
 import { addonChanges } from './addons.ts';
+import { checkComponents } from './component-settings.ts';
 import { portable } from './portable.ts';
 import { checkPrerequisites } from './prerequisites.ts';
 import { basisOf, eachHost, hostRangesOf } from './survey.ts';
@@ -27,7 +28,8 @@ export function digestOf(value: unknown): string {
   return createHash('sha256').update(canonical(value)).digest('hex');
 }
 
-const UNKNOWN = 'cannot be compared while no API server answers';
+/** A move makes the host's other changes itself. */
+const AFTER_A_MOVE: Phase[] = ['prepare', 'mark-control-plane', 'addon/network'];
 
 class Planner {
   readonly ailing: string[] = [];
@@ -56,12 +58,15 @@ class Planner {
   /** A host that stops answering half-way counts as unreachable. A refusal refuses the whole plan. */
   async look(host: AssessedHost): Promise<void> {
     const { plan, known } = host;
-    if (!known || (plan.action !== 'join' && plan.action !== 'change')) return;
+    if (!known || !['join', 'change', 'move'].includes(plan.action)) return;
     try {
       await (plan.action === 'join' ? this.#newcomer(host, known.node) : this.#member(host, known.node));
+      if (isControlPlane(known.node) && plan.action !== 'none')
+        await this.#flagFiles(known.node, plan.action !== 'join');
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       if (error.kind === 'refused') this.found.errors.push(...error.problems);
+      else if (plan.action === 'move') this.found.errors.push(...error.problems);
       else if (plan.action === 'change') Object.assign(plan, { action: 'unreachable', note: error.message });
       else this.found.warnings.push(...error.problems);
     }
@@ -100,7 +105,7 @@ class Planner {
     if (survey.record && movesEndpoint(this.cluster, survey.record.applied) && !site.settings.virtualIp && server)
       found.errors.push(...(await read(node, 'endpointProblems', site, true)));
     // Whatever is down also differs, unless its phase was left out.
-    const suspect = isControlPlane(node) && (changes.length > 0 || skip.some(isVital));
+    const suspect = isControlPlane(node) && plan.action !== 'move' && (changes.length > 0 || skip.some(isVital));
     const ailments = suspect ? await read(node, 'ailments', site, node) : [];
     if (ailments.length > 0) {
       this.ailing.push(node.address);
@@ -108,7 +113,7 @@ class Planner {
     }
     const cordon = live?.cordonedBySlipway
       ? 'still cordoned by Slipway'
-      : !survey.nodes && isControlPlane(node) && UNKNOWN;
+      : !survey.nodes && isControlPlane(node) && UNCOMPARED;
     const uncordon: Change[] =
       cordon && !skip.includes('kubelet-start')
         ? [{ phase: 'kubelet-start', what: `Node ${node.name}`, reason: cordon }]
@@ -118,7 +123,19 @@ class Planner {
     plan.changes = [...changes, ...marked, ...uncordon];
     const newMinor = live !== undefined && minorOf(live.version) !== minorOf(site.settings.version);
     plan.drain = (newMinor && !skip.includes('kubelet-start')) || changes.some(({ drains }) => drains);
-    if (plan.changes.length === 0) plan.action = 'none';
+    if (plan.changes.length === 0 && plan.action !== 'move') plan.action = 'none';
+  }
+
+  /** A member's before hook may be what writes them. */
+  async #flagFiles(node: Node, isMember: boolean): Promise<void> {
+    const severity = isMember && this.cluster.rollout.hooks.before ? 'warning' : 'error';
+    const absent = await this.read(node, 'absentFlagFiles', this.site, node);
+    this.note(
+      waive(
+        absent.map((problem) => ({ ...problem, severity, waivable: true })),
+        [...this.ignore, ...node.ignorePreflightErrors],
+      ),
+    );
   }
 
   async objects(): Promise<Change[]> {
@@ -133,7 +150,7 @@ class Planner {
     const phases = (['upload-config', 'bootstrap-token', 'addon/coredns', 'addon/kube-proxy'] as const).filter(
       (phase) => !found.skip.includes(phase),
     );
-    return phases.map((phase) => ({ phase, what: 'API objects', reason: UNKNOWN }));
+    return phases.map((phase) => ({ phase, what: 'API objects', reason: UNCOMPARED }));
   }
 
   /** Each API server knows only of the requests that it has had itself. */
@@ -145,10 +162,10 @@ class Planner {
         this.read(spec, 'removedApis', this.site).catch((error: unknown) => this.#unasked(spec, error)),
       ),
     );
-    const distinct = new Map(answers.flat().map((problem) => [problem.reason, problem]));
+    const byReason = new Map(answers.flat().map((problem) => [problem.reason, problem]));
     this.note(
       waive(
-        [...distinct.values()].map((problem) => ({ ...problem, severity: 'error', waivable: true })),
+        [...byReason.values()].map((problem) => ({ ...problem, severity: 'error', waivable: true })),
         this.ignore,
       ),
     );
@@ -181,10 +198,11 @@ class Planner {
   }
 }
 
+/** The same fault, such as a missing kubelet, is found once for each host. */
+const distinct = (errors: Problem[]) => [...new Map(errors.map((problem) => [canonical(problem), problem])).values()];
+
 export function refuseIfAny(errors: Problem[]): void {
-  // The same fault, such as a missing kubelet, is found once for each host.
-  const distinct = new Map(errors.map((problem) => [canonical(problem), problem]));
-  if (distinct.size > 0) throw new Failure('refused', ...distinct.values());
+  if (errors.length > 0) throw new Failure('refused', ...distinct(errors));
 }
 
 export async function makePlan(
@@ -196,10 +214,18 @@ export async function makePlan(
 ): Promise<{ plan: Plan; request: Omit<ApplyRequest, 'backoffMs' | 'audit'> }> {
   const cluster = withEncryptionDefault(file, isEncrypted(survey.record));
   const found = assess(cluster, survey, options);
-  refuseIfAny(found.errors);
+  const isNewcomer = ({ spec }: AssessedHost) =>
+    (!isControlPlane(spec) || survey.record?.stage === 'running') &&
+    !survey.record?.members.some(({ address, joined }) => joined && address === spec.address);
+  const newcomers = new Set<string | undefined>(found.hosts.filter(isNewcomer).map(({ spec }) => spec.address));
+  // The others can be planned without a new host that is unfit.
+  const refuseUnlessNewcomers = () =>
+    refuseIfAny(found.errors.every(({ host }) => newcomers.has(host)) ? [] : found.errors);
+  refuseUnlessNewcomers();
   const planner = new Planner(read, cluster, survey, found, options, adoptees);
   planner.note(await checkPrerequisites(read, planner.site, survey.record, found.hosts));
-  refuseIfAny(found.errors);
+  planner.note(checkComponents(cluster, found.upgrades, planner.ignore));
+  refuseUnlessNewcomers();
   const [builtin, custom] = await Promise.all([
     planner.objects(),
     addonChanges(read, cluster, survey, found.skip),
@@ -208,7 +234,10 @@ export async function makePlan(
     planner.podCreation(),
     planner.foreignEndpoint(),
   ]);
-  refuseIfAny(found.errors);
+  const faulty = new Set(found.errors.map(({ host }) => host));
+  if (faulty.has(undefined)) refuseIfAny(found.errors);
+  for (const { plan } of found.hosts)
+    if (faulty.has(plan.address)) Object.assign(plan, { action: 'refused', note: undefined, changes: [] });
 
   const cure = found.skip.includes('etcd/local') ? [] : etcdCure(survey.etcd);
   const objects = [...cure, ...builtin, ...custom];
@@ -224,7 +253,7 @@ export async function makePlan(
   const from = create ? found.present : record.applied.version;
   const body = { cluster: cluster.name, options, create, from, upgrades, hosts, changes, unlisted, adopts };
   const unknown = unknownChecks(
-    options.ignorePreflightErrors.filter((name) => name.toLowerCase() !== 'removedapis'),
+    options.ignorePreflightErrors.filter((name) => !/^(RemovedAPIs|ComponentSettings)$/i.test(name)),
   ).map((name) => ({
     name: 'UnknownCheck',
     reason: `--ignore-preflight-errors names ${name}, which is no check of Slipway's.`,
@@ -234,9 +263,10 @@ export async function makePlan(
     format: 1,
     digest: digestOf([body, portable(cluster), record?.id]),
     ...body,
-    unfinished: claim && { operation: claim.operation, actor: claim.actor },
+    unfinished: claim && { operation: claim.operation, actor: claim.actor, kind: claim.kind },
     warnings: [...found.warnings, ...unknown, ...cautions(cluster, survey, hosts)],
   };
+  if (faulty.size > 0) throw new RefusedPlan(plan, distinct(found.errors));
   const phasesOf = (all: Change[]) => [...new Set(all.map(({ phase }) => phase))];
   const request = {
     cluster,
@@ -245,7 +275,7 @@ export async function makePlan(
       address,
       action,
       dropsMember,
-      phases: phasesOf(changes),
+      phases: phasesOf(changes).filter((phase) => action !== 'move' || AFTER_A_MOVE.includes(phase)),
       ...(changes.some(({ what }) => what === 'firewalld') && { firewall: true as const }),
     })),
     upgrades,

@@ -1,6 +1,7 @@
 // What each operation would do, from a survey of the cluster.
 import type { Read } from '../activities/contract.ts';
 import type { Confirmation, Note } from '../cluster/audit.ts';
+import type { HandOver } from '../cluster/hand-over.ts';
 import { KUBELET_PORT, SSH_PORT } from '../cluster/net.ts';
 import { type Progress } from '../cluster/operation.ts';
 import { hasWork, type Plan, type PlanOptions } from '../cluster/plan.ts';
@@ -35,7 +36,9 @@ export interface Proposal {
   empty: boolean;
   /** The open operation that `start` would end. To confirm at a prompt after asking this is to agree to that. */
   replaces(): Promise<Progress | undefined>;
-  start(note?: Note & { confirmation?: Confirmation }): Promise<{ resumed: boolean; superseded?: string }>;
+  start(
+    note?: Note & { confirmation?: Confirmation; /** @internal */ handOver?: HandOver },
+  ): Promise<{ resumed: boolean; superseded?: string }>;
 }
 
 export interface Planning extends ApplyOptions {
@@ -69,10 +72,11 @@ export async function proposeApply(
     assertAddonsDetachable(request.objects);
     await operations?.assertServed(await needsOf(request, client.surroundings.cache));
   }
-  const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), request, plan };
+  const invoked = { command: 'apply', options } as const;
+  const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), request, plan, invoked };
   const proposal =
     plan.adopts && record
-      ? client.propose('adopt', plan.adopts, draftAdoption(plan, request, record), how)
+      ? client.propose('adopt', plan.adopts, { ...draftAdoption(plan, request, record), invoked }, how)
       : client.propose('apply', options, draft, how);
   if (proposal.empty && !how.readOnly) await client.remember();
   const start: Proposal['start'] = async (...asked) => {
@@ -92,7 +96,13 @@ export async function proposeRemove(client: ClusterClient, host: string, how: Pr
   );
   const member = memberNamed([...members, ...unwiped], host);
   const leftover = member ? undefined : draftLeftover(cluster, first, host);
-  if (leftover) return client.propose('reset', leftover.request.hosts, leftover, how);
+  if (leftover)
+    return client.propose(
+      'reset',
+      leftover.request.hosts,
+      { ...leftover, invoked: { command: 'remove', host, dead: false } },
+      how,
+    );
   if (!member) {
     const remedy = `Its members are ${members.map(({ name }) => name).join(', ')}.`;
     throw refusal('UnknownHost', `${host} is no member of ${cluster.name}.`, remedy);
@@ -101,7 +111,12 @@ export async function proposeRemove(client: ClusterClient, host: string, how: Pr
   const found = listed === cluster ? first : await survey(client.read, listed);
   const draft = draftRemoval(cluster, listed, found, member);
   if (draft.request.dead && !draft.request.replaced) await assertDead(client.read, found, member);
-  return client.propose('remove', [member.address, draft.request.dead], draft, how);
+  const invoked = {
+    command: 'remove',
+    host: member.address,
+    dead: draft.warnings.some(({ name }) => name === 'DeadHost'),
+  } as const;
+  return client.propose('remove', [member.address, draft.request.dead], { ...draft, invoked }, how);
 }
 
 /** One failed login is no proof. A system with another host key is not the member, unless a kubelet runs there too. */

@@ -1,8 +1,10 @@
 // What `remove`, `reset` and `certs renew` would do, from a survey.
 import { whyNoMajority } from '../cluster/gates/lifecycle.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
+import type { Invoked } from '../cluster/hand-over.ts';
 import type { RemoveRequest, Request, ResetRequest } from '../cluster/inputs.ts';
 import { count } from '../cluster/lists.ts';
+import { movesIn } from '../cluster/move.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
 import { trailFolder } from '../cluster/paths.ts';
 import type { Plan } from '../cluster/plan.ts';
@@ -19,6 +21,8 @@ export interface Draft<R extends Request> {
   empty: boolean;
   request: Omit<R, 'backoffMs' | 'audit'>;
   plan?: Plan;
+  /** Without it, no other home can carry the operation on. */
+  invoked?: Invoked;
 }
 
 /** The record of a cluster that runs, read from a majority. */
@@ -29,6 +33,14 @@ export function runningRecord(cluster: Cluster, survey: Survey): ClusterRecord {
   const next = survey.record?.stage === 'restoring' ? 'restore' : 'apply';
   const reason = `No cluster ${cluster.name} runs on these hosts yet.`;
   throw refusal('NoCluster', reason, `Check the file, or run \`slipway ${next}\` first.`);
+}
+
+/** As `runningRecord`, for work that would restart a member with the address that it has left. */
+export function settledRecord(cluster: Cluster, survey: Survey): ClusterRecord {
+  const record = runningRecord(cluster, survey);
+  const [move] = movesIn(record);
+  if (move) throw refusal('Moved', `${move.name} has moved from ${move.from}.`, 'Run `slipway apply` first.', move.to);
+  return record;
 }
 
 /** `word` is an address or a node name, as a user types it. */
@@ -206,12 +218,13 @@ export function draftReset(cluster: Cluster, survey: Survey): Draft<ResetRequest
       remedy: 'Wipe it by other means if it should be.',
     })),
     empty: targets.length === 0,
+    invoked: { command: 'reset' },
     request: { cluster, basis: basisOf(survey, known), hosts: targets.map(({ spec }) => spec.address) },
   };
 }
 
 export function draftRenewal(cluster: Cluster, survey: Survey): Draft<Request> {
-  const { certFile } = runningRecord(cluster, survey).applied.kubeadm.etcd.external ?? {};
+  const { certFile } = settledRecord(cluster, survey).applied.kubeadm.etcd.external ?? {};
   const known = membersOf(cluster, survey);
   const hosts = known.filter(({ node, member }) => member.joined && node.hold === undefined);
   const servers = hosts.filter(({ node }) => isControlPlane(node)).length;
@@ -225,6 +238,7 @@ export function draftRenewal(cluster: Cluster, survey: Survey): Draft<Request> {
     summary,
     warnings: survey.hosts.flatMap(({ problems }) => problems),
     empty: false,
+    invoked: { command: 'renew' },
     request: { cluster, basis: basisOf(survey, known) },
   };
 }

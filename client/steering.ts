@@ -1,5 +1,7 @@
 // Whether a command fits an open operation, and the refusals when it does not.
-import type { Command, Progress } from '../cluster/operation.ts';
+import type { Steering } from '../cluster/audit.ts';
+import { canonicalIp, isIp } from '../cluster/net.ts';
+import { isNamed, type Command, type Progress, type Step } from '../cluster/operation.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
 
 const STATUS = 'See what it is doing with `slipway status`.';
@@ -15,7 +17,8 @@ export function misfits(command: Command, progress: Progress, attended: boolean)
     case 'skip': {
       const parked = progress.steps.filter((step) => step.state === 'parked');
       if (command.hosts.length > 0) {
-        const others = command.hosts.filter((host) => !parked.some((step) => step.host === host));
+        const named = command.command === 'skip' ? parked.filter(({ host }) => host !== undefined) : parked;
+        const others = command.hosts.filter((host) => !named.some((step) => isNamed(step, [host])));
         return others.map((host) => ({ ...misfit(`has nothing parked on ${host}`), host }));
       }
       return parked.length > 0 || (interrupted && command.command === 'retry') ? [] : [misfit('has nothing parked')];
@@ -28,6 +31,16 @@ export function misfits(command: Command, progress: Progress, attended: boolean)
     case 'cancel':
       return [];
   }
+}
+
+/** With addresses in place of node names. */
+export function addressed(command: Steering, steps: Step[]): Steering {
+  if (!('hosts' in command)) return command;
+  const hosts = command.hosts.map((word) => {
+    const text = word.trim().toLowerCase();
+    return isIp(text) ? canonicalIp(text) : (steps.find(({ name }) => name === text)?.host ?? text);
+  });
+  return { ...command, hosts };
 }
 
 export function nothingOpen(cluster: string): Failure {
@@ -78,7 +91,7 @@ export function heldWaiting(cluster: string, { id, kind, actor, waiting }: Progr
     name: 'Held',
     reason:
       `Operation ${id} (${kind}) of ${actor} is waiting on cluster ${cluster}, and this command would end it. ${waiting?.reason ?? ''}`.trim(),
-    remedy: 'Let it finish (`slipway status`), end it (`slipway cancel`), or replace it with --take-over.',
+    remedy: 'Let it go on (`slipway status` says how), end it (`slipway cancel`), or replace it with --take-over.',
   });
 }
 

@@ -4,13 +4,14 @@ import type { Read } from '../activities/contract.ts';
 import { isEncrypted } from '../cluster/encryption.ts';
 import type { Membership } from '../cluster/etcd.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
-import { addressesOf, rangesOf } from '../cluster/net.ts';
+import { afterMoves, movesIn, newMoves, type Move } from '../cluster/move.ts';
+import { addressesOf, KUBELET_PORT, rangesOf } from '../cluster/net.ts';
 import type { Basis } from '../cluster/plan.ts';
 import { Failure } from '../cluster/problem.ts';
-import { newestRecord, openClaim, runningVersion } from '../cluster/records.ts';
+import { lastClaim, newestRecord, openClaim, runningVersion } from '../cluster/records.ts';
 import { isControlPlane, recordedSite, siteOf, type Site } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
-import { identified, type Sighting, type Survey } from '../cluster/survey.ts';
+import { etcdMemberAt, identified, type Sighting, type Survey } from '../cluster/survey.ts';
 import { firstAnswer } from './first-answer.ts';
 
 const HOSTS_AT_ONCE = 32;
@@ -30,7 +31,8 @@ async function sight(read: Read, site: Site, spec: HostSpec): Promise<Sighting> 
     return { spec, seen: await read(spec, 'observe', site), problems: [], refused: false };
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    return { spec, problems: error.problems, refused: error.kind === 'refused' };
+    const refused = error.kind === 'refused';
+    return { spec, problems: error.problems.map((each) => (refused ? each : { ...each, unknown: true })), refused };
   }
 }
 
@@ -48,7 +50,18 @@ export async function survey(read: Read, cluster: Cluster): Promise<Survey> {
     look(cluster.hosts.filter((spec) => !isControlPlane(spec))),
   ]);
   const sightings = new Map([...found.hosts, ...workers].map((sighting) => [sighting.spec, sighting]));
-  return { ...found, hosts: cluster.hosts.flatMap((spec) => sightings.get(spec) ?? []) };
+  const whole = { ...found, hosts: cluster.hosts.flatMap((spec) => sightings.get(spec) ?? []) };
+  const moves = await Promise.all(
+    newMoves(whole).map(async (move) => ((await isClone(read, whole, move)) ? [] : [move])),
+  );
+  return afterMoves(whole, moves.flat());
+}
+
+/** Another machine still runs the member's kubelet at its former address. */
+async function isClone(read: Read, { hosts }: Survey, { from, to }: Move): Promise<boolean> {
+  const host = hosts.find(({ spec }) => spec.address === to);
+  if (!host || host.seen?.facts.network?.addresses.includes(from)) return false;
+  return (await read(host.spec, 'openPorts', from, [KUBELET_PORT])).length > 0;
 }
 
 /** What these control-plane hosts know of the cluster. */
@@ -56,19 +69,27 @@ async function consult(read: Read, cluster: Cluster, hosts: Sighting[]): Promise
   const books = hosts.flatMap(({ spec, seen }) => (seen ? [{ spec, ...seen }] : []));
   const ours = books.filter((book) => (book.cluster?.name ?? cluster.name) === cluster.name);
   const record = newestRecord(ours.map((book) => book.cluster));
-  const claim = openClaim(ours.map((book) => book.claim));
-  if (record?.ca === undefined) return { hosts, record, claim };
+  const claims = ours.map((book) => book.claim);
+  const known = { hosts, record, claim: openClaim(claims), lastClaim: lastClaim(claims) };
+  if (record?.ca === undefined) return known;
 
   const site = runningSite(cluster, { record });
   const servers = ours.filter((book) => book.record?.cluster.id === record.id).map(({ spec }) => spec);
   const hopeless = new AbortController();
   const listing = firstAnswer(servers, (host) => read(host, 'listNodes', site), { signal: hopeless.signal });
   // A host that is cut off sees no healthy member where the others see a quorum.
-  const etcd = await firstAnswer(servers, (host) => read(host, 'observeEtcd', site), { good: serves });
+  const askEtcd = (patient: boolean) =>
+    firstAnswer(servers, (host) => read(host, 'observeEtcd', site, patient), { good: serves });
+  const hasty = await askEtcd(false);
+  // A member that missed the usual deadline, on a host that answers, may only be slow.
+  const doubted = hasty?.value.some(
+    (member) => !member.healthy && (member.external ?? servers.some(({ address }) => etcdMemberAt([member], address))),
+  );
+  const etcd = (doubted ?? true) ? await askEtcd(true) : hasty;
   const timer = etcd && serves(etcd.value) ? undefined : setTimeout(() => hopeless.abort(), API_WITHOUT_ETCD_MS);
   const api = await listing;
   clearTimeout(timer);
-  return { hosts, record, claim, etcd: etcd?.value, nodes: api?.value, server: api?.host.address };
+  return { ...known, etcd: etcd?.value, nodes: api?.value, server: api?.host.address };
 }
 
 /** Also of members and Nodes that the file does not list. */
@@ -93,6 +114,8 @@ export function basisOf(survey: Survey, known: Basis['hosts'], ailing: string[] 
     ailing,
     encrypted: isEncrypted(survey.record),
     hostRanges: hostRangesOf(survey),
+    holder: survey.claim,
+    moves: movesIn(survey.record),
   };
 }
 

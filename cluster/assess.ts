@@ -5,6 +5,7 @@ import { whyNotDropOwnEncryption } from './gates/own-encryption.ts';
 import { hostProblems } from './gates/ownership.ts';
 import { duplicateIdentities, strayManifests } from './gates/preflight.ts';
 import { hopsOf, kubeletSkew } from './gates/skew.ts';
+import { whyNotMove } from './move.ts';
 import { ALL_PHASES, isVital, type Phase, skippedPhases } from './phases.ts';
 import type { HostPlan, PlanOptions } from './plan.ts';
 import { Failure, type Problem } from './problem.ts';
@@ -116,6 +117,10 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
       };
     }
     if (seen.record?.joined) errors.push(...strayManifests(spec, seen.facts));
+    if (member?.movedFrom !== undefined) {
+      const note = `${member.name} has moved from ${member.movedFrom}. It keeps its data, and its certificates and Node follow at once.`;
+      return { ...sighting, known, plan: plan(partial ? 'excluded' : 'move', { note }) };
+    }
     const join = whyJoin(sighting, known.node, survey);
     if (join && partial)
       return {
@@ -169,6 +174,7 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
 
   errors.push(
     ...whyNotChange(survey, record, settings),
+    ...whyNotMove(survey, record, settings),
     ...whyNotUnderAlarm(
       survey.etcd,
       settings,

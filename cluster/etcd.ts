@@ -21,6 +21,8 @@ export interface EtcdStatus {
    * healthy when it answers and knows a leader.
    */
   healthy: boolean;
+  /** That read took seconds. */
+  slow?: true;
   /** Each holds for the whole cluster, whichever member raised it. */
   alarms: EtcdAlarm[];
   /** The size of its database file, which is what the quota limits. */
@@ -35,7 +37,7 @@ export type EtcdAlarm = (typeof ETCD_ALARMS)[number];
 
 /** The live membership, each member with its health as seen just now. */
 export type Membership = (EtcdMember &
-  Partial<Pick<EtcdStatus, 'alarms' | 'dbBytes'>> & { healthy: boolean; leader: boolean; external?: true })[];
+  Partial<Pick<EtcdStatus, 'alarms' | 'dbBytes' | 'slow'>> & { healthy: boolean; leader: boolean; external?: true })[];
 
 export function alarmsOf(membership: Membership | undefined): EtcdAlarm[] {
   return ETCD_ALARMS.filter((alarm) => membership?.some(({ alarms }) => alarms?.includes(alarm)));

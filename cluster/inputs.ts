@@ -1,5 +1,6 @@
 // The argument of each workflow. They are stored in histories, so fields are only ever added, and as optional ones.
 import { type Removals } from './addons.ts';
+import type { HandOver, StoredRequest } from './hand-over.ts';
 import type { OperationInput } from './operation.ts';
 import type { Phase } from './phases.ts';
 import type { Basis, HostPlan } from './plan.ts';
@@ -13,6 +14,11 @@ export interface Request {
   /** The first pause between attempts; it doubles each time. */
   backoffMs: number;
   audit: Asked;
+  /** For the claim. */
+  stored?: StoredRequest;
+  /** The id of a resting operation on another Temporal server, whose claim this one may take. */
+  displaces?: string;
+  handOver?: HandOver;
   /** Tests make it small. */
   batchSize?: number;
 }

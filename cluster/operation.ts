@@ -76,6 +76,13 @@ export interface Step {
   index?: number;
 }
 
+/** Stands for the work on the cluster as a whole, where hosts are named. */
+export const WHOLE_CLUSTER = 'cluster';
+
+export function isNamed({ host = WHOLE_CLUSTER }: Pick<Step, 'host'>, hosts: string[]): boolean {
+  return hosts.length === 0 || hosts.includes(host);
+}
+
 /** `hosts` are addresses; none means every parked step. */
 export type Command =
   { command: 'retry' | 'skip'; hosts: string[] } | { command: 'pause' | 'resume' | 'approve' | 'cancel' };

@@ -1,9 +1,10 @@
 // A cluster at a glance, as `status --all` and the console show it.
+import type { EtcdState } from './diagnosis/etcd.ts';
 import type { Progress } from './operation.ts';
 import type { Problem } from './problem.ts';
 import type { Role } from './spec.ts';
 
-/** down: no API server answers, or etcd has no quorum. unknown: the file, or every copy of the record, is out of reach. */
+/** down: no API server answers, or etcd has no quorum. unknown: nothing is seen to be wrong, but not all could be seen. */
 export type Health = 'healthy' | 'degraded' | 'down' | 'creating' | 'restoring' | 'absent' | 'unknown';
 
 export const HEALTH_TITLES: Record<Health, string> = {
@@ -40,12 +41,14 @@ export interface Overview {
   /** The target of an upgrade that is past its point of no return. */
   upgradingTo?: string;
   hosts: HostOverview[];
-  etcd?: { voters: number; healthy: number };
+  etcd?: { voters: number; healthy: number; state: EtcdState };
   /** The first to expire. `complete` is false if some certificate could not be read. */
   certificates?: { expiresAt: number; complete: boolean };
   lastBackup?: number;
   /** The open one. */
   operation?: Pick<Progress, 'id' | 'kind' | 'state' | 'actor' | 'startedAt'>;
-  /** What could not be found out. */
+  /** The open or latest one, if another Temporal server has it. */
+  elsewhere?: Progress;
+  /** What is wrong with the cluster as a whole, and what could not be found out. */
   problems: Problem[];
 }

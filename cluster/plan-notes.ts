@@ -16,7 +16,11 @@ export function recordChanges(cluster: Cluster, record: ClusterRecord | undefine
   if (record?.stage !== 'running') return [];
   const recorded = new Map(record.members.map((member) => [member.address, identity(member)]));
   const outdated = hosts.flatMap(({ known, plan }) => {
-    const current = !known || plan.action === 'join' || recorded.get(plan.address) === identity(known.member);
+    const current =
+      !known ||
+      plan.action === 'join' ||
+      plan.action === 'move' ||
+      recorded.get(plan.address) === identity(known.member);
     return current ? [] : [`the identity of ${known.node.name}`];
   });
   if (!sameSettings(record.applied, cluster.settings)) outdated.unshift("the file's settings");

@@ -1,6 +1,8 @@
+import type { Move } from './move.ts';
+import type { OperationKind } from './operation.ts';
 import type { Phase } from './phases.ts';
-import type { Problem } from './problem.ts';
-import type { Member, Revision } from './records.ts';
+import { Failure, type Problem } from './problem.ts';
+import type { Claim, Member, Revision } from './records.ts';
 import type { Node, Role } from './spec.ts';
 
 export interface Change {
@@ -25,7 +27,7 @@ export interface HostPlan {
   role: Role;
   pool?: string;
   /** excluded: outside `--limit`. unreachable: it will be tried again, and parks if it still does not answer. */
-  action: 'none' | 'join' | 'change' | 'unreachable' | 'hold' | 'excluded';
+  action: 'none' | 'join' | 'change' | 'move' | 'unreachable' | 'hold' | 'excluded' | 'refused';
   /** Why it is held or unreachable, or what kind of join it is. */
   note?: string;
   changes: Change[];
@@ -55,7 +57,7 @@ export interface Plan {
   /** The addresses of hosts that kubeadm joined. `apply` first records that they are this cluster's, and does no more. */
   adopts?: string[];
   /** An earlier operation did not end; applying finishes its checks even if nothing else differs. */
-  unfinished?: { operation: string; actor: string };
+  unfinished?: { operation: string; actor: string; kind?: OperationKind };
   warnings: Problem[];
 }
 
@@ -83,6 +85,10 @@ export interface Basis {
   encrypted?: boolean;
   /** As `Site` has them. */
   hostRanges: string[];
+  /** The claim that holds the cluster. */
+  holder?: Claim;
+  /** The members that are at a new address, which the record on the hosts may not know yet. */
+  moves?: Move[];
 }
 
 export function hasWork(plan: Plan): boolean {
@@ -91,6 +97,24 @@ export function hasWork(plan: Plan): boolean {
     plan.upgrades.length > 0 ||
     plan.changes.length > 0 ||
     plan.unfinished !== undefined ||
-    plan.hosts.some(({ action }) => action === 'join' || action === 'change' || action === 'unreachable')
+    plan.hosts.some(({ action }) => !['none', 'hold', 'excluded'].includes(action))
   );
+}
+
+/** The reason of a change that stands in for a comparison. */
+export const UNCOMPARED = 'cannot be compared while no API server answers';
+
+/** Whether some of the cluster could not be looked at. */
+export function isPartial({ hosts, changes }: Plan): boolean {
+  return hosts.some(({ action }) => action === 'unreachable') || changes.some(({ reason }) => reason === UNCOMPARED);
+}
+
+/** A refusal that has the plan for all that it does not concern. */
+export class RefusedPlan extends Failure {
+  readonly plan: Plan;
+
+  constructor(plan: Plan, problems: Problem[]) {
+    super('refused', ...problems);
+    this.plan = plan;
+  }
 }

@@ -10,6 +10,8 @@ export interface Problem {
   evidence?: string[];
   /** What a user's script or chart printed, which may be anything. It is for the terminal alone. */
   output?: string[];
+  /** Something could not be looked at, and may be as well as ever. */
+  unknown?: true;
 }
 
 /**

@@ -1,5 +1,7 @@
 // What Slipway keeps on the hosts. These files are the truth: Temporal's database can be lost, they cannot.
+import type { StoredRequest } from './hand-over.ts';
 import { canonical } from './json.ts';
+import type { OperationKind } from './operation.ts';
 import type { Role, Settings } from './spec.ts';
 
 /** On every control-plane host. The copy with the highest revision counts, and is written to a majority. */
@@ -60,6 +62,8 @@ export interface Member extends Identity {
   joined: boolean;
   /** It has been an etcd voter, which it is before its join ends. */
   voter?: boolean;
+  /** Its former address, until its certificates, its etcd member and its Node have followed. */
+  movedFrom?: string;
   ssh: { host: string; port: number; user: string };
   hostKey?: string;
   /** That of its host worker, by which it is reached once the file no longer lists it. */
@@ -94,6 +98,9 @@ export interface Claim {
   actor: string;
   since: number;
   released: boolean;
+  /** These two let another home carry the operation on. */
+  kind?: OperationKind;
+  request?: StoredRequest;
 }
 
 export function isNewer(a: Revision, b: Revision): boolean {
@@ -116,6 +123,14 @@ export function openClaim(claims: (Claim | undefined)[]): Claim | undefined {
   const highest = Math.max(...known.map((claim) => claim.epoch));
   const latest = known.filter((claim) => claim.epoch === highest);
   return latest.find((claim) => !latest.some((other) => other.operation === claim.operation && other.released));
+}
+
+/** That of the open operation, or else of the latest. */
+export function lastClaim(claims: (Claim | undefined)[]): Claim | undefined {
+  const newest = claims
+    .filter((claim) => claim !== undefined)
+    .sort((a, b) => b.epoch - a.epoch || Number(b.released) - Number(a.released));
+  return openClaim(claims) ?? newest[0];
 }
 
 /** The hosts of which a majority must hold a claim or a record: etcd's voters, or else all that are listed. */

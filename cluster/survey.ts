@@ -50,6 +50,8 @@ export interface Survey {
   hosts: Sighting[];
   record?: ClusterRecord;
   claim?: Claim;
+  /** Released or not. */
+  lastClaim?: Claim;
   /** Absent when no member answered. */
   etcd?: Membership;
   /** Absent when no API server answered. */

@@ -6,8 +6,10 @@ import type { Problem } from '../cluster/problem.ts';
 
 export interface ClusterView {
   name: string;
-  /** Absent until the first survey ends. */
+  /** Absent until a survey ends, and while the last one is too old to stand for the present. */
   overview?: Overview;
+  /** False while it is not known whether an operation is open. */
+  known: boolean;
   /** The open operation, or else the latest. In the list of clusters, it has only its running and parked steps. */
   operation?: Progress;
   /** The operation has work to do, and nothing runs it. */
@@ -24,6 +26,8 @@ export interface HistoryRow extends Pick<
   'id' | 'kind' | 'actor' | 'reason' | 'versions' | 'startedAt' | 'endedAt' | 'outcome'
 > {
   cluster: string;
+  /** Its kind, then what an `apply` planned. */
+  kinds: string[];
   hosts: number;
 }
 
@@ -31,7 +35,7 @@ export interface HistoryPage {
   /** The newest of the `total` that match. */
   rows: HistoryRow[];
   total: number;
-  /** The clusters whose history could not be read. */
+  /** The clusters whose history could not be read, or is damaged. */
   unread: { cluster: string; problems: Problem[] }[];
 }
 

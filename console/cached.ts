@@ -5,6 +5,7 @@ export class Cached<T> {
   #last?: Promise<T>;
   #pending?: Promise<T>;
   #freshUntil = 0;
+  #takenAt = 0;
   #expiries = 0;
 
   constructor(maxAgeMs: number, read: () => Promise<T>) {
@@ -24,6 +25,12 @@ export class Cached<T> {
     return this.#last ?? Promise.resolve(undefined);
   }
 
+  /** As `latest`, but a reading from before this long ago counts as none. */
+  recent(ms: number): Promise<T | undefined> {
+    const last = this.latest();
+    return performance.now() - this.#takenAt <= ms ? last : Promise.resolve(undefined);
+  }
+
   /** Also covers a reading that is under way, which may have looked too early. */
   expire(): void {
     this.#freshUntil = 0;
@@ -33,7 +40,7 @@ export class Cached<T> {
   #renew(): Promise<T> {
     const expiries = this.#expiries;
     const reading = this.#read().finally(() => {
-      [this.#last, this.#pending] = [reading, undefined];
+      [this.#last, this.#pending, this.#takenAt] = [reading, undefined, performance.now()];
       if (expiries === this.#expiries) this.#freshUntil = performance.now() + this.#maxAgeMs;
     });
     return reading;

@@ -28,13 +28,15 @@ export function actorOf(headers: IncomingHttpHeaders): Actor {
   return { name, source: 'console', claimed: true, detail: "signed in with the console's password" };
 }
 
-export function denialOf(headers: IncomingHttpHeaders, password: string): Denial | undefined {
+/** `isPage`: the request is for the empty page itself, to which a link on another site may lead. */
+export function denialOf(headers: IncomingHttpHeaders, password: string, isPage = false): Denial | undefined {
   const { host = '', origin, 'sec-fetch-site': site = 'none' } = headers;
   if (!LOOPBACK.test(host)) {
     return { status: 403, reason: 'The console answers only as localhost, 127.0.0.1 or [::1].' };
   }
+  const isLink = isPage && headers['sec-fetch-mode'] === 'navigate' && headers['sec-fetch-dest'] === 'document';
   // A browser adds a remembered password to other pages' requests too.
-  if ((origin !== undefined && origin !== `http://${host}`) || (site !== 'same-origin' && site !== 'none')) {
+  if ((origin !== undefined && origin !== `http://${host}`) || (site !== 'same-origin' && site !== 'none' && !isLink)) {
     return { status: 403, reason: 'The console takes no request from another page. Type its address in the browser.' };
   }
   if (!timingSafeEqual(digest(credentialOf(headers).password), digest(password))) {

@@ -45,9 +45,10 @@ export const ROUTES = new Map<string, (call: Call) => Promise<unknown>>([
   [
     'GET /api/record',
     async (call) => {
-      const record = (await stationOf(call).history()).find(({ id }) => id === call.query.id);
-      if (!record) throw new NotFound('The history has no such record.');
-      return record;
+      const { records, damage } = await stationOf(call).history();
+      const record = records.find(({ id }) => id === call.query.id);
+      if (record) return { record, damage };
+      throw damage.length > 0 ? new Failure('refused', ...damage) : new NotFound('The history has no such record.');
     },
   ],
   [

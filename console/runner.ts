@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ClusterClient } from '../client/cluster.ts';
 import { problemsOf } from '../client/problems.ts';
+import type { Steering } from '../cluster/audit.ts';
 import { isOpen, type Progress } from '../cluster/operation.ts';
 import type { Problem } from '../cluster/problem.ts';
 
@@ -43,9 +44,27 @@ export class Runner {
         if (found.progress.state !== 'running') return;
         await sleep(WATCH_EVERY_MS);
       }
-      const whole = await client.follow(() => undefined, { signal, waitForWindow: true });
-      this.#rest = { key: restOf(whole), whole };
+      await this.#run(client);
     }).catch((error: unknown) => (this.#failed = { operation, problems: problemsOf(error) }));
+  }
+
+  /** Steers an operation that another home began, and runs the one that takes its place. */
+  carryOn(steering: Steering): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#turn(async (client) => {
+        await client.steer(steering);
+        resolve();
+        const id = (await client.current())?.id ?? '';
+        await this.#run(client).catch(
+          (error: unknown) => (this.#failed = { operation: id, problems: problemsOf(error) }),
+        );
+      }).then(resolve, reject);
+    });
+  }
+
+  async #run(client: ClusterClient): Promise<void> {
+    const whole = await client.follow(() => undefined, { signal: this.#stopping.signal, waitForWindow: true });
+    this.#rest = { key: restOf(whole), whole };
   }
 
   /**

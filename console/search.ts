@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { problemsOf } from '../client/problems.ts';
 import type { OperationRecord } from '../cluster/audit.ts';
+import { kindsOf, matcherOf } from '../cluster/trail/filter.ts';
 import type { HistoryPage, HistoryRow } from './api.ts';
 import type { Station } from './station.ts';
 
@@ -9,6 +10,8 @@ export const searchQuery = z.object({
   q: z.string().max(500).default(''),
   cluster: z.string().optional(),
   outcome: z.string().optional(),
+  actor: z.string().max(500).optional(),
+  host: z.string().max(500).optional(),
   since: z.coerce.number().default(0),
   until: z.coerce.number().default(Infinity),
   limit: z.coerce.number().int().positive().default(50),
@@ -32,12 +35,14 @@ function textOf(record: OperationRecord): string {
 function rowOf(cluster: string, record: OperationRecord): HistoryRow {
   const { id, kind, actor, reason, versions, startedAt, endedAt, outcome, steps } = record;
   const hosts = new Set(steps.flatMap(({ host }) => host ?? [])).size;
-  return { cluster, id, kind, actor, reason, versions, startedAt, endedAt, outcome, hosts };
+  return { cluster, kinds: kindsOf(record), id, kind, actor, reason, versions, startedAt, endedAt, outcome, hosts };
 }
 
 export async function search(stations: Station[], query: z.infer<typeof searchQuery>): Promise<HistoryPage> {
   const words = query.q.toLowerCase().split(/\s+/);
+  const concerns = matcherOf({ actors: query.actor ? [query.actor] : [], hosts: query.host ? [query.host] : [] });
   const matches = (record: OperationRecord) =>
+    concerns(record) &&
     (query.outcome ?? record.outcome) === record.outcome &&
     record.startedAt < query.until &&
     (record.endedAt ?? record.updatedAt) >= query.since &&
@@ -49,7 +54,9 @@ export async function search(stations: Station[], query: z.infer<typeof searchQu
     chosen.map(async (station) => {
       const cluster = station.known.name;
       try {
-        return (await station.history()).filter(matches).map((record) => rowOf(cluster, record));
+        const { records, damage } = await station.history();
+        if (damage.length > 0) unread.push({ cluster, problems: damage });
+        return records.filter(matches).map((record) => rowOf(cluster, record));
       } catch (error) {
         unread.push({ cluster, problems: problemsOf(error) });
         return [];

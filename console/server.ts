@@ -87,10 +87,10 @@ export async function startConsole(options: ConsoleOptions): Promise<{ url: stri
   ]);
 
   async function answer(request: IncomingMessage): Promise<Reply> {
-    const denial = denialOf(request.headers, options.password);
-    if (denial) return { status: denial.status, type: 'text/plain', body: `${denial.reason}\n` };
     const [path = '', ...query] = (request.url ?? '').split('?');
     const wanted = `${request.method} ${path}`;
+    const denial = denialOf(request.headers, options.password, wanted === 'GET /');
+    if (denial) return { status: denial.status, type: 'text/plain', body: `${denial.reason}\n` };
     const [file, route] = [files.get(wanted), ROUTES.get(wanted)];
     if (file) return file;
     if (!route) throw new NotFound('The console has no such page.');

@@ -13,6 +13,7 @@ import { freeEtcdSpace, isEtcdFull } from './etcd-space.ts';
 import { finishInWaves } from './finish.ts';
 import { joinWorkers } from './join-worker.ts';
 import { bootstrap, Joining } from './join.ts';
+import { moveMembers } from './move.ts';
 import { admitNewcomers } from './prepare.ts';
 import { reconfigure, repair } from './reconfigure.ts';
 import { upgrade } from './upgrade.ts';
@@ -26,9 +27,10 @@ export function apply(input: Input<ApplyRequest>): Promise<Progress> {
     await admitNewcomers(op, work);
     const joining = new Joining(op, work);
     const created = op.record.stage !== 'running';
-    let admitsWorkers = input.upgrades.length === 0 && !isEtcdFull(op);
+    let admitsWorkers = input.upgrades.length === 0 && !isEtcdFull(op) && work.movers.length === 0;
 
     async function changeCluster(): Promise<void> {
+      await moveMembers(op, work);
       await prepareEncryption(op, work);
       await repair(op, work);
       if (isEtcdFull(op)) await freeEtcdSpace(op, work);

@@ -27,7 +27,9 @@ export async function canaryOf(op: Operation, group: string, hosts: HostSpec[], 
     const names = addresses.map((address) => op.hosts.get(address)?.node.name ?? address);
     const reason = `The canary of ${group} has had its turn (${listOf(names)}); ${hosts.length - due.length} more to go.`;
     const given = board.approvals;
-    await board.waitFor({ for: 'approval', reason }, () => board.approvals > given);
+    const approved = owed !== undefined && board.approvedAhead;
+    board.approvedAhead = false;
+    await board.waitFor({ for: 'approval', reason }, () => approved || board.approvals > given);
     await saveCanaries(op, (all) => all.filter((canary) => !isOurs(canary)));
   }
   return { due, awaitApproval };

@@ -100,7 +100,10 @@ async function takeTurn(op: Operation, spec: HostSpec, terms: Terms): Promise<vo
 /** A run that failed parks the step, so the script runs again only when the operator has said `retry`. */
 function runScript(op: Operation, { site, round }: Terms, node: Node, script: Script): Promise<void> {
   let failed: number | undefined;
+  // A run that failed before a hand-over has been answered too, or this step would not be tried.
+  const answered = op.input.handOver?.parked.some(({ host, phase }) => host === node.address && phase === 'script');
   const attempt = async (run: Run) => {
+    if (answered) failed ??= (await run.on(node, 'readMaintenance')).turn?.run;
     const job = { round, script, failed };
     const outcome = await despiteReboot(op, () => run.on(node, 'runScript', site, node, job));
     if (!outcome.problem) return;

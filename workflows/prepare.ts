@@ -14,7 +14,9 @@ const withHosts = (op: Operation, site: Site): Site => ({ ...site, hostRanges: o
 export async function prepare(op: Operation, site: Site, node: Node, mode?: Mode): Promise<void> {
   if (!node.prepare) return;
   const plans = isApply(op.input) ? op.input.hosts : [];
-  const planned = plans.some(({ address, phases }) => address === node.address && phases.includes('prepare'));
+  const planned =
+    !op.input.handOver?.unconfirmed.includes(node.address) &&
+    plans.some(({ address, phases }) => address === node.address && phases.includes('prepare'));
   await op.step(node, 'prepare', (run) => run.on(node, 'prepare', withHosts(op, site), node, planned), mode);
 }
 
@@ -26,7 +28,7 @@ const opening = defineChore('firewall', async (op, { address }, site: Site) => {
 /** A member's firewall lets in only the cluster's hosts, so it must know of a newcomer before that joins. */
 export async function admitNewcomers(op: Applying, work: Work): Promise<void> {
   const members = work.members.filter((host) => work.planOf(host)?.firewall);
-  if (work.newcomers.length > 0 && members.length > 0)
+  if (work.newcomers.length + work.movers.length > 0 && members.length > 0)
     await spread(
       op,
       members,

@@ -41,7 +41,10 @@ export function remove(input: Input<RemoveRequest>): Promise<Progress> {
     await drain(op, site, host, rollout, dead ? 'silent' : 'remove');
     op.board.leaves = () => [`${host.name} is partly removed. \`slipway remove ${host.name}\` finishes that.`];
     if (isControlPlane(host))
-      await op.step(host, 'etcd/remove', (run) => run.anywhere('dropMember', site, host.address, null));
+      await op.step(host, 'etcd/remove', async (run) => {
+        for (const address of [host.address, member.movedFrom ?? []].flat())
+          await run.anywhere('dropMember', site, address, null);
+      });
     await saveRecord(op, ({ members }) => ({
       members: members.map((each) => (isOther(each) ? each : { ...each, joined: false, voter: false })),
     }));

@@ -7,6 +7,7 @@ import type { HostSpec, Node } from '../cluster/spec.ts';
 import type { Operation, Run } from './engine/operation.ts';
 import type { Mode } from './engine/step.ts';
 
+export { awaitNode } from './await-node.ts';
 export { routes } from './routes.ts';
 
 /** Looks at a host, checks it, and makes it known to the operation. */
@@ -78,36 +79,6 @@ export function kubeletCertificate(op: Operation, site: Site, node: Node, renewB
         await run.anywhere('signKubeletCertificate', site, node.name, publicKey),
       );
     },
-    mode,
-  );
-}
-
-/** Only the API knows whether a node has arrived, and only its kubelet's log why it has not. `next` follows at once. */
-export function awaitNode(
-  op: Operation,
-  site: Site,
-  node: Node,
-  stage: 'registered' | 'ready',
-  mode?: Mode,
-  next?: (run: Pick<Run, 'anywhere'>) => Promise<void>,
-): Promise<void> {
-  const args = [site, node.name, stage] as const;
-  return op.step(
-    node,
-    stage === 'ready' ? 'node-ready' : 'register',
-    (run) =>
-      (next?.(run.after('awaitNode', ...args)) ?? run.anywhere('awaitNode', ...args)).catch(async (error: unknown) => {
-        if (!(error instanceof Failure) || error.kind !== 'not-ready') throw error;
-        const log = await run.on(node, 'kubeletLog', node);
-        throw new Failure(
-          error.kind,
-          ...error.problems.map((problem) => ({
-            ...problem,
-            host: node.address,
-            evidence: [...(problem.evidence ?? []), ...log],
-          })),
-        );
-      }),
     mode,
   );
 }

@@ -9,6 +9,7 @@ export type Applying = Operation<ApplyRequest>;
 /** Which hosts an `apply` has work for, and how far it has got with them. */
 export class Work {
   readonly newcomers: HostSpec[];
+  readonly movers: HostSpec[];
   /** Hosts that have joined and may need a change. Those that did not answer the plan come last. */
   readonly members: HostSpec[];
   /** The addresses of the hosts whose work is done. */
@@ -28,7 +29,8 @@ export class Work {
       op.input.cluster.hosts.filter((host) => actions.includes(this.planOf(host)?.action ?? ''));
     const silent = planned('unreachable');
     this.newcomers = [...planned('join'), ...silent.filter(({ address }) => !joined.has(address))];
-    this.members = [...planned('change', 'none'), ...silent.filter(({ address }) => joined.has(address))];
+    this.movers = planned('move');
+    this.members = [...planned('change', 'move', 'none'), ...silent.filter(({ address }) => joined.has(address))];
     op.board.leaves = () => this.#leaves();
   }
 

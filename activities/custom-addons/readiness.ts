@@ -3,11 +3,13 @@ import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
 import { nodeSchema, refOf } from '../../access/objects.ts';
 import { type Addon, groupOf, titleOf } from '../../cluster/addons.ts';
+import { explained, type Workload } from '../../cluster/diagnosis/workloads.ts';
 import { GO, type Verdict } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { type Attempt, until, wait } from '../attempt.ts';
+import { examineAddon } from '../diagnosis/workloads.ts';
 import { listNodes } from '../nodes.ts';
-import { deletesItself, mapIn } from './objects.ts';
+import { deletesItself } from './objects.ts';
 
 const count = z.number().default(0);
 const text = z.string().default('');
@@ -18,7 +20,6 @@ const viewSchema = z.object({
     replicas: count,
     paused: z.boolean().optional(),
     suspend: z.boolean().optional(),
-    selector: z.object({ matchLabels: z.record(z.string(), z.string()).optional() }).optional(),
     updateStrategy: z.object({ type: text, rollingUpdate: z.object({ partition: count }).optional() }).optional(),
   }),
   status: z
@@ -74,35 +75,6 @@ const LACKS: Record<string, (view: View, silent: number) => string | undefined> 
 
 const ruleFor = ({ kind, apiVersion }: ApiObject) => LACKS[`${kind}.${groupOf(apiVersion)}`];
 
-const state = z.object({ reason: text, message: text }).optional();
-const containers = z
-  .array(z.object({ name: text, state: z.object({ waiting: state, terminated: state }) }))
-  .default([]);
-const podStatusSchema = z.object({ conditions, initContainerStatuses: containers, containerStatuses: containers });
-const PODS_SHOWN = 3;
-
-const linesOf = (found: View['status']['conditions']) =>
-  (found ?? []).flatMap(({ type, status, reason, message }) =>
-    message ? `${type}=${status} ${reason}: ${message}` : [],
-  );
-
-async function evidenceOf(api: Kubernetes, live: ApiObject): Promise<string[]> {
-  const { spec, status } = viewSchema.parse(live);
-  const labels = Object.entries(spec.selector?.matchLabels ?? {}).map((pair) => pair.join('='));
-  const kind = { apiVersion: 'v1', kind: 'Pod', namespace: live.metadata.namespace };
-  const pods = labels.length > 0 ? await api.list(kind, { labels: labels.join() }) : [];
-  const troubles = pods.map((pod) => {
-    const { conditions, initContainerStatuses, containerStatuses } = podStatusSchema.parse(mapIn(pod.status));
-    const stopped = [...initContainerStatuses, ...containerStatuses].flatMap(({ name, state }) => {
-      const why = state.waiting ?? state.terminated;
-      return why && why.reason !== 'Completed' ? `${name}: ${why.reason} ${why.message}` : [];
-    });
-    return [...linesOf(conditions), ...stopped].map((line) => `Pod ${pod.metadata.name}: ${line}`);
-  });
-  const shown = troubles.filter((lines) => lines.length > 0).slice(0, PODS_SHOWN);
-  return [...linesOf(status.conditions), ...shown.flat()];
-}
-
 async function silentNodes(api: Kubernetes): Promise<number> {
   const nodes = (await api.list({ apiVersion: 'v1', kind: 'Node' })).map((node) => nodeSchema.parse(node));
   return nodes.filter(({ status }) => status.conditions.some((c) => c.type === 'Ready' && c.status === 'Unknown'))
@@ -111,27 +83,38 @@ async function silentNodes(api: Kubernetes): Promise<number> {
 
 export async function awaitReady(at: Attempt, api: Kubernetes, addon: Addon, objects: ApiObject[]): Promise<void> {
   const pending = objects.filter(ruleFor);
-  let live: ApiObject | undefined;
+  // An addon's pod may exit until another is up, so a restart loop is told at once and ends no wait.
+  let examined: { at: number; seen?: Workload } = { at: Date.now() };
 
   async function gate(): Promise<Verdict> {
     for (let [object] = pending; object; pending.shift(), [object] = pending) {
-      live = await api.get({ namespace: addon.namespace, ...refOf(object) });
+      const live = await api.get({ namespace: addon.namespace, ...refOf(object) });
       if (!live && deletesItself(object)) continue;
       const what = `${titleOf(refOf(live ?? object))} of addon ${addon.name}`;
       if (!live) return { verdict: 'refuse', name: 'AddonReady', reason: `${what} was deleted.`, remedy: 'Retry.' };
       const view = viewSchema.parse(live);
       if (holds(view, 'Failed')) {
         const remedy = 'Mend the cause, delete the Job, and retry: it is then made again.';
-        return { verdict: 'refuse', name: 'AddonReady', reason: `${what} has failed.`, remedy };
+        const evidence = view.status.conditions?.flatMap(({ reason, message }) =>
+          message ? `${reason}: ${message}` : [],
+        );
+        return { verdict: 'refuse', name: 'AddonReady', reason: `${what} has failed.`, remedy, evidence };
       }
       const lack = ruleFor(object)?.(view, object.kind === 'DaemonSet' ? await silentNodes(api) : 0);
       const remedy = "Read its pods' logs and events, then retry. Or give the addon a longer timeout, or wait: false.";
-      if (lack !== undefined) return wait('AddonReady', `${what} ${lack}.`, remedy);
+      if (lack === undefined) continue;
+      if (Date.now() - examined.at >= 10 * at.pollMs)
+        examined = { at: Date.now(), seen: await examineAddon(api, live) };
+      const { troubles = [], unmade } = examined.seen ?? {};
+      return {
+        verdict: 'wait',
+        ...explained({ name: 'AddonReady', reason: `${what} ${lack}.`, remedy }, troubles[0], unmade),
+      };
     }
     return GO;
   }
 
-  await until(at, addon.timeoutSeconds, gate, async () => (live ? evidenceOf(api, live) : []));
+  await until(at, addon.timeoutSeconds, gate);
 }
 
 /** With `network: none`, a node becomes Ready only once an addon has brought the pod network to it. */

@@ -1,27 +1,23 @@
 // A host's components, seen without the API server. It only reads, so it works on a full disk.
+import { causeIn, LINES_SEARCHED, type Fate } from '../../cluster/diagnosis/cause.ts';
 import type { ComponentHealth, Examination, Part } from '../../cluster/diagnosis/examination.ts';
 import { hostPort } from '../../cluster/net.ts';
-import { KUBELET_UNIT } from '../../cluster/paths.ts';
+import { KUBELET_UNIT, NETWORK_UNIT } from '../../cluster/paths.ts';
 import { messageOf } from '../../cluster/problem.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import { type Component, componentsOf, type Node } from '../../cluster/spec.ts';
+import { HAPROXY, KEEPALIVED } from '../../render/endpoint.ts';
 import { kubeletHealthUrl } from '../../render/kubelet.ts';
 import { manifestPath } from '../../render/static-pods.ts';
 import { type Attempt, complaintOf } from '../attempt.ts';
 import { readExpiries } from '../credentials.ts';
 import { instanceOf } from '../resources/instance.ts';
 import { readManifest } from '../resources/manifest.ts';
-import { fatalLineOf, lastErrorOf } from './last-error.ts';
 import { scrubLines, scrubText } from './scrub.ts';
 
 type Seen = Omit<ComponentHealth, 'name'>;
 
 const UP: Seen = { state: 'up' };
-const LINES_SHOWN = 3;
-/** A panic is followed by its stack. */
-const CONTAINER_LINES = 200;
-/** systemd adds a few lines to a service's last one. Any further back, an error may be that of an earlier run. */
-const UNIT_LINES = 10;
 const WIDTH = 400;
 /** A container of this age that is not up yet, and follows one that exited, is one turn of a crash loop. */
 const YOUNG_MS = 60_000;
@@ -33,31 +29,53 @@ export function runtimeUnitOf({ criSocket }: Node): string {
 
 const stateOf = (complaint: string) => (complaint.endsWith('does not answer') ? 'silent' : 'unready');
 
-async function withJournal(at: Attempt, unit: string, seen: Seen): Promise<Seen> {
-  const log = scrubLines(await at.host.journal(unit, UNIT_LINES).catch(() => []), WIDTH);
-  return { ...seen, lastError: fatalLineOf(log), log: log.slice(-LINES_SHOWN) };
+function withLog(seen: Seen, log: string[], fate: Fate): Seen {
+  // A line is cut only once its cause has been taken out of it.
+  const { cause, lines } = causeIn(scrubLines(log, Infinity), fate);
+  return { ...seen, lastError: cause, log: lines.map((line) => line.slice(0, WIDTH)) };
 }
 
-async function runtime(at: Attempt, node: Node): Promise<Seen> {
+const journalOf = (at: Attempt, unit: string) => at.host.journal(unit, LINES_SEARCHED).catch(() => []);
+
+/** Of a unit that is not active. One that somebody has stopped did not fail, whatever errors it had logged. */
+async function inactive(at: Attempt, unit: string): Promise<Seen> {
+  const log = await journalOf(at, unit);
+  const end = log.findLast((line) => /: (Failed with result|Deactivated successfully|Succeeded)|^Stopped /.test(line));
+  const failed = end !== undefined && /Failed with result/.test(end);
+  const looping =
+    (await at.host.service(unit)).restarts > 0 &&
+    log.slice(-3).some((line) => /Failed with|Scheduled restart/.test(line));
+  const seen: Seen = looping
+    ? { state: 'exiting', detail: 'it has exited' }
+    : { state: 'stopped', detail: 'not running' };
+  return withLog(seen, log, failed || looping ? 'exited' : 'stopped');
+}
+
+/** Undefined for one that the host does not have. */
+async function ownUnit(at: Attempt, name: Part, unit: string): Promise<ComponentHealth | undefined> {
+  const { exists, active } = await at.host.service(unit);
+  return exists ? healthOf(name, active ? Promise.resolve(UP) : inactive(at, unit)) : undefined;
+}
+
+export async function runtime(at: Attempt, node: Node): Promise<Seen> {
   try {
     await at.host.runtime(node.criSocket).version();
     return UP;
   } catch (error) {
-    const unit = runtimeUnitOf(node);
-    const { active } = await at.host.service(`${unit}.service`);
-    const seen: Seen = active
-      ? { state: 'silent', detail: messageOf(error) }
-      : { state: 'stopped', detail: 'not running' };
-    return withJournal(at, unit, seen);
+    const unit = `${runtimeUnitOf(node)}.service`;
+    if (!(await at.host.service(unit)).active) return inactive(at, unit);
+    return withLog({ state: 'silent', detail: messageOf(error) }, await journalOf(at, unit), 'stopped');
   }
 }
 
-async function kubelet(at: Attempt, site: Site, node: Node): Promise<Seen> {
-  const { active } = await at.host.service(KUBELET_UNIT);
-  if (!active) return withJournal(at, KUBELET_UNIT, { state: 'stopped', detail: 'not running' });
-  const url = kubeletHealthUrl(site.settings, node);
-  const detail = url && (await complaintOf(at, url));
-  return detail ? withJournal(at, KUBELET_UNIT, { state: stateOf(detail), detail }) : UP;
+export async function kubelet(at: Attempt, site: Site, node: Node): Promise<Seen> {
+  const { active, restarts } = await at.host.service(KUBELET_UNIT);
+  if (!active) return inactive(at, KUBELET_UNIT);
+  const detail = await complaintOf(at, kubeletHealthUrl(site.settings, node));
+  if (!detail) return UP;
+  const log = await journalOf(at, KUBELET_UNIT);
+  if (restarts > 0 && stateOf(detail) === 'silent') return withLog({ state: 'exiting', detail }, log, 'exited');
+  return withLog({ state: stateOf(detail), detail }, log, 'running');
 }
 
 async function staticPod(at: Attempt, site: Site, node: Node, component: Component): Promise<Seen> {
@@ -65,30 +83,23 @@ async function staticPod(at: Attempt, site: Site, node: Node, component: Compone
   if (!manifest) return { state: 'stopped', detail: 'its manifest is missing' };
   if (manifest.pod.spec === undefined)
     return { state: 'stopped', detail: `${manifestPath(component)} describes no pod` };
-  const { containers, complaint: detail } = await instanceOf(at, site, node, component, manifest);
+  const { containers, complaint: detail } = await instanceOf(at, site, node, component, manifest, true);
   const [newest] = containers;
   const restarts = newest?.attempt;
   if (detail === undefined) return { ...UP, restarts };
-  const logOf = async ({ id }: { id: string }) =>
-    scrubLines(
-      await at.host
-        .runtime(node.criSocket)
-        .log(id, CONTAINER_LINES)
-        .catch(() => []),
-      WIDTH,
-    );
+  const logOf = ({ id }: { id: string }) =>
+    at.host
+      .runtime(node.criSocket)
+      .log(id, LINES_SEARCHED)
+      .catch(() => []);
   const running = newest?.state === 'running';
   const starting = running && stateOf(detail) === 'silent' && Date.now() - newest.createdAt < YOUNG_MS;
   const exited = running && !starting ? undefined : containers.find(({ state }) => state === 'exited');
-  if (exited) {
-    const log = await logOf(exited);
-    return { state: 'exiting', detail, restarts, lastError: lastErrorOf(log), log: log.slice(-LINES_SHOWN) };
-  }
-  if (running) return { state: stateOf(detail), detail, restarts, log: (await logOf(newest)).slice(-LINES_SHOWN) };
+  if (exited) return withLog({ state: 'exiting', detail, restarts }, await logOf(exited), 'exited');
+  if (running) return withLog({ state: stateOf(detail), detail, restarts }, await logOf(newest), 'stopped');
   // Only the kubelet knows why it has started nothing, such as an image that cannot be pulled.
-  const journal = await at.host.journal(KUBELET_UNIT, CONTAINER_LINES).catch(() => []);
-  const log = scrubLines(journal, WIDTH).filter((line) => line.includes(component));
-  return { state: 'stopped', detail, log: log.slice(-LINES_SHOWN) };
+  const log = (await journalOf(at, KUBELET_UNIT)).filter((line) => line.includes(component));
+  return withLog({ state: 'stopped', detail }, log, 'running');
 }
 
 /** What cannot be looked at hides nothing else. */
@@ -102,13 +113,17 @@ export async function examine(at: Attempt, site: Site, node: Node): Promise<Exam
   const pods = isControlPlane(node) ? componentsOf(site.settings) : [];
   const [expiries, endpoint, ...components] = await Promise.all([
     readExpiries(at, site, node),
-    isControlPlane(node) ? at.host.probe(host, port).catch(() => undefined) : undefined,
+    at.host.probe(host, port).catch(() => undefined),
     healthOf('runtime', runtime(at, node)),
     healthOf('kubelet', kubelet(at, site, node)),
     ...pods.map((component) => healthOf(component, staticPod(at, site, node, component))),
+    site.settings.network === 'builtin' ? ownUnit(at, 'network', NETWORK_UNIT) : undefined,
+    ...(site.settings.virtualIp && isControlPlane(node)
+      ? [ownUnit(at, 'haproxy', HAPROXY.unit), ownUnit(at, 'keepalived', KEEPALIVED.unit)]
+      : []),
   ]);
   return {
-    components,
+    components: components.filter((each) => each !== undefined),
     runtimeUnit: runtimeUnitOf(node),
     certificates: expiries
       // Kubernetes' documentation advises to move this file off the host.

@@ -1,5 +1,6 @@
 // The managed endpoint on one control-plane host.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LINES_SEARCHED, withCause } from '../../cluster/diagnosis/cause.ts';
 import { Failure, refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
@@ -47,12 +48,12 @@ async function start(at: Attempt, unit: string): Promise<void> {
   await at.change.service(unit, 'restart');
   await sleep(SETTLE_MS, undefined, { signal: at.signal });
   if ((await at.host.service(unit)).active) return;
-  throw new Failure('transient', {
+  const problem = {
     name: 'Endpoint',
     reason: `${unit} ended as soon as it had started.`,
-    remedy: 'Mend what its log lines name, then retry.',
-    evidence: await at.host.journal(unit, 15),
-  });
+    remedy: 'Mend what its log names, then retry.',
+  };
+  throw new Failure('transient', withCause(problem, await at.host.journal(unit, LINES_SEARCHED), 'exited'));
 }
 
 /** New backends and a new port need no restart, so no connection is dropped for them. */

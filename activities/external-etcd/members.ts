@@ -48,12 +48,12 @@ async function credentialsOf(at: Attempt, { caFile, certFile, keyFile }: Externa
 }
 
 /** Each endpoint as it answers now, the leader first and those that are unwell last. */
-export async function endpointsOf(at: Attempt, external: ExternalEtcd): Promise<Endpoint[]> {
+export async function endpointsOf(at: Attempt, external: ExternalEtcd, patient = false): Promise<Endpoint[]> {
   const credentials = await credentialsOf(at, external);
   const asked = external.endpoints.map(async (url): Promise<Endpoint> => {
     const etcd = at.host.etcd(url, credentials);
     try {
-      const status = await etcd.status();
+      const status = await etcd.status(patient);
       if (status.healthy) return { url, etcd, status };
       return {
         url,
@@ -78,8 +78,8 @@ export function bestOf(endpoints: Endpoint[]): Etcd {
 }
 
 /** The member behind each endpoint. One that is silent goes by its URL. */
-export async function externalMembers(at: Attempt, external: ExternalEtcd): Promise<Membership> {
-  const endpoints = await endpointsOf(at, external);
+export async function externalMembers(at: Attempt, external: ExternalEtcd, patient = false): Promise<Membership> {
+  const endpoints = await endpointsOf(at, external, patient);
   const members = await bestOf(endpoints).members();
   const seen = endpoints.map(({ url, status }): Membership[number] => {
     const member = members.find(({ id }) => id === status?.id) ?? { id: url, name: url, peerUrls: [], learner: false };
@@ -89,6 +89,7 @@ export async function externalMembers(at: Attempt, external: ExternalEtcd): Prom
       healthy,
       leader: healthy && status?.leader === member.id,
       alarms: status?.alarms,
+      slow: status?.slow,
       external: true,
     };
   });

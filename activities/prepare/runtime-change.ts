@@ -1,4 +1,5 @@
 // Changing a containerd that runs. Its pods run on whatever becomes of it, and so prove nothing about the new one.
+import { withCause } from '../../cluster/diagnosis/cause.ts';
 import { PREPARED_RECORD, type Groundwork } from '../../cluster/preparation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { Node } from '../../cluster/spec.ts';
@@ -37,7 +38,10 @@ export function provedRuntime(at: Attempt, node: Node, parts: Resource[], look: 
     const refusal = stays && ranPods ? (await whyNoSandbox()) && (await whyNoSandbox()) : undefined;
     if (stays && !refusal) return;
     const reason = refusal ? `containerd cannot start a pod. ${refusal}` : 'containerd does not stay up.';
-    throw new Failure('refused', { name: 'CRI', reason, remedy: RUNTIME_REMEDY, evidence: await runtimeLog(at) });
+    throw new Failure(
+      'refused',
+      withCause({ name: 'CRI', reason, remedy: RUNTIME_REMEDY }, await runtimeLog(at), stays ? 'stopped' : 'exited'),
+    );
   }
 
   return {

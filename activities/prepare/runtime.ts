@@ -1,6 +1,7 @@
 // The settings of a containerd that Slipway has installed. Any other runtime is left as it is.
 import { basename, dirname } from 'node:path/posix';
 import { readSecret } from '../../access/secret.ts';
+import { LINES_SEARCHED } from '../../cluster/diagnosis/cause.ts';
 import { type Groundwork, mayGetRuntime } from '../../cluster/preparation.ts';
 import { Failure, GO, messageOf } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
@@ -16,7 +17,7 @@ import {
 } from '../../render/containerd.ts';
 import type { File } from '../../render/output.ts';
 import { stampDropIn } from '../../render/stamp.ts';
-import { type Attempt, until, wait } from '../attempt.ts';
+import { untilUp, wait, type Attempt } from '../attempt.ts';
 import type { Resource } from '../converge.ts';
 import { files } from '../resources/files.ts';
 import { runningService } from '../resources/service.ts';
@@ -25,11 +26,10 @@ import { proxyVariables } from './proxy.ts';
 import { ownsRuntime } from './record.ts';
 
 const START_SECONDS = 60;
-const LOG_LINES = 15;
 
 export const RUNTIME_REMEDY =
   'Read the log lines for the cause, and check artifacts.containerd, artifacts.runc and /etc/containerd/conf.d.';
-export const runtimeLog = (at: Attempt) => at.host.journal(CONTAINERD_UNIT, LOG_LINES);
+export const runtimeLog = (at: Attempt) => at.host.journal(CONTAINERD_UNIT, LINES_SEARCHED);
 
 /** Patterns for all that is in the folder of registries. */
 export const REGISTRY_SIGNS = [`${REGISTRY_FOLDER}/*`, `${REGISTRY_FOLDER}/.[!.]*`];
@@ -47,8 +47,8 @@ function droppedRegistries(at: Attempt, registries: Registry[], { present }: Gro
 export async function restartRuntime(at: Attempt, node: Node): Promise<void> {
   const [log, remedy] = [() => runtimeLog(at), RUNTIME_REMEDY];
   await at.change.service(CONTAINERD_UNIT, 'restart').catch(async (error: unknown) => {
-    if (!(error instanceof Failure) || error.problems[0]?.name !== 'Command') throw error;
-    throw new Failure('not-ready', { name: 'CRI', reason: 'containerd did not start.', remedy, evidence: await log() });
+    if (!(error instanceof Failure) || error.problems[0]?.name !== 'UnitFailed') throw error;
+    throw new Failure('not-ready', { ...error.problems[0], name: 'CRI', remedy });
   });
   const answers = () =>
     at.host
@@ -58,7 +58,7 @@ export async function restartRuntime(at: Attempt, node: Node): Promise<void> {
         () => GO,
         (error: unknown) => wait('CRI', `containerd does not answer: ${messageOf(error)}`, remedy),
       );
-  await until(at, START_SECONDS, answers, log);
+  await untilUp(at, START_SECONDS, answers, log);
 }
 
 /** A runtime that answers costs the host no command. */

@@ -6,11 +6,11 @@ import type { JsonObject } from '../../cluster/json.ts';
 import { GO, messageOf } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Component, Node } from '../../cluster/spec.ts';
+import { commandOf } from '../../render/pod-flags.ts';
 import { type Attempt, until, wait } from '../attempt.ts';
 import { apiOf } from '../clients.ts';
 import { whyNoPods } from '../pod-creation.ts';
 import { READ_THE_LOG } from './instance.ts';
-import { commandOf } from './manifest.ts';
 
 /** Several times as long as a lease takes to pass to a new leader. */
 const LEADER_SECONDS = 60;

@@ -1,18 +1,18 @@
 // Which instance of a static pod runs on a host, and whether it is healthy. None of this asks the API server.
 import type { RuntimeContainer } from '../../access/host.ts';
+import { LINES_SEARCHED } from '../../cluster/diagnosis/cause.ts';
 import { KUBELET_UNIT } from '../../cluster/paths.ts';
 import { GO } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Component, Node } from '../../cluster/spec.ts';
 import { healthUrl, manifestPath } from '../../render/static-pods.ts';
-import { type Attempt, complaintOf, until } from '../attempt.ts';
+import { complaintOf, untilUp, type Attempt } from '../attempt.ts';
 import { etcdOf } from '../clients.ts';
 import { type Manifest, readManifest, REVISION } from './manifest.ts';
 import { halt, sandboxesOf } from './swap.ts';
 
 export const READ_THE_LOG =
   'Read the log lines for the cause. Correct the file and apply it again, or repair the host and retry.';
-const LOG_LINES = 15;
 /** A component that has exited this often will not come up by waiting. */
 const FATAL_EXITS = 3;
 /** Longer than a pod's grace period: a kubelet that has started nothing by then is stuck on the old pod. */
@@ -35,6 +35,7 @@ export async function instanceOf(
   node: Node,
   component: Component,
   manifest: Manifest,
+  patient = false,
 ): Promise<Instance> {
   const sandboxes = await sandboxesOf(at, node, component);
   const own = sandboxes.filter(({ annotations }) => annotations[REVISION] === manifest.revision);
@@ -51,15 +52,17 @@ export async function instanceOf(
     return { containers, crashing: false, blocked, complaint: 'the old instance is still running' };
   }
   const complaint =
-    component === 'etcd' ? await etcdComplaint(at, site, node) : await complaintOf(at, healthUrl(manifest.pod));
+    component === 'etcd'
+      ? await etcdComplaint(at, site, node, patient)
+      : await complaintOf(at, healthUrl(manifest.pod));
   return { containers, crashing: false, blocked, complaint };
 }
 
-async function etcdComplaint(at: Attempt, site: Site, node: Node): Promise<string | undefined> {
+async function etcdComplaint(at: Attempt, site: Site, node: Node, patient: boolean): Promise<string | undefined> {
   const status = await (
     await etcdOf(at, site)
   )(node.address)
-    .status()
+    .status(patient)
     .catch(() => undefined);
   if (!status) return 'it does not answer';
   return status.healthy ? undefined : status.errors.join(', ') || 'it has no leader';
@@ -77,7 +80,7 @@ export async function awaitInstance(
   let containers: RuntimeContainer[] = [];
   let first: string | undefined;
   let stuckAt = Date.now() + STUCK_MS;
-  await until(
+  await untilUp(
     at,
     site.settings.timeouts.controlPlaneComponentHealthCheck,
     async () => {
@@ -101,7 +104,10 @@ export async function awaitInstance(
         remedy: READ_THE_LOG,
       };
     },
-    () => logOf(at, node, containers[0]),
+    async () =>
+      containers[0]
+        ? logOf(at, node, containers[0])
+        : (await logOf(at, node, undefined)).filter((line) => line.includes(component)),
   );
   return containers[0];
 }
@@ -109,6 +115,6 @@ export async function awaitInstance(
 /** The container's own last words, or the kubelet's if it never started one. */
 export function logOf(at: Attempt, node: Node, container: RuntimeContainer | undefined): Promise<string[]> {
   return container
-    ? at.host.runtime(node.criSocket).log(container.id, LOG_LINES)
-    : at.host.journal(KUBELET_UNIT, LOG_LINES);
+    ? at.host.runtime(node.criSocket).log(container.id, LINES_SEARCHED)
+    : at.host.journal(KUBELET_UNIT, LINES_SEARCHED);
 }

@@ -10,6 +10,7 @@ import type { FileToWrite } from '../../access/host.ts';
 import { isObject, type JsonObject } from '../../cluster/json.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Component } from '../../cluster/spec.ts';
+import { commandOf } from '../../render/pod-flags.ts';
 import { filesReadBy, manifestPath, manifestText } from '../../render/static-pods.ts';
 import type { Attempt } from '../attempt.ts';
 import { sha256 } from '../converge.ts';
@@ -64,25 +65,6 @@ export async function inputsDigest(at: Attempt, site: Site, component: Component
 export function newRevision(component: Component, pod: JsonObject, digest: string): FileToWrite {
   const content = manifestText(annotated(pod, `${digest}.${randomBytes(4).toString('hex')}`));
   return { path: manifestPath(component), content, mode: 0o600 };
-}
-
-const words = z.array(z.string()).default([]);
-const mounts = z.array(z.object({ name: z.string(), mountPath: z.string(), subPath: z.string().optional() }));
-const container = z.object({ name: z.string(), image: z.string(), command: words, args: words });
-const podSchema = z.object({
-  metadata: z.object({ name: z.string() }),
-  spec: z.object({ containers: z.array(container.extend({ volumeMounts: mounts.default([]) })) }),
-});
-
-/** A patch puts a sidecar first, so it goes by name. */
-export function mainContainerOf(pod: JsonObject | undefined) {
-  const { data } = podSchema.safeParse(pod);
-  return data?.spec.containers.find(({ name }) => name === data.metadata.name);
-}
-
-export function commandOf(pod: JsonObject | undefined): string[] {
-  const { command = [], args = [] } = mainContainerOf(pod) ?? {};
-  return [...command, ...args];
 }
 
 /** The last one wins, as it does in the component. */

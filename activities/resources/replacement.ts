@@ -4,11 +4,12 @@ import { KUBELET_UNIT } from '../../cluster/paths.ts';
 import { Failure, messageOf, refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { type Component, COMPONENTS, type Node } from '../../cluster/spec.ts';
+import { mainContainerOf } from '../../render/pod-flags.ts';
 import { MANIFEST_MODE, manifestPath } from '../../render/static-pods.ts';
 import { type Attempt, soak } from '../attempt.ts';
 import { awaitDuty } from './duties.ts';
 import { awaitInstance, READ_THE_LOG } from './instance.ts';
-import { mainContainerOf, readManifest } from './manifest.ts';
+import { readManifest } from './manifest.ts';
 import { isDutyOwed, previousFiles, previousManifest, previousPaths } from './previous-manifest.ts';
 import { apiGrace, apiIsReady, GRACE_SECONDS, halt, removeSandboxes, sandboxesOf } from './swap.ts';
 

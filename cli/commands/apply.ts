@@ -1,8 +1,8 @@
 import { Option } from 'commander';
 import type { ClusterClient } from '../../client/cluster.ts';
 import { count } from '../../cluster/lists.ts';
-import { hasWork, type Plan, type PlanOptions } from '../../cluster/plan.ts';
-import { refusal } from '../../cluster/problem.ts';
+import { hasWork, isPartial, RefusedPlan, type Plan, type PlanOptions } from '../../cluster/plan.ts';
+import { Failure, refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -33,10 +33,30 @@ const linesOf = ({ cluster }: ClusterClient, plan: Plan) =>
   );
 const looking = ({ cluster }: ClusterClient) => [`Looking at ${count(cluster.hosts.length, 'host')}...`];
 
+/** Shows what the plan has for the hosts that it does not refuse. */
+function showingRefused<T>(call: Invocation, client: ClusterClient, proposing: Promise<T>): Promise<T> {
+  return proposing.catch((error: unknown) => {
+    if (error instanceof RefusedPlan) call.output.preview([...linesOf(client, error.plan), '']);
+    throw error;
+  });
+}
+
 async function showPlan(call: Invocation, flags: PlanFlags): Promise<number> {
+  try {
+    return await makePlan(call, flags);
+  } catch (error) {
+    const unseen =
+      error instanceof Failure && (error.kind === 'transient' || error.problems.every(({ unknown }) => unknown));
+    if (!flags.exitCode || !unseen) throw error;
+    call.output.error(error, EXIT.unknown);
+    return EXIT.unknown;
+  }
+}
+
+async function makePlan(call: Invocation, flags: PlanFlags): Promise<number> {
   const client = await call.open();
   call.output.note(looking(client));
-  const proposal = await client.proposeApply(optionsOf(flags), { readOnly: true });
+  const proposal = await showingRefused(call, client, client.proposeApply(optionsOf(flags), { readOnly: true }));
   const { plan, warnings } = proposal;
   if (flags.out !== undefined) {
     const { isPlan } = await import('../saved-plan.ts');
@@ -46,7 +66,8 @@ async function showPlan(call: Invocation, flags: PlanFlags): Promise<number> {
   }
   call.output.result('Plan', plan, [...linesOf(client, plan), ...proposal.summary]);
   call.output.warn(warnings);
-  return flags.exitCode && hasWork(plan) ? EXIT.changesRemain : EXIT.done;
+  if (!flags.exitCode || !hasWork(plan)) return EXIT.done;
+  return isPartial(plan) ? EXIT.unknown : EXIT.changesRemain;
 }
 
 async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
@@ -78,7 +99,7 @@ async function apply(call: Invocation, flags: ApplyFlags): Promise<number> {
   }
 
   call.output.note(looking(client));
-  const proposal = await (early ?? propose());
+  const proposal = await showingRefused(call, client, early ?? propose());
   if (saved) assertFresh(saved, proposal.plan);
   const { plan } = proposal;
   if (!plan.adopts) call.output.preview(linesOf(client, plan));
@@ -103,7 +124,7 @@ export function applyCommands(commands: Commands): void {
     summary: 'Show what apply would change, restart and drain',
     example: 'slipway plan --limit gpu --out plan.json',
     options: [
-      new Option('--exit-code', 'exit 4 if there is anything to change'),
+      new Option('--exit-code', 'exit 4 if there is anything to change, or 7 if not all could be looked at'),
       valueOption('--out <file>', 'save the plan, for apply --plan'),
       ...scopeOptions(),
     ],

@@ -10,6 +10,7 @@ import { homeOf } from '../../workers/home.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
+import { STANDARD_OUTPUT } from '../save.ts';
 import { columns } from '../views/text.ts';
 
 interface Flags {
@@ -61,6 +62,12 @@ async function list(call: Invocation, flags: Flags): Promise<number> {
 }
 
 async function bundle(call: Invocation, flags: Flags, [file = '']: string[]): Promise<number> {
+  if (file === STANDARD_OUTPUT)
+    throw refusal(
+      'Bundle',
+      'A bundle has its checksum beside it, so it cannot go to standard output.',
+      'Give it a name.',
+    );
   const [scope, path] = [scopeOf(flags), resolve(file)];
   if (existsSync(path) && !flags.force)
     throw refusal('Exists', `${path} exists.`, 'Choose another name, or give --force.');

@@ -6,9 +6,9 @@ import { withEncryptionDefault } from '../../cluster/encryption.ts';
 import { RENDER_FLAGS } from '../../cluster/file/init-flags.ts';
 import { clusterFileFromFlags, INIT_FLAGS, type InitFlags } from '../../cluster/file/init.ts';
 import { count } from '../../cluster/lists.ts';
-import { refusal } from '../../cluster/problem.ts';
+import { Failure, refusal } from '../../cluster/problem.ts';
 import { isControlPlane } from '../../cluster/site.ts';
-import { type Commands, valueOption } from '../command.ts';
+import { listOption, valueOption, type Commands } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { save, STANDARD_OUTPUT } from '../save.ts';
@@ -44,8 +44,21 @@ async function load({ file, output }: Invocation) {
   };
 }
 
-async function validate(call: Invocation): Promise<number> {
-  const { cluster, settings, warnings } = await load(call);
+async function validate(call: Invocation, flags: { ignorePreflightErrors?: string[] }): Promise<number> {
+  const { cluster, settings, warnings, hostFor } = await load(call);
+  const { checkComponents } = await import('../../client/component-settings.ts');
+  const anyHost = () =>
+    hostFor(
+      'node',
+      settings.kubeadm.networking.serviceSubnet.split(',')[0]?.includes(':') ? '2001:db8::1' : '192.0.2.1',
+    );
+  const judged = checkComponents(
+    { settings, hosts: cluster?.hosts ?? [anyHost()] },
+    [],
+    flags.ignorePreflightErrors ?? [],
+  );
+  if (judged.errors.length > 0) throw new Failure('refused', ...judged.errors);
+  call.output.warn(judged.warnings);
   const path = resolve(call.file);
   const hosts = cluster?.hosts ?? [];
   const controlPlane = hosts.filter(isControlPlane).length;
@@ -104,6 +117,12 @@ export function fileCommands(commands: Commands): void {
     usage: 'validate',
     summary: 'Check a cluster file or a plain kubeadm file',
     example: 'slipway validate -f prod.yaml',
+    options: [
+      listOption(
+        '--ignore-preflight-errors <checks>',
+        'ComponentSettings, to accept what a component is known to reject',
+      ),
+    ],
     run: validate,
   });
   commands.add({

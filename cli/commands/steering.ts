@@ -3,7 +3,7 @@ import type { Steering } from '../../cluster/audit.ts';
 import type { Command } from '../../cluster/operation.ts';
 import { type Commands, valueOption } from '../command.ts';
 import type { Invocation } from '../invocation.ts';
-import { EXIT } from '../exit.ts';
+import { EXIT, exitOfHealth } from '../exit.ts';
 import { statusLines } from '../views/status.ts';
 import { type FleetFlags, fleetOptions, showFleet } from '../fleet.ts';
 import { follow, reasonOption, windowOption } from '../operate.ts';
@@ -42,6 +42,10 @@ export function steeringCommands(commands: Commands): void {
     options: [
       new Option('--wait', 'watch the latest operation until it ends, parks or waits, and exit with its code'),
       windowOption().implies({ wait: true }),
+      new Option(
+        '--exit-code',
+        'exit 1 if the cluster is unwell, 7 if that is unknown, 3 if an operation is parked',
+      ).conflicts(['wait', 'forget', 'bundle']),
       ...fleetOptions().map((option) => option.conflicts('wait')),
       valueOption('--bundle <file>', 'also write a .tar.gz for a bug report, with secrets removed').conflicts([
         'wait',
@@ -58,7 +62,7 @@ export function steeringCommands(commands: Commands): void {
       const status = await statusOf(await call.open());
       call.output.result('Status', status, statusLines(status, call.spell, Date.now()));
       call.output.warn(status.warnings);
-      return EXIT.done;
+      return flags.exitCode ? exitOfHealth([status]) : EXIT.done;
     },
   });
   for (const { command, hosts = '', summary, example = '-f prod.yaml' } of STEERING) {

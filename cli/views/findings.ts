@@ -27,7 +27,7 @@ export function findingParagraphs(findings: Finding[], hosts: { address: string;
     });
     const more =
       symptoms.length > SYMPTOMS_SHOWN ? [`and ${count(symptoms.length - SYMPTOMS_SHOWN, 'more symptom')}`] : [];
-    const head = `${first.severity}: ${named(alike) || 'cluster'}: [${first.name}] ${first.reason}`;
+    const head = `${first.unknown ? 'unknown' : first.severity}: ${named(alike) || 'cluster'}: [${first.name}] ${first.reason}`;
     return [
       toned(first.severity === 'error' ? 'bad' : 'notice', head),
       ...detailLines(first),
@@ -38,8 +38,8 @@ export function findingParagraphs(findings: Finding[], hosts: { address: string;
   const told = groupedBy(findings, ({ name, reason }) => `${name} ${reason}`);
   return fewOfEachKind(told, ([{ name }]) => name).map((causes) => {
     if (causes.length === 1) return paragraph(causes[0]);
-    const [[{ name, severity }]] = causes;
+    const [[{ name, severity, unknown }]] = causes;
     const rest = causes.flat();
-    return [`${severity}: ${rest.length} more of [${name}], which -o json lists: ${named(rest)}`];
+    return [`${unknown ? 'unknown' : severity}: ${rest.length} more of [${name}], which -o json lists: ${named(rest)}`];
   });
 }

@@ -45,6 +45,7 @@ function cellsOf(host: HostStatus, status: Status): string[] {
   const external = components?.every(({ name }) => name !== 'etcd') ?? false;
   const noSeat = role === 'worker' || joined === false || external ? '-' : status.etcd ? 'no member' : 'unknown';
   const ailing = (components ?? []).flatMap(({ name, state }) => (state === 'up' ? [] : [`${name} ${state}`]));
+  const proxyless = status.findings.some((finding) => finding.host === address && finding.name === 'KubeProxy');
   const held = hold === undefined ? '' : ', held';
   return [
     name ?? '-',
@@ -55,6 +56,10 @@ function cellsOf(host: HostStatus, status: Status): string[] {
     node?.version ?? '-',
     seat ?? noSeat,
     disks.length > 0 ? `${Math.floor(100 * Math.max(...disks.map(fullnessOf)))}%` : '-',
-    components ? ailing.join(', ') || 'all up' : '-',
+    components
+      ? [...ailing, ...(proxyless ? ['kube-proxy down'] : [])].join(', ') || 'all up'
+      : reachable
+        ? '-'
+        : 'unknown',
   ];
 }

@@ -1,9 +1,12 @@
 import { count, groupedBy, some } from '../../cluster/lists.ts';
 import { type Change, hasWork, type HostPlan, type Plan } from '../../cluster/plan.ts';
 import { minorOf } from '../../cluster/versions.ts';
+import { TITLES } from './outcome.ts';
 import { hostTitle, indented, type Line, paragraphs, type Tone, toned } from './text.ts';
 
 const ACTIONS: Record<HostPlan['action'], { mark: string; tone?: Tone; told: string; tally: string }> = {
+  refused: { mark: '!', tone: 'bad', told: 'refused, for the reason below', tally: 'refused' },
+  move: { mark: '>', tone: 'notice', told: 'move', tally: 'to move' },
   unreachable: { mark: '!', tone: 'bad', told: 'unreachable', tally: 'unreachable' },
   join: { mark: '+', tone: 'good', told: 'join', tally: 'to join' },
   change: { mark: '~', tone: 'notice', told: 'change', tally: 'to change' },
@@ -56,7 +59,7 @@ export function planLines(plan: Plan, pools: string[]): Line[] {
   const shown: Shown = new Map();
   return paragraphs(
     [toned('strong', `Cluster ${cluster}: ${aim}`), ...scopeLines(plan)],
-    unfinished ? [`Operation ${unfinished.operation} of ${unfinished.actor} did not end. Applying finishes it.`] : [],
+    unfinished ? [unfinishedLine(unfinished)] : [],
     ...(hasWork(plan) ? alike : alike.filter(([{ action }]) => action !== 'none')).map((hosts) =>
       hostLines(hosts, shown),
     ),
@@ -70,6 +73,12 @@ export function planLines(plan: Plan, pools: string[]): Line[] {
       : [],
     summaryLines(plan),
   );
+}
+
+function unfinishedLine({ operation, actor, kind = 'apply' }: NonNullable<Plan['unfinished']>): string {
+  const title = TITLES[kind];
+  if (title === 'apply') return `Operation ${operation} of ${actor} did not end. Applying finishes it.`;
+  return `Operation ${operation} (${title}) of ${actor} did not end. Applying would drop it unfinished: \`slipway retry\` or \`slipway ${title}\` finishes it.`;
 }
 
 function scopeLines({ options: { limit, phases, skipPhases, ignorePreflightErrors } }: Plan): Line[] {

@@ -1,6 +1,7 @@
 import type { Status } from '../../client/status.ts';
 import { firstLines, some } from '../../cluster/lists.ts';
-import type { Progress } from '../../cluster/operation.ts';
+import { isOpen, type Progress } from '../../cluster/operation.ts';
+import { HEALTH_TITLES } from '../../cluster/overview.ts';
 import { moment } from '../../cluster/words.ts';
 import { findingParagraphs } from './findings.ts';
 import { hostLines } from './host-table.ts';
@@ -26,7 +27,7 @@ export function statusLines(status: Status, spell: Spell, now: number): Line[] {
     ...findingParagraphs(findings, hosts),
     hostLines(status),
     unlisted.length > 0 ? [toned('notice', `In the cluster but not in the file: ${some(unlisted, 20)}`)] : [],
-    claim
+    claim && !(status.elsewhere && operation?.state !== 'running')
       ? [
           toned(
             'notice',
@@ -35,15 +36,39 @@ export function statusLines(status: Status, spell: Spell, now: number): Line[] {
           `  It is not open on this Temporal server. If it is gone for good, run \`${spell('apply', '--take-over')}\`.`,
         ]
       : [],
-    operation ? operationLines(operation, spell, now) : [],
+    operation ? operationLines(operation, status.elsewhere, spell, now) : [],
+  );
+}
+
+const API: Record<Status['api'], string> = {
+  answers: 'answers',
+  down: 'no server answers',
+  unknown: 'unknown, as not every control-plane host could be asked',
+};
+
+function etcdLine(etcd: Status['etcd']): Line {
+  if (!etcd) return toned('bad', 'etcd: no member answers');
+  const { state, healthy, voters, alarms } = etcd;
+  if (state === 'unknown')
+    return toned('bad', `etcd: unknown, as only ${healthy} of ${voters} voters answered as healthy`);
+  const remark = {
+    healthy: '',
+    degraded: '',
+    slow: ', but SLOW',
+    alarmed: `, ALARM ${alarms.join(', ')}`,
+    'no-quorum': ', NO QUORUM',
+  }[state];
+  return toned(
+    state === 'healthy' ? undefined : state === 'degraded' ? 'notice' : 'bad',
+    `etcd: ${healthy} of ${voters} voters healthy${remark}`,
   );
 }
 
 function headLines(
-  { cluster, stage, version, wanted, upgrade, apiAnswers, etcd, lastBackup }: Status,
+  { cluster, stage, health, version, wanted, upgrade, api, etcd, lastBackup }: Status,
   now: number,
 ): Line[] {
-  const standing = stage === 'running' ? `Kubernetes ${version}` : STAGES[stage];
+  const standing = stage === 'running' ? `Kubernetes ${version}, ${HEALTH_TITLES[health]}` : STAGES[stage];
   const lines: Line[] = [];
   if (upgrade) {
     const { from, to, startedAt, snapshot } = upgrade;
@@ -57,18 +82,13 @@ function headLines(
   }
   if (version && wanted !== (upgrade?.to ?? version)) lines.push(`The file asks for ${wanted}.`);
   if (stage === 'running') {
-    lines.push(apiAnswers ? 'API: answers' : toned('bad', 'API: no server answers'));
-    const quorum = etcd !== undefined && etcd.healthy * 2 > etcd.voters;
-    const health = etcd
-      ? `${etcd.healthy} of ${etcd.voters} voters healthy${quorum ? '' : ', NO QUORUM'}`
-      : 'no member answers';
-    lines.push(toned(!quorum ? 'bad' : etcd.healthy < etcd.voters ? 'notice' : undefined, `etcd: ${health}`));
+    lines.push(toned(api === 'answers' ? undefined : 'bad', `API: ${API[api]}`), etcdLine(etcd));
     if (lastBackup !== undefined) lines.push(`Last backup: ${span(now - lastBackup)} ago, at ${moment(lastBackup)}`);
   }
   return [toned('strong', `Cluster ${cluster}: ${standing}`), ...indented(lines)];
 }
 
-function operationLines(operation: Progress, spell: Spell, now: number): Line[] {
+function operationLines(operation: Progress, elsewhere: true | undefined, spell: Spell, now: number): Line[] {
   const { actor, startedAt, state, steps } = operation;
   const running = steps
     .filter((step) => step.state === 'running')
@@ -78,7 +98,10 @@ function operationLines(operation: Progress, spell: Spell, now: number): Line[] 
   const details = [
     `${actor} started it at ${moment(startedAt)}, ${span(now - startedAt)} ago.`,
     ...firstLines(columns(running), RUNNING_SHOWN, ' running'),
-    ...(state === 'running' ? [`If it was interrupted, \`${spell('resume')}\` carries on.`] : []),
+    ...(elsewhere && isOpen(state)
+      ? ['It was started from another home, and is shown as the hosts last heard of it.']
+      : []),
+    ...(state === 'running' && !elsewhere ? [`If it was interrupted, \`${spell('resume')}\` carries on.`] : []),
   ];
   return outcomeLines(operation, spell, details);
 }

@@ -3,9 +3,19 @@ import { isControlPlane } from '../site.ts';
 import { listOf } from '../words.ts';
 import { certificateSigns } from './certificates.ts';
 import { awaitsQuorum, componentSigns } from './components.ts';
+import { cureFor } from './cures.ts';
 import { diskSigns } from './disks.ts';
-import { alarmSigns, memberSigns, quorumSigns } from './etcd.ts';
-import { type Chart, type Finding, healthOfPart, type Part, type Patient, type Sign } from './examination.ts';
+import { alarmSigns, memberSigns, quorumSigns, slowSigns } from './etcd.ts';
+import {
+  EVERYTHING,
+  healthOfPart,
+  type Chart,
+  type Finding,
+  type Part,
+  type Patient,
+  type Sign,
+} from './examination.ts';
+import { workloadSigns } from './workloads.ts';
 
 const CLOCK_TOLERANCE_MS = 60_000;
 
@@ -31,7 +41,9 @@ const survives = (host: Patient) => awaitsQuorum(healthOfPart(host, 'etcd'));
 
 /** Causes stand above their effects. */
 const RULES: Rule[] = [
-  onHosts(({ problems }) => problems.map((problem) => ({ ...problem, explains: ['member', 'node'] }))),
+  onHosts(({ problems }) =>
+    problems.map((problem) => ({ ...problem, explains: problem.name === 'Moved' ? EVERYTHING : ['member', 'node'] })),
+  ),
   onHosts(diskSigns),
   onHosts(clockSigns),
   onMembers(certificateSigns),
@@ -42,11 +54,17 @@ const RULES: Rule[] = [
   part('etcd', survives),
   whenRunning(memberSigns),
   whenRunning(alarmSigns),
+  whenRunning(slowSigns),
   part('kube-apiserver'),
   part('kube-controller-manager'),
   part('kube-scheduler'),
+  part('network'),
+  part('haproxy'),
+  part('keepalived'),
   whenRunning(endpointSigns),
   onMembers(nodeSigns),
+  whenRunning(workloadSigns),
+  operationSigns,
   policySigns,
 ];
 
@@ -60,7 +78,23 @@ function clockSigns({ clock }: Patient): Sign[] {
 function endpointSigns({ hosts, apiAnswers }: Chart): Sign[] {
   const seen = hosts.filter(isControlPlane).flatMap(({ examination }) => examination ?? []);
   const endpoint = seen[0]?.deadEndpoint;
-  if (!apiAnswers || !endpoint || seen.some(({ deadEndpoint }) => !deadEndpoint)) return [];
+  if (!apiAnswers) return [];
+  if (!endpoint || seen.some(({ deadEndpoint }) => !deadEndpoint)) {
+    const remedy = 'Let the host through to that address and port, in its own firewall and any on the way.';
+    return hosts.flatMap(({ address: host, examination: { deadEndpoint: dead } = {} }): Sign[] =>
+      dead
+        ? [
+            {
+              name: 'EndpointUnreachable',
+              host,
+              reason: `It cannot reach the endpoint ${dead}.`,
+              remedy,
+              explains: ['node'],
+            },
+          ]
+        : [],
+    );
+  }
   const reason = `An API server answers, but the endpoint ${endpoint} takes no connection from any control-plane host.`;
   return [{ name: 'Endpoint', reason, remedy: 'Check the load balancer, and its name in DNS.', explains: ['node'] }];
 }
@@ -70,7 +104,27 @@ function nodeSigns({ node, name = '' }: Patient, { apiAnswers }: Chart): Sign[] 
   if (!node) return [{ name: 'NoNode', reason: 'It has no Node.', remedy: 'Run `slipway apply`.', is: 'node' }];
   const reason = `Its Node is not Ready${node.complaint ? `: ${node.complaint}` : '.'}`;
   const remedy = `Run \`slipway describe node ${name}\`, and read \`journalctl -u kubelet\` on the host.`;
-  return [{ name: 'NodeNotReady', reason, remedy, is: 'node' }];
+  return [{ name: 'NodeNotReady', reason, remedy: cureFor(node.complaint) ?? remedy, is: 'node', explains: ['node'] }];
+}
+
+function operationSigns({ operation }: Chart): Sign[] {
+  if (!operation) return [];
+  const { id, state, steps, waiting } = operation;
+  const parked = steps.filter((step) => step.state === 'parked').map(({ name, host }) => name ?? host ?? 'the cluster');
+  if (parked.length > 0) {
+    const reason = `Operation ${id} is parked on ${listOf([...new Set(parked)])}.`;
+    return [
+      {
+        name: 'OperationParked',
+        reason,
+        remedy: 'Mend the cause and `slipway retry`, or `skip` or `cancel`.',
+        warning: true,
+      },
+    ];
+  }
+  if (state !== 'waiting' || !waiting) return [];
+  const remedy = `Run \`slipway ${waiting.for === 'approval' ? 'approve' : 'resume'}\`, or \`slipway cancel\`.`;
+  return [{ name: 'OperationWaiting', reason: `Operation ${id} is waiting. ${waiting.reason}`, remedy, warning: true }];
 }
 
 function policySigns({ unenforcedPolicies = [] }: Chart): Sign[] {

@@ -1,5 +1,7 @@
-import type { Membership } from '../etcd.ts';
+import { alarmsOf, type Membership } from '../etcd.ts';
 import { alarmProblems } from '../gates/etcd-space.ts';
+import { SILENCE_REMEDY } from '../problem.ts';
+import { isControlPlane } from '../site.ts';
 import { etcdMemberAt } from '../survey.ts';
 import { awaitsQuorum } from './components.ts';
 import { type Chart, DEPENDANTS, healthOfPart, type Patient, type Sign } from './examination.ts';
@@ -21,34 +23,83 @@ const titles = (seats: Seat[]) =>
     .sort()
     .join(', ');
 
-const RESTORE = 'If a majority is lost for good, run `slipway restore` with the latest backup.';
+export type EtcdState = 'healthy' | 'degraded' | 'slow' | 'alarmed' | 'no-quorum' | 'unknown';
+
+const majorityOf = (voters: unknown[]) => Math.floor(voters.length / 2) + 1;
+
+/** Nothing is known of it: its host did not answer, or is not in the file. */
+const isUnseen = (seat: Seat) => !seat.healthy && !seat.external && (etcdOn(seat)?.state ?? 'unknown') === 'unknown';
+
+/** An API server that lists Nodes has a quorum behind it, and so may the members that nobody could look at. */
+export function etcdStateOf(chart: Chart): EtcdState {
+  const voters = votersOf(chart);
+  const healthy = voters.filter((seat) => seat.healthy).length;
+  if (alarmsOf(chart.etcd).length > 0) return 'alarmed';
+  if (healthy >= majorityOf(voters))
+    return healthy < voters.length ? 'degraded' : voters.some(({ slow }) => slow) ? 'slow' : 'healthy';
+  if (chart.apiAnswers) return 'unknown';
+  if (chart.etcd) return voters.filter(isUnseen).length >= majorityOf(voters) ? 'unknown' : 'no-quorum';
+  const servers = chart.hosts.filter((host) => isControlPlane(host) && host.joined !== false);
+  const down = servers.filter((host) => /stopped|exiting/.test(healthOfPart(host, 'etcd')?.state ?? ''));
+  return servers.length - down.length < majorityOf(servers) ? 'no-quorum' : 'unknown';
+}
+
+/** Only hosts that have answered, and have no data, count as lost for good. */
+function restoreAdvice({ hosts }: Chart): string {
+  const servers = hosts.filter((host) => isControlPlane(host) && healthOfPart(host, 'etcd') !== undefined);
+  const kept = hosts.filter(isControlPlane).filter((host) => !servers.includes(host) || host.etcdData !== false);
+  return kept.length < majorityOf(hosts.filter(isControlPlane))
+    ? 'A majority has lost its data: run `slipway restore` with the latest backup.'
+    : '';
+}
 
 /** Without a quorum no member is healthy, so only a look at each host tells the lost members from the survivors. */
 export function quorumSigns(chart: Chart): Sign[] {
-  const sign = { name: 'Quorum', explains: ['etcd', ...DEPENDANTS.etcd] } as const;
   const voters = votersOf(chart);
-  if (!chart.etcd) {
-    const reason = 'No etcd member answers.';
-    const remedy = `Bring back a majority of the members. ${RESTORE}`;
-    if (!chart.apiAnswers) return [{ ...sign, reason, remedy }];
-    const unseen = 'Check that the control-plane hosts reach port 2379 of the members, with valid certificates.';
-    return [{ name: 'EtcdUnseen', reason: 'The API answers, but no etcd member answers Slipway.', remedy: unseen }];
-  }
-  const needed = Math.floor(voters.length / 2) + 1;
+  const needed = majorityOf(voters);
   if (voters.filter((seat) => seat.healthy).length >= needed) return [];
+  const sign = { name: 'Quorum', explains: ['etcd', ...DEPENDANTS.etcd] } as const;
+  if (chart.apiAnswers) {
+    const remedy = 'Check that the control-plane hosts reach port 2379 of the members, with valid certificates.';
+    const reason = 'The API answers, so etcd has a quorum. But too few of its members answer Slipway.';
+    return [{ ...sign, name: 'EtcdUnseen', reason, remedy, unknown: true }];
+  }
+  if (etcdStateOf(chart) === 'unknown') {
+    const reason = 'Whether etcd has a quorum is not known: too few of its members could be asked.';
+    return [{ ...sign, name: 'EtcdUnseen', reason, remedy: SILENCE_REMEDY, unknown: true }];
+  }
+  if (!chart.etcd)
+    return [
+      {
+        ...sign,
+        reason: 'No etcd member answers.',
+        remedy: restoreAdvice(chart) || 'Bring back a majority of the members.',
+      },
+    ];
   const left = voters.filter((seat) => seat.healthy || awaitsQuorum(etcdOn(seat)) || etcdOn(seat)?.state === 'up');
-  const lost = voters.filter((seat) => !left.includes(seat));
+  const unseen = voters.filter(isUnseen);
+  const lost = voters.filter((seat) => !left.includes(seat) && !unseen.includes(seat));
   const verdict = voters.some(({ host }) => host) ? 'down' : 'not serving';
   const reason = [
     `etcd has lost its quorum, which takes ${needed} of its ${voters.length} voters.`,
     ...(lost.length > 0 ? [`These are ${verdict}: ${titles(lost)}.`] : []),
+    ...(unseen.length > 0 ? [`These do not answer: ${titles(unseen)}.`] : []),
     ...(left.length > 0 ? [`Still running: ${titles(left)}.`] : []),
   ].join(' ');
   const remedy =
     left.length >= needed
       ? 'Enough members run, but they have no leader. Check that they reach each other on port 2380, and read their logs.'
-      : `Bring back ${needed - left.length} of them with its data, and etcd recovers by itself. ${RESTORE}`;
+      : restoreAdvice(chart) ||
+        `Bring back ${needed - left.length} of them with its data, and etcd recovers by itself.`;
   return [{ ...sign, reason, remedy }];
+}
+
+export function slowSigns(chart: Chart): Sign[] {
+  const slow = votersOf(chart).filter((seat) => seat.slow);
+  if (slow.length === 0) return [];
+  const reason = `etcd has its quorum, but these members take seconds for a read: ${titles(slow)}.`;
+  const remedy = "Look for a busy disk or processor on the control-plane hosts. etcd's log says what took too long.";
+  return [{ name: 'EtcdSlow', reason, remedy, explains: DEPENDANTS.etcd }];
 }
 
 export function alarmSigns({ etcd }: Chart): Sign[] {

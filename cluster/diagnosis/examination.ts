@@ -1,10 +1,12 @@
 // What a diagnosis is made from, and what it comes to.
 import type { Membership } from '../etcd.ts';
 import type { Disk, Facts } from '../facts.ts';
+import type { Progress } from '../operation.ts';
 import type { Problem } from '../problem.ts';
 import type { Component, Role } from '../spec.ts';
+import type { Workload } from './workloads.ts';
 
-export type Part = 'runtime' | 'kubelet' | Component;
+export type Part = 'runtime' | 'kubelet' | Component | 'network' | 'haproxy' | 'keepalived';
 
 export interface ComponentHealth {
   name: Part;
@@ -33,7 +35,7 @@ export interface Examination {
     type: 'authority' | 'leaf' | 'kubeconfig' | 'kubelet' | 'external';
     expiresAt?: number;
   }[];
-  /** On a control-plane host: the cluster's endpoint, if it takes no connection from there. */
+  /** The cluster's endpoint, if it takes no connection from there. */
   deadEndpoint?: string;
 }
 
@@ -48,6 +50,8 @@ export interface Patient {
   disks?: Disk[];
   clock?: Facts['clock'];
   examination?: Examination;
+  /** Absent when the host did not answer. */
+  etcdData?: boolean;
 }
 
 export interface Chart {
@@ -57,6 +61,9 @@ export interface Chart {
   apiAnswers: boolean;
   etcd?: Membership;
   unenforcedPolicies?: string[];
+  workloads?: Workload[] | Error;
+  /** The open one. */
+  operation?: Progress;
   hosts: Patient[];
 }
 
@@ -88,6 +95,9 @@ export const DEPENDANTS: Record<Part, Effect[]> = {
   'kube-apiserver': ['kube-controller-manager', 'kube-scheduler', 'node'],
   'kube-controller-manager': [],
   'kube-scheduler': [],
+  network: [],
+  haproxy: [],
+  keepalived: [],
 };
 
 export const EVERYTHING: Effect[] = ['runtime', ...DEPENDANTS.runtime];

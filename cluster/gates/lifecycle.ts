@@ -78,6 +78,7 @@ export function whyNoMajority(survey: Survey): Problem[] {
       name: 'Majority',
       reason: `A majority of the ${keepers.length} control-plane hosts is needed, and these are silent or not in the file: ${silent.join(', ')}.`,
       remedy: SILENCE_REMEDY,
+      unknown: true,
     },
   ];
 }

@@ -12,7 +12,8 @@ export function heldBy(holder: Claim | undefined): Failure {
   return new Failure('held', {
     name: 'Held',
     reason: who,
-    remedy: 'Let it finish. If it is gone for good, such as with a lost SLIPWAY_HOME, run this again with --take-over.',
+    remedy:
+      'Let it finish or come to rest (`slipway status`). If it is gone for good, such as with a lost SLIPWAY_HOME, run `slipway apply --take-over`.',
   });
 }
 

@@ -78,7 +78,7 @@ export interface Identity {
   productUuid?: string;
 }
 
-const CLONED = 'The host is probably a clone.';
+const CLONED = 'If it is one machine at a new address, list it at that address only. Otherwise it is probably a clone.';
 const IDENTIFIERS = [
   { name: 'DuplicateName', field: 'name', called: 'node name', remedy: 'Give one of them another name.' },
   {

@@ -31,7 +31,7 @@ export function kindsOf({ kind, plan }: OperationRecord): string[] {
 function hostsOf({ steps, plan }: OperationRecord): { address: string; name?: string }[] {
   const hosts = new Map<string, string | undefined>();
   for (const { address, name, action } of plan?.hosts ?? []) {
-    if (action === 'join' || action === 'change' || action === 'unreachable') hosts.set(address, name);
+    if (!['none', 'hold', 'excluded'].includes(action)) hosts.set(address, name);
   }
   for (const { host, name } of steps) if (host) hosts.set(host, name ?? hosts.get(host));
   return [...hosts].map(([address, name]) => ({ address, name }));

@@ -127,6 +127,13 @@ function recordOf(id: string, reports: Dated[]): OperationRecord | undefined {
   return record;
 }
 
+function neverClaimed({ outcome, steps }: OperationRecord): boolean {
+  return (
+    outcome === 'held' ||
+    (outcome === 'refused' && !steps.some(({ phase, state }) => phase === 'claim' && state === 'done'))
+  );
+}
+
 /** `entries` are in the trail's order; the records come newest first. `unread` has the ids that gave none. */
 export function recordsOf(entries: Entry[]): { records: OperationRecord[]; unread: string[] } {
   const byId = new Map<string, Dated[]>();
@@ -148,7 +155,7 @@ export function recordsOf(entries: Entry[]): { records: OperationRecord[]; unrea
     else {
       const replaced = record.endedAt === undefined && successor !== undefined;
       records.push(replaced ? { ...record, outcome: 'superseded', supersededBy: successor } : record);
-      if (OPERATION_KINDS.some((kind) => kind === record.kind) && record.outcome !== 'held') successor = id;
+      if (OPERATION_KINDS.some((kind) => kind === record.kind) && !neverClaimed(record)) successor = id;
     }
   }
   return { records, unread };

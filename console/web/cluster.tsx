@@ -3,10 +3,10 @@ import type { HostOverview } from '../../cluster/overview.ts';
 import { Operation } from './operation.tsx';
 import { usePage } from './paging.tsx';
 import { Alert, Title } from './parts.tsx';
-import { useLive, useNow } from './server.ts';
+import { current, useLive, useNow } from './server.ts';
 import { List } from './tables.tsx';
 import { HealthBadge, Vitals } from './vitals.tsx';
-import { linkTo, span } from './words.ts';
+import { linkTo } from './words.ts';
 
 function Hosts({ hosts }: { hosts: HostOverview[] }) {
   const sorted = hosts.toSorted((a, b) => Math.sign(b.troubles.length) - Math.sign(a.troubles.length));
@@ -32,7 +32,8 @@ function Hosts({ hosts }: { hosts: HostOverview[] }) {
 }
 
 export function ClusterPage({ name }: { name: string }) {
-  const { value: view, problems } = useLive('cluster', { cluster: name });
+  const { value, problems, stale } = useLive('cluster', { cluster: name });
+  const view = value && current(value, stale);
   const now = useNow();
   const { overview, operation } = view ?? {};
   // The operation's own reading says the same, and sooner.
@@ -50,14 +51,13 @@ export function ClusterPage({ name }: { name: string }) {
       </div>
       <Alert problems={[...problems, ...unread]} />
       <Alert problems={unknown} tone="warn" />
+      {view?.known === false && !operation && <p class="faint">Whether an operation is open is unknown.</p>}
       {view && operation && <Operation key={operation.id} view={view} operation={operation} now={now} />}
       {overview && overview.hosts.length > 0 && (
         <section class="card" aria-label="Hosts">
           <header>
             <h2>Hosts</h2>
-            <p class="faint">
-              {overview.file} · seen {span(Math.max(1000, now - overview.checkedAt))} ago
-            </p>
+            <p class="faint">{overview.file}</p>
           </header>
           <Hosts hosts={overview.hosts} />
         </section>

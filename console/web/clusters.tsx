@@ -4,12 +4,28 @@ import { isOpen } from '../../cluster/operation.ts';
 import type { ClusterView } from '../api.ts';
 import { sentenceOf, stateOf } from './standing.ts';
 import { Alert, Badge, Problems, Title } from './parts.tsx';
-import { useLive, useNow } from './server.ts';
+import { current, useLive, useNow } from './server.ts';
 import { HealthBadge, Vitals } from './vitals.tsx';
 import { KINDS, linkTo, listed, span, TONES } from './words.ts';
 
+const HOSTS_TOLD = 3;
+
+/** From the most to the least in need of attention. */
+function urgencyOf({ overview, operation, known }: ClusterView): number {
+  const health = overview?.health;
+  const parked = operation?.steps.some(({ state }) => state === 'parked');
+  return [
+    health === 'down',
+    parked,
+    health === 'degraded',
+    health === 'unknown' || (overview && !known),
+    operation && isOpen(operation.state),
+    true,
+  ].indexOf(true);
+}
+
 function Card({ view, now }: { view: ClusterView; now: number }) {
-  const { name, overview, operation, interrupted } = view;
+  const { name, overview, operation, interrupted, known, problems } = view;
   const unwell = overview?.hosts.filter(({ troubles }) => troubles.length > 0) ?? [];
   const state = operation && stateOf(operation, interrupted);
   const open = operation && isOpen(operation.state);
@@ -22,10 +38,21 @@ function Card({ view, now }: { view: ClusterView; now: number }) {
         <HealthBadge overview={overview} />
       </header>
       <Vitals overview={overview} now={now} />
-      {unwell.length > 0 && <p class="warn">Unwell: {listed(unwell.map(({ name, address }) => name ?? address))}</p>}
-      <Problems problems={overview?.problems ?? []} />
+      {unwell.slice(0, HOSTS_TOLD).map((host) => (
+        <p class="warn">
+          <b>{host.name ?? host.address}</b>: {host.troubles[0]}
+        </p>
+      ))}
+      {unwell.length > HOSTS_TOLD && (
+        <p class="warn">Also unwell: {listed(unwell.slice(HOSTS_TOLD).map((host) => host.name ?? host.address))}</p>
+      )}
+      <Problems
+        problems={[...(overview?.problems.filter((problem) => problem.name !== 'Operation') ?? []), ...problems]}
+      />
       <footer class={open && state ? `open ${TONES[state]}` : 'faint'}>
-        {operation && state ? (
+        {!known ? (
+          'Whether an operation is open is unknown.'
+        ) : operation && state ? (
           <>
             <Badge state={state} />
             <span>
@@ -42,7 +69,9 @@ function Card({ view, now }: { view: ClusterView; now: number }) {
 }
 
 export function ClustersPage() {
-  const { value: clusters, problems } = useLive('clusters');
+  const { value, problems, stale } = useLive('clusters');
+  const clusters = value?.map((view) => current(view, stale)).sort((a, b) => urgencyOf(a) - urgencyOf(b));
+  const unknown = clusters?.filter(({ known }) => !known).map(({ name }) => name) ?? [];
   const now = useNow();
   const open = clusters?.filter(({ operation }) => operation && isOpen(operation.state)) ?? [];
   const parked = open.filter(({ operation }) => operation?.steps.some(({ state }) => state === 'parked'));
@@ -51,7 +80,12 @@ export function ClustersPage() {
       <div class="heading">
         <Title>Clusters</Title>
         <p role="status" class="faint">
-          {clusters && `${count(clusters.length, 'cluster')}, ${count(open.length, 'open operation')}.`}
+          {clusters && count(clusters.length, 'cluster')}
+          {clusters &&
+            (unknown.length > 0 && open.length === 0
+              ? '.'
+              : `, ${unknown.length > 0 ? 'at least ' : ''}${count(open.length, 'open operation')}.`)}
+          {unknown.length > 0 && <b class="warn"> Operations unknown: {listed(unknown)}.</b>}
           {parked.length > 0 && <b class="bad"> Parked: {listed(parked.map(({ name }) => name))}.</b>}
         </p>
       </div>

@@ -6,7 +6,7 @@ import type { HistoryRow } from '../api.ts';
 import { Alert, Badge, Title } from './parts.tsx';
 import { useLive } from './server.ts';
 import { List } from './tables.tsx';
-import { KINDS, linkTo, moment, span } from './words.ts';
+import { linkTo, moment, span, titleOf } from './words.ts';
 
 const PAGE = 50;
 const OUTCOMES: Outcome[] = [
@@ -14,8 +14,22 @@ const OUTCOMES: Outcome[] = [
   ...(['parked', 'waiting', 'unfinished', 'superseded'] as const),
 ];
 
-/** Outlives the view, so that coming back from a record finds the search as it was. */
-let lastSearch = { q: '', outcome: '', from: '', to: '' };
+const FIELDS = ['q', 'actor', 'host', 'outcome', 'from', 'to'] as const;
+type Search = Partial<Record<(typeof FIELDS)[number], string>>;
+
+/** The search is in the address, so that it can be linked, and coming back from a record finds it as it was. */
+function useSearch(): [Search, (search: Search) => void] {
+  const [path = '', query] = location.hash.split('?');
+  const [search, setSearch] = useState<Search>(Object.fromEntries(new URLSearchParams(query)));
+  return [
+    search,
+    (next) => {
+      const text = new URLSearchParams(FIELDS.flatMap((name) => (next[name] ? [[name, next[name]]] : []))).toString();
+      history.replaceState(null, '', text ? `${path}?${text}` : path);
+      setSearch(next);
+    },
+  ];
+}
 
 export function versionsOf({ before, after }: OperationRecord['versions']): string {
   return before && after && before !== after ? `${before} → ${after}` : (after ?? before ?? '–');
@@ -35,7 +49,7 @@ function Entry({ row }: { row: HistoryRow }) {
         <a href={linkTo('history', cluster, id)}>{moment(startedAt)}</a>
       </th>
       <td>{cluster}</td>
-      <td>{KINDS[kind]}</td>
+      <td>{titleOf(kind, row.kinds)}</td>
       <td>
         <Badge state={outcome} />
       </td>
@@ -49,18 +63,29 @@ function Entry({ row }: { row: HistoryRow }) {
 }
 
 export function HistoryPage({ cluster = '' }: { cluster?: string }) {
-  const [search, setSearch] = useState(lastSearch);
+  const [search, setSearch] = useSearch();
   const [limit, setLimit] = useState(PAGE);
-  const { q, outcome, from, to } = (lastSearch = search);
-  const query = { q, outcome, cluster, since: midnight(from), until: midnight(to, 1), limit: String(limit) };
+  const { q = '', actor = '', host = '', outcome = '', from = '', to = '' } = search;
+  const query = {
+    q,
+    actor,
+    host,
+    outcome,
+    cluster,
+    since: midnight(from),
+    until: midnight(to, 1),
+    limit: String(limit),
+  };
   const given = Object.entries(query).filter(([, value]) => value !== '');
   const { value: page, problems } = useLive('history', Object.fromEntries(given));
   const field = (name: keyof typeof search) => ({
-    value: search[name],
+    value: search[name] ?? '',
     onInput: ({ currentTarget }: { currentTarget: { value: string } }) =>
       setSearch({ ...search, [name]: currentTarget.value }),
   });
-  const unread = page?.unread.flatMap((each) => each.problems.map((problem) => ({ ...problem, name: each.cluster })));
+  const unread = page?.unread.flatMap((each) =>
+    each.problems.map((problem) => ({ ...problem, name: [each.cluster, problem.host].join(' ').trim() })),
+  );
   return (
     <>
       <div class="heading">
@@ -69,8 +94,7 @@ export function HistoryPage({ cluster = '' }: { cluster?: string }) {
           {page ? count(page.total, 'record') : 'Reading the hosts…'}
         </p>
       </div>
-      <Alert problems={problems} />
-      <Alert problems={unread ?? []} tone="warn" />
+      <Alert problems={[...problems, ...(unread ?? [])]} />
       <section class="card" aria-label="Records">
         <div class="search" role="search">
           <label>
@@ -81,6 +105,12 @@ export function HistoryPage({ cluster = '' }: { cluster?: string }) {
               placeholder="A host, person, reason, error or line of a diff"
               {...field('q')}
             />
+          </label>
+          <label>
+            Person <input maxLength={500} size={12} {...field('actor')} />
+          </label>
+          <label>
+            Host <input maxLength={500} size={12} {...field('host')} />
           </label>
           <label>
             Outcome

@@ -28,10 +28,11 @@ function Page({ section, cluster, id }: Partial<Record<'section' | 'cluster' | '
 }
 
 function App() {
-  const [hash, setHash] = useState(location.hash);
-  useEffect(() => addEventListener('hashchange', () => setHash(location.hash)), []);
+  const [visit, setVisit] = useState(0);
+  useEffect(() => addEventListener('hashchange', () => setVisit((count) => count + 1)), []);
+  const { hash } = location;
   // Names and ids hold no character that a link would escape.
-  const [, section, cluster, id] = hash.split('/');
+  const [, section, cluster, id] = hash.replace(/\?.*/, '').split('/');
   return (
     <>
       <header class="top">
@@ -49,7 +50,7 @@ function App() {
         </nav>
         <ThemeChoice />
       </header>
-      <main key={hash}>
+      <main key={visit}>
         <Page section={section} cluster={cluster} id={id} />
       </main>
     </>

@@ -3,7 +3,7 @@ import { useRef, useState } from 'preact/hooks';
 import { LONGEST_REASON } from '../../cluster/audit.ts';
 import { type Parking, parkingsOf } from '../../cluster/diagnosis/parked.ts';
 import { count } from '../../cluster/lists.ts';
-import { type Command, isOpen, type Progress } from '../../cluster/operation.ts';
+import { isOpen, WHOLE_CLUSTER, type Command, type Progress } from '../../cluster/operation.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import type { ClusterView } from '../api.ts';
 import { Board } from './board.tsx';
@@ -17,7 +17,7 @@ interface Action {
   command: Command;
   /** What a screen reader hears, and what is confirmed. */
   title: string;
-  /** It is confirmed first, with this said. */
+  /** Said when it is confirmed. */
   warning?: string;
 }
 
@@ -34,7 +34,10 @@ function Parked({ steps, alike, act }: Parking & { act: Act }) {
   const [{ phase, attempts, problems }] = steps;
   const hosts = steps.flatMap(({ host }) => host ?? []);
   const who = listed(steps.map(whoOf));
-  const retry: Action = { command: { command: 'retry', hosts }, title: `Retry ${who}` };
+  const retry: Action = {
+    command: { command: 'retry', hosts: steps.map(({ host = WHOLE_CLUSTER }) => host) },
+    title: `Retry ${who}`,
+  };
   const warning = 'The operation goes on without it, and leaves it as it is now.';
   const skip: Action = { command: { command: 'skip', hosts }, title: `Skip ${who}`, warning };
   return (
@@ -86,15 +89,17 @@ function Confirmation({ action, onClose }: { action: Action; onClose: (yes: bool
   const reason = useRef<HTMLInputElement>(null);
   return (
     <Dialog title={`${action.title}?`} onClose={(value) => onClose(value === 'yes', reason.current?.value)}>
-      <p>{action.warning}</p>
+      {action.warning && <p>{action.warning}</p>}
       <label>
         Reason, for the history
         <input ref={reason} maxLength={LONGEST_REASON} />
       </label>
-      {/* Enter presses the first button, so that is the harmless one. */}
+      {/* Enter in the field presses the form's only submit button. */}
       <div class="buttons">
-        <button>Go back</button>
-        <button class="danger" value="yes">
+        <button type="button" onClick={(event) => event.currentTarget.closest('dialog')?.close()}>
+          Go back
+        </button>
+        <button class={action.warning ? 'danger' : 'primary'} value="yes">
           {action.title}
         </button>
       </div>
@@ -118,7 +123,7 @@ export function Operation({ view, operation, now }: { view: ClusterView; operati
       (error: unknown) => setRefusal(problemsIn(error)),
     );
   }
-  const act: Act = (action) => (action.warning ? setAsking(action) : send(action));
+  const act: Act = setAsking;
   const notes = [...(waiting ? [waiting.reason] : []), ...left];
 
   return (

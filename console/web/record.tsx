@@ -1,13 +1,14 @@
 // One record of the audit trail.
 import type { ComponentChildren } from 'preact';
 import type { Actor, OperationRecord } from '../../cluster/audit.ts';
+import { kindsOf } from '../../cluster/trail/filter.ts';
 import { Board } from './board.tsx';
 import { versionsOf } from './history.tsx';
 import { usePage } from './paging.tsx';
 import { Alert, Badge, Fact, Problems, Prose, Title } from './parts.tsx';
 import { PlanView } from './plan.tsx';
 import { useLive } from './server.ts';
-import { KINDS, linkTo, listed, moment, span, whoOf } from './words.ts';
+import { linkTo, listed, moment, span, titleOf, whoOf } from './words.ts';
 
 const signed = ({ name, source, claimed }: Actor) => `${name} (${source}${claimed ? ', unverified' : ''})`;
 
@@ -91,17 +92,18 @@ function Body({ record }: { record: OperationRecord }) {
 }
 
 export function RecordPage({ cluster, id }: { cluster: string; id: string }) {
-  const { value: record, problems } = useLive('record', { cluster, id });
+  const { value, problems } = useLive('record', { cluster, id });
+  const { record, damage = [] } = value ?? {};
   return (
     <>
       <div class="heading">
         <Title>{id}</Title>
         {record && <Badge state={record.outcome} />}
         <p class="faint">
-          {record && KINDS[record.kind]} on <a href={linkTo('clusters', cluster)}>{cluster}</a>
+          {record && titleOf(record.kind, kindsOf(record))} on <a href={linkTo('clusters', cluster)}>{cluster}</a>
         </p>
       </div>
-      <Alert problems={problems} />
+      <Alert problems={[...problems, ...damage]} />
       {record && <Body record={record} />}
     </>
   );

@@ -1,5 +1,5 @@
 // The page's requests. All go to the origin that served it.
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import type { OperationRecord } from '../../cluster/audit.ts';
 import { Failure, type Problem } from '../../cluster/problem.ts';
 import type { ClusterView, HistoryPage, Refusal, Steering } from '../api.ts';
@@ -8,12 +8,13 @@ interface Answers {
   clusters: ClusterView[];
   cluster: ClusterView;
   history: HistoryPage;
-  record: OperationRecord;
+  record: { record: OperationRecord; damage: Problem[] };
 }
 
 type Query = Record<string, string>;
 
 const POLL_MS = 1000;
+const STALE_MS = 10_000;
 const PATIENCE_MS = 60_000;
 const OFFLINE: Problem = {
   name: 'Offline',
@@ -46,17 +47,21 @@ export async function steer(cluster: string, steering: Steering): Promise<void> 
 export interface Live<T> {
   /** The last good answer. */
   value?: T;
+  /** The console has not confirmed it lately, as after a sleep or in a tab that was hidden. */
+  stale: boolean;
   problems: Problem[];
 }
 
 /** Keeps asking for as long as the tab is in view. */
 export function useLive<K extends keyof Answers>(name: K, query: Query = {}): Live<Answers[K]> {
-  const [live, setLive] = useState<Live<Answers[K]>>({ problems: [] });
+  const [live, setLive] = useState<Omit<Live<Answers[K]>, 'stale'>>({ problems: [] });
+  const confirmedAt = useRef(Date.now());
   useEffect(() => {
     let [etag, wanted] = ['', true];
     async function ask() {
       try {
         const response = await request(name, query, { headers: { 'if-none-match': etag } });
+        confirmedAt.current = Date.now();
         if (response.status === 304) return;
         const value = await bodyOf<Answers[K]>(response);
         etag = response.headers.get('etag') ?? '';
@@ -75,7 +80,12 @@ export function useLive<K extends keyof Answers>(name: K, query: Query = {}): Li
     void poll();
     return () => (wanted = false);
   }, [name, JSON.stringify(query)]);
-  return live;
+  return { ...live, stale: Date.now() - confirmedAt.current > STALE_MS };
+}
+
+/** A view that is stale says nothing of the present. */
+export function current(view: ClusterView, stale: boolean): ClusterView {
+  return stale ? { name: view.name, known: false, interrupted: false, problems: [] } : view;
 }
 
 /** The time, renewed each second. */

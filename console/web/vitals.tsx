@@ -32,10 +32,11 @@ export function Vitals({ overview, now }: { overview?: Overview; now: number }) 
         {known ? `${ready} of ${hosts.length}` : '–'}
       </Fact>
       <Fact name="etcd healthy" tone={etcd && etcd.healthy < etcd.voters ? 'warn' : undefined}>
-        {etcd ? `${etcd.healthy} of ${etcd.voters}` : '–'}
+        {etcd && etcd.state !== 'unknown' ? `${etcd.healthy} of ${etcd.voters}` : '–'}
       </Fact>
       <Certificates certificates={certificates} now={now} />
       <Fact name="Last backup">{lastBackup ? `${span(now - lastBackup)} ago` : known ? 'none' : '–'}</Fact>
+      <Fact name="Seen">{overview ? `${span(Math.max(1000, now - overview.checkedAt))} ago` : '–'}</Fact>
     </dl>
   );
 }

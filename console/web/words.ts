@@ -43,6 +43,13 @@ export const KINDS: Record<RecordKind, string> = {
   token: 'Token',
 };
 
+const PLANNED: Record<string, string | undefined> = { create: 'Create', join: 'Join', upgrade: 'Upgrade' };
+
+/** An `apply` is called by what it planned. */
+export function titleOf(kind: RecordKind, kinds: string[]): string {
+  return kinds.flatMap((each) => PLANNED[each] ?? []).join(', ') || KINDS[kind];
+}
+
 export function span(ms: number): string {
   const seconds = Math.max(0, Math.floor(ms / 1000));
   const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
@@ -52,7 +59,7 @@ export function span(ms: number): string {
   return ms > 0 && ms < 950 ? `${(ms / 1000).toFixed(1)}s` : `${seconds}s`;
 }
 
-export const moment = (ms: number) => new Date(ms).toLocaleString([], { dateStyle: 'medium', timeStyle: 'medium' });
+export const moment = (ms: number) => new Date(ms).toLocaleString([], { dateStyle: 'medium', timeStyle: 'long' });
 
 export const whoOf = ({ name, host }: Pick<Step, 'name' | 'host'>) => name ?? host ?? 'the cluster';
 

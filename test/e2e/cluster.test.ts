@@ -28,6 +28,7 @@ test('plan on fresh hosts finds work and changes nothing on them', async (trial)
 test('an unreachable worker parks while the other hosts become a cluster', async (trial) => {
   const absent = trial.host(5);
   await absent.partition();
+  await trial.writeFile({ cluster: { ssh: { connectTimeout: '3s' } } });
   const output = await trial.operator.start('apply', '--yes').exits(3);
   expect(output).toContain(`slipway retry ${absent.address}`);
   await trial.logIn();
@@ -78,9 +79,11 @@ test('a rebooted host comes back by itself, with its routes', async (trial) => {
 test("a bad API server flag affects one host, is put back, and parks with the server's own error", async (trial) => {
   const servers = () => onEach(trial.controlPlane, async (host) => (await containerIds(host, 'kube-apiserver')).join());
   const before = await servers();
-  await trial.writeFile({ configuration: { apiServer: { extraArgs: [{ name: 'no-such-flag', value: 'true' }] } } });
+  await trial.writeFile({
+    configuration: { apiServer: { extraArgs: [{ name: 'tls-min-version', value: 'VersionTLS99' }] } },
+  });
   const report = await monitored(trial, async () => {
-    expect(await trial.operator.start('apply', '--yes').exits(3)).toContain('unknown flag: --no-such-flag');
+    expect(await trial.operator.start('apply', '--yes').exits(3)).toMatch(/It says: .*VersionTLS99/);
   });
   assertDataAndQuorum(report);
   expect(report.writeGap).toBeLessThanOrEqual(5000);
@@ -89,7 +92,7 @@ test("a bad API server flag affects one host, is put back, and parks with the se
   expect(Object.keys(after).filter((name) => after[name] !== before[name])).toHaveLength(1);
   await assertControlPlane(trial);
   for (const host of trial.controlPlane) {
-    expect(await host.sh('cat /etc/kubernetes/manifests/*')).not.toContain('no-such-flag');
+    expect(await host.sh('cat /etc/kubernetes/manifests/*')).not.toContain('VersionTLS99');
   }
 });
 

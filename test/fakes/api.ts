@@ -92,6 +92,7 @@ export function apiClient(world: World, reach: () => Store): Kubernetes {
     async text(path) {
       reach();
       if (path === '/metrics') return world.metrics;
+      if (/\/pods\/.+\/log\?/.test(path)) return world.podLog;
       const node = /^\/api\/v1\/nodes\/(.+)\/proxy\/healthz$/.exec(path)?.[1];
       if (node ? world.kubeletOf(node) : path === '/readyz') return 'ok';
       throw refusal(node ? `503: the kubelet of ${node} does not answer` : `404: ${path}`);

@@ -59,7 +59,7 @@ function reportNodes(world: World, store: Store): void {
       store.patch(refOf(node), { status: { conditions: ready('Unknown', 'Kubelet stopped posting node status.') } });
       continue;
     }
-    const { address, bootId: bootID } = machine;
+    const [address, bootID] = [machine.kubelet?.address, machine.bootId];
     const [networked, kubeletVersion] = [isNetworked(machine), `v${machine.kubelet?.version}`];
     const { addresses, nodeInfo, conditions } = node.status ?? {};
     const same =
@@ -114,7 +114,11 @@ function createPod(world: World, store: Store, owner: ApiObject, nodeName: strin
   const given = () => JSON.stringify([spec, store.get({ ...ref, kind: 'ConfigMap', name: metadata.name })?.data]);
   const crashes = [...world.crashingPods].some((word) => given().includes(word));
   if (crashes) world.note(nodeName, 'crash', metadata.name);
-  const status = { phase: 'Running', conditions: ready('False'), containerStatuses: [{ restartCount: 3 }] };
+  const status = {
+    phase: 'Running',
+    conditions: ready('False'),
+    containerStatuses: [{ restartCount: 3, state: { terminated: { reason: 'Error' } } }],
+  };
   store.patch(ref, {
     metadata: { ...spec.template.metadata, ownerReferences },
     spec: { nodeName, containers: spec.template.spec?.containers?.map(({ image }) => ({ image })) },

@@ -20,6 +20,8 @@ export class EtcdCluster {
   elected?: string;
   /** NOSPACE: its members vote and read, and take no write. */
   full = false;
+  /** A read takes longer than all but a patient caller waits. */
+  slow = false;
   usedBytes = 2 ** 20;
   /** What compaction would free. */
   historyBytes = 0;
@@ -73,6 +75,8 @@ export class EtcdProcess {
 export function startEtcd(machine: Machine, pod: StaticPod): EtcdProcess | string {
   const { world, disk } = machine;
   const wal = `${pod.flag('data-dir')}/member/wal/0.wal`;
+  if (!pod.flag('initial-advertise-peer-urls')?.includes(`//${machine.address}:`))
+    return 'bind: cannot assign requested address';
   if (!disk.file(wal)) {
     const url = pod.flag('initial-advertise-peer-urls') ?? '';
     const peers = (pod.flag('initial-cluster') ?? '').split(',').map((entry) => entry.split('=')[1] ?? '');
@@ -121,7 +125,7 @@ export function etcdClient(reach: () => EtcdProcess): Etcd {
   }
 
   return {
-    async status() {
+    async status(patient = false) {
       const { cluster, id, version } = reach();
       const leader = cluster.leader();
       const errors = leader ? [] : ['etcdserver: no leader'];
@@ -134,7 +138,8 @@ export function etcdClient(reach: () => EtcdProcess): Etcd {
         ...(leader && { leader }),
         version,
         ...sizes,
-        healthy: !!leader,
+        healthy: !!leader && (patient || !cluster.slow),
+        ...(cluster.slow && patient && { slow: true }),
         alarms,
         errors,
       };
@@ -173,6 +178,11 @@ export function etcdClient(reach: () => EtcdProcess): Etcd {
       const cluster = quorate();
       cluster.members = cluster.members.filter((member) => member.id !== id);
       cluster.world.invariants.memberRemoved(cluster);
+    },
+    async update(id, peerUrl) {
+      const member = quorate().members.find((each) => each.id === id);
+      if (!member) throw refusal('member not found');
+      member.peerUrls = [peerUrl];
     },
     async moveLeader(to) {
       const { cluster, id } = voter();

@@ -69,7 +69,7 @@ export function hostOf(machine: Machine): Host {
   }
 
   return {
-    hostKey: async () => `SHA256:${sha256(machine.address).slice(0, 43)}`,
+    hostKey: async () => machine.hostKey,
     facts: async () => machine.facts(),
     // A fake host comes with its runtime, and with all that lies beneath it.
     groundwork: async (wanted) => ({
@@ -96,6 +96,7 @@ export function hostOf(machine: Machine): Host {
     journal: async (_unit, lines) => machine.journal.slice(-lines),
     routes: async () => structuredClone(machine.routes),
     async probe(address, port) {
+      if (machine.rejects.has(address)) return 'closed';
       if (address === '10.96.0.1') return 'open';
       if (address === DNS_SERVICE) {
         return world.store?.list('Pod', { labels: 'k8s-app=kube-dns' }).length ? 'open' : 'closed';

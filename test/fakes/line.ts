@@ -8,7 +8,7 @@ import type { World } from './world.ts';
 const CLIENTS: Record<string, RegExp> = {
   fenced: /./,
   runtime: /^(pull|removePod)$/,
-  etcd: /^(addLearner|promote|remove|moveLeader|compact|defragment|disarm)$/,
+  etcd: /^(addLearner|promote|remove|update|moveLeader|compact|defragment|disarm)$/,
   kubernetes: /^(apply|patch|delete|evict)$/,
 };
 

@@ -28,13 +28,18 @@ interface Kubelet {
   heard: boolean;
   /** The API server that its kubeconfig named when it started. */
   server: string;
+  /** The one that it reports. */
+  address: string;
   /** Set if it will exit after it has answered once. */
   lastWords?: string;
 }
 
 export class Machine {
   readonly world: World;
-  readonly address: string;
+  address: string;
+  readonly hostKey: string;
+  /** The addresses to which its firewall refuses connections. */
+  readonly rejects = new Set<string>();
   /** What differs from a healthy host. */
   readonly traits: Partial<Facts>;
   readonly pods = new StaticPods(this);
@@ -58,6 +63,7 @@ export class Machine {
   constructor(world: World, address: string, hostname: string) {
     this.world = world;
     this.address = address;
+    this.hostKey = `SHA256:${sha256(address).slice(0, 43)}`;
     this.traits = { hostname, machineId: sha256(address).slice(0, 32) };
   }
 
@@ -166,7 +172,10 @@ export class Machine {
     const pem = this.disk.text(paths.KUBELET_CLIENT_CERTIFICATE);
     const fault = this.world.faultOf(this, 'kubelet', flags);
     if (!version || !pem || expired(pem) || fault) {
-      this.journal.push(fault ?? 'failed to run Kubelet: unable to load bootstrap kubeconfig');
+      this.journal.push(
+        'Started kubelet.service',
+        fault ?? 'failed to run Kubelet: unable to load bootstrap kubeconfig',
+      );
       return false;
     }
     const name = flags.findLast((flag) => flag.startsWith('--hostname-override='))?.split('=')[1] ?? this.name;
@@ -179,7 +188,8 @@ export class Machine {
     this.kubelet = {
       version,
       name,
-      trusted: trusted && !lastWords,
+      trusted: trusted && !lastWords && !this.rejects.has(server),
+      address: flags.findLast((flag) => flag.startsWith('--node-ip='))?.split(/[=,]/)[1] ?? this.address,
       registered: false,
       heard: false,
       server,
@@ -204,6 +214,13 @@ export class Machine {
     Object.assign(this, { up: true, bootId: randomUUID() });
     for (const unit of this.units.values()) unit.wanted = unit.enabled;
     this.world.settle();
+  }
+
+  /** It comes back at another address, with its disk. */
+  moveTo(address: string): void {
+    this.world.machines.delete(this.address);
+    this.world.machines.set((this.address = address), this);
+    this.reboot();
   }
 
   /** A fresh system with the same name, identity and SSH host key. */

@@ -48,6 +48,8 @@ export class World {
   readonly renewals = new Map<string, number>();
   events: WorldEvent[] = [];
   metrics = '';
+  /** That of every pod. */
+  podLog = '';
   ids = 0;
   looks = 0;
   requests = 0;

@@ -1,11 +1,12 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { command } from '../lab/process.ts';
-import { freePort, sshSandbox } from './sandbox.ts';
-import { box, failure, fingerprint, home, host, key, knownHosts, publicKey, wire } from './ssh-fixture.ts';
+import { freePort, listen, sshSandbox } from './sandbox.ts';
+import { box, cleanUps, failure, fingerprint, home, host, key, knownHosts, publicKey, wire } from './ssh-fixture.ts';
 
 describe('logging in', () => {
   test('works through an agent', async () => {
@@ -107,4 +108,23 @@ describe('a host key', () => {
     writeFileSync(join(home, 'host-keys', pin), '{"format":2}');
     await expect(host().list('/')).rejects.toMatchObject(failure('refused', 'HostKeyStore', pin));
   });
+});
+
+test('one missed login is tried again, within the limit that the file sets', async () => {
+  const line = await wire();
+  const silent = createServer((socket) => void socket.on('error', () => undefined).resume());
+  line.to = await listen(silent);
+  silent.once('connection', () => (line.to = box.port));
+  cleanUps.push(() => silent.close());
+  expect(await host({ port: line.port, connectTimeout: 3 }).list('/')).toContain('etc');
+  expect(line.connections).toBe(2);
+});
+
+test("a sudo that hangs on the host's own name is named, with the line that cures it", async () => {
+  await box.sh(`printf '#!/bin/sh\\nsleep 9\\n' >/run/stall; chmod 755 /run/stall
+    for program in sudo getent; do mount --bind /run/stall "$(command -v $program)"; done`);
+  cleanUps.push(() => box.sh('umount -l "$(command -v sudo)" "$(command -v getent)"'));
+  await expect(host({ user: 'bash' }).facts()).rejects.toMatchObject(
+    failure('refused', 'SudoSlow', 'not in /etc/hosts', 'tee -a /etc/hosts'),
+  );
 });

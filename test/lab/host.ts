@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Parts } from './build.ts';
@@ -24,7 +24,6 @@ export async function makeSshKey(file: string): Promise<void> {
 /** All of a host's state is in its folder, so any process that opens the lab sees the same host. */
 export class LabHost {
   readonly name: string;
-  readonly address: string;
   private readonly container: Container;
 
   constructor(
@@ -35,8 +34,18 @@ export class LabHost {
     private readonly loginKeyFile: string,
   ) {
     this.name = `n${number}`;
-    this.address = addressOf(number);
     this.container = new Container(dir);
+  }
+
+  get address(): string {
+    const moved = join(this.dir, 'address');
+    return existsSync(moved) ? readFileSync(moved, 'utf8') : addressOf(this.number);
+  }
+
+  /** Boots it at another address of the lab's link. The load balancer does not follow. */
+  async moveTo(address: string): Promise<void> {
+    await writeFile(join(this.dir, 'address'), address);
+    await this.reboot();
   }
 
   /** Runs a bash script as root, needing neither sshd nor the network. Throws unless it exits with 0. */
@@ -61,7 +70,7 @@ export class LabHost {
       shares: Object.fromEntries(Object.entries(this.parts.releases).map(([version, bin]) => [`/lab/${version}`, bin])),
     };
     await this.container.boot(hardware, async (pid) => {
-      await this.hub.plug(this.number, pid);
+      await this.hub.plug(this.number, pid, this.address);
       await this.hub.setConnected(this.number, !existsSync(join(this.dir, 'partitioned')));
     });
   }

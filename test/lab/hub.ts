@@ -64,7 +64,7 @@ export class Hub {
   }
 
   /** Gives the host whose first process is `pid` its eth0, not yet joined to the bridge. */
-  async plug(number: number, pid: number): Promise<void> {
+  async plug(number: number, pid: number, address: string): Promise<void> {
     // A fixed MAC keeps the neighbours' ARP caches right across a reboot. Without ARP and IPv6 on our end, the hub
     // cannot be reached over a cable that has left the bridge.
     const mac = `02:77:00:00:00:${number.toString(16).padStart(2, '0')}`;
@@ -75,7 +75,7 @@ export class Hub {
     );
     const inside = [
       'link set lo up',
-      `address add ${addressOf(number)}/24 dev eth0`,
+      `address add ${address}/24 dev eth0`,
       'link set eth0 up',
       `route add default via ${gateway}`,
     ];

@@ -14,6 +14,8 @@ import { deployWeb } from '../harness/workload.ts';
 
 const test = chain('bad-changes', { version: '1.34.3', controlPlane: 3, workers: 2 });
 const TIMEOUTS = { controlPlaneComponentHealthCheck: '60s', kubeletHealthCheck: '60s' };
+/** The plan refuses most of these. This is about what it cannot know. */
+const UNCHECKED = ['--ignore-preflight-errors', 'ComponentSettings'];
 const [REFUSED, PARKED] = [2, 3];
 let artifacts;
 
@@ -121,7 +123,7 @@ for (const [title, change, words, exit = PARKED] of CHANGES) {
     const before = await look(trial);
     const report = await monitored(trial, async () => {
       await writeFileWith(trial, await change(trial));
-      expect(await trial.operator.start('apply', '--yes').exits(exit)).toMatch(words);
+      expect(await trial.operator.start('apply', '--yes', ...UNCHECKED).exits(exit)).toMatch(words);
       await eventually(() => assertNodes(trial));
       if (exit === PARKED) await trial.operator.start('cancel').exits(1);
     });

@@ -1,11 +1,13 @@
-// Five faults, one after another. Each is met as a new user would meet it: with a plain `slipway status`.
+// One fault after another. Each is met as a new user would meet it: with a plain `slipway status`.
 import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { expect } from 'vitest';
 import { chain } from '../harness/chain.ts';
+import { raiseNoSpace } from '../harness/etcd-alarm.ts';
 import { eventually } from '../harness/eventually.ts';
 import { expireCertificates } from '../harness/expire.ts';
+import { etcdctl } from '../harness/hosts.ts';
 import { seconds } from '../harness/log.ts';
 import { keysOn, secretsIn } from '../harness/secrets.ts';
 import type { Trial } from '../harness/trial.ts';
@@ -15,7 +17,7 @@ const test = chain('diagnosis', { version: '1.34.3', controlPlane: 3, workers: 1
 const MANIFESTS = '/etc/kubernetes/manifests';
 
 const on = ({ name, address }: LabHost) => `${name} \\(${address}\\)`;
-const errorsIn = (text: string) => text.split('\n').filter((line) => line.startsWith('error: '));
+const errorsIn = (text: string) => text.split('\n').filter((line) => /^(error|unknown): /.test(line));
 
 /** Waits until `status` prints these errors and no others, and logs all that it printed. */
 async function says({ operator, log }: Trial, ...wanted: string[]): Promise<void> {
@@ -23,7 +25,7 @@ async function says({ operator, log }: Trial, ...wanted: string[]): Promise<void
     async () => {
       const began = Date.now();
       const text = await operator.run('status');
-      expect(errorsIn(text)).toEqual(wanted.map((pattern) => expect.stringMatching(`^error: ${pattern}`)));
+      expect(errorsIn(text)).toEqual(wanted.map((pattern) => expect.stringMatching(`^(error|unknown): ${pattern}`)));
       if (wanted.length > 0) expect(text).toContain('  fix: ');
       log.say(`status took ${seconds(Date.now() - began)}:\n${text}`);
     },
@@ -31,9 +33,12 @@ async function says({ operator, log }: Trial, ...wanted: string[]): Promise<void
   );
 }
 
-test('a healthy cluster has no error', async (trial) => {
+test('a healthy cluster has no finding', async (trial) => {
   await trial.create();
-  await says(trial);
+  expect(JSON.parse(await trial.operator.run('status', '--exit-code', '-o', 'json'))).toMatchObject({
+    health: 'healthy',
+    findings: [],
+  });
 });
 
 test("a worker's dead kubelet is named", async (trial) => {
@@ -41,6 +46,79 @@ test("a worker's dead kubelet is named", async (trial) => {
   await host.sh('systemctl stop kubelet');
   await says(trial, `${on(host)}: \\[Kubelet\\] The kubelet is down`);
   await host.sh('systemctl start kubelet');
+});
+
+/** Each makes its fault on a host, is named with its cause, and is undone. */
+// prettier-ignore
+const ON_A_HOST: [title: string, host: number, fault: string, words: string, cure: string][] = [
+  ['a kubelet that keeps exiting', 4, 'echo KUBELET_EXTRA_ARGS=--max-podz=1 >/etc/default/kubelet; systemctl restart kubelet',
+    '\\[Kubelet\\] The kubelet keeps exiting.*unknown flag: --max-podz', 'rm /etc/default/kubelet; systemctl restart kubelet'],
+  ['a stopped runtime', 4, 'systemctl stop containerd', '\\[Runtime\\] The container runtime is down', 'systemctl start containerd; systemctl restart kubelet'],
+  ['a failing unit of the pod network', 4,
+    "cp /var/lib/slipway/network.sh /root/; sed -i 's/MASQUERADE/NONESUCH/' /var/lib/slipway/network.sh; ! systemctl restart slipway-network",
+    '\\[PodNetwork\\] slipway-network.service is down.*It says: .*(NONESUCH|line \\d)', 'cp /root/network.sh /var/lib/slipway/; systemctl restart slipway-network'],
+  ['a firewall that rejects the endpoint', 4, 'iptables -I OUTPUT -d 10.77.0.1 -p tcp --dport 6443 --syn -j REJECT',
+    '\\[EndpointUnreachable\\] It cannot reach the endpoint 10.77.0.1:6443', 'iptables -D OUTPUT -d 10.77.0.1 -p tcp --dport 6443 --syn -j REJECT'],
+  ['a bad etcd flag, which is followed by a long usage text', 3,
+    `cp ${MANIFESTS}/etcd.yaml /root/; sed -E 's/^( *- )etcd$/&\\n\\1--quota-backend-bytes=4Gi/' /root/etcd.yaml >/root/bad.yaml; mv /root/bad.yaml ${MANIFESTS}/etcd.yaml`,
+    '\\[Etcd\\] etcd keeps exiting.*invalid value "4Gi" for flag -quota-backend-bytes', `mv /root/etcd.yaml ${MANIFESTS}/; systemctl restart kubelet`],
+  ['an image that cannot be pulled', 2,
+    `cp ${MANIFESTS}/kube-scheduler.yaml /root/; sed 's/kube-scheduler:v/kube-scheduler:x/' /root/kube-scheduler.yaml >/root/bad.yaml; mv /root/bad.yaml ${MANIFESTS}/kube-scheduler.yaml`,
+    '\\[Scheduler\\] The scheduler is down.*kube-scheduler:x', `mv /root/kube-scheduler.yaml ${MANIFESTS}/`],
+];
+
+for (const [title, number, fault, words, cure] of ON_A_HOST) {
+  test(`${title} is named with its cause`, async (trial) => {
+    const host = trial.host(number);
+    await host.sh(fault);
+    await says(trial, `${on(host)}: ${words}`);
+    await host.sh(cure);
+  });
+}
+
+const system = (trial: Trial, ...args: string[]) => trial.kubectl('--namespace=kube-system', ...args);
+
+test('CoreDNS with a broken Corefile is named with its own words', async (trial) => {
+  const { data } = await trial.get('--namespace=kube-system', 'configmap', 'coredns');
+  const write = async (Corefile: string) => {
+    await system(trial, 'patch', 'configmap', 'coredns', '--patch', JSON.stringify({ data: { Corefile } }));
+    await system(trial, 'delete', 'pods', '--selector=k8s-app=kube-dns', '--wait=false');
+  };
+  await write('.:53 {\n  nonesuch\n}\n');
+  await says(
+    trial,
+    "cluster: \\[CoreDNS\\] CoreDNS has 0 of 2 pods Ready.*keeps exiting.*Unknown directive 'nonesuch'",
+  );
+  await write(data.Corefile);
+});
+
+test('a node without kube-proxy is named', async (trial) => {
+  const select = (nodeSelector: object) =>
+    system(
+      trial,
+      'patch',
+      'daemonset',
+      'kube-proxy',
+      '--patch',
+      JSON.stringify({ spec: { template: { spec: { nodeSelector } } } }),
+    );
+  await select({ 'node-role.kubernetes.io/control-plane': '' });
+  await says(trial, `${on(trial.host(4))}: \\[KubeProxy\\] It has no kube-proxy pod`);
+  await select({ 'node-role.kubernetes.io/control-plane': null });
+});
+
+test("etcd's alarm is named, and is no lost quorum", async (trial) => {
+  await says(trial);
+  await raiseNoSpace(trial.host(1));
+  await says(trial, 'cluster: \\[EtcdAlarm\\] etcd is out of space');
+  await etcdctl(trial.host(1), 'alarm disarm');
+});
+
+test('a host whose sshd is down is unknown, and no more than that', async (trial) => {
+  await trial.host(4).sh('systemctl stop ssh.socket ssh');
+  await says(trial, `${on(trial.host(4))}: \\[Ssh`);
+  await trial.operator.start('status', '--exit-code').exits(7);
+  await trial.host(4).sh('systemctl start ssh');
 });
 
 test("a full disk is named, even if it is Slipway's own, and so is one without inodes", async (trial) => {
@@ -82,7 +160,7 @@ test('a lost quorum is named with its members, and a bundle is written meanwhile
     trial,
     `${on(second)}: `,
     `${on(third)}: \\[Etcd\\] etcd is down: its manifest is missing`,
-    `cluster: \\[Quorum\\] .* down: (?=.*${on(second)})(?=.*${on(third)}).* Still running: ${on(first)}\\.$`,
+    `cluster: \\[Quorum\\] .* down: ${on(third)}. These do not answer: ${on(second)}. Still running: ${on(first)}\\.$`,
   );
 
   const path = join(trial.lab.dir, 'bundle.tar.gz');

@@ -1,6 +1,5 @@
 import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
-import { lastErrorOf } from '../../activities/diagnosis/last-error.ts';
 import { scrubLines, scrubText, scrubYaml } from '../../activities/diagnosis/scrub.ts';
 import { statusLines } from '../../cli/views/status.ts';
 import { printed } from '../../cli/views/text.ts';
@@ -64,6 +63,9 @@ test.each([
   ['an expired admin.conf and a crash', { n1: { certificates: expired('admin.conf'), states: { 'kube-apiserver': is('exiting') } } }, {}, ['n1 CertificateExpired', 'n1 ApiServer']],
   ['two lost members', { n1: leaderless, n2: { problems: [SILENT] }, n3: { states: { etcd: is('stopped') } } }, { healthy: [] }, ['n2 Unreachable+', 'n3 Etcd+', 'cluster Quorum+++']],
   ['an alarm', {}, { alarms: ['NOSPACE'] }, ['cluster EtcdAlarm']],
+  ['a worker whose firewall rejects the endpoint', { n4: { ...noEndpoint, node: NOT_READY } }, {}, ['n4 EndpointUnreachable+']],
+  ['two silent hosts, which may have a quorum of their own', { n1: leaderless, n2: { problems: [SILENT] }, n3: { problems: [SILENT] } }, { healthy: [] }, ['n2 Unreachable+', 'n3 Unreachable+', 'cluster EtcdUnseen+++']],
+  ['members that only Slipway cannot ask', {}, { healthy: [], apiAnswers: true }, ['cluster EtcdUnseen+++']],
   ['a dead load balancer', { n1: noEndpoint, n2: noEndpoint, n3: noEndpoint, n4: { node: NOT_READY } }, {}, ['cluster Endpoint+']],
   ['a silent API with no cause', {}, { apiAnswers: false }, ['cluster Api']],
   ['a restore under way', { n1: { states: { etcd: is('stopped') } } }, { running: false, healthy: [] }, []],
@@ -75,10 +77,31 @@ test('a lost quorum tells the lost members from the survivors, and from a partit
   const etcd = chartOf({}, { healthy: [] }).etcd.reverse();
   const quorum = (changes) => diagnose(chartOf(changes, { healthy: [], etcd })).find(({ name }) => name === 'Quorum');
   expect(quorum({ n1: leaderless, n2: { problems: [SILENT] }, n3: { states: { etcd: is('silent') } } })).toMatchObject({
-    reason: expect.stringMatching(/down: n2 \(10.0.0.1\), n3 \(10.0.0.2\)\. Still running: n1 /),
+    reason: expect.stringMatching(/down: n3 \(10.0.0.2\)\. These do not answer: n2 \(10.0.0.1\)\. Still running: n1 /),
     remedy: expect.stringContaining('Bring back 1 of them'),
   });
   expect(quorum({ n1: leaderless, n2: leaderless, n3: leaderless })?.remedy).toContain('port 2380');
+});
+
+test('a restore is advised only when a majority has answered without its data', () => {
+  const states = { etcd: is('exiting') };
+  const fates = {
+    up: leaderless,
+    silent: { problems: [SILENT] },
+    down: { states, etcdData: true },
+    wiped: { states, etcdData: false },
+  };
+  const fate = fc.constantFrom(...Object.keys(fates));
+  const property = fc.property(fc.tuple(fate, fate, fate), (all) => {
+    const chart = chartOf(Object.fromEntries(all.map((each, index) => [`n${index + 1}`, fates[each]])), {
+      healthy: [],
+    });
+    const advice = diagnose(chart)
+      .map(({ remedy }) => remedy)
+      .join();
+    expect(/restore|reset|remove/.test(advice)).toBe(all.filter((each) => each === 'wiped').length > 1);
+  });
+  fc.assert(property, { seed: 13, numRuns: 200 });
 });
 
 test('every component that is not up is told exactly once, as a cause or as a symptom', () => {
@@ -105,19 +128,19 @@ test.each([1, 900])('the status of 1,000 hosts with %i failures fits on two scre
     { problems: [{ ...SILENT, reason: `Host ${index} does not answer.` }] },
   ]);
   const chart = chartOf(Object.fromEntries(failing), { size: 1000 });
-  const status = { ...chart, stage: 'running', etcd: { voters: 3, healthy: 3 }, unlisted: [] };
+  const status = {
+    ...chart,
+    stage: 'running',
+    health: 'degraded',
+    api: 'answers',
+    etcd: { voters: 3, healthy: 3, state: 'healthy', alarms: [] },
+    unlisted: [],
+  };
   const text = printed(statusLines({ ...status, findings: diagnose(chart) }, String, NOW));
   expect(text.split('\n').length).toBeLessThan(70);
   expect(text).toMatch(/\[Unreachable\][^]*COMPONENTS\nn\d{3}[^]*\nn1 /);
   expect(text).toContain(`and ${997 - failures} healthy workers, Ready at 1.34.3`);
 });
-
-test.each([
-  [['I0101 1 starting', 'Error: unknown flag: --x', 'Usage:'], 'Error: unknown flag: --x'],
-  [['E0101 1 noise', 'panic: boom', 'goroutine 1 [running]:', 'E0101 2 late'], 'panic: boom'],
-  [['E0101 1 first', 'E0101 2 second', 'I0101 3 bye'], 'E0101 2 second'],
-  [['exec format error', ''], 'exec format error'],
-])('the last error of %j is %s', (log, wanted) => expect(lastErrorOf(log)).toBe(wanted));
 
 test.each([
   'PLANTED\n-----END EC PRIVATE KEY-----',

@@ -3,41 +3,15 @@ import { X509Certificate } from 'node:crypto';
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
-import { run } from '../../cli/program.ts';
 import { readKubeconfig } from '../../render/pki/kubeconfigs.ts';
 import { CA } from '../fakes/machine.ts';
 import { addressOf, CONTROL_PLANE, nodesIn, office, running, setting } from './rig.ts';
+import { saying, slipway } from './terminal.ts';
 
-const wiring = vi.hoisted(() => ({ options: undefined }));
-vi.mock('../../client/cluster.ts', async (original) => {
-  const real = await original();
-  return { ...real, openCluster: (file, options) => real.openCluster(file, options.hosts ? options : wiring.options) };
-});
 afterEach(() => vi.useRealTimers());
 
 const FILE = { hosts: [...CONTROL_PLANE, 'w1'] };
 const SMALL = { hosts: ['cp1', 'w1'] };
-
-/** Ctrl-C is pressed when standard error matches `interruptAt`. */
-async function slipway(operator, file, words, interruptAt?) {
-  const path = await operator.write(file);
-  wiring.options = { env: operator.env, hosts: operator.line.host, pollMs: 1, backoffMs: 1 };
-  const said = { stdout: '', stderr: '' };
-  const interrupt = new AbortController();
-  const spies = Object.keys(said).map((name) =>
-    vi.spyOn(process[name], 'write').mockImplementation((text) => {
-      said[name] += text;
-      if (interruptAt?.test(said.stderr)) interrupt.abort();
-      return true;
-    }),
-  );
-  const code = await run([...words.split(' '), '-f', path], interrupt.signal).finally(() =>
-    spies.forEach((spy) => spy.mockRestore()),
-  );
-  return { code, ...said };
-}
-
-const saying = (code, stream, text) => ({ code, [stream]: expect.stringMatching(text) });
 
 test('apply needs --yes without a terminal, survives Ctrl-C, and leaves an empty plan', async () => {
   const { world, operator } = setting();

@@ -1,59 +1,16 @@
 // The console in Chromium, over the real client and a real Temporal server.
-// With SCREENSHOTS set to a folder, it also saves what it sees there, in both themes.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { join } from 'node:path';
 import type { Page } from 'playwright-core';
-import { afterAll, expect, test } from 'vitest';
-import { startConsole } from '../../console/server.ts';
-import { Line } from '../fakes/line.ts';
-import { launchBrowser } from '../harness/browser.ts';
+import { expect, test } from 'vitest';
+import { picture } from '../harness/browser.ts';
+import { button, press, says, visit } from './browser.ts';
 import { addressOf, at, expectState, NEW, nodesIn, OLD, running, setting } from './rig.ts';
 
 const MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>';
 const FORMULA = '=HYPERLINK("http://127.0.0.1:1/","open")';
-const password = 'a password for the tests';
 const file = { hosts: ['cp1', 'w1', 'w2', 'w3'], timeouts: { kubeletHealthCheck: '1s' } };
 const grown = { ...file, hosts: [...file.hosts, 'w4'] };
-
-const browser = await launchBrowser();
-afterAll(() => browser.close());
-
-/** Opens the console of this operator's home. Whatever leaves its origin, or breaks its policy, fails the test. */
-async function visit({ env, world }, body: (page: Page, url: string, line: Line) => Promise<void>) {
-  const line = new Line(world);
-  const client = { env, hosts: line.host, pollMs: 1, backoffMs: 1 };
-  const { url, close } = await startConsole({ files: [], port: 0, password, client });
-  const httpCredentials = { username: 'ana', password };
-  const context = await browser.newContext({ httpCredentials, viewport: { width: 1440, height: 900 } });
-  context.setDefaultTimeout(240_000);
-  const page = await context.newPage();
-  const faults: string[] = [];
-  page.on('request', (request) => request.url().startsWith(url) || faults.push(request.url()));
-  page.on('pageerror', (error) => faults.push(error.message));
-  page.on('console', (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));
-  try {
-    await page.goto(url);
-    await body(page, url, line);
-    expect(faults).toEqual([]);
-  } catch (error) {
-    console.error(await page.locator('body').innerText(), faults);
-    throw error;
-  } finally {
-    await context.close();
-    await close();
-  }
-}
-
-async function picture(page: Page, name: string) {
-  for (const colorScheme of process.env.SCREENSHOTS ? ['light', 'dark'] : []) {
-    await page.emulateMedia({ colorScheme });
-    await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}-${colorScheme}.png`), fullPage: true });
-  }
-}
-
-const button = (page: Page, name: string) => page.getByRole('button', { name, exact: true });
-const says = (page: Page, name: string) => page.getByRole('heading', { name }).waitFor();
 
 /** By keyboard alone, and with the focus in plain sight. */
 async function tabToAndEnter(page: Page, target) {
@@ -96,6 +53,7 @@ test('a failed join is found, read and retried by keyboard, and its log and reas
 
     world.machine('w4').broken.clear();
     await tabToAndEnter(page, button(page, 'Retry w4'));
+    await page.getByLabel('Reason').press('Enter');
     await says(page, 'Apply is done');
     expect(nodesIn(world)).toEqual(at(OLD, grown.hosts));
     await tabToAndEnter(page, button(page, 'Timeline'));
@@ -147,7 +105,7 @@ test('another page cannot read or steer, and Skip acts only once it is confirmed
     await page.keyboard.press('Enter');
     await page.getByLabel('Reason').fill('Its disk is failing');
     await picture(page, 'skip');
-    await tabToAndEnter(page, page.getByRole('dialog').getByRole('button', { name: 'Skip w4' }));
+    await page.keyboard.press('Enter');
     await says(page, 'ended with hosts skipped');
   }).finally(() => other.close());
   expect(nodesIn(world)).toEqual(at(OLD, file.hosts));
@@ -165,10 +123,10 @@ test('an upgrade is paused, resumed, approved and cancelled, and its diff is in 
   await visit(operator, async (page) => {
     await page.getByRole('link', { name: 'fake' }).click();
     await says(page, 'needs approval');
-    await button(page, 'Pause').click();
+    await press(page, 'Pause');
     await says(page, 'is paused');
-    await button(page, 'Resume').click();
-    await button(page, 'Approve').click();
+    await press(page, 'Resume');
+    await press(page, 'Approve');
     await says(page, 'parked Apply needs attention on w3');
     expect(nodesIn(world)).toEqual(at(NEW, ['cp1', 'w1', 'w2']));
     await page.getByText('Not Ready').waitFor();
@@ -205,6 +163,7 @@ test('among 1,000 hosts, the 20 that failed come first, in a few panels, and any
   const operation = { id: 'x', kind: 'apply', actor: 'ana', state: 'running', startedAt, steps };
   const json = {
     name: 'large',
+    known: true,
     problems: [],
     overview: { health: 'degraded', checkedAt: startedAt, hosts, problems: [] },
     operation: { ...operation, problems: [], warnings: [], left: [] },

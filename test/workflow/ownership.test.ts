@@ -71,7 +71,7 @@ describe('no second cluster is created', () => {
     world.machine('cp3').powerOff();
     for (const host of ['cp1', 'cp2']) world.machine(host).wipe();
     expect(await refusalOf(operator, () => operator.apply({ hosts: CONTROL_PLANE }))).toMatchObject([
-      { name: 'ControlPlaneUnknown', host: addressOf('cp3') },
+      { name: 'SSH', host: addressOf('cp3'), unknown: true },
     ]);
   });
 
@@ -166,7 +166,7 @@ describe('of two operators on separate Temporal servers', () => {
     expectState(await second.apply(withPods(60), { takeOver: true }), 'waiting');
     expectState(await second.steer('approve'), 'done');
 
-    expectState(await first.steer('approve'), 'held');
+    expect(await refusalOf(first, () => first.steer('approve'))).toMatchObject([{ name: 'NoOperation' }]);
     await expectNoWork(second, withPods(60));
   });
 

@@ -46,8 +46,11 @@ describe('a static pod', () => {
     world.machine('cp2').reboot();
     operator.line.after = ({ call }) =>
       void (call === 'fenced.write' && disk.list(PREVIOUS).length > 0 && broken.clear());
-    world.unknownFlags.add('--nonsense');
-    expectState(await operator.apply({ ...file, configuration: { scheduler: flag('nonsense', '1') } }), 'parked');
+    world.unknownFlags.add('--max-requests-inflight');
+    expectState(
+      await operator.apply({ ...file, configuration: { scheduler: flag('max-requests-inflight', '1') } }),
+      'parked',
+    );
     expect(disk.text(manifestPath('kube-scheduler'))).toBe(before);
     expect(pods.serving('kube-scheduler')).toBeDefined();
   });
@@ -76,8 +79,8 @@ describe('a kubelet', () => {
 
   test('of a new minor that does not start gives way to the old binary, and its node is drained again on retry', async () => {
     const { world, operator } = await running(file);
-    world.unknownFlags.add('--max-podz');
-    const parked = expectState(await operator.apply({ ...onWorkers({ 'max-podz': '50' }), version: NEW }), 'parked');
+    world.unknownFlags.add('--max-pods');
+    const parked = expectState(await operator.apply({ ...onWorkers({ 'max-pods': '50' }), version: NEW }), 'parked');
     expect(parkedIn(parked)).toEqual(['w1 kubelet-start']);
     expect(world.machine('w1').disk.text(KUBELET_BINARY)).toContain(OLD);
     expect(nodesIn(world)).toEqual([...at(NEW, CONTROL_PLANE), ...at(OLD, ['w1', 'w2'])]);
@@ -92,8 +95,8 @@ describe('a kubelet', () => {
     ['cp1', 'repair'],
   ])('on %s, whose operator died in the middle, is put back by the next', async (host, phase) => {
     const { world, operator } = await running(file);
-    const wanted = { ...file, entries: { [host]: { kubeletArgs: { 'max-podz': '50' } } } };
-    world.unknownFlags.add('--max-podz');
+    const wanted = { ...file, entries: { [host]: { kubeletArgs: { 'max-pods': '50' } } } };
+    world.unknownFlags.add('--max-pods');
     operator.line.after = ({ call }) => void (call === 'fenced.service' && operator.kill());
     await operator.apply(wanted);
     expect(world.machine(host).kubelet).toBeUndefined();

@@ -99,8 +99,8 @@ test('an after hook that has not passed holds up the next host, even in a later 
 test('a corrected file mends a control-plane kubelet that an upgrade has left down', async () => {
   const { world, operator } = await running(one);
   const file = { ...one, version: NEW, timeouts: { kubeletHealthCheck: '1s' } };
-  world.unknownFlags.add('--no-such-flag');
-  const entries = { cp1: { kubeletArgs: { 'no-such-flag': 'true' } } };
+  world.unknownFlags.add('--fail-swap-on');
+  const entries = { cp1: { kubeletArgs: { 'fail-swap-on': 'true' } } };
   expect(parkedIn(expectState(await operator.apply({ ...file, entries }), 'parked'))).toEqual(['cp1 kubelet-start']);
   expectState(await operator.apply(file), 'done');
   expect(nodesIn(world)).toEqual(at(NEW, ['cp1']));

@@ -1,10 +1,15 @@
 // What the workflow tests share. Importing it starts a Temporal server for the file, and checks the rules of safety
 // after each test.
-import { afterAll, afterEach, expect } from 'vitest';
+import { readFile, rename, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { afterAll, afterEach, expect, inject } from 'vitest';
 import { nodeRef } from '../../access/objects.ts';
+import { digestOf } from '../../client/plan.ts';
 import type { Progress } from '../../cluster/operation.ts';
+import { CLUSTER_RECORD } from '../../cluster/paths.ts';
 import { hasWork } from '../../cluster/plan.ts';
 import { Failure } from '../../cluster/problem.ts';
+import { loaded, saved } from '../fakes/saved.ts';
 import type { World } from '../fakes/world.ts';
 import { type File, newWorld, openOffice } from './operator.ts';
 
@@ -27,14 +32,26 @@ export function setting(world = newWorld()) {
   return { world, operator: office.operator(world) };
 }
 
-/** A copy of the cluster that this file creates. It is created once for each test file. */
+async function created(file: File): Promise<World> {
+  const path = join(inject('worlds') ?? office.folder, digestOf(file));
+  const made = await readFile(path).then(loaded, () => undefined);
+  for (const { disk } of made?.machines.values() ?? []) {
+    // The record names the kubelets in the folder of the test file that created it.
+    const record = disk.text(CLUSTER_RECORD)?.replace(/"[^"]*(?=\/kubelet-{version}")/, `"${office.folder}`);
+    if (record) disk.write(CLUSTER_RECORD, record, 0o600);
+  }
+  if (made) return made;
+  const { world, operator } = setting();
+  expectState(await operator.apply(file), 'done');
+  await writeFile(`${path}.${process.pid}`, saved(world));
+  await rename(`${path}.${process.pid}`, path);
+  return world;
+}
+
+/** A copy of the cluster that this file creates. It is created once in a run. */
 export async function running(file: File) {
   const key = JSON.stringify(file);
-  if (!built.has(key)) {
-    const { world, operator } = setting();
-    expectState(await operator.apply(file), 'done');
-    built.set(key, world);
-  }
+  if (!built.has(key)) built.set(key, await created(file));
   return setting(built.get(key)?.clone());
 }
 

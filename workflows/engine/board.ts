@@ -10,7 +10,9 @@ import {
   type CancellationScope,
 } from '@temporalio/workflow';
 import type { Steering } from '../../cluster/audit.ts';
+import type { ParkedStep } from '../../cluster/hand-over.ts';
 import {
+  isNamed,
   PROGRESS,
   SEARCH_ATTRIBUTES,
   STEER,
@@ -65,6 +67,10 @@ export class Board {
   /** The open ones, by workflow id. */
   readonly batches = new Map<string, Batch>();
   batchCount = 0;
+  /** Steps that were parked when the operation was handed over. Each begins as it was left, or as it has been told to. */
+  inherited: (ParkedStep & { skipped: boolean })[] = [];
+  /** The operation was handed over with `approve`. */
+  approvedAhead = false;
   /** The steps that are running or parked. */
   readonly #open = new Set<Step>();
   readonly #awaited = new Set<() => boolean>();
@@ -230,8 +236,7 @@ export class Board {
     this.standstills++;
     if (command.command === 'retry' || command.command === 'skip') {
       for (const step of this.#open) {
-        const named = command.hosts.length === 0 || (step.host !== undefined && command.hosts.includes(step.host));
-        if (step.state !== 'parked' || !named) continue;
+        if (step.state !== 'parked' || !isNamed(step, command.hosts)) continue;
         if (command.command === 'retry') step.state = 'running';
         // Work on the cluster as a whole cannot be left out.
         else if (step.host !== undefined) step.state = 'skipped';

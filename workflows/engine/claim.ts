@@ -1,6 +1,7 @@
 // The claim that makes an operation the only one on a cluster, and the record that it keeps there.
 import { heldBy } from '../../cluster/gates/ownership.ts';
 import { canonical } from '../../cluster/json.ts';
+import { withMoves } from '../../cluster/move.ts';
 import { Failure, SILENCE_REMEDY } from '../../cluster/problem.ts';
 import {
   type Claim,
@@ -54,9 +55,9 @@ const listed = (op: Operation) => op.input.cluster.hosts.filter(isControlPlane).
  * that must work when the cluster's own majority is gone.
  */
 export function claimCluster(op: Operation, quorum?: string[]): Promise<void> {
-  const { id, server, actor, takeOver, basis } = op.input;
+  const { id, server, actor, takeOver, displaces, basis, stored: request } = op.input;
   const recordIn = (books: Map<HostSpec, Bookkeeping>) =>
-    newestRecord([...books.values()].map(({ cluster }) => cluster));
+    withMoves(newestRecord([...books.values()].map(({ cluster }) => cluster)), basis.moves);
   const attempt = async (run: Run) => {
     const before = await answers(keepers(op, run), (host) => run.on(host, 'readBookkeeping'));
     op.stored = recordIn(before);
@@ -64,7 +65,7 @@ export function claimCluster(op: Operation, quorum?: string[]): Promise<void> {
     assertMajority(before.keys(), needed);
     const others = [...before.values()].flatMap(({ claim }) => (claim && claim.operation !== id ? [claim] : []));
     const holder = openClaim(others);
-    if (holder && holder.server !== server && !takeOver) throw heldBy(holder);
+    if (holder && holder.server !== server && !takeOver && holder.operation !== displaces) throw heldBy(holder);
     // This also stops an operation that someone has started anew from its copy in Temporal's history.
     if (op.epoch === 0 && [...before.values()].some(({ epoch }) => epoch > basis.epoch)) throw stalePlan();
 
@@ -77,6 +78,8 @@ export function claimCluster(op: Operation, quorum?: string[]): Promise<void> {
       actor,
       since: Date.now(),
       released: false,
+      kind: op.board.progress.kind,
+      request,
     };
     const after = new Map<HostSpec, Bookkeeping>();
     for (const [host, { claim }] of before) {

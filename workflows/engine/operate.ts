@@ -2,6 +2,7 @@ import { ApplicationFailure, isCancellation } from '@temporalio/workflow';
 import type { Input, Request } from '../../cluster/inputs.ts';
 import { FAILED, type OperationKind, type OperationState, type Progress } from '../../cluster/operation.ts';
 import { Failure, unforeseen, type Problem } from '../../cluster/problem.ts';
+import { inherit, windUp } from '../hand-over.ts';
 import type { Assignment } from './batch-messages.ts';
 import { runBatch } from './batch.ts';
 import { Board, Cancelled, Skipped } from './board.ts';
@@ -33,6 +34,7 @@ export async function operate<R extends Request>(
   const empty = { steps: [], problems: [], warnings: [], left: [] };
   const board = new Board({ format: 1, id, kind, actor, state: 'running', startedAt: Date.now(), ...empty });
   const op = new Operation(input, board, input.batch !== undefined);
+  inherit(op);
   if (input.batch) return runBatch(op, input.batch);
   board.open();
   const recorder = new Recorder(op);
@@ -40,6 +42,7 @@ export async function operate<R extends Request>(
   let state: OperationState;
   try {
     if ((input.kind ?? kind) !== kind) throw new Error(`The request for ${input.kind ?? ''} was started as ${kind}.`);
+    await windUp(op);
     await runbook(op);
     state = op.skipped.size > 0 ? 'incomplete' : 'done';
   } catch (error) {

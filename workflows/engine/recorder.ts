@@ -68,7 +68,7 @@ export class Recorder {
   #isDue(): boolean {
     const { board } = this.#op;
     const state = board.standing();
-    if (board.turns > this.#tried.turns || (state !== 'running' && state !== this.#tried.state)) return true;
+    if (board.turns > this.#tried.turns || state !== this.#tried.state) return true;
     const news = board.progress.steps.length > this.#marks.length || board.happenings.length > this.#happenings;
     return state === 'running' && news && Date.now() - this.#tried.at >= CHECKPOINT_MS;
   }

@@ -68,7 +68,20 @@ export async function runStep<T>(
   const index = board.begin(step);
   const note = (problems: Problem[]) =>
     board.note({ type: 'failed', at: Date.now(), step: index, attempt: step.attempts, problems });
+  const park = async () => {
+    step.state = 'parked';
+    board.note({ type: 'parked', at: Date.now(), step: index });
+    await board.until(() => step.state !== 'parked');
+    if (isSkipped(step)) throw new Skipped();
+  };
+  const inherited = board.inherited.find((each) => each.host === step.host && each.phase === phase);
+  board.inherited = board.inherited.filter((each) => each !== inherited);
   try {
+    if (inherited?.skipped) throw new Skipped();
+    if (inherited) {
+      note((step.problems = inherited.problems));
+      await park();
+    }
     for (;;) {
       const scope = new CancellationScope({ cancellable: interruptible });
       if (interruptible) board.interruptible.add(scope);
@@ -84,10 +97,7 @@ export async function runStep<T>(
       } finally {
         board.interruptible.delete(scope);
       }
-      step.state = 'parked';
-      board.note({ type: 'parked', at: Date.now(), step: index });
-      await board.until(() => step.state !== 'parked');
-      if (isSkipped(step)) throw new Skipped();
+      await park();
     }
   } catch (error) {
     board.end(step, error instanceof Skipped ? 'skipped' : 'stopped');

@@ -86,7 +86,7 @@ describe('a faulty file gets exactly one error, with its cause and fix', () => {
     ['typographic quotes', config('clusterName: “prod”'), /typographic/],
     ['a no-break space', cluster('\u00a0\u00a0network: none'), /\\u00a0.*special space/],
     ['a YAML tag', cluster('ssh: {user: !vault ops}'), /tag "!vault"/],
-    ['a no-break space after a colon', file().replace('name: ', 'name:\u00a0'), /special space/],
+    ['a no-break space after a colon', file().replace('name: ', 'name:\u00a0'), /no-break space \(U\+00A0\)/],
     ['a Markdown fence', `\`\`\`yaml\n${file()}`, /Markdown/],
     ['a tab', cluster('ssh:\n\tuser: ops'), /Indent with spaces/],
     ['a duration without a unit', cluster('rollout: {drain: {timeout: 300}}'), /and a unit/],
@@ -119,6 +119,7 @@ describe('a faulty file gets exactly one error, with its cause and fix', () => {
     ['an alias bomb', `a0: &a0 x\n${bomb}`, /more than 200000 values/],
     ['too many aliases', `a: &a x\nb: [${'*a, '.repeat(5001)}]`, /more than 5000 YAML aliases/],
     ['deep nesting', `a: ${'['.repeat(100)}${']'.repeat(100)}`, /64 levels/],
+    ['lists nested without end', `a: ${'['.repeat(50_000)}`, /nested more than \d+ levels/],
     ['too many hosts', file({ hosts: Array(2001).fill(CP) }), /2001 hosts, and the limit is 2000/],
   ])('%s', (_name, text, expected) => {
     expect(errorsOf(text)).toEqual([expect.stringMatching(expected)]);
