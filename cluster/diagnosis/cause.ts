@@ -14,6 +14,8 @@ const FATAL = [
   /"command failed"|"level":"(fatal|panic)"|level=fatal|: Failed at step EXEC|Corefile:\d+ - /,
 ];
 const ERROR = /^E\d{4} |^\[ERROR]|"level":"error"|level=error/;
+/** What a tool adds after its complaint. */
+const AFTERWORD = /^(Try .* for more information|Run .* for usage|Error occurred at line)/;
 const STARTED = /^Start(ing|ed) /;
 const EXITED = /^\S+\.service: Main process exited/;
 const SYSTEMDS = /^(\S+\.service: (?!Failed at step)|Stopp(ing|ed) \S+\.service|Failed to start \S+\.service)/;
@@ -26,7 +28,9 @@ function lastRun(log: string[], fate: Fate): string[] {
   const end = fate === 'exited' ? log.findLastIndex((line) => EXITED.test(line)) : -1;
   const before = end < 0 ? log : log.slice(0, end);
   const start = before.findLastIndex((line) => STARTED.test(line));
-  const run = before.slice(start + 1).filter((line) => line.trim() !== '' && !SYSTEMDS.test(line));
+  const run = before
+    .slice(start + 1)
+    .filter((line) => line.trim() !== '' && !SYSTEMDS.test(line) && !AFTERWORD.test(line));
   return run.length === 0 && start > 0 && fate === 'exited' ? lastRun(before.slice(0, start), fate) : run;
 }
 

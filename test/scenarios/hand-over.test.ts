@@ -27,7 +27,7 @@ test('a join that is parked in one home is read and retried from a new one', asy
   await trial.create();
   const host = await parkJoin(trial);
   const other = trial.anotherOperator('home-b');
-  const status = await other.start('status', '--exit-code').exits(3);
+  const status = await other.start('status', '--exit-code').exits(1);
   expect(status).toMatch(/n3 .* parked in register[^]*cannot reach[^]*another home[^]*slipway retry/);
   trial.log.say(status);
   await host.sh(`iptables -D ${REJECT}`);

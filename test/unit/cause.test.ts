@@ -19,6 +19,7 @@ test.each([
   ['a kubelet in its next start', ['Started kubelet.service', klog('E', `"command failed" err="${SWAP}"`), ...exit('kubelet.service'), 'Started kubelet.service', klog('E', '"noise"')], SWAP, /swapoff/],
   ['a kubelet that logs and exits', ['Started kubelet.service', klog('E', '"noise"'), klog('E', '"Failed to start" err="open /x: no such file or directory"'), ...exit('kubelet.service')], 'Failed to start: open /x: no such file or directory', /Put that file/],
   ['a script', ['Starting x.service - X...', 'iptables-restore: line 3 failed', ...exit('x.service'), 'Failed to start x.service - X.'], 'iptables-restore: line 3 failed', undefined],
+  ['a tool that points to its help', ['iptables-restore: Chain does not exist', 'Error occurred at line: 5', "Try `iptables-restore -h' for more information."], 'iptables-restore: Chain does not exist', undefined],
   ['a loop in CoreDNS', ['.:53', '[FATAL] plugin/loop: Loop (127.0.0.1:1 -> :53) detected for zone "."'], '[FATAL] plugin/loop: Loop (127.0.0.1:1 -> :53) detected for zone "."', /resolvConf/],
   ['a panic', [klog('E', 'noise'), 'panic: boom', 'goroutine 1 [running]:', klog('E', 'late')], 'panic: boom', undefined],
   ['a program for another machine', ['exec format error', ''], 'exec format error', /architecture/],

@@ -120,15 +120,19 @@ test('an operation that fails is Failed in Temporal, with its cluster, kind and 
   const client = await operator.open({ ...FILE, kubelet: { maxPods: 50 } });
   const proposal = await client.proposeApply({ limit: [], phases: [], skipPhases: [], ignorePreflightErrors: [] });
   expectState(await office.operator(operator.world).renew(FILE), 'done');
+  const names = ['SlipwayCluster', 'SlipwayKind', 'SlipwayState'];
+  const { INDEXED_VALUE_TYPE_KEYWORD } = temporal.api.enums.v1.IndexedValueType;
+  await office.connection.operatorService.addSearchAttributes({
+    namespace: 'default',
+    searchAttributes: Object.fromEntries(names.map((name) => [name, INDEXED_VALUE_TYPE_KEYWORD])),
+  });
   await proposal.start();
   expectState(await operator.follow(), 'refused');
   const request = { namespace: 'default', execution: { workflowId: 'slipway/fake' } };
   const { status, searchAttributes } = (await office.connection.workflowService.describeWorkflowExecution(request))
     .workflowExecutionInfo;
   expect(status).toBe(temporal.api.enums.v1.WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_FAILED);
-  const values = ['SlipwayCluster', 'SlipwayKind', 'SlipwayState'].map((name) =>
-    JSON.parse(String(searchAttributes.indexedFields[name].data)),
-  );
+  const values = names.map((name) => JSON.parse(String(searchAttributes.indexedFields[name].data)));
   expect(values).toEqual(['fake', 'apply', 'refused']);
 });
 

@@ -85,7 +85,9 @@ test('status works with dead hosts and a dead API, and names members that the fi
   world.machine('cp3').broken.set('kube-apiserver', 'etcd does not answer');
   world.machine('cp3').reboot();
   world.settle();
-  expect(await slipway(operator, FILE, 'status')).toMatchObject(saying(0, 'stdout', /no server answers[^]*down: /));
+  expect(await slipway(operator, FILE, 'status')).toMatchObject(
+    saying(0, 'stdout', /API: unknown[^]*cp3 .*etcd does not answer/),
+  );
 });
 
 test('any one control-plane host signs a personal kubeconfig, which replaces no other file', async () => {

@@ -64,7 +64,7 @@ test('without Temporal or the cluster file the operation is unknown, and with th
 test('a reading shows its age, an old one is not shown, and trouble comes first with its cause, on a phone too', async () => {
   const { world, operator } = await running(file);
   await remember(operator.env, CLUSTER, await operator.write(file));
-  await visit(operator, async (page) => {
+  await visit(operator, async (page, url) => {
     await page.locator('.badge', { hasText: 'healthy' }).waitFor();
     await page.getByText(/^\ds ago$/).waitFor();
     await page.goto('about:blank');
@@ -78,12 +78,9 @@ test('a reading shows its age, an old one is not shown, and trouble comes first 
       expect(view.overview?.health).not.toBe('healthy');
       await page.getByText('w1: The kubelet is down').waitFor();
 
-      await page.route('**/api/clusters?', async (route) => {
-        const [unwell] = await (await route.fetch()).json();
-        await route.fulfill({
-          json: [{ ...unwell, name: 'a', overview: { ...unwell.overview, health: 'healthy' } }, unwell],
-        });
-      });
+      const [unwell] = await (await page.request.get(`${url}api/clusters`)).json();
+      const json = [{ ...unwell, name: 'a', overview: { ...unwell.overview, health: 'healthy' } }, unwell];
+      await page.route('**/api/clusters?', (route) => route.fulfill({ json }));
       await page.getByRole('link', { name: 'a', exact: true }).waitFor();
       expect(await page.getByRole('heading', { level: 2 }).allInnerTexts()).toEqual(['fake', 'a']);
 
@@ -130,7 +127,7 @@ test('a link from another site opens a search, which has its filters, kinds and 
 
 test('retrying the cluster leaves a parked host alone, counts once and takes a reason', async () => {
   const { world, operator } = await running(file);
-  const wanted = { hosts: [...grown.hosts, 'w3'], timeouts: { controlPlaneComponentHealthCheck: '2s' } };
+  const wanted = { hosts: [...grown.hosts, 'w3'], timeouts: { controlPlaneComponentHealthCheck: '1s' } };
   world.machine('w2').broken.set('kubelet', 'Error: no good');
   world.crashingPods.add('kube-proxy');
   expect(parkedIn(await operator.apply(wanted))).toEqual(['w2 kubelet-start', 'undefined verify']);

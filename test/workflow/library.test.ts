@@ -42,7 +42,7 @@ test('the example type-checks against the built package, and reports a host that
   const entries = { cp1: { ssh: { host: '127.0.0.1', port: mute.address().port } } };
   const env = { ...operator.env, HOME: project, CLUSTER_FILE: await operator.write({ hosts: ['cp1'], entries }) };
   const { stdout, stderr } = await run(process.execPath, ['example.mjs'], { env });
-  expect([stdout, stderr]).toEqual(['fake: 0 of 1 hosts answer\n', expect.stringMatching(/^\[ControlPlaneUnknown\]/m)]);
+  expect([stdout, stderr]).toEqual(['fake: 0 of 1 hosts answer\n', expect.stringMatching(/^\[SshAgent\]/m)]);
 });
 
 test('the package exports these three values, and types that need no other package', async () => {

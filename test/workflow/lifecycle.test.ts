@@ -129,7 +129,7 @@ test('with the first host dead for good, an upgrade is refused until the others 
   ).toEqual(['cp2', 'cp3']);
   expect(survey.nodes.filter(({ ready }) => !ready)).toMatchObject([{ name: 'cp1' }]);
   expect(await refusalOf(operator, () => operator.apply(upgraded))).toMatchObject([
-    { name: 'ControlPlaneAbsent', remedy: expect.stringContaining('slipway remove cp1') },
+    { name: 'ControlPlaneAbsent', remedy: expect.not.stringContaining('remove') },
   ]);
 
   const joined = expectState(await operator.apply({ hosts: [...file.hosts, 'w3'] }), 'parked');

@@ -46,11 +46,8 @@ describe('a static pod', () => {
     world.machine('cp2').reboot();
     operator.line.after = ({ call }) =>
       void (call === 'fenced.write' && disk.list(PREVIOUS).length > 0 && broken.clear());
-    world.unknownFlags.add('--max-requests-inflight');
-    expectState(
-      await operator.apply({ ...file, configuration: { scheduler: flag('max-requests-inflight', '1') } }),
-      'parked',
-    );
+    world.unknownFlags.add('--kube-api-burst');
+    expectState(await operator.apply({ ...file, configuration: { scheduler: flag('kube-api-burst', '1') } }), 'parked');
     expect(disk.text(manifestPath('kube-scheduler'))).toBe(before);
     expect(pods.serving('kube-scheduler')).toBeDefined();
   });
@@ -59,8 +56,10 @@ describe('a static pod', () => {
     const { world, operator } = await running(file);
     const delayed = [
       { name: 'shutdown-delay-duration', value: '20s' },
-      { name: 'audit-policy-file', value: '/audit' },
+      { name: 'audit-policy-file', value: '/etc/ssl/certs/audit' },
+      { name: 'audit-log-path', value: '-' },
     ];
+    for (const host of CONTROL_PLANE) world.machine(host).disk.write('/etc/ssl/certs/audit', 'kind: Policy');
     const graces = () => CONTROL_PLANE.map((host) => world.machine(host).pods.graces.get('kube-apiserver'));
     expectState(await operator.apply({ ...file, configuration: { apiServer: { extraArgs: delayed } } }), 'done');
     expect(graces()).toEqual([3, 3, 3]);

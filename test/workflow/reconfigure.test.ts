@@ -81,14 +81,14 @@ test("a bad flag is put back on the one host that it reached, with the server's 
   const withFlag = (name) => ({ ...file, configuration: { apiServer: extraArgs(name, '7') } });
   const manifests = () => CONTROL_PLANE.map((host) => world.machine(host).disk.text(manifestPath('kube-apiserver')));
   const before = manifests();
-  world.unknownFlags.add('--audit-log-maxage');
+  world.unknownFlags.add('--audit-log-maxsize');
 
-  const progress = expectState(await operator.apply(withFlag('audit-log-maxage')), 'parked');
+  const progress = expectState(await operator.apply(withFlag('audit-log-maxsize')), 'parked');
   expect(parkedIn(progress)).toEqual(['cp1 control-plane']);
   expect(problemsOf(progress)).toMatchObject([
     {
       reason: expect.stringContaining('was put back as it was, and is healthy'),
-      evidence: expect.arrayContaining(['Error: unknown flag: --audit-log-maxage']),
+      evidence: expect.arrayContaining(['Error: unknown flag: --audit-log-maxsize']),
     },
   ]);
   expect(manifests()).toEqual(before);

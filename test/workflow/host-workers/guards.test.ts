@@ -177,11 +177,10 @@ test('w1 reads only its own calls, gets nothing run elsewhere, and starts no ope
     ['reset', 'was started as reset'],
   ]) {
     await startRun(type, 'executor', input.payloads);
-    const [{ result }] = await vi.waitUntil(
-      async () => (await attributes('workflowExecutionCompleted'))[0] && attributes('workflowExecutionCompleted'),
-      patiently,
+    const { failure } = await vi.waitUntil(async () => (await attributes('workflowExecutionFailed'))[0], patiently);
+    const { problems } = json.fromPayload(
+      (await sealingCodec(keyring).decode(failure.applicationFailureInfo.details.payloads))[0],
     );
-    const { problems } = json.fromPayload((await sealingCodec(keyring).decode(result.payloads))[0]);
     expect(problems[0].reason).toContain(why);
   }
   expect([victim.line.changes, overSsh.changes]).toEqual([[], []]);
