@@ -19,13 +19,14 @@ const [UNIT_FAILED, MOUNTED] = [197, 198];
 
 // A draft lies beside its target, so the rename is atomic and the SELinux label is right. Its name starts with a dot,
 // which the kubelet skips, and is always the same under the lock, so the next change clears what a crash left.
+// Without -d, the sync of the Rust coreutils flushes every disk.
 const FUNCTIONS = `${PRESENT}${VERSION_OF}
 beside() {
   folder=\${1%/*}/ draft=\${1%/*}/.slipway-draft
   [ -d "$folder" ] || mkdir -p "$folder" || exit
   if [ -e "$draft" ] || [ -L "$draft" ]; then rm -rf --one-file-system "$draft" || exit; fi
 }
-commit() { mv -fT "$draft" "$1" && sync "$folder"; }
+commit() { mv -fT "$draft" "$1" && sync -d "$folder"; }
 # Not every program says why it could not write, so the free space is given too.
 abandon() {
   free=$(df -h --output=avail "$folder" | tail -n 1)
@@ -36,7 +37,7 @@ abandon() {
 put() {
   target=$1 mode=$2; shift 2
   beside "$target"
-  (umask 077; "$@" >"$draft") && chmod "$mode" "$draft" && sync "$draft" && commit "$target" || abandon "$target"
+  (umask 077; "$@" >"$draft") && chmod "$mode" "$draft" && sync -d "$draft" && commit "$target" || abandon "$target"
 }
 # A file with no name, open for writing as 3 and for reading as 4. However the script ends, nothing of it is left.
 scratch() { name=$(mktemp ${STATE}/.scratch.XXXXXX) && exec 3>"$name" 4<"$name" && rm "$name" || exit; }
@@ -78,7 +79,7 @@ trailer=$(tail -c 96 "$draft" | tr -cd 0-9a-f)
 truncate -c -s -96 "$draft" && sum=$(sha256sum <"$draft") || exit
 [ "$trailer" = "$3\${sum%% *}" ] || fail "The upload of $1 did not arrive whole"
 lock
-chmod "$2" "$draft" && sync "$draft" && commit "$1" || abandon "$1"`;
+chmod "$2" "$draft" && sync -d "$draft" && commit "$1" || abandon "$1"`;
 
 const COPY = `
 from=$(version_of "$1") || exit
@@ -92,21 +93,21 @@ device=$(stat -c %d "$1") || exit
 refuse_mounts "$1"
 beside "$2"
 if [ "$device" = "$(stat -c %d "$folder")" ]; then
-  mv -T "$1" "$2" && sync "$folder" "\${1%/*}/"
+  mv -T "$1" "$2" && sync -d "$folder" "\${1%/*}/"
 else
   cp -a "$1" "$draft" && sync -f "$folder" && commit "$2" || abandon "$2"
-  rm -rf --one-file-system "$1" && sync "\${1%/*}/"
+  rm -rf --one-file-system "$1" && sync -d "\${1%/*}/"
 fi`;
 
 const LINK = `beside "$1"; ln -s -- "$2" "$draft" && commit "$1" || abandon "$1"`;
 
-const FOLDER = `mkdir -p -m "$2" "$1" && chmod "$2" "$1" && sync "$1" "\${1%/*}/"`;
+const FOLDER = `mkdir -p -m "$2" "$1" && chmod "$2" "$1" && sync -d "$1" "\${1%/*}/"`;
 
 const REMOVE = `
 refuse_mounts "$@"
 for path; do
   [ -L "$path" ] || present "$path" || continue
-  rm -rf --one-file-system "$path" && sync "\${path%/*}/" || exit
+  rm -rf --one-file-system "$path" && sync -d "\${path%/*}/" || exit
 done`;
 
 const DISARM = `resume=slipway-resume-\${1%.service}

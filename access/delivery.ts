@@ -21,11 +21,11 @@ unlock
 cat >&3 || { draft=$2; abandon "$1"; }
 exec 3>&-
 [ "$(stat -L -c %s /proc/self/fd/4)" -ge "$4" ] || fail "The upload of $1 did not arrive whole"
-sum=$(sha256sum <&4) && sync /proc/self/fd/4 || exit
+sum=$(sha256sum <&4) && sync -d /proc/self/fd/4 || exit
 lock
 [ "$2" -ef /proc/self/fd/4 ] || fail "Another upload of $1 has taken over"
 [ "\${sum%% *}" = "$5" ] || { rm -f "$2"; echo "corrupt \${sum%% *}"; exit; }
-chmod "$6" "$2" && mv -fT "$2" "$1" && sync "$folder" && version_of "$1"`;
+chmod "$6" "$2" && mv -fT "$2" "$1" && sync -d "$folder" && version_of "$1"`;
 
 // $1 archive, $2 the folder in it, $3 the target folder. Nothing is put in place unless all of it could be read.
 export const UNPACK = `
@@ -36,9 +36,9 @@ for name in $4; do
 done
 for program in "$draft/$2"/*; do
   [ -f "$program" ] && [ ! -L "$program" ] && [ -x "$program" ] || continue
-  chmod 755 "$program" && sync "$program" && mv -fT "$program" "$folder\${program##*/}" || abandon "$program"
+  chmod 755 "$program" && sync -d "$program" && mv -fT "$program" "$folder\${program##*/}" || abandon "$program"
 done
-rm -rf --one-file-system "$draft" && sync "$folder"`;
+rm -rf --one-file-system "$draft" && sync -d "$folder"`;
 
 /** `run` starts each script under the lock. Resolves to the version of the file that is now in place. */
 export async function deliver(

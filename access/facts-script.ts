@@ -65,8 +65,11 @@ fi
 # A process may end between any two of these reads.
 line self /proc/self/stat
 for f in /proc/[0-9]*; do
-  if read -r name <$f/comm && [ "$name" = kubelet ] && read -r stat <$f/stat; then put kubelet "$stat"; fi
+  read -r name <$f/comm || continue
+  if [ "$name" = kubelet ] && read -r stat <$f/stat; then put kubelet "$stat"; fi
+  if [ "$name" = firewalld ]; then put firewall firewalld; fi
 done 2>/dev/null
+if [ -r /etc/ufw/ufw.conf ] && grep -qi '^ENABLED=.\?yes' /etc/ufw/ufw.conf; then put firewall ufw; fi
 
 if [ "$uid" = 0 ]; then
   line productUuid /sys/class/dmi/id/product_uuid

@@ -31,8 +31,8 @@ lock() {
       [ "$fence_attempt" -lt ${attempt} ] || return 0
     fi
   fi
-  echo '${JSON.stringify({ format: 1, epoch, attempt })}' >${FENCE}.new && sync ${FENCE}.new &&
-    mv -fT ${FENCE}.new ${FENCE} && sync ${STATE} || turn_back unwritable
+  echo '${JSON.stringify({ format: 1, epoch, attempt })}' >${FENCE}.new && sync -d ${FENCE}.new &&
+    mv -fT ${FENCE}.new ${FENCE} && sync -d ${STATE} || turn_back unwritable
 }
 `;
 

@@ -2,18 +2,24 @@
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import { Failure } from '../cluster/problem.ts';
-import { glancer } from './glance.ts';
+import { glancer, KNOWN_ABSENT } from './glance.ts';
 import type { FileState, Host } from './host.ts';
 import { isSettled, KnownDigests, VERSION_OF } from './known-digests.ts';
 import { commandFailed, type RootShell } from './shell.ts';
 
-/** `test -e` is also false on a failing disk, so absence is believed only from the error itself, in the C locale. */
+/** `test -e` is also false on a failing disk, so absence is believed only from the error itself, as in a glance. */
 export const PRESENT = `
 fail() { printf '%s\\n' "$*" >&2; exit 1; }
 present() {
   [ -e "$1" ] && return
-  why=$(stat -L -- "$1" 2>&1) && return
-  case $why in *': No such file or directory'* | *': Not a directory'*) return 1 ;; esac
+  why=$(stat -L -- ${KNOWN_ABSENT} "$1" 2>&1) || :
+  [ -e "$1" ] && return
+  printf '%s\\n' "$why" | {
+    read -r no_name && read -r no_folder && [ "\${no_name##*: }" != "\${no_folder##*: }" ] && read -r _ &&
+      case \${why##*: } in "\${no_name##*: }" | "\${no_folder##*: }") ;; *) false ;; esac
+  } && return 1
+  why=\${why#*/dev/null/absent*
+}
   fail "$why"
 }
 regular() { [ -f "$1" ] || fail "$1 is not a regular file"; }

@@ -19,13 +19,17 @@ export type Glancer = (path: string) => Promise<Glance | null>;
 /** With the limit on a command line in mind. */
 const PATHS_AT_ONCE = 100;
 const [TYPE_BITS, REGULAR] = [0o170000, 0o100000];
-/** A path is also missing from stat's output on a failing disk, so absence is believed only from the error itself. */
-const ABSENT = /: (No such file or directory|Not a directory)$/;
+/**
+ * A path is also missing from stat's output on a failing disk, so absence is believed only from the error itself. Each
+ * stat words that in its own way, so it is also asked about these: a name that is not there, and one below a file.
+ */
+export const KNOWN_ABSENT = '/proc/self/absent /dev/null/absent';
+const causeOf = (complaint: string) => complaint.slice(complaint.lastIndexOf(': '));
 
 // head puts a file's name ahead of its bytes. With a random way of spelling the root ($2), no content can pass for one.
 const SCRIPT = String.raw`
 limit=$1 root=$2; shift 2
-stat -L --printf '%n\0%f ${VERSION_FORMAT}\0' -- "$@"
+stat -L --printf '%n\0%f ${VERSION_FORMAT}\0' -- ${KNOWN_ABSENT} "$@"
 [ $? -le 1 ] || exit
 printf %s "$root"
 for path; do shift; [ ! -f "$path" ] || set -- "$@" "$root$path"; done
@@ -50,6 +54,7 @@ async function glanceAt(shell: Shell, host: string, paths: string[], limit: numb
   const contents = contentsOf(output.stdout.toString('latin1', middle + root.length), root, paths);
   const said = output.stderr.replaceAll(root, '').split('\n');
   const complaints = said.filter((line) => line.startsWith('stat:'));
+  const absences = new Set(complaints.splice(0, 2).map(causeOf));
   const unread = said.filter((line) => line.startsWith('head:')).join('\n');
   const failure = (stderr: string) => commandFailed(host, { code: 1, stderr });
 
@@ -58,7 +63,7 @@ async function glanceAt(shell: Shell, host: string, paths: string[], limit: numb
     paths.map((path): [string, Glance | null | Error] => {
       if (fields[0] !== path) {
         const complaint = complaints.shift() ?? `${path} could not be looked at`;
-        return [path, ABSENT.test(complaint) ? null : failure(complaint)];
+        return [path, absences.size === 2 && absences.has(causeOf(complaint)) ? null : failure(complaint)];
       }
       const [raw = '', version = ''] = fields.splice(0, 2)[1]?.split(' ') ?? [];
       const [mode, bytes] = [parseInt(raw, 16), contents.get(path)];

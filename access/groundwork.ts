@@ -46,9 +46,13 @@ for f in /etc/systemd/system/containerd.service /usr/lib/systemd/system/containe
 done
 
 read -r release </proc/sys/kernel/osrelease || exit
+put release "$release"
 if [ -n "$modules" ] && [ -d "/lib/modules/$release" ]; then
   put moduleFiles ''; modinfo -n $modules 2>/dev/null
-  for name in $modules; do [ -d "/sys/module/$name" ] && put loaded "$name"; done
+  for name in $modules; do
+    if [ -d "/sys/module/$name" ]; then put loaded "$name"
+    else modinfo -n "$name" >/dev/null 2>&1 || [ $? != 1 ] || put lacking "$name"; fi
+  done
 fi
 
 # It may hold passwords, so it stays on the host.
@@ -62,6 +66,7 @@ if has firewall-cmd && systemctl is-active -q firewalld.service; then
   put firewalld ''
   for what in zone=slipway-pods policy=slipway-host policy=slipway-to-pods ipset=slipway-hosts-ipv4 ipset=slipway-hosts-ipv6; do firewall-cmd --info-$what 2>/dev/null; done
 fi
+if has ufw && grep -qsi '^ENABLED=.\?yes' /etc/ufw/ufw.conf; then put ufw ''; ufw show added || exit; fi
 
 set --
 for f in ${FILES.join(' ')}; do [ -e "$f" ] && set -- "$@" "$f"; done
@@ -135,6 +140,7 @@ export async function readGroundwork(shell: Shell, wanted: string[], modules: st
     modules: modules
       .filter((name) => loadable.some(([, file = '']) => moduleName(file) === name))
       .map((name) => ({ name, loaded: all('loaded').includes(name), atBoot: modulesAtBoot.includes(name) })),
+    kernel: { release: all('release').join(), lacks: all('lacking') },
     overlay: /\boverlay\b/.test(text(FILESYSTEMS)),
     sysctls: {
       // grep prints a file as often as it is named, and a device is named for each of its routes.
@@ -148,6 +154,10 @@ export async function readGroundwork(shell: Shell, wanted: string[], modules: st
       atBoot: texts.has(SELINUX.mode) && /^\s*SELINUX=["']?enforcing/im.test(text(SELINUX.config)),
     },
     firewalld: all('firewalld').at(0)?.split(/\s+/),
+    ufw:
+      all('ufw')
+        .at(0)
+        ?.match(/(?<=^ufw ).*/gm) ?? (all('ufw').length > 0 ? [] : undefined),
     mayLowerOomScore: ((capabilities >> CAP_SYS_RESOURCE) & 1n) === 1n,
   };
 }

@@ -26,6 +26,10 @@ export interface Host {
   journal(unit: string, lines: number): Promise<string[]>;
   /** The routes of both families that carry this protocol number. */
   routes(protocol: number): Promise<Route[]>;
+  /** Whether the builtin network's masquerading is in the packet filter of this IP family. */
+  masquerades(family: 4 | 6): Promise<boolean>;
+  /** The link address of a machine that has just been sent a packet, if it answers ARP or neighbour discovery. */
+  neighbour(address: string): Promise<string | undefined>;
   /** What a TCP connection from the host meets. `closed` proves that the other end can be reached. */
   probe(address: string, port: number): Promise<'open' | 'closed' | 'unreachable'>;
   /** A GET from the host. Without `tls.ca` the server is not verified: for health endpoints only. */
@@ -133,6 +137,8 @@ export interface Credentials {
 /** The container runtime, through CRI. */
 export interface Runtime {
   version(): Promise<{ name: string; version: string }>;
+  /** What containerd says of its own settings. Other runtimes say nothing. */
+  settings(): Promise<{ systemdCgroup?: boolean; pluginFolders: string[] }>;
   /** Every sandbox, ready or not, newest first. */
   pods(labels?: Record<string, string>): Promise<RuntimePod[]>;
   /** A container's last lines. */
@@ -229,6 +235,8 @@ export interface Kubernetes {
   patchPart(ref: ObjectRef, part: string, patch: JsonObject): Promise<void>;
   /** A port on this machine's loopback that leads to the server. TLS runs from end to end, so it grants nothing. */
   forward(): Promise<{ port: number; close(): void }>;
+  /** Runs a command in a pod that has one container. `ok` says that it exited with 0. */
+  exec(pod: { namespace: string; name: string }, command: string[]): Promise<{ ok: boolean; output: string }>;
   /** Any path, such as /metrics, as text. */
   text(path: string): Promise<string>;
 }

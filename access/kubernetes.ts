@@ -6,6 +6,7 @@ import { apiServerOver, wordsOf, type Reply } from './api-server.ts';
 import { forward } from './forward.ts';
 import type { ApiObject, Credentials, Kubernetes, ObjectRef } from './host.ts';
 import { refOf } from './objects.ts';
+import { execOver } from './pod-exec.ts';
 import type { Dial } from './transport.ts';
 
 type Kind = Omit<ObjectRef, 'name'>;
@@ -148,6 +149,7 @@ export function kubernetesOver(
     },
 
     forward: () => forward(dial),
+    exec: execOver(dial, address, credentials),
 
     async delete(ref) {
       const place = await locate(ref);

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { Failure } from '../cluster/problem.ts';
 import { GrpcFailure, grpcOver, NOT_FOUND, UNIMPLEMENTED } from './grpc.ts';
 import type { Runtime } from './host.ts';
+import { settingsIn } from './runtime-settings.ts';
 import type { Dial, Shell } from './transport.ts';
 import { tunnelTo, type Peer } from './tunnel.ts';
 
@@ -11,7 +12,10 @@ const MESSAGES = `
   message VersionRequest {}
   message VersionResponse { string name = 2; string version = 3; }
 
-  message PodFilter { map<string, string> labels = 3; }
+  message StatusRequest { bool verbose = 1; }
+message StatusResponse { map<string, string> info = 2; }
+
+message PodFilter { map<string, string> labels = 3; }
   message PodMetadata { string name = 1; string uid = 2; string namespace = 3; }
   message Pod {
     string id = 1; PodMetadata metadata = 2; int32 state = 3; int64 createdAt = 4; map<string, string> annotations = 6;
@@ -85,6 +89,7 @@ const containersReply = z.object({
   ),
 });
 const statusReply = z.object({ status: z.object({ message: z.string(), logPath: z.string() }) });
+const infoReply = z.object({ info: z.record(z.string(), z.string()) });
 const imageReply = z.object({ image: nothing.nullable() });
 
 const PEER: Peer = {
@@ -125,6 +130,8 @@ export function runtimeOver(dial: Dial, shell: Shell): Runtime & { close(): void
 
   return {
     version: () => call('RuntimeService/Version', {}, versionReply),
+
+    settings: async () => settingsIn((await call('RuntimeService/Status', { verbose: true }, infoReply)).info.config),
 
     async pods(labels = {}) {
       // Containers do not carry their pod's labels, so they are matched to it here.

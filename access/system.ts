@@ -10,7 +10,22 @@ const ROUTES = `
 ip -j -4 route show table all proto "$1" || exit
 if [ -e /proc/net/if_inet6 ]; then ip -j -6 route show table all proto "$1"; fi`;
 
-export function systemOver(shell: Shell): Pick<Host, 'service' | 'journal' | 'routes' | 'groundwork'> {
+const MASQUERADE = `
+jumps=$("$1" -w -t nat -S POSTROUTING) || exit
+case $jumps in *'-j SLIPWAY-POSTROUTING'*) "$1" -w -t nat -S SLIPWAY-POSTROUTING ;; esac`;
+
+// The kernel takes up to 8 s to confirm or drop an entry that it had from before.
+const NEIGHBOUR = `
+command -v ip >/dev/null || exit 0
+for _ in 1 2 3 4 5 6 7 8 9 10; do
+  entry=$(ip neigh show to "$1") || exit
+  case $entry in *DELAY* | *PROBE*) sleep 1 ;; *) break ;; esac
+done
+echo "$entry"`;
+
+export function systemOver(
+  shell: Shell,
+): Pick<Host, 'service' | 'journal' | 'routes' | 'masquerades' | 'neighbour' | 'groundwork'> {
   const lines = async (script: string, ...args: string[]) =>
     (await shell.run(script, args)).toString().split('\n').filter(Boolean);
 
@@ -29,6 +44,9 @@ export function systemOver(shell: Shell): Pick<Host, 'service' | 'journal' | 'ro
       };
     },
     journal: (unit, count) => lines('journalctl -q --no-pager -o cat --unit="$1" --lines="$2"', unit, String(count)),
+    masquerades: async (family) =>
+      (await lines(MASQUERADE, family === 4 ? 'iptables' : 'ip6tables')).some((rule) => rule.includes('-j MASQUERADE')),
+    neighbour: async (address) => / lladdr (\S+) .*REACHABLE/.exec((await lines(NEIGHBOUR, address)).join('\n'))?.[1],
     async routes(protocol) {
       const families = await lines(ROUTES, String(protocol));
       return families

@@ -36,9 +36,18 @@ export function networkResources(at: Attempt, site: Site, node: Node, ranges: Po
   const inKernel: Resource = {
     async check(pending) {
       if (pending.has(NETWORK_UNIT)) return [];
-      const present = new Set((await at.host.routes(ROUTE_PROTOCOL)).map(({ to, via }) => `${to} ${via}`));
-      const missing = routes.filter(({ to, via }) => !present.has(`${to} ${via}`));
-      return missing.map(({ to, via }) => ({ what: `route to ${to} via ${via}`, reason: 'missing' }));
+      const subnets = subnetsOf(site.settings.kubeadm.networking.podSubnet);
+      const [found, ...masqueraded] = await Promise.all([
+        at.host.routes(ROUTE_PROTOCOL),
+        ...subnets.map((subnet) => at.host.masquerades(familyOf(subnet))),
+      ]);
+      const present = new Set(found.map(({ to, via }) => `${to} ${via}`));
+      return [
+        ...routes
+          .filter(({ to, via }) => !present.has(`${to} ${via}`))
+          .map(({ to, via }) => `route to ${to} via ${via}`),
+        ...subnets.filter((_, index) => !masqueraded[index]).map((subnet) => `masquerading of ${subnet}`),
+      ].map((what) => ({ what, reason: 'missing' }));
     },
     apply: restart,
   };

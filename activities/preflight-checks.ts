@@ -1,43 +1,51 @@
 import type { Host } from '../access/host.ts';
+import { CNI_PLUGINS } from '../cluster/facts.ts';
+import { isContainerd1 } from '../cluster/gates/preflight-probes.ts';
 import { type Candidate, criSocketOf, type Finding, judgeHost, type Probes } from '../cluster/gates/preflight.ts';
 import { messageOf } from '../cluster/problem.ts';
+import { runtimePlugins } from './prepare/plugin-folders.ts';
 import { ownsRuntime, settingsNotApplied } from './prepare/record.ts';
 
 /** Every check of one host. It only reads. */
 export async function preflightFindings(host: Host, candidate: Candidate): Promise<Finding[]> {
   if (!candidate.facts.root) return judgeHost(candidate, { unreachablePeers: [] });
-  const [runtimeFailure, peers, unreachableEndpoint, etcdData, unappliedSettings] = await Promise.all([
+  const [runtime, peers, unreachableEndpoint, etcdData, unappliedSettings] = await Promise.all([
     askRuntime(host, candidate),
     tryPeers(host, candidate),
     tryEndpoint(host, candidate),
     findEtcdData(host, candidate),
     settingsNotApplied(host, candidate.settings, candidate.spec),
   ]);
-  return judgeHost(candidate, { runtimeFailure, ...peers, unreachableEndpoint, etcdData, unappliedSettings });
+  return judgeHost(candidate, { ...runtime, ...peers, unreachableEndpoint, etcdData, unappliedSettings });
 }
 
-async function askRuntime(host: Host, { spec, facts }: Candidate): Promise<Probes['runtimeFailure']> {
+async function askRuntime(host: Host, { spec, facts }: Candidate): Promise<Partial<Probes>> {
   const socket = criSocketOf(spec, facts);
-  if (socket === undefined) return undefined;
+  if (socket === undefined) return {};
+  const isOwn = async () => ownsRuntime(spec, await host.groundwork([], []));
+  let runtime;
   try {
-    await host.runtime(socket).version();
-    return undefined;
+    runtime = await host.runtime(socket).version();
   } catch (error) {
     // A lost connection is no finding about the runtime: then this read rejects too, and the step is tried again.
-    const found = await host.groundwork([], []);
-    return ownsRuntime(spec, found) ? undefined : { socket, error: messageOf(error) };
+    return (await isOwn()) ? {} : { runtimeFailure: { socket, error: messageOf(error) } };
   }
+  const { systemdCgroup } = isContainerd1(runtime) && !(await isOwn()) ? await host.runtime(socket).settings() : {};
+  const unusual = !spec.prepare && facts.cniPlugins.length < CNI_PLUGINS.length;
+  return { runtime, systemdCgroup, pluginsElsewhere: unusual && (await runtimePlugins(host, socket)).complete };
 }
 
 async function tryPeers(
   host: Host,
-  { spec, peers, ours }: Candidate,
+  { spec, peers, ours, firewalled = [] }: Candidate,
 ): Promise<Pick<Probes, 'unreachablePeers' | 'clusterExists'>> {
   const targets = peers
     .filter(({ address }) => address !== spec.address)
     .map(({ address, bindPort }) => ({ host: address, port: bindPort }));
   const answers = await Promise.all(targets.map((target) => host.probe(target.host, target.port)));
-  const unreachablePeers = targets.filter((_, index) => answers[index] === 'unreachable');
+  const unreachablePeers = targets.filter(
+    (target, index) => answers[index] === 'unreachable' && !firewalled.includes(target.host),
+  );
   return { unreachablePeers, clusterExists: ours || answers.includes('open') };
 }
 

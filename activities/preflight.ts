@@ -1,6 +1,7 @@
 // A host's first steps: a look at it, the checks, and the record that marks it as this cluster's.
+import { type Facts } from '../cluster/facts.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
-import { waive } from '../cluster/gates/preflight.ts';
+import { judgeUpgrade, waive } from '../cluster/gates/preflight.ts';
 import { HOST_RECORD } from '../cluster/paths.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
 import type { HostRecord, Member } from '../cluster/records.ts';
@@ -61,9 +62,30 @@ export async function runChecks(
     facts: seen.facts,
     ours: !!seen.record,
     peers,
+    firewalled: settings.preparation?.firewall === 'keep' ? [] : site.firewalled,
     endpoint,
   });
   return waive(findings, [...spec.ignorePreflightErrors, ...ignore]);
+}
+
+/** What would stop a member's kubelet at any of these versions, found before the point of no return. */
+export async function upgradeChecks(
+  at: Attempt,
+  site: Site,
+  node: Node,
+  facts: Facts,
+  versions: string[],
+  ignore: string[],
+): Promise<{ errors: Problem[]; warnings: Problem[] }> {
+  // One that is down may be what this very upgrade repairs.
+  const runtime = await at.host
+    .runtime(node.criSocket)
+    .version()
+    .catch(() => undefined);
+  const byHop = versions.map((version) =>
+    judgeUpgrade({ settings: { ...site.settings, version }, spec: node, facts, runtime }),
+  );
+  return waive(byHop.find((findings) => findings.length > 0) ?? [], [...node.ignorePreflightErrors, ...ignore]);
 }
 
 /** Fails where joining or upgrading the host would: on a patch that does not apply, or a kubelet or image that is lacking. */

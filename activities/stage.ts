@@ -47,14 +47,15 @@ async function loginFor(image: string, { registries }: Settings) {
   return { username: login.username, password: await readSecret(login.password) };
 }
 
-export async function stageImages(at: Attempt, site: Site, node: Node): Promise<void> {
+export async function stageImages(at: Attempt, site: Site, node: Node, more: string[] = []): Promise<void> {
   if (node.imagePullPolicy === 'Never') return;
   const settings = at.locate(site.settings);
   const bundle = settings.artifacts?.bundle;
   const runtime = at.host.runtime(node.criSocket);
   // Slipway's own containerd moves to the release's sandbox image, without which no pod starts again.
   const sandbox = !bundle && mayGetRuntime(node) ? [imagesOf(settings).pause] : [];
-  for (const image of bundle ? allImagesOf(settings, node) : [...sandbox, ...systemImagesOf(settings, node.role)]) {
+  const own = bundle ? allImagesOf(settings, node) : [...sandbox, ...systemImagesOf(settings, node.role)];
+  for (const image of new Set([...own, ...more])) {
     if ((bundle !== undefined || node.imagePullPolicy !== 'Always') && (await runtime.hasImage(image))) continue;
     if (sandbox.includes(image) && !(await hasOwnRuntime(at, node))) continue;
     if (bundle) {
@@ -67,8 +68,8 @@ export async function stageImages(at: Attempt, site: Site, node: Node): Promise<
   }
 }
 
-export async function stage(at: Attempt, site: Site, node: Node): Promise<void> {
+export async function stage(at: Attempt, site: Site, node: Node, moreImages: string[] = []): Promise<void> {
   // One that an earlier change left unable to start would hold up the very upgrade whose file corrects it.
   if (await ownRuntimeIsDown(at, node)) await converge(at, ...preparation(at, site, node).rest);
-  await Promise.all([stageKubelet(at, site, node), stageImages(at, site, node)]);
+  await Promise.all([stageKubelet(at, site, node), stageImages(at, site, node, moreImages)]);
 }

@@ -16,6 +16,8 @@ interface Definition<Flags> {
   file?: false;
   /** It ends by itself when interrupted, and that is no failure. */
   longLived?: true;
+  /** When interrupted, it clears away what it has made before it throws `Interrupted`. */
+  cleansUp?: true;
   under?: Command;
   /** Resolves to the exit code. */
   run: (call: Invocation, flags: Flags, args: string[]) => Promise<number>;
@@ -69,7 +71,7 @@ export class Commands {
   }
 
   add<Flags>(definition: Definition<Flags>): void {
-    const { usage, summary, example, options = [], file, longLived, under = this.program, run } = definition;
+    const { usage, summary, example, options = [], file, longLived, cleansUp, under = this.program, run } = definition;
     const command = under.command(usage).description(summary).addHelpText('after', `\nExample:\n  ${example}`);
     for (const option of options) command.addOption(option);
     if (file !== false) command.addOption(valueOption('-f, --file <file>', 'the cluster file (default: cluster.yaml)'));
@@ -83,7 +85,7 @@ export class Commands {
         askWith((question) => askHidden(question, ended.signal), consent);
       try {
         const running = run(call, flags, command.args);
-        this.exitCode = await (longLived ? running : call.unlessInterrupted(running));
+        this.exitCode = await (longLived || cleansUp ? running : call.unlessInterrupted(running));
       } catch (error) {
         this.exitCode = exitOfError(error);
         call.output.error(error instanceof Interrupted ? call.interruption() : error, this.exitCode);

@@ -4,6 +4,7 @@ import { refusal } from '../cluster/problem.ts';
 import { Commands } from './command.ts';
 import { applyCommands } from './commands/apply.ts';
 import { backupCommands } from './commands/backup.ts';
+import { checkCommands } from './commands/check.ts';
 import { consoleCommands } from './commands/console.ts';
 import { credentialCommands } from './commands/credentials.ts';
 import { fileCommands } from './commands/file.ts';
@@ -30,6 +31,7 @@ const GROUPS = [
   maintainCommands,
   steeringCommands,
   describeCommands,
+  checkCommands,
   consoleCommands,
   historyCommands,
   credentialCommands,

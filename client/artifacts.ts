@@ -7,8 +7,9 @@ import { pullImage } from '../access/registry.ts';
 import { hopsOf, neverBackwards } from '../cluster/gates/skew.ts';
 import { fullNameOf } from '../cluster/image.ts';
 import { Failure } from '../cluster/problem.ts';
-import type { Cluster, Node } from '../cluster/spec.ts';
+import { type Cluster, type Node, type Settings } from '../cluster/spec.ts';
 import { allImagesOf, type ProgramName, releaseOfProgram, RUNTIME_PROGRAMS, sourceOf } from '../cluster/supply.ts';
+import { restoreImageOf } from '../cluster/versions.ts';
 
 export interface ArtifactScope {
   archs: Node['arch'][];
@@ -33,7 +34,11 @@ export function listArtifacts({ settings, hosts, upgradePath }: Cluster, { archs
       release: releaseOfProgram(settings, name),
     })),
   ];
-  const images = new Set(releases.flatMap((each) => allImagesOf(each, { role: 'control-plane' })).map(fullNameOf));
+  const imagesFor = (each: Settings) => [
+    ...allImagesOf(each, { role: 'control-plane' }),
+    ...(each.kubeadm.etcd.external ? [] : [restoreImageOf(each)]),
+  ];
+  const images = new Set(releases.flatMap(imagesFor).map(fullNameOf));
   return archs.flatMap((arch): Needed[] => [
     ...programs.map(({ name, release }): Needed => {
       const { version } = release;

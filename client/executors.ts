@@ -1,14 +1,13 @@
 // Which command may run an operation, and whether one is running it now.
 import { createHash } from 'node:crypto';
 import { realpath } from 'node:fs/promises';
-import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import manifest from '../package.json' with { type: 'json' };
 import { workflowBundle, type WorkflowBundle } from '../workers/bundle.ts';
 import { sealingConverter } from '../workers/codec.ts';
 import type { Executor } from '../workers/executor.ts';
-import { privateFolder } from '../workers/home.ts';
+import { homeId, privateFolder } from '../workers/home.ts';
 import { sealingWith } from '../workers/keyring.ts';
 import { announce, othersPresent, type Presence } from '../workers/presence.ts';
 import type { Runner } from './follow.ts';
@@ -46,7 +45,7 @@ export class Executors {
   #leaving: Promise<unknown> = Promise.resolve();
 
   static async of(link: Link, setup: ExecutorSetup): Promise<Executors> {
-    return new Executors(link, setup, `slipway-${digest(hostname(), await realpath(setup.home))}-`);
+    return new Executors(link, setup, `slipway-${digest(await homeId(setup.home), await realpath(setup.home))}-`);
   }
 
   private constructor(link: Link, setup: ExecutorSetup, homePrefix: string) {

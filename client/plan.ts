@@ -22,7 +22,7 @@ import { addonChanges } from './addons.ts';
 import { checkComponents } from './component-settings.ts';
 import { portable } from './portable.ts';
 import { checkPrerequisites } from './prerequisites.ts';
-import { basisOf, eachHost, hostRangesOf } from './survey.ts';
+import { basisOf, eachHost, firewalledOf, hostRangesOf } from './survey.ts';
 
 export function digestOf(value: unknown): string {
   return createHash('sha256').update(canonical(value)).digest('hex');
@@ -46,7 +46,11 @@ class Planner {
     readonly adoptees: string[],
   ) {
     this.ignore = found.skip.includes('preflight') ? ['all'] : options.ignorePreflightErrors;
-    this.site = { ...recordedSite(cluster, survey.record), hostRanges: hostRangesOf(survey) };
+    this.site = {
+      ...recordedSite(cluster, survey.record),
+      hostRanges: hostRangesOf(survey),
+      firewalled: firewalledOf(survey),
+    };
     this.server = cluster.hosts.find(({ address }) => address === survey.server);
   }
 
@@ -81,7 +85,7 @@ class Planner {
     for (const version of versions) await read(node, 'rehearse', atVersion(site, version), node);
   }
 
-  async #member({ plan }: AssessedHost, node: Node): Promise<void> {
+  async #member({ plan, seen }: AssessedHost, node: Node): Promise<void> {
     const { read, site, server, survey, found } = this;
     const { skip, upgrades } = found;
     const renewBefore = upgrades.length === 0 ? 0 : (survey.record?.upgrade?.startedAt ?? Date.now());
@@ -99,6 +103,8 @@ class Planner {
       server ? read(server, 'inspectNode', site, node, skip) : [],
       ...upgrades.slice(0, -1).map((version) => read(node, 'rehearse', atVersion(site, version), node)),
     ]);
+    if (seen && upgrades.length > 0)
+      this.note(await read(node, 'upgradeChecks', site, node, seen.facts, upgrades, this.ignore));
     if (runtimeSettingsIn(site.settings).length > 0)
       found.warnings.push(...(await read(node, 'runtimeWarnings', site, node)));
     // A virtual IP is Slipway's to bring up, so that one is proved only during the change.
@@ -276,7 +282,7 @@ export async function makePlan(
       action,
       dropsMember,
       phases: phasesOf(changes).filter((phase) => action !== 'move' || AFTER_A_MOVE.includes(phase)),
-      ...(changes.some(({ what }) => what === 'firewalld') && { firewall: true as const }),
+      ...(changes.some(({ what }) => what === 'firewalld' || what === 'ufw') && { firewall: true as const }),
     })),
     upgrades,
     objects: phasesOf(objects),

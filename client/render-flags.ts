@@ -61,7 +61,11 @@ export async function withFlags(
   file: Source | undefined,
   flags: InitFlags,
 ): Promise<Source & Pick<ParsedFile, 'warnings'>> {
-  const given = await loadFlags({ ...(file && flagsOf(file.settings)), ...flags });
+  const all = { ...(file && flagsOf(file.settings)), ...flags };
+  const given = await loadFlags(all);
+  // `init` writes a podSubnet in any case, and kubeadm only where it is given one.
+  if (all.podNetworkCidr === undefined && given.settings.network === 'none')
+    delete given.settings.kubeadm.networking.podSubnet;
   // As kubeadm would write it.
   if (!file)
     return {

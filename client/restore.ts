@@ -15,7 +15,7 @@ import { needsSsh } from './backup.ts';
 import type { ClusterClient, Proposal, ProposalOptions } from './cluster.ts';
 import { importTrail } from './history.ts';
 import { refuseIfAny } from './plan.ts';
-import { basisOf, eachHost } from './survey.ts';
+import { basisOf, eachHost, firewalledOf } from './survey.ts';
 
 export interface RestoreOptions extends ProposalOptions {
   path: string;
@@ -106,7 +106,9 @@ export async function proposeRestore(client: ClusterClient, options: RestoreOpti
   );
   errors.push(...(await rivals(read, site, survey, found, seed)));
   await eachHost(fresh, async ({ spec, seen }) => {
-    const checks = seen && (await read(spec, 'runChecks', site, spec, seen, ignorePreflightErrors));
+    const checks =
+      seen &&
+      (await read(spec, 'runChecks', { ...site, firewalled: firewalledOf(survey) }, spec, seen, ignorePreflightErrors));
     errors.push(...(checks?.errors ?? []));
     warnings.push(...(checks?.warnings ?? []));
   });

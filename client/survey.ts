@@ -98,6 +98,11 @@ export function hostRangesOf({ hosts, record, nodes = [] }: Survey): string[] {
   return rangesOf([...listed, ...nodes.flatMap(({ addresses }) => addresses)]);
 }
 
+export function firewalledOf({ hosts }: Survey): string[] {
+  const shut = ({ spec, seen }: Sighting) => spec.prepare && seen?.facts.firewalled && !seen.record?.joined;
+  return hosts.filter((host) => isControlPlane(host.spec) && shut(host)).map(({ spec }) => spec.address);
+}
+
 export function basisOf(survey: Survey, known: Basis['hosts'], ailing: string[] = []): Basis {
   const { hosts } = survey;
   const keepers = new Set(known.filter(({ node }) => isControlPlane(node)).map(({ node }) => node.address));
@@ -114,6 +119,7 @@ export function basisOf(survey: Survey, known: Basis['hosts'], ailing: string[] 
     ailing,
     encrypted: isEncrypted(survey.record),
     hostRanges: hostRangesOf(survey),
+    firewalled: firewalledOf(survey),
     holder: survey.claim,
     moves: movesIn(survey.record),
   };

@@ -38,6 +38,8 @@ export interface Facts {
     /** The ranges that are reached without a router. */
     links: { cidr: string; device: string }[];
   };
+  /** firewalld or ufw is on. */
+  firewalled?: true;
   proxies: ProxySettings[];
   /** Those of the kubelet's kubeconfigs that exist. */
   kubeletKubeconfigs: string[];

@@ -85,6 +85,8 @@ export interface Basis {
   encrypted?: boolean;
   /** As `Site` has them. */
   hostRanges: string[];
+  /** As in a Site. */
+  firewalled?: string[];
   /** The claim that holds the cluster. */
   holder?: Claim;
   /** The members that are at a new address, which the record on the hosts may not know yet. */

@@ -19,6 +19,8 @@ export interface Groundwork {
   hasRuntime: boolean;
   /** Those asked about that the kernel has as modules; not those that are built in, or that it lacks. */
   modules: { name: string; loaded: boolean; atBoot: boolean }[];
+  /** `lacks` has those asked about that are neither built in nor on the disk. */
+  kernel: { release: string; lacks: string[] };
   overlay: boolean;
   /** By path under /proc/sys. */
   sysctls: { now: Record<string, string>; atBoot: Record<string, string> };
@@ -28,6 +30,10 @@ export interface Groundwork {
   selinuxEnforcing: { now: boolean; atBoot: boolean };
   /** While firewalld runs: the words with which it describes Slipway's zone and policies. */
   firewalld?: string[];
+  /** While ufw is on: its rules, each as the arguments that would add it. */
+  ufw?: string[];
+  /** Asked only of another's runtime, on a host that has no CNI plugins in the usual folder. */
+  runtimePlugins?: { folders: string[]; complete: boolean };
   /** False inside a container, where the runtime cannot protect pods from the OOM killer. */
   mayLowerOomScore: boolean;
 }

@@ -12,6 +12,8 @@ export interface Site {
   controlPlane: HostSpec[];
   /** CIDRs that hold all the cluster's hosts and no other. Only the firewall needs them, and only its steps get them. */
   hostRanges?: string[];
+  /** The control-plane hosts whose own firewall stays shut until they are prepared. Only preflight gets them. */
+  firewalled?: string[];
   /** The cluster CA's certificate, once there is one. */
   ca?: string;
 }

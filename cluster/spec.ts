@@ -21,6 +21,8 @@ export interface Cluster {
   /** Exact versions, without `v`, to pass through when an upgrade spans several minors. */
   upgradePath: string[];
   addons?: Addon[];
+  /** What the pods of `slipway check` run. */
+  checkImage?: string;
   /** The file leaves `encryptSecrets` open: a new cluster is encrypted, and one that exists stays as it is. */
   encryptsByDefault?: true;
   /** The hash of the CA of the kubeadm cluster that the file was read from. Such a file never creates a cluster. */

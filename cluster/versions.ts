@@ -83,6 +83,12 @@ export function corednsVersionOf({ kubeadm, version }: Settings): string {
 
 export const DEFAULT_IMAGE_REPOSITORY = 'registry.k8s.io';
 
+/** The image that unpacks a snapshot. Those of 3.6 before 3.6.5 lack etcdutl. */
+export function restoreImageOf(settings: Settings): string {
+  const [image, tag] = [imagesOf(settings).etcd, etcdVersionOf(settings)];
+  return atLeast(tag, '3.6') && !atLeast(tag, '3.6.5') ? `${image.slice(0, -tag.length)}3.6.5-0` : image;
+}
+
 export function imagesOf(settings: Settings) {
   const { imageRepository, etcd, dns } = settings.kubeadm;
   const kubernetes = (name: string) => `${imageRepository}/${name}:v${settings.version}`;

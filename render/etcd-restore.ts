@@ -2,7 +2,7 @@
 import type { JsonObject } from '../cluster/json.ts';
 import { MANIFESTS } from '../cluster/paths.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
-import { atLeast, etcdVersionOf, imagesOf } from '../cluster/versions.ts';
+import { atLeast, etcdVersionOf, restoreImageOf } from '../cluster/versions.ts';
 import { peerUrl } from './etcd.ts';
 import { SYSTEM_NAMESPACE } from './output.ts';
 
@@ -27,7 +27,7 @@ export function restorePod(
   const { folder, snapshot, data } = restorePaths(settings);
   // Not every image of 3.5 has etcdutl, and from 3.6 etcdctl cannot restore. Both take the same flags.
   const program = atLeast(etcdVersionOf(settings), '3.6') ? 'etcdutl' : 'etcdctl';
-  const container = { image: imagesOf(settings).etcd, imagePullPolicy: 'IfNotPresent' };
+  const container = { image: restoreImageOf(settings), imagePullPolicy: 'IfNotPresent' };
   const command = [
     ...[program, 'snapshot', 'restore', snapshot],
     `--data-dir=${data}`,

@@ -1,16 +1,9 @@
 // What firewalld must let through for a cluster. Policies apply whichever zone an interface is in.
-import { portsOf } from '../cluster/gates/preflight-network.ts';
 import { familyOf } from '../cluster/net.ts';
-import { clusterRanges } from '../cluster/preparation.ts';
-import { isControlPlane, type Site } from '../cluster/site.ts';
+import type { Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
-import { flagValue } from './flags.ts';
+import { openingsOf } from './openings.ts';
 import type { File } from './output.ts';
-
-const NODE_PORTS = '30000-32767';
-const KUBE_PROXY_HEALTH_PORT = '10256';
-const LOOPBACK_ONLY = ['the controller manager', 'the scheduler'];
-const PUBLIC = 'the API server';
 
 const ipsetOf = (family: number) => `slipway-hosts-ipv${family}`;
 
@@ -27,17 +20,9 @@ export interface FirewallRules {
 }
 
 /** The API, NodePorts and kube-proxy's health check are open to all. The rest is for the cluster's hosts and pods. */
-export function firewallRules({ settings, endpoint, hostRanges = [] }: Site, node: Node): FirewallRules {
-  const balances = isControlPlane(node) && settings.virtualIp !== undefined;
-  const nodePorts = flagValue(settings.kubeadm.apiServer.extraArgs, 'service-node-port-range') ?? '';
-  const range = /^\d+-\d+$/.test(nodePorts) ? nodePorts : NODE_PORTS;
-  const listening = portsOf({ settings, spec: node }).filter(([user]) => !LOOPBACK_ONLY.includes(user));
-  const [api = [], inner = []] = [true, false].map((open) =>
-    listening.flatMap(([user, port]) => ((user === PUBLIC) === open ? port : [])),
-  );
-  const tcp = new Set([...api, ...(balances ? [endpoint.port] : []), KUBE_PROXY_HEALTH_PORT, range]);
-  const ports = [...[...tcp].map((port) => ({ port, protocol: 'tcp' })), { port: range, protocol: 'udp' }];
-  const pods = clusterRanges(settings);
+export function firewallRules(site: Site, node: Node): FirewallRules {
+  const { ports, inner, pods, balances } = openingsOf(site, node);
+  const { hostRanges = [] } = site;
   const families = [...new Set(hostRanges.map(familyOf))];
   const towards = (zone: string) => ['<ingress-zone name="ANY"/>', `<egress-zone name="${zone}"/>`];
   const fromHosts = (what: string) =>

@@ -84,12 +84,12 @@ get() {
   curl --fail --silent --show-error --location --retry 10 --retry-connrefused --output "$1.new" "$3"
   has "$1.new" "$2" || { echo "$3 does not have the SHA-256 $2." >&2; exit 1; }
 }
-put() { cat >"$1.new"; chmod "$2" "$1.new"; sync "$1.new"; mv "$1.new" "$1"; }
+put() { cat >"$1.new"; chmod "$2" "$1.new"; sync -d "$1.new"; mv "$1.new" "$1"; }
 mkdir -p ${programs} ${HOST_WORKER.configuration}
 cd ${programs}
 ${runtime.map((file) => `get ${file.name} ${file.sha256} ${source(file)}`).join('\n')}
 for file in ${runtime.map(({ name }) => name).join(' ')}; do
-  if [ -f "$file.new" ]; then chmod 755 "$file.new"; sync "$file.new"; mv "$file.new" "$file"; fi
+  if [ -f "$file.new" ]; then chmod 755 "$file.new"; sync -d "$file.new"; mv "$file.new" "$file"; fi
 done
 ${written.join('\n')}
 systemctl daemon-reload

@@ -27,7 +27,8 @@ const FAMILIES = {
 };
 
 // The script goes through sh, so that /var may be mounted noexec. systemd-networkd drops routes that it did not make
-// when it restarts, hence PartOf.
+// when it restarts, hence PartOf. netplan, NetworkManager and firewalls drop routes or rules without a word, hence the
+// loop. A start ends only once the script has run.
 const UNIT_TEXT = `[Unit]
 Description=Routes and packet rules of the Kubernetes pod network
 Wants=network-online.target
@@ -37,9 +38,8 @@ Before=${KUBELET_UNIT}
 StartLimitIntervalSec=0
 
 [Service]
-Type=oneshot
-RemainAfterExit=yes
-ExecStart=/bin/sh ${SCRIPT}
+ExecStart=/bin/sh -c 'while sleep 30; do /bin/sh ${SCRIPT}; done'
+ExecStartPost=/bin/sh ${SCRIPT}
 
 [Install]
 WantedBy=multi-user.target

@@ -1,8 +1,11 @@
+import { randomUUID } from 'node:crypto';
 import { mkdir, statfs } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
+import { z } from 'zod';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import { MIB, sizeOf } from '../cluster/words.ts';
+import { createState, readState } from './state-file.ts';
 
 export type Env = Record<string, string | undefined>;
 
@@ -41,4 +44,15 @@ export async function assertRoom(home: string): Promise<void> {
     reason: `Cannot keep local state in ${home}: its disk is full, with ${sizeOf(free)} free.`,
     remedy: `Make room there, at least ${sizeOf(LEAST_FREE_BYTES)}, and run the command again.`,
   });
+}
+
+/** Names this home for as long as it exists. A host name would not do: on macOS it changes with the network. */
+export async function homeId(home: string): Promise<string> {
+  const path = join(await privateFolder(home), 'id.json');
+  const schema = z.object({ format: z.literal(1), id: z.string() });
+  for (;;) {
+    const stored = await readState(path, schema, 'Upgrade Slipway, or delete the file while no slipway command runs.');
+    if (stored) return stored.id;
+    await createState(path, { format: 1, id: randomUUID() });
+  }
 }

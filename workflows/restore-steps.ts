@@ -4,6 +4,7 @@ import { type Phase, skippedPhases } from '../cluster/phases.ts';
 import { withMember } from '../cluster/records.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
+import { restoreImageOf } from '../cluster/versions.ts';
 import { endpoint } from './endpoint.ts';
 import { Skipped } from './engine/board.ts';
 import { saveRecord } from './engine/claim.ts';
@@ -37,14 +38,15 @@ async function preflight(op: Restoring, site: Site, node: Node): Promise<void> {
     member: op.hosts.get(node.address)?.member,
     ignore,
   };
-  await op.step(node, 'preflight', (run) => run.on(node, 'preflight', site, node, expected));
+  const { firewalled } = op.input.basis;
+  await op.step(node, 'preflight', (run) => run.on(node, 'preflight', { ...site, firewalled }, node, expected));
 }
 
 /** All that can fail while the present control plane is still untouched. */
 export async function prepare(op: Restoring, site: Site, node: Node): Promise<void> {
   await preflight(op, site, node);
   await prepareHost(op, site, node);
-  await op.step(node, 'stage', (run) => run.on(node, 'stage', site, node));
+  await op.step(node, 'stage', (run) => run.on(node, 'stage', site, node, [restoreImageOf(site.settings)]));
   // A host that unpacks the snapshot holds it twice for a while.
   const bytes = op.input.snapshotBytes * (node.address === op.input.record.seed ? 2 : 1);
   await op.step(node, 'etcd/room', (run) => run.on(node, 'assertRestoreRoom', site, bytes));

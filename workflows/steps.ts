@@ -16,7 +16,8 @@ export function preflight(op: Operation, spec: HostSpec, ignore: string[] = []):
   const subject = op.hosts.get(spec.address)?.node ?? spec;
   return op.step(subject, 'preflight', async (run) => {
     const expected = { cluster: { id, name }, member: members.find(({ address }) => address === spec.address), ignore };
-    const { warnings, ...said } = await run.on(spec, 'preflight', op.site(), spec, expected);
+    const site = { ...op.site(), firewalled: op.input.basis.firewalled };
+    const { warnings, ...said } = await run.on(spec, 'preflight', site, spec, expected);
     const { node, member } = asListed(spec, said);
     if (op.hosts.get(spec.address)?.node.name !== node.name) {
       if (op.isBatch) throw renamed(node);

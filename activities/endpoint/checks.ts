@@ -54,6 +54,14 @@ export async function assertPortFree(at: Attempt, { ports }: Facts, listener: En
   );
 }
 
+/** A machine that drops or rejects every packet still answers for its address. One of ours may have just taken it. */
+async function isStrangers(at: Attempt, address: string, peers: string[], port: number): Promise<boolean> {
+  const holder = await at.host.neighbour(address);
+  if (holder === undefined) return false;
+  const ours = peers.map((peer) => at.host.probe(peer, port).then(() => at.host.neighbour(peer)));
+  return !(await Promise.all(ours)).includes(holder);
+}
+
 /** One of the cluster's hosts holds the address only while its haproxy listens, and that listens on its own too. */
 export async function assertAddressFree(
   at: Attempt,
@@ -61,8 +69,8 @@ export async function assertAddressFree(
   answer: Answer,
   controlPlane: HostSpec[],
 ): Promise<void> {
-  if (answer === 'unreachable') return;
   const peers = controlPlane.flatMap(addressesOf).filter((address) => familyOf(address) === familyOf(host));
+  if (answer === 'unreachable' && !(await isStrangers(at, host, peers, port))) return;
   if (answer === 'open' && (await Promise.all(peers.map((peer) => at.host.probe(peer, port)))).includes('open')) return;
   throw refusal(
     'VirtualIpInUse',

@@ -25,7 +25,7 @@ export function runner(folder: string, { text, timeoutSeconds }: Script, env: Re
   const exports = Object.entries({ HOME: '/root', ...env }).map(([name, value]) => `export ${name}=${quote(value)}`);
   return `run=${quote(folder)} interpreter=${quote(interpreter)}
 ${exports.join('\n')}
-keep() { sync "$run/draft" && mv "$run/draft" "$run/$1" && sync "$run"; }
+keep() { sync -d "$run/draft" && mv "$run/draft" "$run/$1" && sync -d "$run"; }
 exec 9>>${LOCK}
 flock -w 5 9 && [ ! -e "$run/started" ] || exit 0
 cat ${BOOT_ID} >"$run/draft" && keep started || exit

@@ -32,7 +32,7 @@ export async function prepare(at: Attempt, site: Site, node: Node, planned: bool
 
 /** For a member, ahead of the hosts that are about to join. */
 export async function openFirewall(at: Attempt, site: Site, node: Node): Promise<void> {
-  await converge(at, preparation(at, site, node).firewall);
+  await converge(at, ...preparation(at, site, node).firewalls);
 }
 
 /** For a member, what preflight says of a newcomer whose runtime keeps its own settings. */

@@ -17,16 +17,26 @@ const written = (path: string, lines: string[]) => ({
   mode: 0o644,
 });
 
-export function modulesFor({ network, kubeProxy, kubeadm }: Settings): string[] {
+const usesIptables = ({ network, kubeProxy, kubeadm }: Settings) =>
+  network === 'builtin' || (!kubeadm.proxy.disabled && kubeProxy.mode !== 'nftables');
+
+// In a network namespace of its own, so that no rule of the host's is touched.
+const TRY_NAT = `! command -v iptables >/dev/null ||
+  unshare --net iptables -w -t nat -A POSTROUTING -m conntrack --ctstate NEW -m comment --comment trial -j MASQUERADE`;
+
+export function modulesFor(settings: Settings): string[] {
+  const { network, kubeProxy, kubeadm } = settings;
   return [
     'overlay',
+    'nf_conntrack',
+    ...(usesIptables(settings) ? ['xt_comment', 'xt_conntrack'] : []),
     // The builtin network has no bridge, but many others do.
     ...(network === 'none' ? ['br_netfilter'] : []),
     ...(kubeProxy.mode === 'ipvs' && !kubeadm.proxy.disabled ? ['ip_vs', 'ip_vs_rr', 'ip_vs_wrr', 'ip_vs_sh'] : []),
   ];
 }
 
-export function modules(at: Attempt, _site: Site, node: Node): Mend {
+export function modules(at: Attempt, { settings }: Site, node: Node): Mend {
   return (found) => {
     const own = ownsRuntime(node, found);
     if (own && !found.overlay && !found.modules.some(({ name }) => name === 'overlay')) {
@@ -49,13 +59,20 @@ export function modules(at: Attempt, _site: Site, node: Node): Mend {
           })),
         ),
       async apply() {
-        await at.change.write([written(MODULES_FILE, names)]);
         const remedy = 'Check that /etc/modprobe.d does not forbid it, and that kernel.modules_disabled is 0.';
         await runCommand(at, {
           script: 'modprobe -a $MODULES',
           env: { MODULES: names.join(' ') },
           failure: { name: 'KernelModules', reason: `${names.join(', ')} could not all be loaded.`, remedy },
         });
+        const failure = {
+          name: 'KernelModules',
+          reason: 'The kernel cannot masquerade with iptables, which pods and Services need.',
+          remedy: "Install the rest of the running kernel's modules. If it was upgraded since the last boot, reboot.",
+        };
+        if (usesIptables(settings)) await runCommand(at, { script: TRY_NAT, failure, kind: 'refused' });
+        // Last, so that a retry comes here again until NAT works.
+        await at.change.write([written(MODULES_FILE, names)]);
       },
     };
   };

@@ -56,6 +56,12 @@ const PACKAGES: Package[] = [
   { ...named('keepalived'), needed: balances, unit: 'keepalived.service' },
 ];
 
+/** Cloud images leave out modules that Kubernetes needs. The package must be that of the running kernel. */
+function extraModules({ kernel: { release, lacks } }: Groundwork): Package {
+  const needed = () => lacks.some((name) => name !== 'overlay');
+  return { gives: [], apt: `linux-modules-extra-${release}`, dnf: `kernel-modules-extra-${release}`, needed };
+}
+
 // One repository that is out of reach does not matter if another has the packages, so only the install may fail.
 const MANAGERS = [
   {
@@ -80,7 +86,9 @@ export const PACKAGE_SIGNS = [...PACKAGES.flatMap(({ gives }) => gives), ...MANA
 export function packages(at: Attempt, { settings }: Site, node: Node): Mend {
   return (found) => {
     const has = (name: string) => found.present.includes(name);
-    const missing = PACKAGES.filter(({ gives, needed }) => !gives.some(has) && needed(settings, node, found));
+    const missing = [...PACKAGES, extraModules(found)].filter(
+      ({ gives, needed }) => !gives.some(has) && needed(settings, node, found),
+    );
     if (missing.length === 0) return undefined;
     const manager = MANAGERS.find(({ program }) => has(program));
     const names = [...new Set(missing.map((each) => each[manager?.names ?? 'apt']))];

@@ -1,11 +1,14 @@
 // containerd, runc and the CNI plugins, from their release artifacts.
+import { posix } from 'node:path';
 import { CNI_PLUGIN_DIR, CNI_PLUGINS } from '../../cluster/facts.ts';
 import type { Groundwork } from '../../cluster/preparation.ts';
+import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { RUNTIME_PROGRAMS, type RuntimeProgram } from '../../cluster/supply.ts';
 import type { Attempt } from '../attempt.ts';
 import { type Mend, runCommand } from './mend.ts';
+import { runtimePlugins } from './plugin-folders.ts';
 import { ownsRuntime, preparedFile, recordIn } from './record.ts';
 import { INCOMING, programFor, send } from './send.ts';
 
@@ -34,14 +37,33 @@ export const PROGRAM_SIGNS = RUNTIME_PROGRAMS.flatMap(pathsOf);
 /** Those that are Slipway's to install or keep. Plugins that came another way stay, if they are all there. */
 export function programsFor(settings: Settings, node: Node, found: Groundwork): RuntimeProgram[] {
   const own = ownsRuntime(node, found);
-  const wantsPlugins = own || settings.network === 'builtin';
+  const wantsPlugins = own || (settings.network === 'builtin' && !found.runtimePlugins?.complete);
   const plugins = wantsPlugins && (!isThere('cniPlugins', found) || 'cniPlugins' in recordIn(found).installed);
   return RUNTIME_PROGRAMS.filter((name) => (name === 'cniPlugins' ? plugins : own));
+}
+
+/** Another's runtime may have the plugins in a folder of its own, as Debian's has. */
+export async function withRuntimePlugins(
+  at: Attempt,
+  settings: Settings,
+  node: Node,
+  found: Groundwork,
+): Promise<Groundwork> {
+  if (ownsRuntime(node, found) || settings.network !== 'builtin' || isThere('cniPlugins', found)) return found;
+  return { ...found, runtimePlugins: await runtimePlugins(at.host, node.criSocket) };
 }
 
 export function program(name: RuntimeProgram, at: Attempt, site: Site, node: Node): Mend {
   return async (found) => {
     if (!programsFor(site.settings, node, found).includes(name)) return undefined;
+    const { folders = [] } = found.runtimePlugins ?? {};
+    if (folders.length > 0 && !folders.some((folder) => posix.resolve(folder) === CNI_PLUGIN_DIR)) {
+      throw refusal(
+        'CNIPlugins',
+        `The runtime looks for CNI plugins in ${folders.join(', ')}, and those of the builtin network are not there.`,
+        `Install the package containernetworking-plugins, or have the runtime look in ${CNI_PLUGIN_DIR}, where Slipway puts them.`,
+      );
+    }
     const record = recordIn(found);
     const installed = isThere(name, found) ? record.installed[name] : undefined;
     // Only the file changes what is installed, and never a new default of Slipway's.

@@ -9,9 +9,10 @@ import { modules, modulesFor, sysctls } from './kernel.ts';
 import type { Mend } from './mend.ts';
 import { PACKAGE_SIGNS, packages } from './packages.ts';
 import { firewall, selinux, swap } from './policies.ts';
-import { program, PROGRAM_SIGNS } from './programs.ts';
+import { program, PROGRAM_SIGNS, withRuntimePlugins } from './programs.ts';
 import { provedRuntime, UNPROVED_SIGN } from './runtime-change.ts';
 import { formerRegistries, REGISTRY_SIGNS, runtime } from './runtime.ts';
+import { ufw } from './ufw.ts';
 
 const SIGNS = [...PACKAGE_SIGNS, ...PROGRAM_SIGNS, ...REGISTRY_SIGNS, UNPROVED_SIGN];
 
@@ -20,9 +21,12 @@ export function preparation(
   at: Attempt,
   site: Site,
   node: Node,
-): { firewall: Resource; policies: Resource[]; rest: Resource[] } {
+): { firewalls: Resource[]; policies: Resource[]; rest: Resource[] } {
   let look: Promise<Groundwork> | undefined;
-  const found = () => (look ??= at.host.groundwork(SIGNS, modulesFor(site.settings)));
+  const found = () =>
+    (look ??= at.host
+      .groundwork(SIGNS, modulesFor(site.settings))
+      .then((seen) => withRuntimePlugins(at, site.settings, node, seen)));
   const resourceOf = (mend: Mend): Resource => ({
     check: async (pending) => (await (await mend(await found()))?.check(pending)) ?? [],
     async apply(differences) {
@@ -32,8 +36,8 @@ export function preparation(
   });
   const runtimeParts = [...RUNTIME_PROGRAMS.map((name) => program(name, at, site, node)), ...runtime(at, site, node)];
   return {
-    firewall: resourceOf(firewall(at, site, node)),
-    policies: [swap, selinux, firewall].map((policy) => resourceOf(policy(at, site, node))),
+    firewalls: [firewall, ufw].map((each) => resourceOf(each(at, site, node))),
+    policies: [swap, selinux, firewall, ufw].map((policy) => resourceOf(policy(at, site, node))),
     rest: [
       ...[packages, modules, sysctls].map((each) => resourceOf(each(at, site, node))),
       provedRuntime(at, node, runtimeParts.map(resourceOf), { found, forget: () => (look = undefined) }),

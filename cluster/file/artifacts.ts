@@ -37,7 +37,7 @@ const version = is.format(
 );
 const release = z.union([source, is.section({ version, source, checksums })]);
 
-const image = is.format(
+export const image = is.format(
   'an image reference',
   'Write one such as quay.io/cilium/cilium:v1.18.2, in lower case and without https://.',
   (text) => parseImage(text)?.full,

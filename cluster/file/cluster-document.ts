@@ -1,7 +1,9 @@
 // The Cluster document: what kubeadm has no field for.
 import { z } from 'zod';
+import { CHECK_IMAGE } from '../acceptance.ts';
 import { COMPONENTS, type Patch } from '../spec.ts';
 import { addons } from './addons.ts';
+import { image } from './artifacts.ts';
 import { encryptionFields } from './encryption.ts';
 import * as is from './formats.ts';
 import { rollout } from './rollout.ts';
@@ -91,6 +93,10 @@ export const clusterDocument = z.strictObject({
     .describe('The releases to pass through in an upgrade of several minors.'),
   allowNewerKubernetes: is.flag.default(false).describe('Accept a minor that is newer than this release knows.'),
   addons: addons.optional(),
+  check: is
+    .section({ image: image.describe(`A BusyBox image. Default: ${CHECK_IMAGE}.`) })
+    .optional()
+    .describe('For `slipway check`.'),
 });
 
 export type ClusterDocument = z.output<typeof clusterDocument>;

@@ -137,7 +137,7 @@ function documentsOf(
     certificatesDir: flags.certDir,
     featureGates: some(featureGatesOf(flags, at('feature-gates'))),
     networking: {
-      podSubnet: flags.podNetworkCidr ?? (network === 'none' ? undefined : ipv6 ? 'fd00:10:244::/56' : '10.244.0.0/16'),
+      podSubnet: flags.podNetworkCidr ?? (ipv6 ? 'fd00:10:244::/56' : '10.244.0.0/16'),
       serviceSubnet: flags.serviceCidr ?? (ipv6 ? 'fd00:10:96::/112' : '10.96.0.0/12'),
       dnsDomain: flags.serviceDnsDomain ?? 'cluster.local',
     },

@@ -104,6 +104,7 @@ function readCluster(
     ...readPools(document, settings.version),
     upgradePath,
     ...(value.adopt !== undefined && { adopt: value.adopt }),
+    ...(value.check?.image !== undefined && { checkImage: value.check.image }),
     ...readAddons(document, surroundings),
     ...encryptionDefault(
       document.value.encryptSecrets,

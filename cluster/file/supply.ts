@@ -16,7 +16,7 @@ const policy = is.section({
     .describe(
       'For a host that enforces SELinux. Required where Slipway installs the runtime; elsewhere the default is keep.',
     ),
-  firewall: z.enum(['open', 'keep']).describe('Whether firewalld is opened for the cluster. Default: open.'),
+  firewall: z.enum(['open', 'keep']).describe('Whether firewalld or ufw is opened for the cluster. Default: open.'),
 });
 
 export const supplyFields = {

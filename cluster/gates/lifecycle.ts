@@ -98,7 +98,9 @@ export function changedFixedSettings(applied: Settings, wanted: Settings): Probl
   const changed = Object.entries(FIXED).flatMap(([field, valueOf]) => {
     const [before, after] = [applied, wanted].map((settings) => canonical(valueOf(settings) ?? ''));
     const reason = `${field} is ${before} on the cluster and cannot change, but the file says ${after}.`;
-    return before === after ? [] : [{ name: 'FixedSetting', reason, remedy: 'Put the former value back.' }];
+    // Nodes that have no pod range yet can be given one.
+    const added = field === 'networking.podSubnet' && !valueOf(applied);
+    return before === after || added ? [] : [{ name: 'FixedSetting', reason, remedy: 'Put the former value back.' }];
   });
   return [...changed, ...whyNotChangeEncryption(applied, wanted)];
 }

@@ -15,6 +15,8 @@ export interface Candidate {
   ours: boolean;
   /** The control-plane hosts, which may include this one. */
   peers: HostSpec[];
+  /** The addresses of those whose firewall has yet to be opened. */
+  firewalled?: string[];
   endpoint: { host: string; port: number };
 }
 

@@ -5,6 +5,7 @@ import { addressesOf, contains, hostPort, overlaps, subnetsOf } from '../net.ts'
 import { familiesOf } from '../preparation.ts';
 import type { ComponentSettings, Settings } from '../spec.ts';
 import { type Candidate, type Check, when } from './preflight-check.ts';
+import { type Probes } from './preflight-probes.ts';
 import { bypassesProxy, subnetBypassesProxy } from './proxy.ts';
 
 export const BUILTIN_CNI_CONFIG = '10-slipway.conflist';
@@ -42,7 +43,7 @@ export function portsOf(candidate: Pick<Candidate, 'settings' | 'spec'>): [user:
 
 const sysctlRemedy = (setting: string) => `Put "${setting} = 1" in a file in /etc/sysctl.d and run sysctl --system.`;
 
-export const NETWORK_CHECKS: Check[] = [
+export const NETWORK_CHECKS: Check<Candidate & Pick<Probes, 'pluginsElsewhere'>>[] = [
   {
     name: 'Port-',
     faults: (candidate) =>
@@ -110,13 +111,12 @@ export const NETWORK_CHECKS: Check[] = [
   },
   {
     name: 'CNIPlugins',
-    faults: ({ settings, spec, facts }) => {
+    faults: ({ settings, spec, facts, pluginsElsewhere }) => {
       const missing = CNI_PLUGINS.filter((plugin) => !facts.cniPlugins.includes(plugin));
-      return when(settings.network === 'builtin' && !spec.prepare && missing.length > 0, {
+      return when(settings.network === 'builtin' && !spec.prepare && !pluginsElsewhere && missing.length > 0, {
         found: `lacks CNI plugins that the builtin network needs in ${CNI_PLUGIN_DIR}: ${missing.join(', ')}`,
         remedy:
-          'Unpack the CNI reference plugins there, or install the package containernetworking-plugins and link its ' +
-          `folder (/usr/lib/cni or /usr/libexec/cni) to ${CNI_PLUGIN_DIR}. The runtime must look there too.`,
+          'Put the CNI reference plugins where the runtime looks for them. The package is containernetworking-plugins.',
       });
     },
   },

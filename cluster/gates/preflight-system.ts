@@ -75,6 +75,26 @@ export const RUNTIME: Check<{ spec: HostSpec; facts: Facts }> = {
         ],
 };
 
+export const CGROUPS: Check<Pick<Candidate, 'settings' | 'spec' | 'facts'>> = {
+  name: 'SystemVerification',
+  faults: (candidate) => {
+    const { version, controllers } = candidate.facts.cgroups;
+    const missing = CONTROLLERS[version].filter((name) => !controllers.includes(name));
+    const refusesV1 =
+      kubeletSwitch(candidate, 'failCgroupV1', 'fail-cgroupv1') ?? atLeast(candidate.settings.version, '1.35');
+    return [
+      ...when(missing.length > 0, {
+        found: `lacks these cgroup v${version} controllers: ${missing.join(', ')}`,
+        remedy: "Enable them on the kernel's command line, as in cgroup_enable=memory, and reboot.",
+      }),
+      ...when(version === 1 && refusesV1, {
+        found: `uses cgroup v1, on which the kubelet of ${candidate.settings.version} would refuse to start`,
+        remedy: 'Boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false in the KubeletConfiguration.',
+      }),
+    ];
+  },
+};
+
 export const SYSTEM_CHECKS: Check[] = [
   PRIVILEGES,
   ARCHITECTURE,
@@ -117,26 +137,7 @@ export const SYSTEM_CHECKS: Check[] = [
         },
       ),
   },
-  {
-    name: 'SystemVerification',
-    faults: (candidate) => {
-      const { version, controllers } = candidate.facts.cgroups;
-      const missing = CONTROLLERS[version].filter((name) => !controllers.includes(name));
-      const refusesV1 =
-        kubeletSwitch(candidate, 'failCgroupV1', 'fail-cgroupv1') ?? atLeast(candidate.settings.version, '1.35');
-      return [
-        ...when(missing.length > 0, {
-          found: `lacks these cgroup v${version} controllers: ${missing.join(', ')}`,
-          remedy: "Enable them on the kernel's command line, as in cgroup_enable=memory, and reboot.",
-        }),
-        ...when(version === 1 && refusesV1, {
-          found: `uses cgroup v1, on which the kubelet of ${candidate.settings.version} would refuse to start`,
-          remedy:
-            'Boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false in the KubeletConfiguration.',
-        }),
-      ];
-    },
-  },
+  CGROUPS,
   {
     name: 'FileExisting-',
     faults: (candidate) =>

@@ -6,8 +6,8 @@ import type { HostSpec, Node } from '../spec.ts';
 import { type Candidate, type Finding, findingsOf } from './preflight-check.ts';
 import { DUPLICATE_CHECK_NAMES, IDENTITY_CHECKS, nodeNameOf, STRAY_MANIFEST } from './preflight-identity.ts';
 import { NETWORK_CHECKS } from './preflight-network.ts';
-import { PROBE_CHECKS, type Probes } from './preflight-probes.ts';
-import { ARCHITECTURE, isSupported, PRIVILEGES, RUNTIME, SYSTEM_CHECKS } from './preflight-system.ts';
+import { PROBE_CHECKS, RUNTIME_VERSION, type Probes } from './preflight-probes.ts';
+import { ARCHITECTURE, CGROUPS, isSupported, PRIVILEGES, RUNTIME, SYSTEM_CHECKS } from './preflight-system.ts';
 
 export type { Candidate, Finding, Probes };
 export { duplicateIdentities } from './preflight-identity.ts';
@@ -27,6 +27,13 @@ export function judgeHost(candidate: Candidate, probes: Probes): Finding[] {
   if (!candidate.facts.root) return findingsOf(PRIVILEGES, address, candidate);
   const seen = { ...candidate, ...probes };
   return [...CHECKS, ...PROBE_CHECKS].flatMap((check) => findingsOf<Candidate & Probes>(check, address, seen));
+}
+
+/** What would keep a member's kubelet from starting at the version of `settings`, though it runs now. */
+export function judgeUpgrade(
+  member: Pick<Candidate, 'settings' | 'spec' | 'facts'> & Pick<Probes, 'runtime'>,
+): Finding[] {
+  return [CGROUPS, RUNTIME_VERSION].flatMap((check) => findingsOf<typeof member>(check, member.spec.address, member));
 }
 
 export function strayManifests(host: HostSpec, facts: Facts): Finding[] {

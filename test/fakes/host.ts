@@ -2,7 +2,7 @@
 import { posix } from 'node:path';
 import { Readable } from 'node:stream';
 import type { Credentials, Host, Runtime } from '../../access/host.ts';
-import { AUDIT, PREVIOUS } from '../../cluster/paths.ts';
+import { AUDIT, NETWORK_UNIT, PREVIOUS } from '../../cluster/paths.ts';
 import { unitPath } from '../../render/systemd.ts';
 import { apiClient } from './api.ts';
 import { changesOn } from './changes.ts';
@@ -22,6 +22,7 @@ function runtimeOn(machine: Machine): Runtime {
   const { pods, images, world } = machine;
   return {
     version: async () => ({ name: 'containerd', version: '2.1.0' }),
+    settings: async () => ({ pluginFolders: [] }),
     async pods(labels = {}) {
       const all = [...pods.byName.values()].map((pod) => pod.view()).concat(pods.restorePod ?? []);
       world.lookedAt(machine);
@@ -76,6 +77,7 @@ export function hostOf(machine: Machine): Host {
       present: wanted.filter((path) => !path.startsWith(PREVIOUS) || machine.disk.file(path)),
       hasRuntime: true,
       modules: [],
+      kernel: { release: '6.12.0', lacks: [] },
       overlay: true,
       sysctls: { now: FORWARDING, atBoot: FORWARDING },
       advertised: [],
@@ -95,6 +97,8 @@ export function hostOf(machine: Machine): Host {
     },
     journal: async (_unit, lines) => machine.journal.slice(-lines),
     routes: async () => structuredClone(machine.routes),
+    masquerades: async () => machine.units.get(NETWORK_UNIT)?.active ?? false,
+    neighbour: async () => undefined,
     async probe(address, port) {
       if (machine.rejects.has(address)) return 'closed';
       if (address === '10.96.0.1') return 'open';

@@ -1,7 +1,7 @@
 // Preparation of a host whose runtime is another's, on real files and a real network namespace. The programs that
 // would change this machine's kernel or packages are stand-ins, which change only what the sandbox shows.
 import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { release, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { hostOver } from '../../access/connect.ts';
@@ -17,7 +17,8 @@ const STAND_INS = {
   containerd: '',
   swapoff: 'echo Filename >/run/swaps',
   setenforce: 'echo "$1" >/sys/fs/selinux/enforce',
-  modinfo: 'for name; do case $name in ip_vs) echo /lib/modules/ip_vs.ko.xz ;; overlay) echo "(builtin)" ;; esac; done',
+  modinfo:
+    'for name; do case $name in ip_vs) echo /lib/modules/ip_vs.ko.xz ;; overlay) echo "(builtin)" ;; esac; done; [ ! -e "/run/lacks-$2" ]',
   modprobe: 'shift; cd /sys/module && mkdir -p "$@"',
   dpkg: '',
   'apt-get': `[ -e /run/online ] || { echo 'E: Unable to locate package'; exit 100; }
@@ -48,7 +49,7 @@ printf '/dev/swap-root / ext4 defaults 0 1\\n/swapfile\\tnone\\tswap\\tsw 0 0' >
 echo 1 >/sys/fs/selinux/enforce; echo SELINUX=enforcing >/etc/selinux/config
 echo 0 >/proc/sys/net/ipv4/ip_forward
 echo 'net.ipv4.ip_forward = 1' >/etc/sysctl.d/10-router.conf; echo 'net.ipv4.ip_forward=0' >/etc/sysctl.d/99-sysctl.conf
-${Object.entries({ ...STAND_INS, iptables: '' })
+${Object.entries({ ...STAND_INS, iptables: '[ ! -e /run/no-nat ]' })
   .map(([name, text]) => `cat >/usr/local/sbin/${name} <<'END'\n#!/bin/sh\n${text}\nEND`)
   .join('\n')}
 chmod 755 /usr/local/sbin/*`;
@@ -139,6 +140,20 @@ test('on a closed network a missing package is refused by name', async () => {
     ],
   });
   await box.sh('touch /run/online');
+});
+
+test('a kernel that lacks a module gets the extra ones of its own release', async () => {
+  await box.sh('rm -rf /sys/module/xt_comment; touch /run/lacks-xt_comment');
+  const planned = await host()
+    .plan()
+    .finally(() => box.sh('rm /run/lacks-xt_comment'));
+  expect(planned).toContain(`package linux-modules-extra-${release()}`);
+});
+
+test('a kernel that cannot masquerade is refused, also on the next try', async () => {
+  await box.sh('touch /run/no-nat');
+  for (let round = 0; round < 2; round++) await expect(host().prepare()).rejects.toThrow(/cannot masquerade/);
+  await box.sh('rm /run/no-nat');
 });
 
 test.each(['cut.tgz', 'part.tgz'])('nothing of the incomplete archive %s is installed', async (archive) => {

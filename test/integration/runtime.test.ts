@@ -91,6 +91,10 @@ test('the runtime gives its name and version', async () => {
   expect(await runtime.version()).toEqual({ name: 'containerd', version: expect.stringMatching(/^v?1\.7\./) });
 });
 
+test('containerd says which cgroup driver it uses, and where it looks for CNI plugins', async () => {
+  expect(await runtime.settings()).toEqual({ systemdCgroup: false, pluginFolders: ['/usr/lib/cni'] });
+});
+
 test('an image is there once it is pulled', async () => {
   expect(await runtime.hasImage(image)).toBe(false);
   await runtime.pull(image);

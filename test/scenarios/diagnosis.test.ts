@@ -61,7 +61,9 @@ const ON_A_HOST: [title: string, host: number, fault: string, words: string, cur
     '\\[EndpointUnreachable\\] It cannot reach the endpoint 10.77.0.1:6443', 'iptables -D OUTPUT -d 10.77.0.1 -p tcp --dport 6443 --syn -j REJECT'],
   ['a bad etcd flag, which is followed by a long usage text', 3,
     `cp ${MANIFESTS}/etcd.yaml /root/; sed -E 's/^( *- )etcd$/&\\n\\1--quota-backend-bytes=4Gi/' /root/etcd.yaml >/root/bad.yaml; mv /root/bad.yaml ${MANIFESTS}/etcd.yaml`,
-    '\\[Etcd\\] etcd keeps exiting.*invalid value "4Gi" for flag -quota-backend-bytes', `mv /root/etcd.yaml ${MANIFESTS}/; systemctl restart kubelet`],
+    '\\[Etcd\\] etcd keeps exiting.*invalid value "4Gi" for flag -quota-backend-bytes',
+    // Left alone, the API server would wait for minutes before it dialled etcd again.
+    `mv /root/etcd.yaml ${MANIFESTS}/; kill -9 $(pidof kube-apiserver); systemctl restart kubelet`],
   ['an image that cannot be pulled', 2,
     `cp ${MANIFESTS}/kube-scheduler.yaml /root/; sed 's/kube-scheduler:v/kube-scheduler:x/' /root/kube-scheduler.yaml >/root/bad.yaml; mv /root/bad.yaml ${MANIFESTS}/kube-scheduler.yaml`,
     '\\[Scheduler\\] The scheduler is down.*kube-scheduler:x', `mv /root/kube-scheduler.yaml ${MANIFESTS}/`],

@@ -8,7 +8,10 @@ import { healthyFacts, networkAt } from '../fixtures/facts.ts';
 
 const down = () => Promise.reject(new Error('connection refused'));
 const answering = {
-  runtime: () => ({ version: async () => ({ name: 'containerd', version: '1.7' }) }),
+  runtime: () => ({
+    version: async () => ({ name: 'containerd', version: '1.7' }),
+    settings: async () => ({ pluginFolders: [] }),
+  }),
   probe: async () => 'closed',
   list: async () => [],
   groundwork: async () => ({ hasRuntime: true }),
@@ -19,6 +22,17 @@ const worker = { role: 'worker' };
 const v1 = { version: 1, controllers: ['cpu', 'cpuacct', 'cpuset', 'devices', 'freezer', 'memory', 'pids'] };
 const prepared = { prepare: true };
 const stopped = { runtime: () => ({ version: down }) };
+const containerd = (version, settings) => ({
+  runtime: () => ({
+    version: async () => ({ name: 'containerd', version }),
+    settings: async () => ({ pluginFolders: [], ...settings }),
+  }),
+});
+const cgroupfs = containerd('1.7.24', { systemdCgroup: false });
+const debians = {
+  ...containerd('1.7.24', { pluginFolders: ['/usr/lib/cni'] }),
+  list: async (folder) => (folder === '/usr/lib/cni' ? ['host-local', 'loopback', 'portmap', 'ptp'] : []),
+};
 const swap = ['/swapfile'];
 const noIpv6 = { forwarding: { ipv4: true, ipv6: false } };
 const IPV6 = 'FileContent--proc-sys-net-ipv6-conf-default-forwarding';
@@ -61,6 +75,10 @@ const passes = {
   'an IPv4 cluster without IPv6 forwarding': { facts: noIpv6 },
   'an IPv6 cluster without IPv4 forwarding': { spec: { address: 'fd00::11' }, endpoint: { host: 'api.test', port: 1 }, networking: { podSubnet: 'fd01::/56', serviceSubnet: 'fd02::/112' }, facts: { forwarding: { ipv4: false, ipv6: true } } },
   'a host without nft in iptables mode': { facts: without('nft') },
+  'a runtime and a kubelet that both use cgroupfs': { host: cgroupfs, settings: { kubelet: { cgroupDriver: 'cgroupfs' } } },
+  'containerd 2, which tells the kubelet its driver': { host: containerd('v2.1.0', { systemdCgroup: false }) },
+  "plugins in the runtime's own folder": { facts: { cniPlugins: [] }, host: debians },
+  'a peer whose firewall has yet to be opened': { peers: [hostSpec('10.77.0.12')], firewalled: ['10.77.0.12'], host: unreachable('10.77.0.12') },
   'CRI-O alone': { facts: { criSockets: [two[1]] } },
   'two runtimes and a criSocket': { facts: { criSockets: two }, spec: { criSocket: two[1] } },
   'another network, on any link and without the reference plugins': { settings: { network: 'none' }, peers: [hostSpec('10.78.0.1')], facts: { cniPlugins: [], cniConfigs: ['05-cilium.conflist'], ...without('iptables') } },
@@ -100,6 +118,8 @@ const outcomes = {
   ],
   refuses: [
     ['a host without systemd', { facts: { systemd: false } }, 'Systemd', 'systemd'],
+    ["a cgroup driver that is not the kubelet's", { host: cgroupfs }, 'CgroupDriver', 'Set SystemdCgroup = true'],
+    ['containerd 1 from 1.38', { host: containerd('v1.7.24'), settings: { version: '1.38.0' } }, 'ContainerRuntimeVersion', 'containerd 2'],
     ['one CPU', { facts: { cpus: 1 } }, 'NumCPU', '1 CPU'],
     ['too little memory', { facts: { memoryMiB: 1699 } }, 'Mem', '1699'],
     ['swap', { facts: { swap } }, 'Swap', '/swapfile'],
@@ -129,6 +149,7 @@ const outcomes = {
   ],
   'warns of': [
     ["a proxy that does not reach another's runtime", { spec: prepared, settings: { proxy: { variables: {} } } }, 'RuntimeSettings', "the file's proxy"],
+    ['another cgroup driver on cgroup v1', { host: cgroupfs, facts: { cgroups: v1 } }, 'CgroupDriver', 'SystemdCgroup'],
     ['a clock seconds off', clock(20_000), 'ClockSkew', '20 s'],
     ['an unreachable endpoint, bracketing IPv6', { endpoint: { host: 'fd00::1', port: 443 }, host: unreachable('fd00::1') }, 'ControlPlaneEndpoint', '[fd00::1]:443'],
     ['an endpoint behind the proxy', proxy('10.96.0.0/12,10.244.0.0/16'), 'HTTPProxy', '10.77.0.1:6443'],

@@ -57,6 +57,11 @@ it('names each flag as commander does', () => {
   for (const { flag, key } of INIT_FLAGS) expect(key).toBe(flag.replace(/-(.)/g, (_, letter) => letter.toUpperCase()));
 });
 
+it('writes a podSubnet for a pod network that the user brings', () => {
+  const { networking } = clusterFrom({ controlPlane: ['192.0.2.11'], network: 'none' }).settings.kubeadm;
+  expect(networking.podSubnet).toBe('10.244.0.0/16');
+});
+
 it('picks IPv6 subnets for IPv6 hosts', () => {
   const { networking } = clusterFrom({ controlPlane: ['2001:db8::11'] }).settings.kubeadm;
   expect(networking).toMatchObject({ podSubnet: 'fd00:10:244::/56', serviceSubnet: 'fd00:10:96::/112' });

@@ -1,0 +1,62 @@
+// `slipway check`. It takes no lock, and touches nothing outside a namespace of its own.
+import type { TrialName, TrialResult } from '../../cluster/acceptance.ts';
+import { Failure, type Problem, refusal } from '../../cluster/problem.ts';
+import type { Site } from '../../cluster/site.ts';
+import type { LiveNode } from '../../cluster/survey.ts';
+import { checkObjects } from '../../render/acceptance.ts';
+import type { Attempt } from '../attempt.ts';
+import { apiOf } from '../clients.ts';
+import { clearAway, deleteLeftovers, startPod } from './pods.ts';
+import * as trials from './trials.ts';
+
+/** A trial that needs another is run only where that one has passed, so that each fault is told once, by its cause. */
+export async function runAcceptance(
+  at: Attempt,
+  site: Site,
+  { namespace, image, nodes }: { namespace: string; image: string; nodes: LiveNode[] },
+): Promise<TrialResult[]> {
+  const api = await apiOf(at, site);
+  const results: TrialResult[] = [];
+  const hostOf = (name: string) => nodes.find((node) => node.name === name)?.addresses[0];
+
+  /** Gives the subjects that pass. */
+  async function trial<T extends { name: string }>(
+    name: TrialName,
+    subjects: T[],
+    attempt: (subject: T) => Promise<void>,
+  ): Promise<T[]> {
+    const found = await Promise.all(
+      subjects.map((subject) =>
+        attempt(subject).then(
+          (): Problem[] => [],
+          (error: unknown) => {
+            if (!(error instanceof Failure)) throw error;
+            return error.problems.map((problem) => ({ ...problem, host: hostOf(subject.name) }));
+          },
+        ),
+      ),
+    );
+    results.push({ name, tried: subjects.length, problems: found.flat() });
+    return subjects.filter((_, index) => found[index]?.length === 0);
+  }
+
+  await deleteLeftovers(api);
+  for (const object of checkObjects(namespace)) await api.apply(object);
+  const wanted = nodes.map((node): LiveNode & trials.CheckPod => ({ ...node, namespace, addresses: [] }));
+  const pods = await trial('pods', wanted, async (pod) => {
+    if (!pod.ready) throw refusal('NodeNotReady', `${pod.name} is not Ready.`, '`slipway status` says why.');
+    pod.addresses = await startPod(at, api, namespace, pod.name, image);
+  });
+  const heard = await trial('logs', pods, (pod) => trials.logs(api, pod));
+  const usable = await trial('exec', heard, (pod) => trials.exec(api, pod));
+  const connected = await trial('network', usable, (pod) => trials.network(api, pod, pods));
+  const served = await trial('service', connected, (pod) => trials.service(api, pod));
+  await trial('dns', served, (pod) => trials.dns(api, pod, site.settings.kubeadm.networking.dnsDomain));
+  const aggregated = (await trials.aggregatedApis(api)).map((each) => ({ ...each, name: '' }));
+  await trial('aggregation', aggregated, (each) => trials.aggregation(api, each));
+  return results;
+}
+
+export async function endAcceptance(at: Attempt, site: Site, namespace: string): Promise<void> {
+  await clearAway(at, await apiOf(at, site), namespace);
+}
