@@ -3,9 +3,9 @@ import type { TrialName, TrialResult } from '../../cluster/acceptance.ts';
 import { Failure, type Problem, refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { LiveNode } from '../../cluster/survey.ts';
-import { checkObjects } from '../../render/acceptance.ts';
 import type { Attempt } from '../attempt.ts';
 import { apiOf } from '../clients.ts';
+import { checkObjects } from './objects.ts';
 import { clearAway, deleteLeftovers, startPod } from './pods.ts';
 import * as trials from './trials.ts';
 

@@ -2,8 +2,8 @@
 import { z } from 'zod';
 import type { Kubernetes } from '../../access/host.ts';
 import { GO, messageOf, refusal } from '../../cluster/problem.ts';
-import { CHECK_LABEL, CHECK_SECONDS, checkPod } from '../../render/acceptance.ts';
 import { type Attempt, until, wait } from '../attempt.ts';
+import { CHECK_LABEL, CHECK_SECONDS, checkPod } from './objects.ts';
 
 const START_SECONDS = 120;
 const END_SECONDS = 30;

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Kubernetes } from '../../access/host.ts';
 import { hostPort } from '../../cluster/net.ts';
 import { Failure, messageOf, refusal } from '../../cluster/problem.ts';
-import { CHECK_PORT, CHECK_SERVICE } from '../../render/acceptance.ts';
+import { CHECK_PORT, CHECK_SERVICE } from './objects.ts';
 
 /** It has its node's name. */
 export interface CheckPod {

@@ -11,7 +11,7 @@ afterAll(() => rmSync(folder, { recursive: true }));
 
 /** The real stat, with its complaints passed through sed. */
 function filesWith(rewording) {
-  const stat = `#!/bin/sh\n/usr/bin/stat "$@" 2>${folder}/said; code=$?; sed '${rewording}' ${folder}/said >&2; exit $code`;
+  const stat = `#!/bin/sh\nPATH=/usr/bin stat "$@" 2>${folder}/said; code=$?; sed '${rewording}' ${folder}/said >&2; exit $code`;
   writeFileSync(join(folder, 'stat'), stat, { mode: 0o755 });
   async function run(script, args) {
     const output = await attempt('sh', ['-c', `PATH=${folder}:$PATH\n${script}`, 'sh', ...args]);

@@ -24,7 +24,9 @@ test('a cluster is created with firewalld on its control plane and ufw on a work
   await unpackPackages([first], 'firewalld', 'dbus');
   await unpackPackages([second], 'ufw');
   await Promise.all([
-    first.sh('systemd-sysusers && systemctl daemon-reload && systemctl start dbus.socket firewalld'),
+    // polkit does not start in the lab, and root needs none.
+    first.sh(`set -e; rm /usr/share/dbus-1/system-services/*PolicyKit*
+      systemd-sysusers; systemctl daemon-reload; systemctl restart dbus; systemctl start firewalld`),
     second.sh(`set -e; cp /usr/share/ufw/ufw.conf /usr/share/ufw/iptables/*.rules /etc/ufw
       sed -i 's|^IPT_SYSCTL=.*|IPT_SYSCTL=|' /etc/default/ufw
       ufw logging off; ufw allow 22/tcp; ${USERS_RULE}; ufw --force enable`),

@@ -1,5 +1,5 @@
 // The objects of `slipway check`. They pass the restricted level of Pod Security.
-import type { ApiObject } from '../access/host.ts';
+import type { ApiObject } from '../../access/host.ts';
 
 export const CHECK_LABEL = 'slipway.io/check';
 export const CHECK_PORT = 8080;
