@@ -168,6 +168,7 @@ export function whenClosed(link: Link, { workflowId, runId }: RunId, signal: Abo
     waitNewEvent: true,
     historyEventFilterType: CLOSE_EVENT,
   };
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- the client does not export this enum
   const poll = () => workflows.workflowService.getWorkflowExecutionHistory(request);
   async function polls(): Promise<void> {
     // The SDK leaves a listener on the signal of each call, so each has a signal of its own.

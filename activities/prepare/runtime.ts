@@ -46,7 +46,7 @@ function droppedRegistries(at: Attempt, registries: Registry[], { present }: Gro
 
 export async function restartRuntime(at: Attempt, node: Node): Promise<void> {
   const [log, remedy] = [() => runtimeLog(at), RUNTIME_REMEDY];
-  await at.change.service(CONTAINERD_UNIT, 'restart').catch(async (error: unknown) => {
+  await at.change.service(CONTAINERD_UNIT, 'restart').catch((error: unknown) => {
     if (!(error instanceof Failure) || error.problems[0]?.name !== 'UnitFailed') throw error;
     throw new Failure('not-ready', { ...error.problems[0], name: 'CRI', remedy });
   });
