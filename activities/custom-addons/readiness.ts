@@ -85,6 +85,11 @@ export async function awaitReady(at: Attempt, api: Kubernetes, addon: Addon, obj
   const pending = objects.filter(ruleFor);
   // An addon's pod may exit until another is up, so a restart loop is told at once and ends no wait.
   let examined: { at: number; seen?: Workload } = { at: Date.now() };
+  let last: View | undefined;
+  const conditionLines = () =>
+    (last?.status.conditions ?? []).flatMap(({ type, status, reason, message }) =>
+      message ? `${type}=${status} ${reason}: ${message}` : [],
+    );
 
   async function gate(): Promise<Verdict> {
     for (let [object] = pending; object; pending.shift(), [object] = pending) {
@@ -93,12 +98,10 @@ export async function awaitReady(at: Attempt, api: Kubernetes, addon: Addon, obj
       const what = `${titleOf(refOf(live ?? object))} of addon ${addon.name}`;
       if (!live) return { verdict: 'refuse', name: 'AddonReady', reason: `${what} was deleted.`, remedy: 'Retry.' };
       const view = viewSchema.parse(live);
+      last = view;
       if (holds(view, 'Failed')) {
         const remedy = 'Mend the cause, delete the Job, and retry: it is then made again.';
-        const evidence = view.status.conditions?.flatMap(({ reason, message }) =>
-          message ? `${reason}: ${message}` : [],
-        );
-        return { verdict: 'refuse', name: 'AddonReady', reason: `${what} has failed.`, remedy, evidence };
+        return { verdict: 'refuse', name: 'AddonReady', reason: `${what} has failed.`, remedy };
       }
       const lack = ruleFor(object)?.(view, object.kind === 'DaemonSet' ? await silentNodes(api) : 0);
       const remedy = "Read its pods' logs and events, then retry. Or give the addon a longer timeout, or wait: false.";
@@ -114,7 +117,7 @@ export async function awaitReady(at: Attempt, api: Kubernetes, addon: Addon, obj
     return GO;
   }
 
-  await until(at, addon.timeoutSeconds, gate);
+  await until(at, addon.timeoutSeconds, gate, () => Promise.resolve(conditionLines()));
 }
 
 /** With `network: none`, a node becomes Ready only once an addon has brought the pod network to it. */

@@ -82,15 +82,17 @@ test("--version is the package's", () => {
   );
 });
 
-test.each([[['--help']], [INIT], [['validate', '-f', 'sample.yaml']]])(
-  '%j loads no package, and so starts quickly',
-  (args) => {
-    const { status, stderr } = slipway(args, { env: { ...place.env, NODE_DEBUG: 'esm' }, maxBuffer: 2 ** 28 });
-    const packages = new Set(stderr.match(/(?<=node_modules\/)[@\w-]+/g));
-    expect([status, stderr.includes('/slipway.js')]).toEqual([0, true]);
-    expect([...packages]).toEqual([]);
-  },
-);
+// `validate` renders each component with its patches, which takes one package of five small files.
+test.each([
+  [['--help'], []],
+  [INIT, []],
+  [['validate', '-f', 'sample.yaml'], ['rfc6902']],
+])('%j loads no package but %j, and so starts quickly', (args, needed) => {
+  const { status, stderr } = slipway(args, { env: { ...place.env, NODE_DEBUG: 'esm' }, maxBuffer: 2 ** 28 });
+  const packages = new Set(stderr.match(/(?<=node_modules\/)[@\w-]+/g));
+  expect([status, stderr.includes('/slipway.js')]).toEqual([0, true]);
+  expect([...packages]).toEqual(needed);
+});
 
 test('the package depends on just what the build loads, and on exact versions of Temporal', () => {
   const { dependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
