@@ -220,7 +220,7 @@ describe('describe', () => {
   });
 
   test('a node that does not become Ready is described in the evidence', async () => {
-    const { problems } = await read(contact, 'awaitNode', site, 'n1', 'ready').catch((error) => error);
+    const { problems } = await read(contact, 'awaitNode', site, 'n1', 'ready', 0).catch((error) => error);
     expect(problems[0].evidence.join('\n')).toMatch(
       /^slipway describe node n1\n[^]*DiskPressure: +True Full[^]*Warning +Rebooted/,
     );
