@@ -13,6 +13,7 @@ import { addressOf, CONTROL_PLANE, office, running } from './rig.ts';
 const FILE = {
   hosts: [...CONTROL_PLANE, 'w1'],
   cluster: { rollout: { hooks: { before: { run: 'notify PLANTED-hook' } } } },
+  entries: Object.fromEntries(CONTROL_PLANE.map((name) => [name, { ignorePreflightErrors: ['ComponentSettings'] }])),
   configuration: {
     apiServer: {
       extraArgs: [{ name: 'oidc-client-secret', value: 'PLANTED-flag' }],

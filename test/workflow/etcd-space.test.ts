@@ -16,7 +16,7 @@ test('members under the alarm count as up, so a bad flag restarts one, which is 
   const { world, operator } = await running(file);
   Object.assign(world.etcd, { full: true, usedBytes: 2 * GIB });
   world.unknownFlags.add('--quota-backend-bytes');
-  const parked = expectState(await operator.apply(quota('4Gi')), 'parked');
+  const parked = expectState(await operator.apply(quota(String(4 * GIB))), 'parked');
   expect(parkedIn(parked)).toEqual(['cp1 etcd/local']);
   expect(etcdRestarts(world)).toEqual(['cp1 etcd', 'cp1 etcd']);
   expect(world.etcd.members.filter((member) => world.etcd.isUp(member))).toHaveLength(3);

@@ -69,7 +69,7 @@ test('a host that was silent at first and died as a learner can be removed', asy
   expect(membersIn(world)).toEqual(['cp1']);
 });
 
-test('an operation that was taken over while parked changes nothing when it is retried', async () => {
+test('an operation that was taken over while parked is over, and a retry changes nothing', async () => {
   const { world } = await running(one);
   const first = office.operator(world, { ownServer: true });
   world.machine('w1').powerOff();
@@ -77,7 +77,7 @@ test('an operation that was taken over while parked changes nothing when it is r
   expectState(await office.operator(world).apply(one, { takeOver: true }), 'done');
 
   world.machine('w1').reboot();
-  expectState(await first.steer('retry'), 'held');
+  await expect(first.steer('retry')).rejects.toMatchObject({ problems: [{ name: 'NoOperation' }] });
   expect(first.line.changes.filter(({ host }) => host === 'w1')).toEqual([]);
 });
 
