@@ -20,7 +20,8 @@ test('under the alarm, a mistyped quota restarts one member, which is put back',
   await raiseNoSpace(trial.host(1));
   const before = await members(trial);
   await trial.writeFile(quota('4Gi'));
-  expect(await trial.operator.start('apply', '--yes').exits(3)).toContain('put back as it was, and is healthy');
+  const apply = trial.operator.start('apply', '--yes', '--ignore-preflight-errors', 'ComponentSettings');
+  expect(await apply.exits(3)).toContain('put back as it was, and is healthy');
   const after = await members(trial);
   expect(Object.keys(before).filter((name) => before[name] !== after[name])).toHaveLength(1);
   await trial.operator.start('cancel').exits(1);

@@ -68,7 +68,7 @@ test('a bundle is private, holds no secret, tells of hosts that are down and rep
   expect(onHost('w1', 'var/lib/kubelet/config.yaml')).toContain('KubeletConfiguration');
   expect(inside('cluster.yaml')).toContain('podSubnet: 10.244.0.0/16');
   expect(JSON.parse(inside('history.json'))).toMatchObject([{ kind: 'apply' }]);
-  expect(inside('status.json')).toMatch(/Whether etcd has a quorum is not known/);
+  expect(inside('status.json')).toContain('too few of its members answer Slipway');
   expect(JSON.parse(inside('bundle.json')).gaps).toEqual(
     ['cp2', 'cp3'].map((host) => expect.stringContaining(addressOf(host))),
   );
