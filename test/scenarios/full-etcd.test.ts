@@ -31,11 +31,12 @@ test('under the alarm, a mistyped quota restarts one member, which is put back',
 test('an etcd that is truly full refuses an upgrade, and is cured by a larger quota', async (trial) => {
   await trial.host(1).sh('head -c 1000000 /dev/urandom >/tmp/ballast');
   // The first alarms come from free pages, which no quota is needed against.
-  for (let [key, tries] = [0, 0]; !(await alarmsOn(trial.host(1))) || key < 21;) {
-    if (await alarmsOn(trial.host(1)))
-      for (const cure of ['defrag --cluster', 'alarm disarm']) await etcdctl(trial.host(1), cure);
-    if ((await etcdctl(trial.host(1), `put /ballast/${key} </tmp/ballast; true`)).includes('OK')) key++;
-    if ((tries += 1) > 60) throw new Error(`etcd took only ${key} keys.`);
+  // So it is full only when it refuses a key straight after a defragmentation.
+  for (let [key, refusals] = [0, 0]; refusals < 2;) {
+    if (refusals > 0) for (const cure of ['defrag --cluster', 'alarm disarm']) await etcdctl(trial.host(1), cure);
+    const taken = (await etcdctl(trial.host(1), `put /ballast/${key} </tmp/ballast; true`)).includes('OK');
+    [key, refusals] = taken ? [key + 1, 0] : [key, refusals + 1];
+    if (key > 60) throw new Error('etcd has taken more than its quota.');
   }
   await expect(write(trial, 'while-full')).rejects.toThrow('database space exceeded');
 
