@@ -7,6 +7,9 @@ const CRI_SOCKETS = ['/var/run/containerd/containerd.sock', '/var/run/crio/crio.
 /** Beside these, the script looks up where etcd's manifest and containerd's settings put their data. */
 const WRITTEN_FOLDERS = [KUBELET_DIR, '/var/lib/containers/storage', '/var/log', '/var/log/pods', STATE];
 
+/** A shell condition. */
+export const UFW_IS_ON = String.raw`[ -r /etc/ufw/ufw.conf ] && grep -qi '^ENABLED=.\?yes' /etc/ufw/ufw.conf`;
+
 const MAX_MANIFEST_BYTES = 262_144;
 
 /**
@@ -69,7 +72,7 @@ for f in /proc/[0-9]*; do
   if [ "$name" = kubelet ] && read -r stat <$f/stat; then put kubelet "$stat"; fi
   if [ "$name" = firewalld ]; then put firewall firewalld; fi
 done 2>/dev/null
-if [ -r /etc/ufw/ufw.conf ] && grep -qi '^ENABLED=.\?yes' /etc/ufw/ufw.conf; then put firewall ufw; fi
+if ${UFW_IS_ON}; then put firewall ufw; fi
 
 if [ "$uid" = 0 ]; then
   line productUuid /sys/class/dmi/id/product_uuid

@@ -1,6 +1,7 @@
 // Reads what lies beneath Kubernetes on a host, in one command.
 import { basename, dirname } from 'node:path/posix';
 import { type Groundwork, PREPARED_RECORD } from '../cluster/preparation.ts';
+import { UFW_IS_ON } from './facts-script.ts';
 import { PRESENT } from './files.ts';
 import type { Shell } from './transport.ts';
 
@@ -66,7 +67,7 @@ if has firewall-cmd && systemctl is-active -q firewalld.service; then
   put firewalld ''
   for what in zone=slipway-pods policy=slipway-host policy=slipway-to-pods ipset=slipway-hosts-ipv4 ipset=slipway-hosts-ipv6; do firewall-cmd --info-$what 2>/dev/null; done
 fi
-if has ufw && grep -qsi '^ENABLED=.\?yes' /etc/ufw/ufw.conf; then put ufw ''; ufw show added || exit; fi
+if has ufw && ${UFW_IS_ON}; then put ufw ''; ufw show added || exit; fi
 
 set --
 for f in ${FILES.join(' ')}; do [ -e "$f" ] && set -- "$@" "$f"; done
@@ -154,10 +155,7 @@ export async function readGroundwork(shell: Shell, wanted: string[], modules: st
       atBoot: texts.has(SELINUX.mode) && /^\s*SELINUX=["']?enforcing/im.test(text(SELINUX.config)),
     },
     firewalld: all('firewalld').at(0)?.split(/\s+/),
-    ufw:
-      all('ufw')
-        .at(0)
-        ?.match(/(?<=^ufw ).*/gm) ?? (all('ufw').length > 0 ? [] : undefined),
+    ufw: all('ufw').map((added) => added.match(/(?<=^ufw ).*/gm) ?? [])[0],
     mayLowerOomScore: ((capabilities >> CAP_SYS_RESOURCE) & 1n) === 1n,
   };
 }

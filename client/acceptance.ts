@@ -16,7 +16,7 @@ export interface Acceptance {
 }
 
 /** Without `words`, all of them or a sample. */
-export function nodesToCheck(all: LiveNode[], words: string[]): LiveNode[] {
+function nodesToCheck(all: LiveNode[], words: string[]): LiveNode[] {
   if (all.length === 0) throw refusal('Check', 'The cluster has no nodes.', '`slipway status` says why.');
   const named = words.map((word) => {
     const node = all.find(({ name, addresses }) => [name, ...addresses].includes(word.toLowerCase()));

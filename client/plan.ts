@@ -69,8 +69,7 @@ class Planner {
         await this.#flagFiles(known.node, plan.action !== 'join');
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
-      if (error.kind === 'refused') this.found.errors.push(...error.problems);
-      else if (plan.action === 'move') this.found.errors.push(...error.problems);
+      if (error.kind === 'refused' || plan.action === 'move') this.found.errors.push(...error.problems);
       else if (plan.action === 'change') Object.assign(plan, { action: 'unreachable', note: error.message });
       else this.found.warnings.push(...error.problems);
     }

@@ -68,3 +68,5 @@ export function etcdPrefixOf({ kubeadm }: Settings): string {
   const given = kubeadm.apiServer.extraArgs.findLast(({ name }) => name === 'etcd-prefix')?.value ?? '/registry';
   return `/${given}/`.replace(/\/+/g, '/');
 }
+
+export const majorityOf = (voters: unknown[]) => Math.floor(voters.length / 2) + 1;

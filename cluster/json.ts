@@ -13,3 +13,6 @@ export function canonical(value: unknown): string {
     isObject(inner) ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => (a < b ? -1 : 1))) : inner,
   );
 }
+
+/** Empty for anything that is not a map. */
+export const mapIn = (value: Json | undefined): JsonObject => (isObject(value) ? value : {});

@@ -99,9 +99,11 @@ export function hasWork(plan: Plan): boolean {
     plan.upgrades.length > 0 ||
     plan.changes.length > 0 ||
     plan.unfinished !== undefined ||
-    plan.hosts.some(({ action }) => !['none', 'hold', 'excluded'].includes(action))
+    plan.hosts.some(({ action }) => isWork(action))
   );
 }
+
+export const isWork = (action: HostPlan['action']) => !['none', 'hold', 'excluded'].includes(action);
 
 /** The reason of a change that stands in for a comparison. */
 export const UNCOMPARED = 'cannot be compared while no API server answers';

@@ -5,7 +5,7 @@ import { refOf } from '../../access/objects.ts';
 import { type Addon, type ManifestAddon, titleOf } from '../../cluster/addons.ts';
 import { formatDiagnostic, Place, Report } from '../../cluster/file/diagnostic.ts';
 import type { Manifest } from '../../cluster/file/manifests.ts';
-import { canonical } from '../../cluster/json.ts';
+import { canonical, mapIn } from '../../cluster/json.ts';
 import { Failure, GO, type Verdict } from '../../cluster/problem.ts';
 import { privateValuesOf, withoutValues } from '../../cluster/redact.ts';
 import { type Attempt, until, wait } from '../attempt.ts';
@@ -21,7 +21,6 @@ import {
   isContainer,
   isDefinition,
   isSecret,
-  mapIn,
   placed,
 } from './objects.ts';
 import { awaitReady } from './readiness.ts';

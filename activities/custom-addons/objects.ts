@@ -2,13 +2,12 @@
 import { z } from 'zod';
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
 import { groupOf } from '../../cluster/addons.ts';
-import { canonical, isObject, type Json, type JsonObject } from '../../cluster/json.ts';
+import { canonical, mapIn, type JsonObject } from '../../cluster/json.ts';
 import { diffOfDocuments } from '../converge.ts';
 
 /** On each object that a manifest applied, with the addon's name. */
 export const ADDON = 'slipway.io/addon';
 
-export const mapIn = (value: Json | undefined): JsonObject => (isObject(value) ? value : {});
 export const annotationsOf = ({ metadata }: ApiObject) => mapIn(metadata.annotations);
 
 type Kind = Pick<ObjectRef, 'apiVersion' | 'kind'>;

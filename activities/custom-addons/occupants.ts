@@ -3,7 +3,8 @@ import { z } from 'zod';
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
 import { titleOf } from '../../cluster/addons.ts';
-import { definitionSchema, find, isDefinition, isNamespace, mapIn } from './objects.ts';
+import { mapIn } from '../../cluster/json.ts';
+import { definitionSchema, find, isDefinition, isNamespace } from './objects.ts';
 import { releaseTitle } from './releases.ts';
 
 /** What Kubernetes and controllers put into a namespace unasked. */

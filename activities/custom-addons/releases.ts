@@ -5,8 +5,8 @@ import { z } from 'zod';
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
 import { refOf } from '../../access/objects.ts';
 import { titleOf } from '../../cluster/addons.ts';
-import type { Json } from '../../cluster/json.ts';
-import { annotationsOf, mapIn, placed } from './objects.ts';
+import { mapIn, type Json } from '../../cluster/json.ts';
+import { annotationsOf, placed } from './objects.ts';
 
 export const KEEP = 'helm.sh/resource-policy';
 

@@ -1,6 +1,6 @@
 // Settings of the kubelet and kube-proxy that are well formed, and that their own validation rejects or they ignore.
 import { parseDuration } from '../duration.ts';
-import { isObject, type Json, type JsonObject } from '../json.ts';
+import { mapIn, type Json, type JsonObject } from '../json.ts';
 import { isCidr } from '../net.ts';
 import type { Argument } from '../spec.ts';
 import { gateObjections, isOff, itemsOf, objectIf, type Objection } from './flags.ts';
@@ -22,7 +22,6 @@ const SIGNAL =
   /^(memory\.available|allocatableMemory\.available|pid\.available|(node|image|container)fs\.(available|inodesFree))$/;
 const QUANTITY = /^\+?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?$/;
 
-const mapIn = (value: Json | undefined) => (isObject(value) ? value : {});
 const textOf = (value: Json | undefined) => (typeof value === 'string' ? value : JSON.stringify(value ?? null));
 const pairsOf = (value: Json | undefined) =>
   Object.entries(mapIn(value)).map(([key, each]): [string, string] => [key, textOf(each)]);

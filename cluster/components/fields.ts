@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { kubeletDocument } from '../file/component-documents.ts';
 import { inputOf } from '../file/conform.ts';
 import { nearest } from '../file/suggest.ts';
-import { isObject, type Json, type JsonObject } from '../json.ts';
+import { isObject, mapIn, type Json, type JsonObject } from '../json.ts';
 import type { Objection } from './flags.ts';
 
 const words = (text: string) => text.trim().split(/\s+/);
@@ -22,7 +22,7 @@ const PROBE = words(`exec failureThreshold grpc httpGet initialDelaySeconds peri
   terminationGracePeriodSeconds timeoutSeconds`);
 
 function strangers(value: Json | undefined, known: string[], path: string): Objection[] {
-  return Object.keys(isObject(value) ? value : {})
+  return Object.keys(mapIn(value))
     .filter((field) => !known.includes(field))
     .map((field) => {
       const guess = nearest(field, known);

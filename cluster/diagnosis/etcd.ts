@@ -1,4 +1,4 @@
-import { alarmsOf, type Membership } from '../etcd.ts';
+import { alarmsOf, majorityOf, type Membership } from '../etcd.ts';
 import { alarmProblems } from '../gates/etcd-space.ts';
 import { SILENCE_REMEDY } from '../problem.ts';
 import { isControlPlane } from '../site.ts';
@@ -24,8 +24,6 @@ const titles = (seats: Seat[]) =>
     .join(', ');
 
 export type EtcdState = 'healthy' | 'degraded' | 'slow' | 'alarmed' | 'no-quorum' | 'unknown';
-
-const majorityOf = (voters: unknown[]) => Math.floor(voters.length / 2) + 1;
 
 /** Nothing is known of it: its host did not answer, or is not in the file. */
 const isUnseen = (seat: Seat) => !seat.healthy && !seat.external && (etcdOn(seat)?.state ?? 'unknown') === 'unknown';

@@ -1,6 +1,6 @@
 // Whether etcd can bear a change. Each gate judges the live membership as it will be after the change, and members
 // are matched by peer URL, because a learner that has not started has no name.
-import type { Membership } from '../etcd.ts';
+import { majorityOf, type Membership } from '../etcd.ts';
 import { GO, type Verdict } from '../problem.ts';
 
 type Member = Membership[number];
@@ -10,7 +10,6 @@ const votersOf = (membership: Membership) => membership.filter(({ learner }) => 
 const downOf = (members: Membership) => members.filter(({ healthy }) => !healthy);
 const labelOf = (member: Member) => member.name || member.peerUrls.join(',');
 const listOf = (members: Membership) => members.map(labelOf).join(', ');
-const majorityOf = (voters: Membership) => Math.floor(voters.length / 2) + 1;
 
 function wait(reason: string, remedy: string): Verdict {
   return { verdict: 'wait', name: 'Quorum', reason, remedy };

@@ -1,5 +1,6 @@
 import { type HistoryFilter, ISSUED_KINDS, OPERATION_KINDS, type OperationRecord, type Outcome } from '../audit.ts';
 import { canonicalIp, isIp } from '../net.ts';
+import { isWork } from '../plan.ts';
 import { refusal } from '../problem.ts';
 
 const KINDS = [...OPERATION_KINDS, 'create', 'join', 'upgrade', ...ISSUED_KINDS];
@@ -31,7 +32,7 @@ export function kindsOf({ kind, plan }: OperationRecord): string[] {
 function hostsOf({ steps, plan }: OperationRecord): { address: string; name?: string }[] {
   const hosts = new Map<string, string | undefined>();
   for (const { address, name, action } of plan?.hosts ?? []) {
-    if (!['none', 'hold', 'excluded'].includes(action)) hosts.set(address, name);
+    if (isWork(action)) hosts.set(address, name);
   }
   for (const { host, name } of steps) if (host) hosts.set(host, name ?? hosts.get(host));
   return [...hosts].map(([address, name]) => ({ address, name }));
