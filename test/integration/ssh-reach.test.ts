@@ -54,11 +54,12 @@ describe('a bastion', () => {
     const logins = Promise.allSettled(
       ['a', 'b', 'c', 'd', 'e'].map((user) => reach({ user, port, bastion }).hostKey()),
     );
-    for (const expected of [2, 2, 1]) {
-      await expect.poll(() => open.length, patiently).toBeGreaterThanOrEqual(expected);
+    // Each of the five logins is tried twice.
+    for (let round = 0; round < 5; round++) {
+      await expect.poll(() => open.length, patiently).toBeGreaterThanOrEqual(2);
       // A whole login by another way gives any further handshake time to arrive.
       await host().list('/');
-      expect(open).toHaveLength(expected);
+      expect(open).toHaveLength(2);
       for (const socket of open.splice(0)) socket.destroy();
     }
     await logins;
