@@ -1,7 +1,13 @@
 // Judges what the components would be started with, so a flag counts the same from a document, a pool or a patch.
 import { ignoredKubeletFields, kubeletObjections, kubeProxyObjections } from '../cluster/components/configuration.ts';
 import { kubeletFieldObjections, podFieldObjections } from '../cluster/components/fields.ts';
-import { apiServerObjections, flagObjections, objectIf, type Objection } from '../cluster/components/flags.ts';
+import {
+  apiServerObjections,
+  etcdObjections,
+  flagObjections,
+  objectIf,
+  type Objection,
+} from '../cluster/components/flags.ts';
 import { CA_CERT_DIRS } from '../cluster/facts.ts';
 import { waive } from '../cluster/gates/preflight.ts';
 import { canonical } from '../cluster/json.ts';
@@ -25,6 +31,7 @@ function podObjections(component: Component, settings: Settings, node: Node): Ob
   const mounting = component === 'etcd' ? 'a patch' : 'extraVolumes';
   return [
     ...flagObjections(component, minor, flags),
+    ...(component === 'etcd' ? etcdObjections(minor, flags) : []),
     ...(component === 'kube-apiserver'
       ? apiServerObjections(flags, /"livenessProbe":{[^}]*"httpGet"/.test(canonical(pod)))
       : []),

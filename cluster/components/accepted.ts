@@ -14,9 +14,13 @@ export function acceptedBy(table: Table, minor: number): Map<string, string> | u
   return entries.length > 0 ? new Map(entries) : undefined;
 }
 
+export function newestAsked(table: Table): number {
+  return Math.max(...Object.keys(accepted[table]).flatMap(minorsOf));
+}
+
 /** Those that an earlier minor had, and the newest that was asked no longer has. No later one has them either. */
 export function goneFrom(table: Table): Set<string> {
   const rows = Object.entries<string>(accepted[table]);
-  const newest = acceptedBy(table, Math.max(...rows.flatMap(([key]) => minorsOf(key))));
+  const newest = acceptedBy(table, newestAsked(table));
   return new Set(rows.flatMap(([, names]) => names.split(' ')).filter((name) => !newest?.has(name)));
 }

@@ -5,7 +5,7 @@ import { isCidr } from '../net.ts';
 import type { Argument } from '../spec.ts';
 import { gateObjections, isOff, itemsOf, objectIf, type Objection } from './flags.ts';
 
-/** The first minor that reads each field. An older kubelet logs it, and goes on. 35 stands for "after 34". */
+/** The first minor that reads each field. An older kubelet logs it, and goes on. */
 export const KUBELET_FIELDS_SINCE: Record<string, number> = {
   crashLoopBackOff: 32,
   singleProcessOOMKill: 32,
@@ -13,9 +13,9 @@ export const KUBELET_FIELDS_SINCE: Record<string, number> = {
   mergeDefaultEvictionSettings: 33,
   preloadedImagesVerificationAllowlist: 33,
   userNamespaces: 33,
-  defaultPodSysctls: 35,
-  memoryReservationPolicy: 35,
-  tlsCurvePreferences: 35,
+  memoryReservationPolicy: 36,
+  tlsCurvePreferences: 36,
+  defaultPodSysctls: 37,
 };
 
 const SIGNAL =
@@ -81,6 +81,7 @@ export function kubeletObjections(minor: number, file: JsonObject, flags: Argume
       'needs imageGCLowThresholdPercent (80 by default) below imageGCHighThresholdPercent',
       'Lower it.',
     ),
+    ...objectIf(minor >= 36 && least < 0, 'takes no negative imageMinimumGCAge', 'Raise it.'),
     ...objectIf(most > 0 && most <= least, 'needs imageMaximumGCAge above imageMinimumGCAge', 'Raise it.'),
     ...objectIf(number('containerLogMaxFiles', 5) === 1, 'needs containerLogMaxFiles above 1', 'Raise it.'),
     ...objectIf(
@@ -160,6 +161,7 @@ export function kubeProxyObjections(minor: number, config: JsonObject): Objectio
   const mode = textOf(config.mode ?? 'iptables');
   const { masqueradeBit, syncPeriod, minSyncPeriod } = mapIn(config[mode]);
   const addresses = Array.isArray(config.nodePortAddresses) ? config.nodePortAddresses.map(textOf) : [];
+  const words = minor >= 37 ? ['primary', 'localhost', 'all'] : [];
   return [
     ...gateObjections(minor, pairsOf(config.featureGates)),
     ...objectIf(Number(masqueradeBit) > 31, `needs ${mode}.masqueradeBit from 0 to 31`, 'Lower it.'),
@@ -169,9 +171,9 @@ export function kubeProxyObjections(minor: number, config: JsonObject): Objectio
       'Raise syncPeriod.',
     ),
     ...objectIf(
-      addresses.join() !== 'primary' && !addresses.every(isCidr),
+      addresses.join() !== 'primary' && !addresses.every((each) => isCidr(each) || words.includes(each)),
       'cannot read nodePortAddresses',
-      'List ranges such as 10.0.0.0/24, or only the word primary.',
+      `List ranges such as 10.0.0.0/24, or ${words.length > 0 ? `any of ${words.join(', ')}` : 'only the word primary'}.`,
     ),
   ];
 }

@@ -9,11 +9,12 @@ import type { Objection } from './flags.ts';
 const words = (text: string) => text.trim().split(/\s+/);
 
 const POD = words(`activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
-  enableServiceLinks ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname hostnameOverride
-  imagePullSecrets initContainers nodeName nodeSelector os overhead preemptionPolicy priority priorityClassName
-  readinessGates resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates securityContext
-  serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds
-  tolerations topologySpreadConstraints volumes`);
+  enableServiceLinks ephemeralContainers evictionResponders hostAliases hostIPC hostNetwork hostPID hostUsers hostname
+  hostnameOverride imagePullSecrets initContainers nodeName nodeSelector os overhead preemptionPolicy priority
+  priorityClassName readinessGates resourceClaims resources restartPolicy runtimeClassName schedulerName
+  schedulingGates schedulingGroup securityContext serviceAccount serviceAccountName setHostnameAsFQDN
+  shareProcessNamespace subdomain terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes
+  workloadRef`);
 const CONTAINER =
   words(`args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports readinessProbe
   resizePolicy resources restartPolicy restartPolicyRules securityContext startupProbe stdin stdinOnce

@@ -2,7 +2,8 @@
 import { parseDuration } from '../duration.ts';
 import { nearest } from '../file/suggest.ts';
 import type { Argument, Component } from '../spec.ts';
-import { acceptedBy, goneFrom, type Table } from './accepted.ts';
+import { acceptedBy, goneFrom, newestAsked, type Table } from './accepted.ts';
+import { ETCD_GATES, laterLock, removedIn } from './later.ts';
 
 /** `found` goes on from the component's name. */
 export type Objection = [found: string, remedy: string];
@@ -25,6 +26,8 @@ const TYPES: Record<string, [takes: (value: string) => boolean, wanted: string] 
 
 /** For a minor that is newer than the table, only a name that is gone is known to be wrong. */
 function unknownName(table: Table, minor: number, name: string, what: string): Objection[] {
+  const release = removedIn(table, minor, name);
+  if (release) return [[`has no ${what}${name}`, `Remove it: it is gone from ${release} on.`]];
   const known = acceptedBy(table, minor);
   if (known ? known.has(name) : !goneFrom(table).has(name)) return [];
   const guess = nearest(name, [...(known?.keys() ?? [])]);
@@ -38,15 +41,23 @@ function unknownName(table: Table, minor: number, name: string, what: string): O
   return [[`has no ${what}${name}`, remedy]];
 }
 
-export function gateObjections(minor: number, gates: [name: string, value: string][]): Objection[] {
+/** A program has the gates of its own minor, and the locks of the one that it emulates. */
+export function gateObjections(minor: number, gates: [name: string, value: string][], emulated = minor): Objection[] {
   return gates.flatMap(([name, value]) => {
-    const locked = acceptedBy('gates', minor)?.get(name) ?? 'either';
+    const unknown = unknownName('gates', minor, name, 'feature gate ');
+    if (unknown.length > 0) return unknown;
+    const locked =
+      laterLock(emulated, name) ?? acceptedBy('gates', Math.min(emulated, newestAsked('gates')))?.get(name) ?? 'either';
     return [
-      ...unknownName('gates', minor, name, 'feature gate '),
       ...objectIf(!BOOLEAN.test(value), `takes true or false for the feature gate ${name}`, `Write ${name}=true.`),
       ...objectIf(locked === String(isOff(value)), `has the feature gate ${name} locked to ${locked}`, 'Remove it.'),
     ];
   });
+}
+
+function emulatedMinor(flags: Argument[]): number | undefined {
+  const versions = flags.filter(({ name }) => name === 'emulated-version').flatMap(({ value }) => itemsOf(value));
+  return versions.flatMap((version) => /^(?:kube=)?v?1\.(\d+)/.exec(version)?.[1] ?? []).map(Number)[0];
 }
 
 /** `minor` is etcd's own for etcd. No objection quotes a value, which may be a secret in the wrong place. */
@@ -66,10 +77,28 @@ export function flagObjections(component: Component | 'kubelet', minor: number, 
       ...gateObjections(
         minor,
         gates.map(([gate = '', on = '']) => [gate.trim(), on.trim()]),
+        emulatedMinor(flags),
       ),
       ...plugins.flatMap((plugin) => unknownName('plugins', minor, plugin, 'admission plugin ')),
     ];
   });
+}
+
+/** 3.6 has an old and a new name for many settings, and exits if given both. Two of the new are among the defaults. */
+export function etcdObjections(minor: number, flags: Argument[]): Objection[] {
+  if (minor !== 6) return [];
+  const has = (name: string, word = '') => flags.some((flag) => flag.name === name && flag.value.includes(word));
+  return flags
+    .filter(({ name }) => name.startsWith('experimental-'))
+    .flatMap(({ name }) => {
+      const gate = ETCD_GATES[name];
+      const flag = gate ? 'feature-gates' : name.replace('experimental-', '');
+      return objectIf(
+        has(flag, gate),
+        `takes no --${name} beside ${gate ? `the feature gate ${gate}` : `--${flag}`}`,
+        `Remove it. From 3.6 the setting belongs in --${flag}.`,
+      );
+    });
 }
 
 const AUTHORIZERS = ['AlwaysAllow', 'AlwaysDeny', 'ABAC', 'Webhook', 'RBAC', 'Node'];
