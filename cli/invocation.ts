@@ -47,7 +47,7 @@ export class Invocation {
   /** The client is closed when the command ends. */
   async open(): Promise<ClusterClient> {
     const { openCluster } = await import('../client/cluster.ts');
-    this.#client = await openCluster(this.file, { env: process.env });
+    this.#client = await openCluster(this.file, { env: process.env, warn: (problem) => this.output.warn([problem]) });
     this.output.warnOfFile(this.#client.warnings);
     return this.#client;
   }

@@ -18,6 +18,7 @@ import { heldBy } from '../cluster/gates/ownership.ts';
 import type { Request } from '../cluster/inputs.ts';
 import type { OperationKind, Progress } from '../cluster/operation.ts';
 import type { Plan, PlanOptions } from '../cluster/plan.ts';
+import { type Problem } from '../cluster/problem.ts';
 import { runningVersion, type Claim } from '../cluster/records.ts';
 import { type Contact, isControlPlane, type Site } from '../cluster/site.ts';
 import type { Cluster } from '../cluster/spec.ts';
@@ -55,6 +56,8 @@ export interface ClientOptions {
   env: Env;
   /** Who acts, for the audit trail. By default: the Temporal certificate's subject, the CI job's user or the login. */
   actor?: Actor;
+  /** Hears what is no failure but must be known, such as that the embedded server's database was set aside. */
+  warn?: (problem: Problem) => void;
   /** Hosts to use in place of SSH, and the pace to match them. */
   hosts?: (contact: Contact) => Host;
   pollMs?: number;
@@ -321,6 +324,7 @@ export class ClusterClient {
         cluster: this.cluster.name,
         env: this.#options.env,
         activities: createActivities(this.#surroundings),
+        warn: this.#options.warn,
       }),
     );
     // The server may be there the next time.

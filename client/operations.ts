@@ -1,4 +1,5 @@
 // Starts, watches and steers operations. Importing this file loads nothing of Temporal.
+import { type Problem } from '../cluster/problem.ts';
 import type { WorkflowBundle } from '../workers/bundle.ts';
 import { homeOf, type Env } from '../workers/home.ts';
 import { openKeyring } from '../workers/keyring.ts';
@@ -18,6 +19,7 @@ export interface ConnectOptions {
   activities?: object;
   /** Workflows to run in place of Slipway's own. */
   bundle?: WorkflowBundle;
+  warn?: (problem: Problem) => void;
 }
 
 /** Starts the embedded server if need be. The caller must `close` the result. */
@@ -26,6 +28,7 @@ export async function connectOperations({
   env,
   activities = {},
   bundle,
+  warn,
 }: ConnectOptions): Promise<Operations> {
   const home = homeOf(env);
   const keyring = await openKeyring(home);
@@ -38,6 +41,7 @@ export async function connectOperations({
     ]);
   const server = await useServer(env, load);
   try {
+    if (server.warning) warn?.(server.warning);
     const [{ Operations }, { Link }, { Executors }] = await load();
     const link = new Link(server, keyring, login());
     const serverId = await link.serverId().catch(async (error: unknown) => {

@@ -188,6 +188,7 @@ export async function runWorker(options: WorkerOptions): Promise<void> {
   const endpoint = await telemetry.listen(listen.host, listen.port);
   try {
     const server = await useServer(env);
+    if (server.warning) log('warn', server.warning.reason, { remedy: server.warning.remedy });
     const worker = new OperatorWorker(options, files, bundle, telemetry, new Link(server, keyring, login()));
     const temporal = { address: server.connection.address, namespace: server.namespace };
     log('info', 'started', { version: manifest.version, build: bundle.hash, url: endpoint.url, temporal });

@@ -11,13 +11,14 @@ import type { Env } from './home.ts';
 import { isolation, RELAY, SYSTEM_PATH } from './owner-only.ts';
 import { birthOf } from './presence.ts';
 import { hasCode, readState, replaceState } from './state-file.ts';
-import { findTemporal } from './temporal-program.ts';
 
 export const DATABASE = 'temporal.db';
+/** The endings of SQLite's files. */
+export const DATABASE_PARTS = ['-wal', '-shm', '-journal', ''];
 export const STATE = 'server.json';
 export const USERS = 'users';
 export const LOOPBACK = '127.0.0.1';
-const LOG = 'server.log';
+export const LOG = 'server.log';
 const START_PATIENCE_MS = 60_000;
 const LINGER_SECONDS = 15;
 
@@ -99,8 +100,8 @@ export async function freePort(preferred = 0): Promise<number> {
 }
 
 /** Returns as soon as the process exists. It has a session of its own, out of reach of the terminal's Ctrl-C. */
-export async function launch(folder: string, env: Env, preferredPort?: number): Promise<DevServer> {
-  const [program, isolated] = await Promise.all([findTemporal(env), isolation()]);
+export async function launch(program: string, folder: string, env: Env, preferredPort?: number): Promise<DevServer> {
+  const isolated = await isolation();
   const { server: socket, port } = await listener(preferredPort);
   socket.unref();
   if (!isolated) await once(socket.close(), 'close');

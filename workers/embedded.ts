@@ -3,12 +3,14 @@ import type { ConnectionOptions } from '@temporalio/client';
 import { existsSync } from 'node:fs';
 import { rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { Failure, refusal } from '../cluster/problem.ts';
-import { DATABASE, LOOPBACK, STATE, USERS } from './dev-server.ts';
+import { Failure, refusal, type Problem } from '../cluster/problem.ts';
+import { useDatabaseOf } from './database-release.ts';
+import { DATABASE, LOOPBACK, STATE, USERS, DATABASE_PARTS } from './dev-server.ts';
 import { failedToStart, isAlive, kill, launch, listens, recordedServer } from './dev-server.ts';
 import { assertRoom, privateFolder, type Env } from './home.ts';
 import { announce, exclusively, othersPresent } from './presence.ts';
 import type { TemporalServer } from './server.ts';
+import { findTemporal } from './temporal-program.ts';
 
 const FOLDER = 'temporal';
 const NAMESPACE = 'default';
@@ -28,8 +30,7 @@ export function hasDatabase(home: string): boolean {
 async function discardUnfinished(home: string): Promise<void> {
   if (hasDatabase(home)) return;
   await writeFile(join(home, FOLDER, UNFINISHED), '', { mode: 0o600 });
-  for (const suffix of ['', '-wal', '-shm', '-journal'])
-    await rm(join(home, FOLDER, DATABASE + suffix), { force: true });
+  for (const suffix of DATABASE_PARTS) await rm(join(home, FOLDER, DATABASE + suffix), { force: true });
 }
 
 /** The namespace's id, which is random and made with the database. Undefined if the server does not answer. */
@@ -57,20 +58,23 @@ async function greet(address: string): Promise<string | undefined> {
 /** Adopts the recorded server if it lives and answers, else replaces it. The caller holds the lock. */
 async function ensureRunning(home: string, env: Env, meanwhile?: () => Promise<unknown>) {
   const folder = join(home, FOLDER);
+  let warning: Problem | undefined;
   let server = await recordedServer(folder);
   if (server && !existsSync(join(folder, DATABASE))) await kill(server);
   for (let attempt = 0; attempt < START_ATTEMPTS; attempt++) {
     if (!server || !(await isAlive(server))) {
+      const program = await findTemporal(env);
+      warning ??= await useDatabaseOf(program, folder);
       await discardUnfinished(home);
       // On the same port, the workers of commands that are still running find it again.
-      server = await launch(folder, env, server?.port);
+      server = await launch(program, folder, env, server?.port);
     }
     await meanwhile?.();
     const address = `${LOOPBACK}:${server.port}`;
     const id = (await listens(folder, server)) ? await greet(address) : undefined;
     if (id) {
       await rm(join(folder, UNFINISHED), { force: true });
-      return { id, address };
+      return { id, address, warning };
     }
     await kill(server);
   }
@@ -130,5 +134,13 @@ export async function useEmbedded(home: string, env: Env, meanwhile?: () => Prom
   }
 
   const connection = { address: first.address };
-  return { id: `embedded/${first.id}`, namespace: NAMESPACE, connection, channelArgs: DIRECT, revive, release };
+  return {
+    id: `embedded/${first.id}`,
+    namespace: NAMESPACE,
+    connection,
+    channelArgs: DIRECT,
+    warning: first.warning,
+    revive,
+    release,
+  };
 }

@@ -1,7 +1,7 @@
 // Chooses the Temporal server: the team's if TEMPORAL_* names one, else the embedded one.
 import type { ConnectionOptions } from '@temporalio/client';
 import { z } from 'zod';
-import { Failure, messageOf } from '../cluster/problem.ts';
+import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import { hasDatabase, useEmbedded } from './embedded.ts';
 import { homeOf, type Env } from './home.ts';
 
@@ -11,6 +11,8 @@ export interface TemporalServer {
   namespace: string;
   connection: { address: string; tls?: ConnectionOptions['tls']; apiKey?: string; metadata?: Record<string, string> };
   channelArgs?: ConnectionOptions['channelArgs'];
+  /** What the user must be told of its start. */
+  warning?: Problem;
   /** Brings a server that stopped answering back at the same address, where that is in this command's power. */
   revive(): Promise<void>;
   release(): Promise<void>;

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, test, vi } from 'vitest';
 import { hasHistory } from '../../../client/operations.ts';
 import { birthOf } from '../../../workers/presence.ts';
+import { condaBin } from '../../lab/tools.ts';
 import { cleanUp, connect, newEnv, request, serverOf, slowWork, toEnd, underWay } from './rig.ts';
 
 afterAll(cleanUp);
@@ -121,6 +122,27 @@ describe.concurrent('the embedded server', () => {
     } finally {
       bystander.kill();
     }
+  });
+
+  test("of another release gets a database of its own and says so, and the former's comes back with it", async () => {
+    const env = await newEnv();
+    const older = join(await condaBin('temporalio-cli-1.6', 'temporalio-cli=1.6.1'), 'temporal');
+    const formerly = { ...env, SLIPWAY_TEMPORAL_BIN: older };
+    const first = await connect(formerly, 'prod');
+    await first.start(request('first'));
+    await first.close();
+    // As in a home of 0.1.0, where only the server's log names its release.
+    await rm(join(env.SLIPWAY_HOME, 'temporal/release.json'));
+
+    const warn = vi.fn();
+    const newer = await connect(env, 'prod', undefined, { warn });
+    expect(warn.mock.calls).toMatchObject([[{ name: 'TemporalRelease' }]]);
+    expect(await newer.start(request('second'))).toEqual({ resumed: false });
+    expect(await toEnd(newer)).toMatchObject({ state: 'done' });
+    await newer.close();
+
+    const again = await connect(formerly, 'prod');
+    expect(await again.start(request('first'))).toEqual({ resumed: true });
   });
 
   test('that cannot be started is refused with the cause', async () => {
