@@ -16,7 +16,7 @@ export { readExpiries, signAdmin } from './credentials.ts';
 export { checkDrain, drain } from './drain.ts';
 export { addLearner, assertEtcdHealthy, dropLearner, dropMember, findMember, promote } from './etcd-members.ts';
 export { compactEtcd, defragmentEtcd, disarmEtcd } from './etcd-space.ts';
-export { etcd, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd.ts';
+export { etcd, etcdMembersBefore, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd.ts';
 export { absentFlagFiles, readFlagFiles, restoreFlagFiles } from './flag-files.ts';
 export { oweHook, runHook } from './hook.ts';
 export { inspectHost, inspectNewcomer, inspectNode, inspectObjects, removedApis } from './inspect.ts';

@@ -2,8 +2,10 @@
 import { KUBELET_UNIT } from '../cluster/paths.ts';
 import type { Site } from '../cluster/site.ts';
 import type { Component, Node, Settings } from '../cluster/spec.ts';
+import { atLeast } from '../cluster/versions.ts';
 import { manifestPath, peerUrl, staticPod } from '../render/static-pods.ts';
 import type { Attempt } from './attempt.ts';
+import { etcdOf } from './clients.ts';
 import { converge, type Resource } from './converge.ts';
 import { flagIn, type Manifest, readManifest } from './resources/manifest.ts';
 import { previousPaths } from './resources/previous-manifest.ts';
@@ -99,4 +101,11 @@ export async function setDataAside(at: Attempt, site: Site): Promise<void> {
   const aside = `${dataDir}/former-member-${Date.now()}`;
   await at.change.move(`${dataDir}/member`, aside);
   at.did(`moved former etcd data to ${aside}`);
+}
+
+/** Those whose members run an older release than this. */
+export async function etcdMembersBefore(at: Attempt, site: Site, nodes: Node[], release: string): Promise<Node[]> {
+  const etcd = await etcdOf(at, site);
+  const states = await Promise.all(nodes.map(({ address }) => etcd(address).status(true)));
+  return nodes.filter((_, index) => !atLeast(states[index]?.version ?? release, release));
 }

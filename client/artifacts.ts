@@ -4,12 +4,12 @@ import type { Readable } from 'node:stream';
 import { openArtifact } from '../access/artifact.ts';
 import { type Part, titleOf, writeBundle } from '../access/bundle.ts';
 import { pullImage } from '../access/registry.ts';
-import { hopsOf, neverBackwards } from '../cluster/gates/skew.ts';
+import { hopsOf, neverBackwards, stopoverSettings } from '../cluster/gates/skew.ts';
 import { fullNameOf } from '../cluster/image.ts';
 import { Failure } from '../cluster/problem.ts';
 import { type Cluster, type Node, type Settings } from '../cluster/spec.ts';
 import { allImagesOf, type ProgramName, releaseOfProgram, RUNTIME_PROGRAMS, sourceOf } from '../cluster/supply.ts';
-import { restoreImageOf } from '../cluster/versions.ts';
+import { restoreImageOf, imagesOf } from '../cluster/versions.ts';
 
 export interface ArtifactScope {
   archs: Node['arch'][];
@@ -38,7 +38,10 @@ export function listArtifacts({ settings, hosts, upgradePath }: Cluster, { archs
     ...allImagesOf(each, { role: 'control-plane' }),
     ...(each.kubeadm.etcd.external ? [] : [restoreImageOf(each)]),
   ];
-  const images = new Set(releases.flatMap(imagesFor).map(fullNameOf));
+  const stopovers = releases.flatMap((each, index) => stopoverSettings(releases[index - 1] ?? each, each) ?? []);
+  const images = new Set(
+    [...releases.flatMap(imagesFor), ...stopovers.map((each) => imagesOf(each).etcd)].map(fullNameOf),
+  );
   return archs.flatMap((arch): Needed[] => [
     ...programs.map(({ name, release }): Needed => {
       const { version } = release;

@@ -253,7 +253,7 @@ export async function makePlan(
   const hosts = found.hosts.map(({ plan }) => plan);
   const owned = found.hosts.filter(({ spec }) => !adoptees.includes(spec.address));
   const adopts = adoptees.length > 0 ? adoptees : undefined;
-  const changes = [...objects, ...(whole ? recordChanges(cluster, record, owned) : [])];
+  const changes = [...(found.etcdStopovers ?? []), ...objects, ...(whole ? recordChanges(cluster, record, owned) : [])];
   const create = record?.stage !== 'running';
   const from = create ? found.present : record.applied.version;
   const body = { cluster: cluster.name, options, create, from, upgrades, hosts, changes, unlisted, adopts };

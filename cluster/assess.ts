@@ -7,7 +7,7 @@ import { duplicateIdentities, strayManifests } from './gates/preflight.ts';
 import { hopsOf, kubeletSkew } from './gates/skew.ts';
 import { whyNotMove } from './move.ts';
 import { ALL_PHASES, isVital, type Phase, skippedPhases } from './phases.ts';
-import type { HostPlan, PlanOptions } from './plan.ts';
+import { type HostPlan, type PlanOptions, type Change } from './plan.ts';
 import { Failure, type Problem } from './problem.ts';
 import type { ClusterRecord, Member } from './records.ts';
 import { isControlPlane } from './site.ts';
@@ -31,6 +31,7 @@ export interface Assessment {
   unlisted: { address: string; name: string }[];
   errors: Problem[];
   warnings: Problem[];
+  etcdStopovers?: Change[];
 }
 
 const CLUSTER_WIDE: Phase[] = [
@@ -194,7 +195,7 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
     );
   }
   const stops = upgrades.length > 0 ? upgrades.map((version) => ({ ...settings, version })) : [settings];
-  const etcd = errors.length === 0 ? etcdPath(record.applied, stops) : { errors: [], warnings: [] };
+  const etcd = errors.length === 0 ? etcdPath(record.applied, stops) : { errors: [], stopovers: [] };
   errors.push(...etcd.errors);
   if (upgrades.length > 0) errors.push(...whyNotUpgrade(cluster, survey, hosts));
   const narrowed =
@@ -208,7 +209,8 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
     skip: narrowed ? [...new Set([...skip, ...CLUSTER_WIDE])] : skip,
     unlisted,
     errors,
-    warnings: etcd.warnings,
+    warnings: [],
+    etcdStopovers: skip.includes('etcd/local') ? [] : etcd.stopovers,
   };
 }
 

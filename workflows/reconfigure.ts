@@ -8,6 +8,7 @@ import { changeControlPlane, changeNode, CONTROL_PLANE_PHASES, identify, NODE_PH
 import { defineChore } from './engine/chore.ts';
 import { saveRecord } from './engine/claim.ts';
 import { spread } from './engine/fleet.ts';
+import { passEtcdStopover } from './etcd-stopover.ts';
 import { controlPlaneGroup, type Group, mayDisrupt, rolling, workerGroups } from './rolling.ts';
 import { ADDONS, applyObjects, certs, CONFIG, kubeconfig, kubeletCertificate } from './steps.ts';
 import type { Applying, Work } from './work.ts';
@@ -59,6 +60,7 @@ export async function reconfigure(op: Applying, work: Work): Promise<void> {
       work.members,
       stageImages(() => site),
     );
+  await passEtcdStopover(op, work, site, work.members);
   await snapshotBeforeEtcdChange(op, work);
   await rollControlPlane(op, work, site, work.members);
   await rollClusterWide(op, work, site, work.members);

@@ -8,6 +8,7 @@ import { Skipped } from './engine/board.ts';
 import { defineChore } from './engine/chore.ts';
 import { saveRecord } from './engine/claim.ts';
 import { spread } from './engine/fleet.ts';
+import { passEtcdStopover } from './etcd-stopover.ts';
 import { rollClusterWide, rollControlPlane, rollWorkers } from './reconfigure.ts';
 import { mayDisrupt } from './rolling.ts';
 import { applyObjects } from './steps.ts';
@@ -27,6 +28,8 @@ export async function upgrade(op: Applying, work: Work, version: string): Promis
   assertNoneSkipped(op);
   await mayDisrupt(op, op.input.cluster.rollout.windows);
   await check(op, site);
+  await passEtcdStopover(op, work, site, hosts);
+  assertNoneSkipped(op);
   // An adopted cluster lacks the binding that the API server's new certificate needs to reach kubelets.
   if (atLeast(version, '1.35') && work.allows('bootstrap-token'))
     await applyObjects(op, op.site(), ['bootstrap-token']);

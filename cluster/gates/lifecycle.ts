@@ -2,13 +2,14 @@
 import { absentFromEncryption, whyNotChangeEncryption } from '../encryption.ts';
 import { etcdPrefixOf } from '../etcd.ts';
 import { canonical } from '../json.ts';
+import { type Change } from '../plan.ts';
 import { SILENCE_REMEDY, type Problem, type Verdict } from '../problem.ts';
 import { type ClusterRecord, isMajority, keepersOf } from '../records.ts';
 import { isControlPlane } from '../site.ts';
 import type { Settings } from '../spec.ts';
 import type { Sighting, Survey } from '../survey.ts';
 import { etcdVersionOf } from '../versions.ts';
-import { etcdStep, neverBackwards } from './skew.ts';
+import { etcdStep, neverBackwards, etcdStopover } from './skew.ts';
 
 export const objection = (verdict: Verdict): Problem[] => {
   if (verdict.verdict === 'go') return [];
@@ -148,11 +149,15 @@ export function whyNotChange(survey: Survey, record: ClusterRecord, wanted: Sett
 }
 
 /** etcd's way from what it runs, through each of these settings in turn. */
-export function etcdPath(applied: Settings, stops: Settings[]): { errors: Problem[]; warnings: Problem[] } {
-  if (applied.kubeadm.etcd.external) return { errors: [], warnings: [] };
-  const steps = stops.map((stop, index) => etcdStep(etcdVersionOf(stops[index - 1] ?? applied), etcdVersionOf(stop)));
+export function etcdPath(applied: Settings, stops: Settings[]): { errors: Problem[]; stopovers: Change[] } {
+  if (applied.kubeadm.etcd.external) return { errors: [], stopovers: [] };
+  const steps = stops.map((stop, index) => [etcdVersionOf(stops[index - 1] ?? applied), etcdVersionOf(stop)] as const);
   return {
-    errors: steps.flatMap(({ verdict }) => objection(verdict)),
-    warnings: steps.flatMap(({ warning }) => warning ?? []),
+    errors: steps.flatMap((step) => objection(etcdStep(...step))),
+    stopovers: steps.flatMap(([from, to]): Change[] => {
+      const release = etcdStopover(from, to);
+      const reason = `passes through ${release} on its way from ${from} to ${to}, one member at a time, as etcd asks`;
+      return release === undefined ? [] : [{ phase: 'etcd/local', what: 'etcd', reason }];
+    }),
   };
 }

@@ -1,6 +1,7 @@
 // Which versions may follow, or run beside, which. `skip` waives none of these gates.
 import { GO, type Problem, type Verdict } from '../problem.ts';
-import { atLeast, compareVersions, defaultPatchOf, minorOf, parseVersion } from '../versions.ts';
+import { type Settings } from '../spec.ts';
+import { atLeast, compareVersions, defaultPatchOf, minorOf, parseVersion, etcdVersionOf } from '../versions.ts';
 
 /** How many minors a kubelet may lag behind an API server. */
 const KUBELET_LAG = 3;
@@ -63,33 +64,34 @@ export function kubeletSkew(
   });
 }
 
-/**
- * A member starts only in a cluster of its own minor or the one before, and an upgraded store cannot be opened by an
- * older minor. etcd's minimums are only a warning, because kubeadm's own default images lie below them.
- */
-export function etcdStep(fromEtcd: string, toEtcd: string): { verdict: Verdict; warning?: Problem } {
+/** A member starts only in a cluster of its own minor or the one before, and no older minor opens an upgraded store. */
+export function etcdStep(fromEtcd: string, toEtcd: string): Verdict {
   const [from, to] = [parseVersion(fromEtcd), parseVersion(toEtcd)];
   const rise = to.minor - from.minor;
   const lower = (to.major - from.major || rise) < 0;
-  if (lower || to.major !== from.major || rise > 1) {
-    const rule = lower ? 'it never goes back to a lower minor' : 'it moves one minor at a time';
-    const allowed = `${from.major}.${from.minor} or ${from.major}.${from.minor + 1}`;
-    return {
-      verdict: refuse({
-        name: 'EtcdSkew',
-        reason: `etcd cannot go from ${fromEtcd} to ${toEtcd}: ${rule}.`,
-        remedy: `Set etcd.local.imageTag to a release of ${allowed}.`,
-      }),
-    };
-  }
-  const minimum = ETCD_MINIMUMS[`${to.major}.${to.minor}`];
-  if (rise === 0 || minimum === undefined || atLeast(fromEtcd, minimum)) return { verdict: GO };
-  return {
-    verdict: GO,
-    warning: {
-      name: 'EtcdMinimumVersion',
-      reason: `etcd goes from ${fromEtcd} to ${toEtcd}, but its upgrade guide asks for ${minimum} or later beforehand.`,
-      remedy: `To follow the guide, first apply etcd.local.imageTag ${minimum}-0 or later, then remove that line and upgrade.`,
-    },
-  };
+  if (!lower && to.major === from.major && rise <= 1) return GO;
+  const rule = lower ? 'it never goes back to a lower minor' : 'it moves one minor at a time';
+  const allowed = `${from.major}.${from.minor} or ${from.major}.${from.minor + 1}`;
+  return refuse({
+    name: 'EtcdSkew',
+    reason: `etcd cannot go from ${fromEtcd} to ${toEtcd}: ${rule}.`,
+    remedy: `Set etcd.local.imageTag to a release of ${allowed}.`,
+  });
+}
+
+/** The patch release that a member must run on its way to the next minor, unless it is past that already. */
+export function etcdStopover(fromEtcd: string, toEtcd: string): string | undefined {
+  const { major, minor } = parseVersion(toEtcd);
+  const minimum = ETCD_MINIMUMS[`${major}.${minor}`];
+  return minimum && !atLeast(fromEtcd, minimum) ? minimum : undefined;
+}
+
+/** `from`, with etcd at its stopover, from the repository that `to` names. Undefined if etcd needs none. */
+export function stopoverSettings(from: Settings, to: Settings): Settings | undefined {
+  const { etcd } = from.kubeadm;
+  const release = etcd.external ? undefined : etcdStopover(etcdVersionOf(from), etcdVersionOf(to));
+  if (release === undefined) return undefined;
+  const imageRepository = to.kubeadm.etcd.local.imageRepository ?? to.kubeadm.imageRepository;
+  const local = { ...etcd.local, imageRepository, imageTag: `${release}-0` };
+  return { ...from, kubeadm: { ...from.kubeadm, etcd: { ...etcd, local } } };
 }

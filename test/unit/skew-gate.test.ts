@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { etcdStep, hopsOf, kubeletSkew, neverBackwards } from '../../cluster/gates/skew.ts';
+import { etcdStep, hopsOf, kubeletSkew, neverBackwards, etcdStopover } from '../../cluster/gates/skew.ts';
 import { minorOf } from '../../cluster/versions.ts';
 
 const versions = fc.tuple(fc.integer({ min: 31, max: 39 }), fc.nat(12)).map(([minor, patch]) => `1.${minor}.${patch}`);
@@ -51,12 +51,12 @@ test.each([
   ['3.5.21-0', '3.6.5-0', 'go', '3.5.32'],
   ['3.5.32-0', '3.6.5-0', 'go', undefined],
   ['3.6.4-0', '3.6.5-0', 'go', undefined],
+  ['3.6.4-0', '3.6.12-0', 'go', undefined],
   ['3.6.8-0', '3.7.0-0', 'go', '3.6.11'],
   ['3.5.32-0', '3.7.0-0', 'refuse', undefined],
   ['3.6.5-0', '3.5.32-0', 'refuse', undefined],
   ['3.7.0-0', '4.7.0-0', 'refuse', undefined],
-])('etcd from %s to %s: %s, with a warning about %s', (from, to, verdict, minimum) => {
-  const step = etcdStep(from, to);
-  expect(step.verdict.verdict).toBe(verdict);
-  expect(step.warning?.reason).toEqual(minimum && expect.stringContaining(minimum));
+])('etcd from %s to %s: %s, by way of %s', (from, to, verdict, minimum) => {
+  expect(etcdStep(from, to).verdict).toBe(verdict);
+  if (verdict === 'go') expect(etcdStopover(from, to)).toBe(minimum);
 });

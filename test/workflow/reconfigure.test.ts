@@ -189,3 +189,43 @@ test('where one apply adds a worker and changes a member, the routes are written
     'cp1 slipway-network',
   ]);
 });
+
+describe("on its way to etcd's next minor", () => {
+  const etcdAt = (imageTag) => ({ ...file, configuration: { etcd: { local: { imageTag } } } });
+  const tagOn = (world, host) => /etcd:(\S+)/.exec(world.machine(host).disk.text(manifestPath('etcd')))[1];
+  /** The image of each etcd that starts from now on. */
+  function watch(world) {
+    const started = [];
+    const note = world.note.bind(world);
+    world.note = (host, did, what) => {
+      if (did === 'start' && what === 'etcd' && started.at(-1) !== `${host} ${tagOn(world, host)}`)
+        started.push(`${host} ${tagOn(world, host)}`);
+      note(host, did, what);
+    };
+    return started;
+  }
+
+  test.each([
+    ['an upgrade', { ...file, version: '1.34.3' }],
+    ['a new imageTag', etcdAt('3.6.5-0')],
+  ])('%s takes every member through the patch release that etcd asks for', async (_, wanted) => {
+    const { world, operator } = await running(file);
+    const { changes, warnings } = await operator.plan(wanted);
+    expect([changes[0].reason, warnings]).toEqual([expect.stringContaining('passes through 3.5.32'), []]);
+    const started = watch(world);
+    expectState(await operator.apply(wanted), 'done');
+    expect(started.slice(0, 6)).toEqual([...on(CONTROL_PLANE, '3.5.32-0'), ...on(CONTROL_PLANE, '3.6.5-0')]);
+    await expectNoWork(operator, wanted);
+  });
+
+  test('a member that has arrived is never moved back', async () => {
+    const { world, operator } = await running(file);
+    const wanted = { ...etcdAt('3.6.5-0'), cluster: { rollout: { canary: 1 } } };
+    expectState(await operator.apply(wanted), 'waiting');
+    expectState(await operator.steer('approve'), 'waiting');
+    expect(CONTROL_PLANE.map((host) => tagOn(world, host))).toEqual(['3.6.5-0', '3.5.32-0', '3.5.32-0']);
+    const started = watch(world);
+    expectState(await operator.apply(etcdAt('3.6.6-0'), { takeOver: true }), 'waiting');
+    expect(started.join()).not.toContain('3.5');
+  });
+});
