@@ -30,7 +30,10 @@ function checksumIn(text: string, file: string): string | undefined {
   return (lines.length === 1 ? lines[0] : lines.find(([, , name = '']) => basename(name) === file))?.[1]?.toLowerCase();
 }
 
-/** Kubernetes and the CNI plugins publish it as FILE.sha256, containerd as FILE.sha256sum, runc as runc.sha256sum. */
+/**
+ * Kubernetes and the CNI plugins publish it as FILE.sha256, containerd as FILE.sha256sum, runc as runc.sha256sum, and
+ * Node as SHASUMS256.txt.
+ */
 async function publishedChecksum(source: URL, route: Route): Promise<string> {
   const remedy = `${FIX_SOURCE} A source that publishes no checksum needs one given there.`;
   const { pathname } = source;
@@ -38,6 +41,7 @@ async function publishedChecksum(source: URL, route: Route): Promise<string> {
     `${pathname}.sha256`,
     `${pathname}.sha256sum`,
     `${pathname.replace(/\.a\w\w64$/, '')}.sha256sum`,
+    pathname.replace(/[^/]*$/, 'SHASUMS256.txt'),
   ]);
   for (const path of paths) {
     const url = Object.assign(new URL(source), { pathname: path });

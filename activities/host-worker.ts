@@ -5,7 +5,7 @@ import type { Changes, Host } from '../access/host.ts';
 import { HOST_WORKER_UNIT } from '../cluster/calls.ts';
 import { FENCE } from '../cluster/paths.ts';
 import { Failure } from '../cluster/problem.ts';
-import { HOST_WORKER, hostWorkerFiles, type RuntimeFile, runtimePath } from '../render/host-worker.ts';
+import { HOST_WORKER, hostWorkerFiles, type RuntimeFile, runtimePath, nodeCheck } from '../render/host-worker.ts';
 import { type Attempt } from './attempt.ts';
 import { runCommand } from './prepare/mend.ts';
 
@@ -21,11 +21,11 @@ async function changesOf(host: Host): Promise<Changes> {
 async function uploadNode(change: Changes, upload: (path: string) => Promise<void>, remedy: string): Promise<void> {
   const [path, draft] = [runtimePath('node'), `${runtimePath('node')}.new`];
   await upload(draft);
-  const script = `${draft} -e 'process.exit(+(parseInt(process.versions.node) < 20))' && mv ${draft} ${path}`;
+  const script = `${nodeCheck(draft)} && mv ${draft} ${path}`;
   const { code, output } = await change.script(script, {}, 60_000);
   if (code === 0) return;
   await change.remove([draft]);
-  const reason = 'This Node is older than 20, or does not run on the host.';
+  const reason = 'This Node is past its end of life, or does not run on the host.';
   throw new Failure('refused', { name: 'NodeRuntime', reason, remedy, evidence: output.split('\n').filter(Boolean) });
 }
 

@@ -15,7 +15,8 @@ import type { Cluster, HostSpec } from '../cluster/spec.ts';
 import { bundleScript, HOST_WORKER, publishedName } from '../render/host-worker.ts';
 import { homeOf } from '../workers/home.ts';
 import { hostKey } from '../workers/host-codec.ts';
-import { hostRuntime, NODE_REMEDY } from '../workers/host-runtime.ts';
+import { defaultNode } from '../workers/host-node.ts';
+import { hostRuntime, NODE_REMEDY, type HostRuntime } from '../workers/host-runtime.ts';
 import { type HostSettings, hostSettingsIn, type HostTemporal } from '../workers/host-settings.ts';
 import { type Keyring, openKeyring } from '../workers/keyring.ts';
 import type { ClusterClient } from './cluster.ts';
@@ -27,7 +28,7 @@ const HOSTS_AT_ONCE = 8;
 const GREETINGS = 3;
 
 export interface InstallOptions extends HostCredentials {
-  /** The Node program for the hosts. Default: the one that runs Slipway. */
+  /** The hosts' Node: the program, or the path or URL of a release's .tar.gz. Default: a supported one. */
   node?: string;
 }
 
@@ -41,6 +42,9 @@ type Client = Pick<ClusterClient, 'cluster' | 'env' | 'read' | 'surroundings'>;
 type WorkerHost = HostSpec & { queue: string };
 
 const hasWorker = (host: HostSpec): host is WorkerHost => host.queue !== undefined;
+
+const runtimeFor = (env: Client['env'], { node }: InstallOptions, arch: string) =>
+  hostRuntime(node ?? defaultNode(arch), join(homeOf(env), 'downloads'));
 
 /** `word` is an address, or a name that the file gives. */
 function hostNamed({ hosts }: Cluster, word: string): HostSpec {
@@ -118,12 +122,12 @@ export async function installHostWorkers(client: Client, names: string[], option
   const hosts = names.length > 0 ? names.map((word) => workerNamed(cluster, word)) : all;
   if (hosts.length === 0)
     throw refusal('HostWorker', 'The file has no host to install a worker on.', 'Give hosts `via: worker`.');
-  const [server, keyring, runtime] = await Promise.all([
-    sharedServer(env),
-    openKeyring(homeOf(env)),
-    hostRuntime(options.node),
-  ]);
+  const [server, keyring] = await Promise.all([sharedServer(env), openKeyring(homeOf(env))]);
+  const runtimes = new Map<string, Promise<HostRuntime>>();
   return onEach(client, hosts, async (spec, host, { arch, changed }) => {
+    const loading = runtimes.get(arch) ?? runtimeFor(env, options, arch);
+    runtimes.set(arch, loading);
+    const runtime = await loading;
     if (arch !== runtime.arch) {
       throw refusal('HostWorker', `The host is ${arch}, and the Node at hand is for ${runtime.arch}.`, NODE_REMEDY);
     }
@@ -154,7 +158,10 @@ export async function hostWorkerBundle(
     throw refusal('HostWorker', '--url is not the http(s) URL of a folder.', 'Give one without a password or a query.');
   }
   const temporal = await hostTemporalOf(await sharedServer(env), spec.address, options);
-  const [keyring, { build, files }] = await Promise.all([openKeyring(homeOf(env)), hostRuntime(options.node)]);
+  const [keyring, { build, files }] = await Promise.all([
+    openKeyring(homeOf(env)),
+    runtimeFor(env, options, process.arch === 'x64' ? 'amd64' : process.arch),
+  ]);
   try {
     await mkdir(folder, { recursive: true });
     for (const file of files) {

@@ -20,6 +20,14 @@ export interface RuntimeFile {
   sha256: string;
 }
 
+/** Those of 22 and later, but for the odd ones, which never had long-term support. */
+const SUPPORTED_NODE = '^v(2[246-9]|[3-9][0-9])[.]';
+export const isSupportedNode = (version: string) => new RegExp(SUPPORTED_NODE).test(version);
+
+/** A shell command that fails, saying why, unless this program runs and is a supported Node. */
+export const nodeCheck = (path: string) =>
+  `{ ${path} --version | grep -E '${SUPPORTED_NODE}' >/dev/null || { echo "Node $(${path} --version) does not run here, or is past its end of life." >&2; false; }; }`;
+
 export const runtimePath = (name: RuntimeFile['name']) => `${HOST_WORKER.programs}/${name}`;
 /** Its name on a web server, where the files of several releases can lie side by side. */
 export const publishedName = ({ name, sha256 }: RuntimeFile) => `${sha256.slice(0, 16)}-${name}`;
@@ -88,6 +96,7 @@ put() { cat >"$1.new"; chmod "$2" "$1.new"; sync -d "$1.new"; mv "$1.new" "$1"; 
 mkdir -p ${programs} ${HOST_WORKER.configuration}
 cd ${programs}
 ${runtime.map((file) => `get ${file.name} ${file.sha256} ${source(file)}`).join('\n')}
+if [ -f node.new ]; then chmod 755 node.new; ${nodeCheck('./node.new')} || exit 1; fi
 for file in ${runtime.map(({ name }) => name).join(' ')}; do
   if [ -f "$file.new" ]; then chmod 755 "$file.new"; sync -d "$file.new"; mv "$file.new" "$file"; fi
 done

@@ -3,8 +3,10 @@ import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
+import { withoutCredentials } from '../cluster/log-text.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import type { RuntimeFile } from '../render/host-worker.ts';
+import { readNode } from './host-node.ts';
 import { hostProgram } from './host-program.ts';
 
 export interface HostRuntime {
@@ -19,7 +21,8 @@ const MACHINES = new Map([
   [183, { arch: 'arm64', target: 'aarch64-unknown-linux-gnu' }],
 ]);
 
-export const NODE_REMEDY = 'Give --node the `node` program of an official Linux release for the host, 20.19 or later.';
+export const NODE_REMEDY =
+  'Give --node an official Linux release of Node 22 or later for the host: its `node` program, or the path or URL of its .tar.gz.';
 
 function bridgePath(target: string): string {
   const sdk = createRequire(import.meta.url).resolve('@temporalio/worker');
@@ -27,10 +30,10 @@ function bridgePath(target: string): string {
 }
 
 /** `nodePath` decides the architecture. */
-export async function hostRuntime(nodePath = process.execPath): Promise<HostRuntime> {
+export async function hostRuntime(nodePath: string, cache: string): Promise<HostRuntime> {
   const refusal = (reason: string) => new Failure('refused', { name: 'NodeRuntime', reason, remedy: NODE_REMEDY });
-  const node = await readFile(nodePath).catch((error: unknown) => {
-    throw refusal(`Cannot read ${nodePath}: ${messageOf(error)}`);
+  const node = await readNode(nodePath, cache).catch((error: unknown) => {
+    throw refusal(`Cannot read ${withoutCredentials(nodePath)}: ${messageOf(error)}`);
   });
   const isElf = node.length > 20 && node.toString('latin1', 0, 4) === '\x7fELF';
   const machine = isElf ? MACHINES.get(node.readUInt16LE(18)) : undefined;

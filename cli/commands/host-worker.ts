@@ -10,7 +10,10 @@ const workerOptions = () => [
   valueOption('--tls-key <file>', 'its private key'),
   valueOption('--api-key-file <file>', "the host's API key for Temporal"),
   valueOption('--temporal-address <host:port>', 'where hosts reach Temporal (default: where you do)'),
-  valueOption('--node <file>', 'the Node program for the hosts (default: the one that runs Slipway)'),
+  valueOption(
+    '--node <file>',
+    "the hosts' Node: the program, or a release's .tar.gz or its URL (default: a supported one)",
+  ),
 ];
 
 function report(call: Invocation, hosts: HostWorkerOutcome[], words: { changed: string; same: string }): number {

@@ -20,14 +20,16 @@ import { openKeyring } from '../../workers/keyring.ts';
 import { logSdkTo } from '../../workers/sdk-log.ts';
 import { activityContract } from '../contract/activities.ts';
 import { startTlsTemporal } from '../harness/tls-temporal.ts';
+import { condaBin } from '../lab/tools.ts';
 import { sshSandbox } from './sandbox.ts';
 
 const ADDRESS = '192.0.2.11';
 const home = await mkdtemp(join(tmpdir(), 'slipway-host-worker-'));
+const node = join(await condaBin('nodejs-22', 'nodejs=22'), 'node');
 const [box, temporal, runtime, keyring, { codePath }] = await Promise.all([
   sshSandbox(),
   startTlsTemporal(),
-  hostRuntime(),
+  hostRuntime(node, home),
   openKeyring(home),
   bundleWorkflows(join(import.meta.dirname, 'attempt-workflow.ts')),
 ]);
@@ -52,13 +54,7 @@ for (const { name, content } of runtime.files.slice(1)) await writeFile(box.outs
 const settings = hostSettingsOf(spec, keyring, await hostTemporalOf(server, ADDRESS, credentials));
 await writeFile(box.outside('/run/worker/worker.json'), JSON.stringify(settings));
 const [enter, ...inside] = box.prefix;
-const program = spawn(enter, [
-  ...inside,
-  process.execPath,
-  '/run/worker/worker.cjs',
-  '/run/worker/worker.json',
-  '/run/worker',
-]);
+const program = spawn(enter, [...inside, node, '/run/worker/worker.cjs', '/run/worker/worker.json', '/run/worker']);
 let said = '';
 for (const stream of [program.stdout, program.stderr]) stream.on('data', (text) => (said += text));
 await vi.waitUntil(() => said !== '', { timeout: 300_000 });
@@ -116,7 +112,7 @@ test('the worker says what it serves, and logs no secret', () => {
 });
 
 test("a bundle holds the host's keys and none of the operator's, and names files that are published", async () => {
-  const options = { ...credentials, folder: join(home, 'www'), url: "https://files.example.com/it's/" };
+  const options = { ...credentials, node, folder: join(home, 'www'), url: "https://files.example.com/it's/" };
   const { content, published } = await hostWorkerBundle({ cluster, env }, ` ${ADDRESS} `, options);
   const pemLine = async (path) => (await readFile(path, 'utf8')).split('\n')[2];
   for (const secret of [settings.key.secret, await pemLine(identity.key)]) expect(content).toContain(secret);
@@ -139,6 +135,6 @@ test.each([
   ['a URL with a password', { url: 'https://a:b@files.example.com' }, /not the http\(s\) URL/],
   ['a Node that is no Linux program', { node: identity.cert }, /not a Linux program/],
 ])('a bundle is refused for %s', async (_, wrong, reason) => {
-  const options = { ...credentials, folder: join(home, 'unused'), url: 'https://files.example.com', ...wrong };
+  const options = { ...credentials, node, folder: join(home, 'unused'), url: 'https://files.example.com', ...wrong };
   await expect(hostWorkerBundle({ cluster, env }, ADDRESS, options)).rejects.toThrow(reason);
 });

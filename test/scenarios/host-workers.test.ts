@@ -10,9 +10,11 @@ import { chain } from '../harness/chain.ts';
 import { eventually } from '../harness/eventually.ts';
 import { assertConverged, assertHealthy, assertWiped } from '../harness/health.ts';
 import { onEach } from '../harness/hosts.ts';
+import { copyTo } from '../harness/packages.ts';
 import { startTlsTemporal, type TlsTemporal } from '../harness/tls-temporal.ts';
 import type { Trial } from '../harness/trial.ts';
 import type { LabHost } from '../lab/index.ts';
+import { condaBin } from '../lab/tools.ts';
 
 const test = chain('host-workers', { version: '1.33.4', controlPlane: 3, workers: 2 });
 const WEB_SERVER = `require('http').createServer((request, response) =>
@@ -56,6 +58,10 @@ test('workers are installed and updated over SSH, and by a bundle on a host that
   const stem = join(dirname(temporal.ca), 'client-{address}');
   credentials = ['--tls-cert', `${stem}.crt`, '--tls-key', `${stem}.key`];
   await writeFile(trial);
+  // Unlike an official release, conda-forge's Node needs its libraries beside the folder that it is in.
+  const bin = await condaBin('nodejs-24', 'nodejs=24');
+  for (const host of hosts) await copyTo(host, '/opt', dirname(bin), '--exclude=node_modules', '--exclude=*.a', 'lib');
+  const node = ['--node', join(bin, 'node')];
 
   const [first, last] = [trial.host(1), trial.host(5)];
   await stopSshd(last);
@@ -64,14 +70,20 @@ test('workers are installed and updated over SSH, and by a bundle on a host that
   const web = lab.spawn(process.execPath, ['-e', WEB_SERVER], { cwd: folder });
   await once(web.stdout, 'data');
   const where = ['--folder', folder, '--url', 'http://10.77.0.1:8080/', '--out', join(lab.dir, 'user-data')];
-  await operator.run('host-worker', 'bundle', last.address, ...where, ...credentials);
+  await operator.run('host-worker', 'bundle', last.address, ...where, ...credentials, ...node);
   await last.sh(
     'cat >/run/user-data; chmod +x /run/user-data; /run/user-data',
     await readFile(join(lab.dir, 'user-data')),
   );
   web.kill();
 
-  await operator.run('host-worker', 'install', ...hosts.slice(0, 4).map(({ address }) => address), ...credentials);
+  await operator.run(
+    'host-worker',
+    'install',
+    ...hosts.slice(0, 4).map(({ address }) => address),
+    ...credentials,
+    ...node,
+  );
   await first.sh(
     `echo '// An earlier release.' >>${HOST_WORKER.programs}/worker.cjs; systemctl restart ${HOST_WORKER_UNIT}`,
   );
@@ -81,7 +93,7 @@ test('workers are installed and updated over SSH, and by a bundle on a host that
     expect(status.output).toContain(`worker on ${first.address} is outdated`);
   });
   const before = await onEach(hosts, pidOf);
-  await operator.run('host-worker', 'install', first.address, trial.host(2).address);
+  await operator.run('host-worker', 'install', first.address, trial.host(2).address, ...node);
   const after = await onEach(hosts, pidOf);
   expect(Object.keys(after).filter((name) => after[name] !== before[name])).toEqual([first.name]);
   expect(Math.max(...(await logMemory(trial, 'when idle')))).toBeLessThan(150);
