@@ -40,7 +40,9 @@ export function kubeProxyConfigDigest({ settings, endpoint }: Site): string {
 
 /** The pods carry their configuration's digest, so a change to it rolls them, unless they are replaced `onDelete`. */
 export function kubeProxyResource(api: Kubernetes, site: Site, { onDelete = false } = {}): Resource {
-  const rendered = site.settings.kubeadm.proxy.disabled ? [] : kubeProxyObjects(site.settings, site.endpoint);
+  const rendered = site.settings.kubeadm.proxy.disabled
+    ? []
+    : kubeProxyObjects(site.settings, site.endpoint, site.controlPlane[0]?.patches);
   return objects(api, rendered, (wanted) => {
     if (wanted.kind !== 'DaemonSet') return wanted;
     const spec = part(wanted.spec);

@@ -126,7 +126,7 @@ export function componentsOf({ kubeadm }: Settings): Component[] {
 }
 
 export interface Patch {
-  target: Component | 'kubeletconfiguration' | 'corednsdeployment';
+  target: Component | 'kubeletconfiguration' | 'corednsdeployment' | 'kubeproxydaemonset';
   /** `flags` maps a flag's name to its value, a list of values, or null to drop it. The others are kubeadm's. */
   type: 'strategic' | 'merge' | 'json' | 'flags';
   patch: Json;

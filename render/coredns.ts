@@ -1,14 +1,11 @@
 // The cluster's DNS server.
-import { z } from 'zod';
-import { isObject, type JsonObject } from '../cluster/json.ts';
+import { type JsonObject } from '../cluster/json.ts';
 import { nthAddress, subnetsOf } from '../cluster/net.ts';
 import type { Patch, Settings } from '../cluster/spec.ts';
 import { atLeast, corednsVersionOf, imagesOf } from '../cluster/versions.ts';
 import { type ApiObject, configMap, SYSTEM_NAMESPACE } from './output.ts';
-import { patched } from './patches.ts';
-import { podSpec } from './pod-spec.ts';
 import { clusterRole, serviceAccount } from './rbac.ts';
-import { asStored } from './stored.ts';
+import { patchedWorkload } from './workload.ts';
 
 const LABELS = { 'k8s-app': 'kube-dns' };
 const PORTS = [
@@ -18,8 +15,6 @@ const PORTS = [
 ];
 const LIVENESS = { name: 'liveness-probe', port: 8080, protocol: 'TCP' };
 const READINESS = { name: 'readiness-probe', port: 8181, protocol: 'TCP' };
-
-const deploymentShape = z.object({ spec: z.object({ template: z.object({ spec: podSpec }) }) });
 
 /** The tenth address of the first service subnet. */
 export function dnsAddress({ kubeadm: { networking } }: Settings): string {
@@ -111,8 +106,7 @@ function deployment(settings: Settings, patches: Patch[]): ApiObject {
       template: { metadata: { labels: { ...LABELS } }, spec: pod },
     },
   };
-  const { metadata, ...rest } = asStored(patched(plain, 'corednsdeployment', patches, deploymentShape));
-  return { ...rest, ...type, metadata: { ...(isObject(metadata) && metadata), ...identity } };
+  return patchedWorkload(plain, 'corednsdeployment', patches);
 }
 
 function service(settings: Settings): ApiObject {

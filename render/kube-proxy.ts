@@ -2,12 +2,13 @@
 import { createHash } from 'node:crypto';
 import { canonical, type JsonObject } from '../cluster/json.ts';
 import { hostPort, isIpv6 } from '../cluster/net.ts';
-import type { Settings } from '../cluster/spec.ts';
+import { type Settings, type Patch } from '../cluster/spec.ts';
 import { atLeast, imagesOf } from '../cluster/versions.ts';
 import { dnsAddress } from './coredns.ts';
 import { withDefaults } from './defaults.ts';
 import { type ApiObject, configMap, type Endpoint, SYSTEM_NAMESPACE } from './output.ts';
 import { BOOTSTRAPPERS, readableBy, serviceAccount } from './rbac.ts';
+import { patchedWorkload } from './workload.ts';
 import { yamlText } from './yaml.ts';
 
 const NAME = 'kube-proxy';
@@ -83,13 +84,13 @@ function daemonSet(settings: Settings, revision: string): ApiObject {
 }
 
 /** In an order in which they can be applied; none if the addon is disabled. A new configuration rolls the pods. */
-export function kubeProxyObjects(settings: Settings, endpoint: Endpoint): ApiObject[] {
+export function kubeProxyObjects(settings: Settings, endpoint: Endpoint, patches: Patch[] = []): ApiObject[] {
   if (settings.kubeadm.proxy.disabled) return [];
   const data = { 'config.conf': yamlText(configuration(settings)), 'kubeconfig.conf': yamlText(kubeconfig(endpoint)) };
   const revision = createHash('sha256').update(canonical(data)).digest('hex').slice(0, 16);
   return [
     ...readableBy(configMap(NAME, data, { labels: { app: NAME } }), NAME, [BOOTSTRAPPERS]),
     ...serviceAccount(NAME, 'kubeadm:node-proxier', 'system:node-proxier'),
-    daemonSet(settings, revision),
+    patchedWorkload(daemonSet(settings, revision), 'kubeproxydaemonset', patches),
   ];
 }

@@ -21,7 +21,12 @@ export const exactVersion = is.format(
   (text) => /^v?(1\.[1-9]\d{0,2}\.(?:0|[1-9]\d{0,2}))$/i.exec(text)?.[1],
 );
 
-export const PATCH_TARGETS = [...COMPONENTS, 'kubeletconfiguration', 'corednsdeployment'] as const;
+export const PATCH_TARGETS = [
+  ...COMPONENTS,
+  'kubeletconfiguration',
+  'corednsdeployment',
+  'kubeproxydaemonset',
+] as const;
 export const PATCH_TYPES = ['strategic', 'merge', 'json'] as const;
 
 /** What both a host and a pool take. */

@@ -183,6 +183,13 @@ describe('API objects', () => {
     expect(JSON.stringify(deployment)).not.toMatch(/hostNetwork|tolerations/);
   });
 
+  test('kube-proxy takes a patch', () => {
+    const spec = { template: { spec: { containers: [{ name: 'kube-proxy', resources: { limits: { cpu: '1' } } }] } } };
+    const patches = [{ target: 'kubeproxydaemonset', type: 'strategic', patch: { spec } }];
+    const [container] = kubeProxyObjects(settingsWith(), endpoint, patches).at(-1).spec.template.spec.containers;
+    expect(container).toMatchObject({ securityContext: { privileged: true }, resources: { limits: { cpu: '1' } } });
+  });
+
   test("kube-proxy's pods roll when its configuration or the endpoint changes", () => {
     const template = (kubeProxy, at = endpoint) =>
       kubeProxyObjects(settingsWith('1.34.3', {}, { kubeProxy }), at).at(-1).spec.template;
