@@ -1,6 +1,7 @@
 // Reads what lies beneath Kubernetes on a host, in one command.
 import { basename, dirname } from 'node:path/posix';
 import { type Groundwork, PREPARED_RECORD } from '../cluster/preparation.ts';
+import { DROP_INS, releaseIn } from './containerd.ts';
 import { UFW_IS_ON } from './facts-script.ts';
 import { PRESENT } from './files.ts';
 import type { Shell } from './transport.ts';
@@ -46,6 +47,8 @@ for f in /etc/systemd/system/containerd.service /usr/lib/systemd/system/containe
   [ -f $f ] && put runtime $f
 done
 
+[ ! -x /usr/local/bin/containerd ] || put containerd "$(/usr/local/bin/containerd --version 2>/dev/null)"
+for f in ${DROP_INS}; do [ ! -f "$f" ] || put dropInFormat "$(grep -m1 -E '^[[:space:]]*version[[:space:]]*=' "$f")"; done
 read -r release </proc/sys/kernel/osrelease || exit
 put release "$release"
 if [ -n "$modules" ] && [ -d "/lib/modules/$release" ]; then
@@ -138,6 +141,10 @@ export async function readGroundwork(shell: Shell, wanted: string[], modules: st
     present: all('present'),
     record: texts.get(PREPARED_RECORD),
     hasRuntime: all('runtime').length > 0,
+    containerd: {
+      version: releaseIn(all('containerd')[0]),
+      dropInFormats: all('dropInFormat').flatMap((line) => /\d+/.exec(line)?.map(Number) ?? []),
+    },
     modules: modules
       .filter((name) => loadable.some(([, file = '']) => moduleName(file) === name))
       .map((name) => ({ name, loaded: all('loaded').includes(name), atBoot: modulesAtBoot.includes(name) })),

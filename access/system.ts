@@ -1,5 +1,6 @@
 // Reading the state of systemd and the kernel.
 import { z } from 'zod';
+import { readContainerdSetup } from './containerd.ts';
 import { readGroundwork } from './groundwork.ts';
 import type { Host } from './host.ts';
 import type { Shell } from './transport.ts';
@@ -25,11 +26,12 @@ echo "$entry"`;
 
 export function systemOver(
   shell: Shell,
-): Pick<Host, 'service' | 'journal' | 'routes' | 'masquerades' | 'neighbour' | 'groundwork'> {
+): Pick<Host, 'service' | 'journal' | 'routes' | 'masquerades' | 'neighbour' | 'groundwork' | 'containerdSetup'> {
   const lines = async (script: string, ...args: string[]) =>
     (await shell.run(script, args)).toString().split('\n').filter(Boolean);
 
   return {
+    containerdSetup: () => readContainerdSetup(shell),
     groundwork: (wanted, modules) => readGroundwork(shell, wanted, modules),
     async service(unit) {
       const state = await lines(

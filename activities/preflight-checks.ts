@@ -19,10 +19,10 @@ export async function preflightFindings(host: Host, candidate: Candidate): Promi
   return judgeHost(candidate, { ...runtime, ...peers, unreachableEndpoint, etcdData, unappliedSettings });
 }
 
-async function askRuntime(host: Host, { spec, facts }: Candidate): Promise<Partial<Probes>> {
+async function askRuntime(host: Host, { settings, spec, facts }: Candidate): Promise<Partial<Probes>> {
   const socket = criSocketOf(spec, facts);
   if (socket === undefined) return {};
-  const isOwn = async () => ownsRuntime(spec, await host.groundwork([], []));
+  const isOwn = async () => ownsRuntime(settings, spec, await host.groundwork([], []));
   let runtime;
   try {
     runtime = await host.runtime(socket).version();

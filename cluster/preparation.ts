@@ -17,6 +17,8 @@ export interface Groundwork {
   record?: string;
   /** A socket, program or unit of some container runtime is there, whether or not it runs. */
   hasRuntime: boolean;
+  /** The release of the containerd in /usr/local/bin, if that runs, and the formats that its drop-ins state. */
+  containerd?: { version?: string; dropInFormats: number[] };
   /** Those asked about that the kernel has as modules; not those that are built in, or that it lacks. */
   modules: { name: string; loaded: boolean; atBoot: boolean }[];
   /** `lacks` has those asked about that are neither built in nor on the disk. */
@@ -36,6 +38,19 @@ export interface Groundwork {
   runtimePlugins?: { folders: string[]; complete: boolean };
   /** False inside a container, where the runtime cannot protect pods from the OOM killer. */
   mayLowerOomScore: boolean;
+}
+
+/** How a containerd that Slipway did not install is set up. Its texts may hold passwords. */
+export interface ContainerdSetup {
+  version?: string;
+  /** What its unit passes to the program. */
+  arguments: string[];
+  /** A drop-in of the unit replaces the command, and would do so for Slipway's unit too. */
+  commandFrom?: string;
+  /** TOML: the program's own defaults, and config.toml. */
+  defaults: string;
+  config: string;
+  dropIns: string[];
 }
 
 /** Whether the host may get Slipway's containerd, as far as the file is concerned. */

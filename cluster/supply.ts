@@ -41,6 +41,7 @@ export interface PreparationPolicy {
   swap?: 'disable' | 'keep';
   selinux?: 'permissive' | 'keep';
   firewall?: 'open' | 'keep';
+  runtime?: 'adopt' | 'keep';
 }
 
 export interface Release extends Artifact {

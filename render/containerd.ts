@@ -2,23 +2,23 @@
 import { apiRootOf, hostOfUrl, registryAt } from '../cluster/image.ts';
 import type { Settings } from '../cluster/spec.ts';
 import type { Registry } from '../cluster/supply.ts';
-import { imagesOf } from '../cluster/versions.ts';
+import { imagesOf, atLeast } from '../cluster/versions.ts';
 import type { File } from './output.ts';
 import { stampPath } from './stamp.ts';
 import { unitPath } from './systemd.ts';
 
 export const CONTAINERD_UNIT = 'containerd.service';
 export const CONTAINERD_BINARY = '/usr/local/bin/containerd';
-const CONTAINERD_CONFIG = '/etc/containerd/config.toml';
+export const CONTAINERD_CONFIG = '/etc/containerd/config.toml';
 /** All that is in it is Slipway's. containerd reads it for each pull, so a change needs no restart. */
 export const REGISTRY_FOLDER = '/etc/containerd/registries';
 /** Slipway writes nothing here: it is for an operator's own settings. */
-const IMPORTS = '/etc/containerd/conf.d/*.toml';
+export const DROP_IN_FOLDER = '/etc/containerd/conf.d';
+export const IMPORTS = `${DROP_IN_FOLDER}/*.toml`;
 const ENVIRONMENT = '/etc/containerd/proxy.env';
 export const CONTAINERD_FILES = [CONTAINERD_CONFIG, ENVIRONMENT, unitPath(CONTAINERD_UNIT)];
 
 const HEADER = '# Written by Slipway, which undoes changes to this file.\n';
-const CRI = 'plugins."io.containerd.grpc.v1.cri"';
 
 // With KillMode=process, pods run on while containerd restarts. The stamp holds digests of files with passwords.
 const UNIT_TEXT = `${HEADER}[Unit]
@@ -51,37 +51,61 @@ export interface RuntimeInputs {
   proxyVariables: Record<string, string>;
   logins: { registry: Registry; username: string; password: string }[];
   mayLowerOomScore: boolean;
+  /** Of the containerd that will read the files. */
+  version: string;
+  /** The format versions that the operator's own drop-ins state. */
+  dropInFormats: number[];
 }
 
-/** Version 2 is the one format that both containerd 1.7 and 2 read. */
-function config(settings: Settings, { logins, mayLowerOomScore }: RuntimeInputs): string {
-  const sections = logins.map(
+/**
+ * From 2.3 containerd exits if a drop-in's format is newer than this file's. 2.0 to 2.2 merge the files before they
+ * convert them, and so drop settings in silence unless all have one format.
+ */
+function formatOf({ version, dropInFormats }: RuntimeInputs): number {
+  if (atLeast(version, '2.3')) return 4;
+  const staysAtTwo = dropInFormats.includes(2) && !dropInFormats.includes(3);
+  return atLeast(version, '2.0') && !staysAtTwo ? 3 : 2;
+}
+
+function config(settings: Settings, inputs: RuntimeInputs): string {
+  const format = formatOf(inputs);
+  const plugin = (part: string) => `plugins."io.containerd.${format === 2 ? 'grpc.v1.cri' : `cri.v1.${part}`}"`;
+  const [runtime, images] = [plugin('runtime'), plugin('images')];
+  const pause = text(imagesOf(settings).pause);
+  const oomScore = `  restrict_oom_score_adj = ${!inputs.mayLowerOomScore}`;
+  const general =
+    format === 2
+      ? `  sandbox_image = ${pause}\n${oomScore}`
+      : `${oomScore}\n\n[${images}.pinned_images]\n  sandbox = ${pause}`;
+  const plugins =
+    format > 2 && atLeast(inputs.version, '2.1') ? 'bin_dirs = ["/opt/cni/bin"]' : 'bin_dir = "/opt/cni/bin"';
+  // This table is deprecated, but containerd has no other place for a login, and keeps it until it has one.
+  const logins = inputs.logins.map(
     ({ registry, username, password }) => `
-[${CRI}.registry.configs.${text(hostOfUrl(apiRootOf(registry)))}.auth]
+[${images}.registry.configs.${text(hostOfUrl(apiRootOf(registry)))}.auth]
   username = ${text(username)}
   password = ${text(password)}
 `,
   );
-  return `${HEADER}version = 2
+  return `${HEADER}version = ${format}
 imports = [${text(IMPORTS)}]
 
-[${CRI}]
-  sandbox_image = ${text(imagesOf(settings).pause)}
-  restrict_oom_score_adj = ${!mayLowerOomScore}
+[${runtime}]
+${general}
 
-[${CRI}.cni]
-  bin_dir = "/opt/cni/bin"
+[${runtime}.cni]
+  ${plugins}
   conf_dir = "/etc/cni/net.d"
 
-[${CRI}.containerd.runtimes.runc]
+[${runtime}.containerd.runtimes.runc]
   runtime_type = "io.containerd.runc.v2"
 
-[${CRI}.containerd.runtimes.runc.options]
+[${runtime}.containerd.runtimes.runc.options]
   SystemdCgroup = ${settings.kubelet.cgroupDriver !== 'cgroupfs'}
 
-[${CRI}.registry]
+[${images}.registry]
   config_path = ${text(REGISTRY_FOLDER)}
-${sections.join('')}`;
+${logins.join('')}`;
 }
 
 /** For a host that leaves the cluster: a file of containerd's, without the logins to registries and the proxy. */

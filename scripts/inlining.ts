@@ -4,7 +4,7 @@ import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 
 /** They depend on nothing, and are development dependencies: an installed Slipway does not load them. */
-const INLINED = ['commander', 'dataloader', 'fastest-levenshtein', 'ipaddr.js', 'yaml', 'zod'];
+const INLINED = ['commander', 'dataloader', 'fastest-levenshtein', 'ipaddr.js', 'smol-toml', 'yaml', 'zod'];
 
 export const inlining: Plugin = {
   name: 'inlining',

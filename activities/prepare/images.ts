@@ -60,7 +60,7 @@ export function furtherImages(at: Attempt, { settings }: Site, node: Node): Mend
         .runtime(node.criSocket)
         .hasImage(image)
         .catch((error: unknown) => {
-          if (ownsRuntime(node, found)) return false;
+          if (ownsRuntime(settings, node, found)) return false;
           throw error;
         });
     return {

@@ -38,7 +38,7 @@ export function modulesFor(settings: Settings): string[] {
 
 export function modules(at: Attempt, { settings }: Site, node: Node): Mend {
   return (found) => {
-    const own = ownsRuntime(node, found);
+    const own = ownsRuntime(settings, node, found);
     if (own && !found.overlay && !found.modules.some(({ name }) => name === 'overlay')) {
       throw refusal(
         'KernelModules',

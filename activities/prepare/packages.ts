@@ -32,7 +32,7 @@ const PACKAGES: Package[] = [
   { gives: ['losetup'], apt: 'mount', dnf: 'util-linux', needed: always },
   {
     ...named('iptables'),
-    needed: (settings, node, found) => settings.network === 'builtin' || ownsRuntime(node, found),
+    needed: (settings, node, found) => settings.network === 'builtin' || ownsRuntime(settings, node, found),
   },
   {
     ...named('nftables'),
@@ -43,14 +43,14 @@ const PACKAGES: Package[] = [
   {
     ...named('conntrack'),
     dnf: 'conntrack-tools',
-    needed: (settings, node, found) => !atLeast(settings.version, '1.32') && ownsRuntime(node, found),
+    needed: (settings, node, found) => !atLeast(settings.version, '1.32') && ownsRuntime(settings, node, found),
   },
   { ...named('tar'), needed: unpacks },
   { ...named('gzip'), needed: unpacks },
   {
     ...named('ca-certificates'),
     gives: ['/etc/ssl/certs/ca-certificates.crt', '/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem'],
-    needed: ({ artifacts }, node, found) => artifacts?.bundle === undefined && ownsRuntime(node, found),
+    needed: (settings, node, found) => settings.artifacts?.bundle === undefined && ownsRuntime(settings, node, found),
   },
   { ...named('haproxy'), needed: balances, unit: 'haproxy.service' },
   { ...named('keepalived'), needed: balances, unit: 'keepalived.service' },

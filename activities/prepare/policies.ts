@@ -43,7 +43,7 @@ export function swap(at: Attempt, { settings }: Site, node: Node): Mend {
 
 export function selinux(at: Attempt, { settings }: Site, node: Node): Mend {
   return (found) => {
-    const policy = settings.preparation?.selinux ?? (ownsRuntime(node, found) ? undefined : 'keep');
+    const policy = settings.preparation?.selinux ?? (ownsRuntime(settings, node, found) ? undefined : 'keep');
     if (policy === 'keep' || !(found.selinuxEnforcing.now || found.selinuxEnforcing.atBoot)) return undefined;
     if (policy === undefined) {
       throw refusal(

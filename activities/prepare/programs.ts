@@ -36,7 +36,7 @@ export const PROGRAM_SIGNS = RUNTIME_PROGRAMS.flatMap(pathsOf);
 
 /** Those that are Slipway's to install or keep. Plugins that came another way stay, if they are all there. */
 export function programsFor(settings: Settings, node: Node, found: Groundwork): RuntimeProgram[] {
-  const own = ownsRuntime(node, found);
+  const own = ownsRuntime(settings, node, found);
   const wantsPlugins = own || (settings.network === 'builtin' && !found.runtimePlugins?.complete);
   const plugins = wantsPlugins && (!isThere('cniPlugins', found) || 'cniPlugins' in recordIn(found).installed);
   return RUNTIME_PROGRAMS.filter((name) => (name === 'cniPlugins' ? plugins : own));
@@ -49,7 +49,8 @@ export async function withRuntimePlugins(
   node: Node,
   found: Groundwork,
 ): Promise<Groundwork> {
-  if (ownsRuntime(node, found) || settings.network !== 'builtin' || isThere('cniPlugins', found)) return found;
+  if (ownsRuntime(settings, node, found) || settings.network !== 'builtin' || isThere('cniPlugins', found))
+    return found;
   return { ...found, runtimePlugins: await runtimePlugins(at.host, node.criSocket) };
 }
 

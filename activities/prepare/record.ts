@@ -31,9 +31,10 @@ export function preparedFile(record: PreparedRecord) {
   return { path: PREPARED_RECORD, content: `${JSON.stringify(record)}\n`, mode: 0o600 };
 }
 
-/** Slipway has installed the runtime, or is about to. */
-export function ownsRuntime(spec: HostSpec, found: Groundwork): boolean {
-  return mayGetRuntime(spec) && (!found.hasRuntime || recordIn(found).runtime);
+/** Slipway has installed the runtime, or is about to, perhaps in the place of another's. */
+export function ownsRuntime(settings: Settings, spec: HostSpec, found: Groundwork): boolean {
+  const isFree = !found.hasRuntime || settings.preparation?.runtime === 'adopt';
+  return mayGetRuntime(spec) && (isFree || recordIn(found).runtime);
 }
 
 /** As `ownsRuntime`, for a host that has been through preparation: there, the record alone tells. */
@@ -45,5 +46,5 @@ export async function hasOwnRuntime(at: Attempt, spec: HostSpec): Promise<boolea
 export async function settingsNotApplied(host: Host, settings: Settings, spec: HostSpec): Promise<string[]> {
   const given = runtimeSettingsIn(settings);
   if (given.length === 0 || !mayGetRuntime(spec)) return given;
-  return ownsRuntime(spec, await host.groundwork([], [])) ? [] : given;
+  return ownsRuntime(settings, spec, await host.groundwork([], [])) ? [] : given;
 }

@@ -4,6 +4,7 @@ import type { Node } from '../../cluster/spec.ts';
 import { RUNTIME_PROGRAMS } from '../../cluster/supply.ts';
 import type { Attempt } from '../attempt.ts';
 import type { Resource } from '../converge.ts';
+import { adoptRuntime } from './adopt-runtime.ts';
 import { furtherImages } from './images.ts';
 import { modules, modulesFor, sysctls } from './kernel.ts';
 import type { Mend } from './mend.ts';
@@ -34,7 +35,11 @@ export function preparation(
       look = undefined;
     },
   });
-  const runtimeParts = [...RUNTIME_PROGRAMS.map((name) => program(name, at, site, node)), ...runtime(at, site, node)];
+  const runtimeParts = [
+    adoptRuntime(at, site, node),
+    ...RUNTIME_PROGRAMS.map((name) => program(name, at, site, node)),
+    ...runtime(at, site, node),
+  ];
   return {
     firewalls: [firewall, ufw].map((each) => resourceOf(each(at, site, node))),
     policies: [swap, selinux, firewall, ufw].map((policy) => resourceOf(policy(at, site, node))),

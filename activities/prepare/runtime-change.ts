@@ -3,7 +3,7 @@ import { withCause } from '../../cluster/diagnosis/cause.ts';
 import { PREPARED_RECORD, type Groundwork } from '../../cluster/preparation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { CONTAINERD_UNIT } from '../../render/containerd.ts';
+import { CONTAINERD_UNIT, CONTAINERD_CONFIG } from '../../render/containerd.ts';
 import { type Attempt, soak } from '../attempt.ts';
 import { converge, type Difference, type Resource } from '../converge.ts';
 import { changeOrPutBack, indexOf, leftoverOf } from '../resources/previous-unit.ts';
@@ -62,7 +62,8 @@ export function provedRuntime(at: Attempt, node: Node, parts: Resource[], look: 
       await changeOrPutBack(at, {
         unit: CONTAINERD_UNIT,
         title: `containerd on ${node.name}`,
-        files: [PREPARED_RECORD, ...names.filter((name) => name.startsWith('/'))],
+        // A new program may turn out to read another format than the file's word for it has led the check to expect.
+        files: [...new Set([PREPARED_RECORD, CONTAINERD_CONFIG, ...names.filter((name) => name.startsWith('/'))])],
         programs,
         faults: ['CRI', 'Artifact'],
         change: () => converge(at, ...parts).then(() => prove(ranPods)),

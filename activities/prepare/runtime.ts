@@ -6,7 +6,7 @@ import { type Groundwork, mayGetRuntime } from '../../cluster/preparation.ts';
 import { Failure, GO, messageOf } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import type { Registry } from '../../cluster/supply.ts';
+import { type Registry, releaseOfProgram } from '../../cluster/supply.ts';
 import {
   CONTAINERD_BINARY,
   CONTAINERD_FILES,
@@ -23,7 +23,7 @@ import { files } from '../resources/files.ts';
 import { runningService } from '../resources/service.ts';
 import type { Mend } from './mend.ts';
 import { proxyVariables } from './proxy.ts';
-import { ownsRuntime } from './record.ts';
+import { ownsRuntime, hasOwnRuntime } from './record.ts';
 
 const START_SECONDS = 60;
 
@@ -69,18 +69,19 @@ export async function ownRuntimeIsDown(at: Attempt, node: Node): Promise<boolean
     .version()
     .catch(() => undefined);
   if (answer || (await at.host.service(CONTAINERD_UNIT)).active) return false;
-  return ownsRuntime(node, await at.host.groundwork([], []));
+  return hasOwnRuntime(at, node);
 }
 
 export function formerRegistries(at: Attempt, { settings }: Site, node: Node): Mend {
-  return (found) => (ownsRuntime(node, found) ? droppedRegistries(at, settings.registries ?? [], found) : undefined);
+  return (found) =>
+    ownsRuntime(settings, node, found) ? droppedRegistries(at, settings.registries ?? [], found) : undefined;
 }
 
 /** In order: the files, and the running service. */
 export function runtime(at: Attempt, { settings }: Site, node: Node): Mend[] {
   const registries = at.locate(settings).registries ?? [];
 
-  async function ownFiles(mayLowerOomScore: boolean, secrets: boolean): Promise<File[]> {
+  async function ownFiles(found: Groundwork, version: string, secrets: boolean): Promise<File[]> {
     const logins = [];
     for (const registry of registries) {
       const { login } = registry;
@@ -88,15 +89,30 @@ export function runtime(at: Attempt, { settings }: Site, node: Node): Mend[] {
         logins.push({ registry, username: login.username, password: secrets ? await readSecret(login.password) : '' });
     }
     const variables = secrets ? await proxyVariables(at, settings) : (settings.proxy?.variables ?? {});
-    const own = containerdFiles(settings, { logins, proxyVariables: variables, mayLowerOomScore });
+    const own = containerdFiles(settings, {
+      logins,
+      proxyVariables: variables,
+      mayLowerOomScore: found.mayLowerOomScore,
+      version,
+      dropInFormats: found.containerd?.dropInFormats ?? [],
+    });
     return [...registryFiles(registries), ...own, stampDropIn(CONTAINERD_UNIT, inputs)];
   }
   const inputs = [CONTAINERD_BINARY, ...CONTAINERD_FILES];
 
+  /** The format follows what the installed program says it is. Only a plan has to go by the file's word. */
+  async function settingsFiles(found: Groundwork, replaced = false): Promise<Resource> {
+    const installed = replaced ? undefined : found.containerd?.version;
+    const version = installed ?? releaseOfProgram(settings, 'containerd').version;
+    return files(at, await ownFiles(found, version, true), await ownFiles(found, version, false));
+  }
+
   const mends: Mend[] = [
-    async ({ mayLowerOomScore }) =>
-      files(at, await ownFiles(mayLowerOomScore, true), await ownFiles(mayLowerOomScore, false)),
+    (found) => ({
+      check: async (pending) => (await settingsFiles(found, pending.has('containerd'))).check(pending),
+      apply: async (differences) => (await settingsFiles(found)).apply(differences),
+    }),
     () => runningService(at, { unit: CONTAINERD_UNIT, inputs }, () => restartRuntime(at, node)),
   ];
-  return mends.map((mend) => (found) => (ownsRuntime(node, found) ? mend(found) : undefined));
+  return mends.map((mend) => (found) => (ownsRuntime(settings, node, found) ? mend(found) : undefined));
 }

@@ -17,6 +17,9 @@ const policy = is.section({
       'For a host that enforces SELinux. Required where Slipway installs the runtime; elsewhere the default is keep.',
     ),
   firewall: z.enum(['open', 'keep']).describe('Whether firewalld or ufw is opened for the cluster. Default: open.'),
+  runtime: z
+    .enum(['adopt', 'keep'])
+    .describe('Whether Slipway takes over a containerd that it did not install. Default: keep.'),
 });
 
 export const supplyFields = {

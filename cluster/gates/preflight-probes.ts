@@ -29,7 +29,8 @@ export const RUNTIME_SETTINGS: Check<Pick<Probes, 'unappliedSettings'>> = {
   faults: ({ unappliedSettings = [] }) =>
     when(unappliedSettings.length > 0, {
       found: `has a container runtime that keeps its own settings, so it does not get the file's ${unappliedSettings.join(' and ')}`,
-      remedy: 'Give the runtime the same settings yourself, or uninstall it and let Slipway prepare the host.',
+      remedy:
+        'Give the runtime the same settings yourself. If it is containerd, `prepare: {runtime: adopt}` has Slipway take it over.',
       warning: true,
     }),
 };

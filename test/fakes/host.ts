@@ -85,6 +85,7 @@ export function hostOf(machine: Machine): Host {
       selinuxEnforcing: { now: false, atBoot: false },
       mayLowerOomScore: true,
     }),
+    containerdSetup: async () => ({ version: '2.1.0', arguments: [], defaults: '', config: '', dropIns: [] }),
     read: async (paths) => new Map(found(paths).map(({ path, bytes, mode }) => [path, { content: `${bytes}`, mode }])),
     download: async (path) => Readable.from([machine.disk.existing(path).bytes]),
     digests: async (paths) => new Map(found(paths).map(({ path, bytes }) => [path, sha256(bytes)])),

@@ -109,22 +109,26 @@ test("an image's full name reads as itself", () => {
   );
 });
 
-test("a wipe leaves containerd's settings as they would be without logins", () => {
-  const { settings } = clusterOf();
-  const configWith = (logins) => containerdFiles(settings, { logins, proxyVariables: {}, mayLowerOomScore: true })[0];
-  const wiped = (password) => {
-    const { path, content } = configWith(
-      ['a.test', 'b.test'].map((name) => ({ registry: { name, mirrors: [] }, username: 'me', password })),
+test.each(['1.7.28', '2.1.9', '2.3.5'])(
+  'a wipe leaves the settings of containerd %s as they would be without logins',
+  (version) => {
+    const { settings } = clusterOf();
+    const configWith = (logins) =>
+      containerdFiles(settings, { logins, proxyVariables: {}, mayLowerOomScore: true, version, dropInFormats: [] })[0];
+    const wiped = (password) => {
+      const { path, content } = configWith(
+        ['a.test', 'b.test'].map((name) => ({ registry: { name, mirrors: [] }, username: 'me', password })),
+      );
+      return withoutLogins(path, content);
+    };
+    fc.assert(
+      fc.property(fc.string({ unit: fc.constantFrom('a', '"', '\\', '\n', '\u2028', ' ') }), (password) => {
+        expect(wiped(password)).toBe(configWith([]).content);
+      }),
+      seeded,
     );
-    return withoutLogins(path, content);
-  };
-  fc.assert(
-    fc.property(fc.string({ unit: fc.constantFrom('a', '"', '\\', '\n', '\u2028', ' ') }), (password) => {
-      expect(wiped(password)).toBe(configWith([]).content);
-    }),
-    seeded,
-  );
-});
+  },
+);
 
 test('the list has every hop of an upgrade, the sandbox image and the further images, for each architecture', () => {
   const cluster = clusterOf({ cluster: 'upgradePath: [1.33.9]\nartifacts: {images: [nginx]}' });
@@ -154,4 +158,10 @@ test('a long-lived worker uses its own paths and secrets, and only where its own
   expect(() => relocated(on('laptop', 'other.test').settings, on('worker').settings)).toThrow(
     'no login for this proxy',
   );
+});
+
+test('the list has the etcd that an upgrade passes through', () => {
+  const images = (from) => listArtifacts(clusterOf(), { archs: ['amd64'], from }).map(({ name }) => name);
+  expect(images('1.33.4')).toContain('registry.k8s.io/etcd:3.5.32-0');
+  expect(images('1.34.0')).not.toContain('registry.k8s.io/etcd:3.5.32-0');
 });
