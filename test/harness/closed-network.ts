@@ -11,7 +11,7 @@ import { aptInstall, debianRoot } from '../lab/tools.ts';
 import { releaseOf } from '../../cluster/versions.ts';
 import { eventually } from './eventually.ts';
 import { REGISTRY_USER, registryFiles } from './registry.ts';
-import { ARCH, runtimeArtifacts, runtimeReleases } from './releases.ts';
+import { ARCH, runtimeArtifacts, runtimeReleases, type Releases } from './releases.ts';
 
 export const REGISTRY = 'registry.example:5000';
 const DOWNLOADS = 'downloads.example:8080';
@@ -20,7 +20,7 @@ const PROXY_USER = 'hosts';
 const LIST = 'application/vnd.oci.image.index.v1+json';
 
 /** By their names in the lab, the names in the registry. `k8s` serves as an imageRepository and as a mirror. */
-function imagesOf(versions: string[]): [string, string][] {
+export function imagesOf(versions: string[]): [string, string][] {
   const components = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kube-proxy'];
   const own = versions.flatMap((version) => [
     ...components.map((name) => `${name}:v${version}`),
@@ -46,7 +46,7 @@ export class Outside {
   private constructor(
     private readonly lab: Lab,
     private readonly registry: Awaited<ReturnType<typeof registryFiles>>,
-    private readonly releases: string,
+    private readonly releases: Releases,
   ) {}
 
   /** `stock` must still have the lab's images, which it pushes to the registry. */
@@ -82,7 +82,7 @@ export HTTPS_PROXY=http://${PROXY_USER}:${outside.#proxyPassword}@${PROXY}
         'registry.k8s.io': { mirrors: [`https://${REGISTRY}/k8s`] },
         'docker.io': { mirrors: [`https://${REGISTRY}/hub`] },
       },
-      artifacts: runtimeArtifacts(`http://${DOWNLOADS}`),
+      artifacts: runtimeArtifacts(this.releases, `http://${DOWNLOADS}`),
     };
   }
 
@@ -123,7 +123,7 @@ export HTTPS_PROXY=http://${PROXY_USER}:${outside.#proxyPassword}@${PROXY}
     const script = 'mount --bind "$0" /etc/hosts && exec tinyproxy -d -c "$1"';
     const proxy = lab.spawn('unshare', ['--mount', 'sh', '-c', script, hosts, config]);
     proxy.stdout.on('data', (chunk) => (this.proxyLog += chunk));
-    const site = ['httpd', '-f', '-p', '127.0.0.1:8080', '-h', this.releases];
+    const site = ['httpd', '-f', '-p', '127.0.0.1:8080', '-h', this.releases.folder];
     const busybox = join(await debianRoot(), 'usr/bin/busybox');
     this.#running.push(proxy, lab.spawn('docker-registry', ['serve', this.registry.config]), lab.spawn(busybox, site));
     let said = '';

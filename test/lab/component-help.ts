@@ -27,7 +27,7 @@ export async function helpOf(program: string, version: string) {
   const plugins = /--enable-admission-plugins .*list of admission plugins: ([\w, ]+)\./.exec(text)?.[1];
   return {
     flags: new Map(flags as [string, string][]),
-    gates: [...text.matchAll(/^\s+(?:kube:)?(\w+)=true\|false/gm)].map(([, name]) => name),
+    gates: [...text.matchAll(/^\s+(?:kube:)?([A-Z]\w+)=true\|false/gm)].map(([, name]) => name),
     plugins: plugins?.split(', ') ?? [],
   };
 }

@@ -29,7 +29,8 @@ const STABLE_GATES =
   ValidatingAdmissionPolicy VolumeCapacityPriority WatchBookmark ZeroLimitedNominalConcurrencyShares
   AllowDNSOnlyNodeCSR AllowInsecureKubeletCertificateSigningRequests AllowServiceLBStatusOnNonLB
   AllowOverwriteTerminationGracePeriodSeconds DisableNodeKubeProxyVersion ExecProbeTimeout GitRepoVolumeDriver
-  LegacySidecarContainers StreamingCollectionEncodingToJSON`);
+  LegacySidecarContainers StreamingCollectionEncodingToJSON AggregatedDiscoveryRemoveBetaType
+  KubeletPodResourcesListUseActivePods KubeletRegistrationGetOnExistsOnly ProbeHostPodSecurityStandards`);
 
 /** By `TYPE MINOR...`, the names. */
 function grouped(byMinor: [number, Map<string, string>][]) {

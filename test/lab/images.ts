@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { link, mkdir, realpath, rename, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { unpacked } from './apt.ts';
 import { cached, removeTree } from './cache.ts';
 import { Container } from './container.ts';
 import { command, stdoutOf } from './process.ts';
@@ -19,6 +20,16 @@ interface Image {
   entrypoint?: string[];
   cmd?: string[];
 }
+
+const etcdImage = (tag: string, root: string, libc: Image['files']): Image => ({
+  tags: [`registry.k8s.io/etcd:${tag}`],
+  files: {
+    ...libc,
+    ...Object.fromEntries(
+      ['etcd', 'etcdctl', 'etcdutl'].map((name) => [`/usr/local/bin/${name}`, join(root, 'usr/bin', name)]),
+    ),
+  },
+});
 
 async function imageTable(): Promise<Image[]> {
   const debian = await debianRoot();
@@ -47,15 +58,7 @@ async function imageTable(): Promise<Image[]> {
   const busybox = join(debian, 'usr/bin/busybox');
 
   const images: Image[] = [
-    {
-      tags: [`registry.k8s.io/etcd:${imageTags.etcd}`],
-      files: {
-        ...libc,
-        '/usr/local/bin/etcd': join(debian, 'usr/bin/etcd'),
-        '/usr/local/bin/etcdctl': join(debian, 'usr/bin/etcdctl'),
-        '/usr/local/bin/etcdutl': join(debian, 'usr/bin/etcdutl'),
-      },
-    },
+    etcdImage(imageTags.etcd, debian, libc),
     {
       tags: [`registry.k8s.io/coredns/coredns:${imageTags.coreDns}`],
       files: { '/coredns': join(await condaBin('coredns', `coredns=${imageTags.coreDns.slice(1)}`), 'coredns') },
@@ -119,6 +122,18 @@ async function pack(image: Image, dir: string): Promise<void> {
   await writeFile(join(dir, 'config.json'), JSON.stringify(config));
   const manifest = [{ Config: 'config.json', RepoTags: image.tags, Layers: ['layer.tar'] }];
   await writeFile(join(dir, 'manifest.json'), JSON.stringify(manifest));
+}
+
+/** An image archive of the newest etcd that Debian has, which no host starts with. */
+export async function newerEtcdImage(): Promise<{ tag: string; archive: string }> {
+  const { root, versions } = await unpacked(['etcd-server', 'etcd-client'], 'forky');
+  const tag = `${versions['etcd-server']}-0`;
+  const image = etcdImage(tag, root, (await imageTable())[0]?.files ?? {});
+  const dir = await cached('etcd-image', image, async (dir) => {
+    await pack(image, dir);
+    await command('tar', ['-cf', 'image.tar', 'manifest.json', 'config.json', 'layer.tar'], { cwd: dir });
+  });
+  return { tag, archive: join(dir, 'image.tar') };
 }
 
 /** A stopped containerd's /var/lib/containerd with every image unpacked. Each host starts from a copy. */

@@ -5,7 +5,7 @@ import { expect } from 'vitest';
 import { NETWORK_UNIT, ROUTE_PROTOCOL } from '../../cluster/paths.ts';
 import { chain } from '../harness/chain.ts';
 import { eventually } from '../harness/eventually.ts';
-import { unpackPackages } from '../harness/packages.ts';
+import { startFirewalld, startUfw } from '../harness/packages.ts';
 
 const test = chain('firewalls', { version: '1.34.3', controlPlane: 1, workers: 2 });
 const file = { cluster: { check: { image: 'busybox:lab' } } };
@@ -21,16 +21,8 @@ async function check(trial) {
 
 test('a cluster is created with firewalld on its control plane and ufw on a worker', async (trial) => {
   const [first, second] = [trial.host(1), trial.host(2)];
-  await unpackPackages([first], 'firewalld', 'dbus');
-  await unpackPackages([second], 'ufw');
-  await Promise.all([
-    // polkit does not start in the lab, and root needs none.
-    first.sh(`set -e; rm /usr/share/dbus-1/system-services/*PolicyKit*
-      systemd-sysusers; systemctl daemon-reload; systemctl restart dbus; systemctl start firewalld`),
-    second.sh(`set -e; cp /usr/share/ufw/ufw.conf /usr/share/ufw/iptables/*.rules /etc/ufw
-      sed -i 's|^IPT_SYSCTL=.*|IPT_SYSCTL=|' /etc/default/ufw
-      ufw logging off; ufw allow 22/tcp; ${USERS_RULE}; ufw --force enable`),
-  ]);
+  await startFirewalld(first);
+  await startUfw(second, USERS_RULE);
   await expect(trial.host(3).sh(`timeout 3 bash -c '</dev/tcp/${first.address}/6443' 2>&1 || :`)).resolves.toMatch(
     /No route to host/,
   );
