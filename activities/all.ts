@@ -31,7 +31,16 @@ export { network } from './network.ts';
 export { awaitNode, deleteNode, listNodes, markNode, uncordon } from './nodes.ts';
 export { openPorts } from './ports.ts';
 export { podCreationProblems } from './pod-creation.ts';
-export { enroll, markJoined, observe, preflight, rehearse, runChecks, upgradeChecks } from './preflight.ts';
+export {
+  assertReachable,
+  enroll,
+  markJoined,
+  observe,
+  preflight,
+  rehearse,
+  runChecks,
+  upgradeChecks,
+} from './preflight.ts';
 export { saveRecord } from './records.ts';
 export { ailments, repair } from './repair.ts';
 export { reset } from './reset.ts';

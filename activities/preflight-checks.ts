@@ -39,14 +39,22 @@ async function tryPeers(
   host: Host,
   { spec, peers, ours, firewalled = [] }: Candidate,
 ): Promise<Pick<Probes, 'unreachablePeers' | 'clusterExists'>> {
-  const targets = peers
-    .filter(({ address }) => address !== spec.address)
-    .map(({ address, bindPort }) => ({ host: address, port: bindPort }));
+  const others = peers.filter(({ address }) => address !== spec.address);
+  const { unreachable, open } = await probePeers(host, others);
+  return {
+    unreachablePeers: unreachable.filter((peer) => !firewalled.includes(peer.host)),
+    clusterExists: ours || open,
+  };
+}
+
+/** At the ports of their API servers. */
+export async function probePeers(host: Host, peers: Candidate['peers']) {
+  const targets = peers.map(({ address, bindPort }) => ({ host: address, port: bindPort }));
   const answers = await Promise.all(targets.map((target) => host.probe(target.host, target.port)));
-  const unreachablePeers = targets.filter(
-    (target, index) => answers[index] === 'unreachable' && !firewalled.includes(target.host),
-  );
-  return { unreachablePeers, clusterExists: ours || answers.includes('open') };
+  return {
+    unreachable: targets.filter((_, index) => answers[index] === 'unreachable'),
+    open: answers.includes('open'),
+  };
 }
 
 async function tryEndpoint(

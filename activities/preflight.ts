@@ -1,6 +1,8 @@
 // A host's first steps: a look at it, the checks, and the record that marks it as this cluster's.
 import { type Facts } from '../cluster/facts.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
+import { findingsOf } from '../cluster/gates/preflight-check.ts';
+import { REACHABILITY } from '../cluster/gates/preflight-probes.ts';
 import { judgeUpgrade, waive } from '../cluster/gates/preflight.ts';
 import { HOST_RECORD } from '../cluster/paths.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
@@ -16,7 +18,7 @@ import { readBookkeeping } from './claim.ts';
 import { converge } from './converge.ts';
 import { hasEtcdData } from './etcd.ts';
 import { oweKubeletRestart } from './kubelet.ts';
-import { preflightFindings } from './preflight-checks.ts';
+import { preflightFindings, probePeers } from './preflight-checks.ts';
 import { assertImagesBundled } from './prepare/images.ts';
 import { hostRecordIn, hostRecordOf, recordFile } from './records.ts';
 import { files } from './resources/files.ts';
@@ -133,4 +135,11 @@ export async function enroll(at: Attempt, site: Site, node: Node, cluster: HostR
 /** The last change of a join. From here on the host changes only under the rollout policy. */
 export function markJoined(at: Attempt, site: Site, node: Node, cluster: HostRecord['cluster']): Promise<void> {
   return writeHostRecord(at, site, node, cluster, true);
+}
+
+/** The probe that preflight left out for control-plane hosts whose firewalls were still shut. */
+export async function assertReachable(at: Attempt, peers: HostSpec[], ignore: string[]): Promise<void> {
+  const unreachablePeers = (await probePeers(at.host, peers)).unreachable;
+  const { errors } = waive(findingsOf(REACHABILITY, at.contact.address, { unreachablePeers }), ignore);
+  if (errors.length > 0) throw new Failure('refused', ...errors);
 }

@@ -15,6 +15,8 @@ export class Joining {
   serving: boolean;
   /** The first member is at its second start, so the next host's kubelet may start beside it. */
   #founding = false;
+  /** The addresses of the hosts whose preparation is behind them. */
+  readonly #prepared = new Set<string>();
   readonly #op: Applying;
   readonly #work: Work;
 
@@ -51,6 +53,7 @@ export class Joining {
       await saveRecord(op, ({ members }) => ({ members: withMember(members, member) }));
     }
     await enlist(op, op.site(), node, this.#work.allows('prepare'));
+    this.#prepared.add(node.address);
     if (isControlPlane(node) && this.#work.allows('endpoint')) await endpoint(op, op.site(), node);
     await (isControlPlane(node) ? this.#controlPlane(node) : this.#worker(node));
     return node;
@@ -59,6 +62,7 @@ export class Joining {
   async #worker(node: Node): Promise<void> {
     const op = this.#op;
     await op.board.until(() => op.record.ca !== undefined);
+    await this.#reachOpenedHosts(node);
     await kubeletCertificate(op, op.site(), node);
     // A kubelet that starts before the API answers backs off for long.
     await op.board.until(() => this.serving);
@@ -73,6 +77,7 @@ export class Joining {
       await saveRecord(op, () => ({ ca }));
     }
     await op.board.until(() => op.record.ca !== undefined);
+    await this.#reachOpenedHosts(node);
     const site = op.site();
     await credentials(op, site, node);
     const { external } = site.settings.kubeadm.etcd;
@@ -92,6 +97,15 @@ export class Joining {
     const start = () => startControlPlane(op, site, node).then(() => (this.serving = true));
     await op.together([recorded, op.forHost(node, start)]);
     if (op.skipped.has(node.address)) throw new Skipped();
+  }
+
+  async #reachOpenedHosts(node: Node): Promise<void> {
+    const { basis, ignorePreflightErrors } = this.#op.input;
+    const opened = (address: string) => basis.firewalled?.includes(address) && this.#prepared.has(address);
+    const peers = this.#op.nodes.filter(({ address }) => address !== node.address && opened(address));
+    const ignore = [...ignorePreflightErrors, ...node.ignorePreflightErrors];
+    if (peers.length > 0)
+      await this.#op.step(node, 'preflight/reach', (run) => run.on(node, 'assertReachable', peers, ignore));
   }
 
   #foundEtcd(site: Site, node: Node): Promise<void> {

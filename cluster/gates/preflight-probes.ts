@@ -24,6 +24,16 @@ export interface Probes {
   unappliedSettings?: string[];
 }
 
+export const REACHABILITY: Check<Pick<Probes, 'unreachablePeers' | 'clusterExists'>> = {
+  name: 'Reachability',
+  faults: ({ unreachablePeers, clusterExists }) =>
+    when(unreachablePeers.length > 0, {
+      found: `cannot reach the control plane at ${unreachablePeers.map(({ host, port }) => hostPort(host, port)).join(', ')}`,
+      remedy: 'Check that those hosts are up, and that routes and firewalls let this host through to that port.',
+      warning: clusterExists,
+    }),
+};
+
 export const RUNTIME_SETTINGS: Check<Pick<Probes, 'unappliedSettings'>> = {
   name: 'RuntimeSettings',
   faults: ({ unappliedSettings = [] }) =>
@@ -76,15 +86,7 @@ export const PROBE_CHECKS: Check<Candidate & Probes>[] = [
           ]
         : [],
   },
-  {
-    name: 'Reachability',
-    faults: ({ unreachablePeers, clusterExists }) =>
-      when(unreachablePeers.length > 0, {
-        found: `cannot reach the control plane at ${unreachablePeers.map(({ host, port }) => hostPort(host, port)).join(', ')}`,
-        remedy: 'Check that those hosts are up, and that routes and firewalls let this host through to that port.',
-        warning: clusterExists,
-      }),
-  },
+  REACHABILITY,
   {
     name: 'ControlPlaneEndpoint',
     faults: ({ unreachableEndpoint: endpoint }) =>

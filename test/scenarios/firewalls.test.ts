@@ -27,6 +27,7 @@ test('a cluster is created with firewalld on its control plane and ufw on a work
     /No route to host/,
   );
   await trial.create(file);
+  expect(trial.operator.commands[0].output).toContain('n3 preflight/reach: done');
   await trial.operator.run('plan', '--exit-code');
   expect(await second.sh('ufw show added')).toContain(USERS_RULE);
 });
