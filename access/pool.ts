@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { canonical } from '../cluster/json.ts';
-import { hostOver } from './connect.ts';
-import { closedAlready } from './exec.ts';
 import type { Host } from './host.ts';
+import { hostOver } from './host/connect.ts';
+import { closedAlready } from './host/exec.ts';
 import { KnownDigests } from './known-digests.ts';
-import type { SshTarget } from './ssh-route.ts';
-import { SshFleet, sshTransport, type SshOptions } from './ssh.ts';
+import type { SshTarget } from './ssh/route.ts';
+import { SshFleet, type SshOptions, sshTransport } from './ssh/transport.ts';
 
 export interface HostPool {
   /** The same Host for the same address and SSH settings. It connects when it is first used. */

@@ -1,36 +1,41 @@
 // Every activity, under the name that histories record. Each takes an Attempt first. Renaming one breaks replay.
-export { awaitDns, coredns, kubeProxy } from './addon-rollout.ts';
+
+export { awaitDns, coredns, kubeProxy } from './addons/rollout.ts';
 export {
   createAuthorities,
   exportAuthorities,
   heldAuthorities,
   importAuthorities,
   requestAuthorities,
-} from './authorities.ts';
-export { writeBackup } from './backup.ts';
-export { reconnectKubelet, rescueDns, restartKubeProxy } from './catch-up.ts';
-export { certs, kubeconfig } from './certs.ts';
-export { assertClaim, claim, readBookkeeping, release } from './claim.ts';
-export { controlPlane, reloadControlPlane } from './control-plane.ts';
-export { readExpiries, signAdmin } from './credentials.ts';
-export { checkDrain, drain } from './drain.ts';
-export { addLearner, assertEtcdHealthy, dropLearner, dropMember, findMember, promote } from './etcd-members.ts';
-export { compactEtcd, defragmentEtcd, disarmEtcd } from './etcd-space.ts';
-export { etcd, etcdMembersBefore, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd.ts';
-export { absentFlagFiles, readFlagFiles, restoreFlagFiles } from './flag-files.ts';
-export { oweHook, runHook } from './hook.ts';
+} from './pki/authorities.ts';
+export { writeBackup } from './backup/archive.ts';
+export { reconnectKubelet, rescueDns, restartKubeProxy } from './backup/catch-up.ts';
+export { certs, kubeconfig } from './pki/certs.ts';
+export { assertClaim, claim, readBookkeeping, release } from './state/claim.ts';
+export { controlPlane, reloadControlPlane } from './control-plane/pods.ts';
+export { readExpiries, signAdmin } from './pki/credentials.ts';
+export { checkDrain, drain } from './node/drain.ts';
+export { addLearner, assertEtcdHealthy, dropLearner, dropMember, findMember, promote } from './etcd/members.ts';
+export { compactEtcd, defragmentEtcd, disarmEtcd } from './etcd/space.ts';
+export { etcd, etcdMembersBefore, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd/member.ts';
+export { absentFlagFiles, readFlagFiles, restoreFlagFiles } from './backup/flag-files.ts';
+export { oweHook, runHook } from './node/hook.ts';
 export { inspectHost, inspectNewcomer, inspectNode, inspectObjects, removedApis } from './inspect.ts';
-export { installKubeletCertificate, requestKubeletCertificate, signKubeletCertificate } from './kubelet-certificate.ts';
-export { changeKubelet } from './kubelet-change.ts';
-export { checkpointsNeedDrain } from './kubelet-checkpoints.ts';
-export { kubeletStart, reloadKubelet } from './kubelet.ts';
-export { observeEtcd } from './membership.ts';
-export { awaitNodeAddress, moveMember } from './move.ts';
-export { unenforcedPolicies } from './network-policies.ts';
-export { network } from './network.ts';
-export { awaitNode, deleteNode, listNodes, markNode, uncordon } from './nodes.ts';
-export { openPorts } from './ports.ts';
-export { podCreationProblems } from './pod-creation.ts';
+export {
+  installKubeletCertificate,
+  requestKubeletCertificate,
+  signKubeletCertificate,
+} from './pki/kubelet-certificate.ts';
+export { changeKubelet } from './node/kubelet-change.ts';
+export { checkpointsNeedDrain } from './node/kubelet-checkpoints.ts';
+export { kubeletStart, reloadKubelet } from './node/kubelet.ts';
+export { observeEtcd } from './etcd/membership.ts';
+export { awaitNodeAddress, moveMember } from './node/move.ts';
+export { unenforcedPolicies } from './addons/network-policies.ts';
+export { network } from './node/network.ts';
+export { awaitNode, deleteNode, listNodes, markNode, uncordon } from './node/nodes.ts';
+export { openPorts } from './node/ports.ts';
+export { podCreationProblems } from './control-plane/pod-creation.ts';
 export {
   assertReachable,
   enroll,
@@ -40,10 +45,10 @@ export {
   rehearse,
   runChecks,
   upgradeChecks,
-} from './preflight.ts';
-export { saveRecord } from './records.ts';
-export { ailments, repair } from './repair.ts';
-export { reset } from './reset.ts';
+} from './node/preflight.ts';
+export { saveRecord } from './state/records.ts';
+export { ailments, repair } from './control-plane/repair.ts';
+export { reset } from './node/reset.ts';
 export {
   assertRestoreRoom,
   clearAlarms,
@@ -51,12 +56,12 @@ export {
   restoreSnapshot,
   stopControlPlane,
   trySnapshot,
-} from './restore.ts';
-export { snapshotBeforeEtcd, snapshotEtcd, upgradeSnapshots } from './snapshot.ts';
-export { stage, stageImages } from './stage.ts';
-export { appendTrail, listTrail, readTrail, takeTrail, trailBeyond, trailTip } from './trail.ts';
-export { bootstrapToken, uploadConfig } from './upload-config.ts';
-export { verify } from './verify.ts';
+} from './backup/restore.ts';
+export { snapshotBeforeEtcd, snapshotEtcd, upgradeSnapshots } from './etcd/snapshot.ts';
+export { stage, stageImages } from './node/stage.ts';
+export { appendTrail, listTrail, readTrail, takeTrail, trailBeyond, trailTip } from './state/trail.ts';
+export { bootstrapToken, uploadConfig } from './control-plane/upload-config.ts';
+export { verify } from './control-plane/verify.ts';
 export * from './acceptance/index.ts';
 export * from './adoption/index.ts';
 export * from './custom-addons/index.ts';

@@ -2,10 +2,10 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import type { Heartbeat } from '../cluster/operation.ts';
 import { Failure } from '../cluster/problem.ts';
-import { admission } from './admission.ts';
-import type { Args, Call, Name } from './contract.ts';
-import { NAMES, runActivity, type Surroundings } from './run.ts';
-import { sectionsOf } from './uninterrupted.ts';
+import { admission } from './runtime/admission.ts';
+import type { Args, Call, Name } from './runtime/contract.ts';
+import { NAMES, runActivity, type Surroundings } from './runtime/run.ts';
+import { sectionsOf } from './runtime/uninterrupted.ts';
 
 const HEARTBEAT_MS = 1000;
 

@@ -1,31 +1,31 @@
 // What converging would change. It runs the checks of the very resources that the phases apply.
-import { removedApisInUse } from '../access/removed-apis.ts';
+import { removedApisInUse } from '../access/kubernetes/removed-apis.ts';
 import { KUBELET_UNIT } from '../cluster/paths.ts';
 import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
 import type { Change } from '../cluster/plan.ts';
 import type { Problem } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import { componentsOf, type Node } from '../cluster/spec.ts';
-import { corednsResource, kubeProxyResource } from './addons.ts';
+import { networkPolicyGuard } from './addons/network-policies.ts';
+import { corednsResource, kubeProxyResource } from './addons/resources.ts';
 import { keepsFoundKubelet } from './adoption/kubelet.ts';
-import type { Attempt } from './attempt.ts';
-import { missingAuthorities } from './authorities.ts';
-import { kubeconfigs, leafCertificates } from './certs.ts';
-import { apiOf } from './clients.ts';
-import { componentPods } from './control-plane.ts';
-import type { Resource } from './converge.ts';
-import { owedHook } from './hook.ts';
-import { kubeletCertificateDifferences } from './kubelet-certificate.ts';
-import { kubeletResources } from './kubelet.ts';
-import { networkResources, type PodRange } from './network.ts';
-import { marks } from './nodes.ts';
-import { bootstrapResource, configResource } from './upload-config.ts';
+import { componentPods } from './control-plane/pods.ts';
+import { bootstrapResource, configResource } from './control-plane/upload-config.ts';
 import { encryptionCheck } from './encryption/resources.ts';
 import { endpointResources } from './endpoint/resources.ts';
-import { networkPolicyGuard } from './network-policies.ts';
+import { owedHook } from './node/hook.ts';
+import { kubeletResources } from './node/kubelet.ts';
+import { networkResources, type PodRange } from './node/network.ts';
+import { marks } from './node/nodes.ts';
+import { missingAuthorities } from './pki/authorities.ts';
+import { kubeconfigs, leafCertificates } from './pki/certs.ts';
+import { kubeletCertificateDifferences } from './pki/kubelet-certificate.ts';
 import { assertImagesBundled } from './prepare/images.ts';
 import { preparationResources } from './prepare/resources.ts';
+import type { Resource } from './resources/converge.ts';
 import { unprovedChange } from './resources/previous-unit.ts';
+import type { Attempt } from './runtime/attempt.ts';
+import { apiOf } from './runtime/clients.ts';
 
 type Check = [Phase, Pick<Resource, 'check'>];
 

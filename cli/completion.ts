@@ -1,6 +1,6 @@
 // Completion scripts, written from the tree of commands. They start no program, so a Tab is answered at once.
 import type { Command } from 'commander';
-import { quote } from '../access/quote.ts';
+import { quote } from '../access/host/quote.ts';
 
 export const SHELLS = ['bash', 'zsh', 'fish'] as const;
 

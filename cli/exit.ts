@@ -1,7 +1,7 @@
-import { InvalidFile } from '../cluster/file/diagnostic.ts';
 import type { OperationState } from '../cluster/operation.ts';
 import type { Health } from '../cluster/overview.ts';
 import { Failure } from '../cluster/problem.ts';
+import { InvalidFile } from '../config/diagnostic.ts';
 
 export const EXIT = {
   done: 0,

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { finished, unfinished } from '../activities/uninterrupted.ts';
+import { finished, unfinished } from '../activities/runtime/uninterrupted.ts';
 import type { ClusterClient } from '../client/cluster.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import { shellWord } from '../cluster/shell-word.ts';

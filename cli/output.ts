@@ -1,8 +1,8 @@
 // Results go to standard output, and everything else to standard error.
 import { problemsOf } from '../client/problems.ts';
-import { type Diagnostic, formatDiagnostic, InvalidFile, problemOf } from '../cluster/file/diagnostic.ts';
 import { RefusedPlan } from '../cluster/plan.ts';
-import { type Problem } from '../cluster/problem.ts';
+import type { Problem } from '../cluster/problem.ts';
+import { type Diagnostic, formatDiagnostic, InvalidFile, problemOf } from '../config/diagnostic.ts';
 import { problemLines } from './views/problem.ts';
 import { type Line, printed, toned } from './views/text.ts';
 

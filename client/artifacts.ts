@@ -1,15 +1,16 @@
 // What a cluster file needs from outside, and a bundle of it. Neither touches a host.
 import { createHash } from 'node:crypto';
 import type { Readable } from 'node:stream';
-import { openArtifact } from '../access/artifact.ts';
-import { type Part, titleOf, writeBundle } from '../access/bundle.ts';
-import { pullImage } from '../access/registry.ts';
+import { openArtifact } from '../access/artifacts/artifact.ts';
+import { type Part, titleOf, writeBundle } from '../access/artifacts/bundle.ts';
+import { pullImage } from '../access/artifacts/registry.ts';
 import { hopsOf, neverBackwards, stopoverSettings } from '../cluster/gates/skew.ts';
 import { fullNameOf } from '../cluster/image.ts';
 import { Failure } from '../cluster/problem.ts';
-import { type Cluster, type Node, type Settings } from '../cluster/spec.ts';
-import { allImagesOf, type ProgramName, releaseOfProgram, RUNTIME_PROGRAMS, sourceOf } from '../cluster/supply.ts';
-import { restoreImageOf, imagesOf } from '../cluster/versions.ts';
+import { RUNTIME_PROGRAMS } from '../cluster/sources.ts';
+import type { Cluster, Node, Settings } from '../cluster/spec.ts';
+import { allImagesOf, type ProgramName, releaseOfProgram, sourceOf } from '../cluster/supply.ts';
+import { imagesOf, restoreImageOf } from '../cluster/versions.ts';
 
 export interface ArtifactScope {
   archs: Node['arch'][];

@@ -10,10 +10,10 @@ import { messageOf } from '../cluster/problem.ts';
 import { privateValuesIn, withoutValues } from '../cluster/redact.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Survey } from '../cluster/survey.ts';
+import { type Status, statusOf } from '../inspect/status.ts';
+import { eachHost, membersOf } from '../inspect/survey.ts';
 import manifest from '../package.json' with { type: 'json' };
 import type { ClusterClient } from './cluster.ts';
-import { type Status, statusOf } from './status.ts';
-import { eachHost, membersOf } from './survey.ts';
 
 const MOST_HOSTS = 50;
 const MOST_RECORDS = 50;

@@ -2,10 +2,14 @@
 import { join, resolve } from 'node:path';
 import type { Host } from '../access/host.ts';
 import { hostPool } from '../access/pool.ts';
-import type { Read } from '../activities/contract.ts';
-import { reader, type Surroundings } from '../activities/run.ts';
+import type { Read } from '../activities/runtime/contract.ts';
+import { reader, type Surroundings } from '../activities/runtime/run.ts';
+import { recordedKeys } from '../activities/state/recorded-keys.ts';
+import { lastBackup, recordIssue, Trail } from '../audit/history.ts';
+import { actorOf, planToKeep, reasonOf, sourceOf } from '../audit/origin.ts';
 import type {
   Actor,
+  Asked,
   HistoryFilter,
   IssuedKind,
   Note,
@@ -14,30 +18,31 @@ import type {
   Verification,
 } from '../cluster/audit.ts';
 import { withEncryptionDefault } from '../cluster/encryption.ts';
+import type { Env } from '../cluster/env.ts';
 import { heldBy } from '../cluster/gates/ownership.ts';
 import type { Request } from '../cluster/inputs.ts';
+import type { PlanOptions } from '../cluster/intent.ts';
 import type { OperationKind, Progress } from '../cluster/operation.ts';
-import type { Plan, PlanOptions } from '../cluster/plan.ts';
-import { type Problem } from '../cluster/problem.ts';
-import { runningVersion, type Claim } from '../cluster/records.ts';
+import type { Plan } from '../cluster/plan.ts';
+import type { Problem } from '../cluster/problem.ts';
+import { type Claim, runningVersion } from '../cluster/records.ts';
 import { type Contact, isControlPlane, type Site } from '../cluster/site.ts';
 import type { Cluster } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
-import type { Asked } from '../cluster/trail.ts';
+import { loadCluster } from '../config/load.ts';
+import { firstAnswer } from '../inspect/first-answer.ts';
+import { claimOnHosts, operationOnHosts } from '../inspect/operation-on-hosts.ts';
+import { membersOf, runningSite, survey } from '../inspect/survey.ts';
 import manifest from '../package.json' with { type: 'json' };
-import { type Env, homeOf } from '../workers/home.ts';
-import { namesAServer } from '../workers/server.ts';
-import { actorOf, planToKeep, reasonOf, sourceOf } from './asking.ts';
-import { firstAnswer } from './first-answer.ts';
-import { lastBackup, recordIssue, Trail } from './history.ts';
-import { recordedKeys } from './host-keys.ts';
-import type { HostReads } from './host-reads.ts';
+import { digestOf } from '../planner/apply/plan.ts';
+import { portable } from '../planner/portable.ts';
+import { type Draft, draftRenewal, draftReset } from '../planner/repairs.ts';
+import { homeOf } from '../workers/home/home.ts';
+import type { HostReads } from '../workers/operator/host-reads.ts';
+import { namesAServer } from '../workers/server/choose.ts';
 import { remember } from './known.ts';
-import { loadCluster } from './load.ts';
-import { claimOnHosts, operationOnHosts } from './operation-on-hosts.ts';
-import { connectOperations, type FollowOptions, hasHistory, type Operations } from './operations.ts';
-import { digestOf } from './plan.ts';
-import { portable } from './portable.ts';
+import { connectOperations, type FollowOptions, hasHistory, type Operations } from './operations/connect.ts';
+import { addressed, heldWaiting } from './operations/steering.ts';
 import {
   type ApplyOptions,
   type Planning,
@@ -46,9 +51,6 @@ import {
   proposeApply,
   proposeRemove,
 } from './proposals.ts';
-import { type Draft, draftRenewal, draftReset } from './repairs.ts';
-import { addressed, heldWaiting } from './steering.ts';
-import { membersOf, runningSite, survey } from './survey.ts';
 
 export type { ApplyOptions, Proposal, ProposalOptions };
 
@@ -94,7 +96,9 @@ export class ClusterClient {
     const direct = reader(this.#surroundings);
     this.read = async (contact, name, ...args) => {
       if (contact.queue === undefined) return direct(contact, name, ...args);
-      this.#hostReads ??= import('./host-reads.ts').then(({ HostReads }) => HostReads.open(cluster.name, options.env));
+      this.#hostReads ??= import('../workers/operator/host-reads.ts').then(({ HostReads }) =>
+        HostReads.open(cluster.name, options.env),
+      );
       return (await this.#hostReads).read(contact, name, args);
     };
   }
@@ -171,7 +175,7 @@ export class ClusterClient {
     await operations.endIfOvertaken(() => this.#lastClaim());
     if (!(await operations.steersOpen())) {
       const claim = await claimOnHosts(this);
-      if (claim) return (await import('./hand-over.ts')).handOver(this, claim, command);
+      if (claim) return (await import('./operations/hand-over.ts')).handOver(this, claim, command);
     }
     const named = 'hosts' in command && command.hosts.length > 0;
     return operations.steer(addressed(command, named ? ((await operations.current())?.steps ?? []) : []));

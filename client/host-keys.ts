@@ -1,43 +1,11 @@
 // The SSH host keys of a cluster: those that its record vouches for, and the pins for its file.
-import { trustFor } from '../access/host-keys.ts';
-import { hostPool } from '../access/pool.ts';
-import { routeTo } from '../access/ssh-route.ts';
-import { clusterRecordIn } from '../activities/records.ts';
-import { CLUSTER_RECORD } from '../cluster/paths.ts';
+import { trustFor } from '../access/ssh/host-keys.ts';
+import { routeTo } from '../access/ssh/route.ts';
+import type { Surroundings } from '../activities/runtime/run.ts';
+import { overSsh } from '../activities/state/recorded-keys.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
-import type { Member } from '../cluster/records.ts';
-import { isControlPlane } from '../cluster/site.ts';
-import type { Cluster, HostSpec } from '../cluster/spec.ts';
-import type { Surroundings } from '../activities/run.ts';
-import { eachHost } from './survey.ts';
-
-const overSsh = ({ queue }: HostSpec) => queue === undefined;
-
-/** From the first control-plane host whose own key is known already. */
-async function recordedMembers(cluster: Cluster, home: string): Promise<Member[]> {
-  const pool = hostPool({ home });
-  const asked = cluster.hosts
-    .filter(isControlPlane)
-    .filter(overSsh)
-    .map(async ({ address, ssh }) => {
-      const host = pool.host({ address, ssh: { ...ssh, hostKeys: 'strict' } });
-      const record = clusterRecordIn(await host.read([CLUSTER_RECORD]));
-      if (record?.name !== cluster.name) throw new Error(`${address} has no record of the cluster.`);
-      return record.members;
-    });
-  return Promise.any(asked)
-    .catch(() => [])
-    .finally(() => pool.close());
-}
-
-/** The hosts are asked once, and only when a key is met that nothing else knows. */
-export function recordedKeys(cluster: Cluster, home: string): (address: string) => Promise<string | undefined> {
-  let members: Promise<Member[]> | undefined;
-  return async (address) => {
-    if (address.startsWith('bastion ')) return undefined;
-    return (await (members ??= recordedMembers(cluster, home))).find((member) => member.address === address)?.hostKey;
-  };
-}
+import type { Cluster } from '../cluster/spec.ts';
+import { eachHost } from '../inspect/survey.ts';
 
 export interface Pins {
   hosts: { address: string; hostKey: string }[];

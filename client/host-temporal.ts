@@ -2,9 +2,8 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { messageOf, refusal } from '../cluster/problem.ts';
-import type { Env } from '../workers/home.ts';
-import type { HostTemporal } from '../workers/host-settings.ts';
-import { namesAServer, type TemporalServer, useServer } from '../workers/server.ts';
+import type { HostTemporal } from '../workers/host/settings.ts';
+import type { TemporalServer } from '../workers/server/temporal-server.ts';
 
 /** In a path, `{address}` stands for the host's. */
 export interface HostCredentials {
@@ -13,17 +12,6 @@ export interface HostCredentials {
   tlsCert?: string;
   tlsKey?: string;
   apiKeyFile?: string;
-}
-
-export function sharedServer(env: Env): Promise<TemporalServer> {
-  if (namesAServer(env)) return useServer(env);
-  return Promise.reject(
-    refusal(
-      'HostWorker',
-      'A host with `via: worker` needs a Temporal server that it can reach, and the embedded one is on loopback.',
-      "Name your team's server in TEMPORAL_ADDRESS, or use `via: ssh`.",
-    ),
-  );
 }
 
 async function textOf(pattern: string, address: string): Promise<string> {

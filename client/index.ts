@@ -1,15 +1,16 @@
 // The package's one export. Whatever is named here has been released, and must keep working.
 import type { HistoryFilter, OperationRecord, Steering, Verification } from '../cluster/audit.ts';
-import type { Diagnostic } from '../cluster/file/diagnostic.ts';
+import type { PlanOptions } from '../cluster/intent.ts';
 import type { Progress } from '../cluster/operation.ts';
-import type { Plan, PlanOptions } from '../cluster/plan.ts';
-import { type CertificateReport, checkCertificates } from './certificates.ts';
+import type { Plan } from '../cluster/plan.ts';
+import type { Diagnostic } from '../config/diagnostic.ts';
+import { type CertificateReport, checkCertificates } from '../inspect/certificates.ts';
+import { type Status, statusOf } from '../inspect/status.ts';
 import { type ApplyOptions, openCluster as openClient, type Proposal, type ProposalOptions } from './cluster.ts';
-import type { FollowOptions } from './follow.ts';
 import { type PersonalKubeconfig, personalKubeconfig } from './kubeconfig.ts';
-import { type Status, statusOf } from './status.ts';
+import type { FollowOptions } from './operations/follow.ts';
 
-export { InvalidFile } from '../cluster/file/diagnostic.ts';
+export { InvalidFile } from '../config/diagnostic.ts';
 export type { Step } from '../cluster/operation.ts';
 export { Failure, type Problem } from '../cluster/problem.ts';
 export type { CertificateReport, Diagnostic, HistoryFilter, OperationRecord, PersonalKubeconfig, Plan };

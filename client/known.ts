@@ -2,11 +2,12 @@
 import { stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
+import type { Env } from '../cluster/env.ts';
 import { Failure } from '../cluster/problem.ts';
-import { type Env, homeOf, privateFolder } from '../workers/home.ts';
-import { exclusively } from '../workers/presence.ts';
-import { readState, replaceState } from '../workers/state-file.ts';
-import { loadCluster } from './load.ts';
+import { loadCluster } from '../config/load.ts';
+import { homeOf, privateFolder } from '../workers/home/home.ts';
+import { exclusively } from '../workers/home/presence.ts';
+import { readState, replaceState } from '../workers/home/state-file.ts';
 
 export interface KnownCluster {
   name: string;

@@ -1,13 +1,13 @@
 // Every known cluster at a glance. One that cannot be read is reported, and hides no other.
 import { isOpen } from '../cluster/operation.ts';
 import type { Overview } from '../cluster/overview.ts';
-import { Failure, refusal, type Problem } from '../cluster/problem.ts';
-import { type CertificateReport, checkCertificates } from './certificates.ts';
+import { Failure, type Problem, refusal } from '../cluster/problem.ts';
+import { type CertificateReport, checkCertificates } from '../inspect/certificates.ts';
+import { statusOf } from '../inspect/status.ts';
+import { troublesOf } from '../inspect/troubles.ts';
 import { type ClientOptions, type ClusterClient, openCluster } from './cluster.ts';
-import { troublesOf } from './health.ts';
 import type { KnownCluster } from './known.ts';
 import { problemsOf } from './problems.ts';
-import { statusOf } from './status.ts';
 
 /** Refuses a file that has come to describe another cluster, so that nothing is done under the wrong name. */
 export async function openKnown({ name, file }: KnownCluster, options: ClientOptions): Promise<ClusterClient> {

@@ -1,7 +1,8 @@
 // Whatever a command has thrown, as problems that say what to do.
-import { InvalidFile, problemOf } from '../cluster/file/diagnostic.ts';
+import type { Env } from '../cluster/env.ts';
 import { Failure, type Problem, unforeseen } from '../cluster/problem.ts';
-import { type Env, homeOf } from '../workers/home.ts';
+import { InvalidFile, problemOf } from '../config/diagnostic.ts';
+import { homeOf } from '../workers/home/home.ts';
 
 const UNWRITABLE: Record<string, string> = {
   ENOSPC: 'its disk is full',

@@ -1,22 +1,23 @@
 // What each operation would do, from a survey of the cluster.
-import type { Read } from '../activities/contract.ts';
+import type { Read } from '../activities/runtime/contract.ts';
 import type { Confirmation, Note } from '../cluster/audit.ts';
 import type { HandOver } from '../cluster/hand-over.ts';
+import type { PlanOptions } from '../cluster/intent.ts';
 import { KUBELET_PORT, SSH_PORT } from '../cluster/net.ts';
-import { type Progress } from '../cluster/operation.ts';
-import { hasWork, type Plan, type PlanOptions } from '../cluster/plan.ts';
-import { Failure, refusal, type Problem } from '../cluster/problem.ts';
-import { type Member } from '../cluster/records.ts';
+import type { Progress } from '../cluster/operation.ts';
+import { hasWork, type Plan } from '../cluster/plan.ts';
+import { Failure, type Problem, refusal } from '../cluster/problem.ts';
+import type { Member } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
-import { type Survey } from '../cluster/survey.ts';
-import { assertAddonsDetachable } from './addons.ts';
-import { draftAdoption } from './adoption/draft.ts';
-import { withAdoptees } from './adoption/survey.ts';
+import type { Survey } from '../cluster/survey.ts';
+import { survey } from '../inspect/survey.ts';
+import { draftAdoption } from '../planner/adopt/draft.ts';
+import { withAdoptees } from '../planner/adopt/survey.ts';
+import { assertAddonsDetachable } from '../planner/apply/addons.ts';
+import { makePlan } from '../planner/apply/plan.ts';
+import { needsOf } from '../planner/portable.ts';
+import { draftLeftover, draftRemoval, memberNamed, runningRecord, withMemberListed } from '../planner/repairs.ts';
 import type { ClusterClient } from './cluster.ts';
-import { makePlan } from './plan.ts';
-import { needsOf } from './portable.ts';
-import { draftLeftover, draftRemoval, memberNamed, runningRecord, withMemberListed } from './repairs.ts';
-import { survey } from './survey.ts';
 
 export interface ProposalOptions {
   /** Displaces an operation that holds the cluster through another Temporal server. */

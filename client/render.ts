@@ -7,11 +7,11 @@ import { canonicalIp, endpointOf, isIp } from '../cluster/net.ts';
 import { KUBERNETES } from '../cluster/paths.ts';
 import { Failure, messageOf, refusal } from '../cluster/problem.ts';
 import { componentsOf, type Node } from '../cluster/spec.ts';
+import type { ParsedFile } from '../config/load.ts';
 import { kubeletFiles } from '../render/kubelet.ts';
 import type { File } from '../render/output.ts';
 import { renderPki } from '../render/pki/index.ts';
 import { MANIFEST_MODE, manifestPath, manifestText, staticPod } from '../render/static-pods.ts';
-import type { ParsedFile } from './load.ts';
 
 type Loaded = Pick<ParsedFile, 'settings' | 'hostFor'>;
 

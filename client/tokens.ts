@@ -1,15 +1,23 @@
 // Bootstrap tokens, for joining a node with stock kubeadm. None of this takes the cluster's lock.
 import { randomInt } from 'node:crypto';
 import type { Note } from '../cluster/audit.ts';
+import { withoutCredentials } from '../cluster/log-text.ts';
 import { hostPort } from '../cluster/net.ts';
 import { Failure, type Problem, refusal } from '../cluster/problem.ts';
-import { withoutCredentials } from '../cluster/log-text.ts';
 import type { Site } from '../cluster/site.ts';
-import { type BootstrapToken, drawToken, idOf, parseId, parseToken } from '../cluster/tokens.ts';
-import { type Terms, termsOf, type TokenRequest } from '../cluster/tokens.ts';
+import {
+  type BootstrapToken,
+  drawToken,
+  idOf,
+  parseId,
+  parseToken,
+  type Terms,
+  termsOf,
+  type TokenRequest,
+} from '../cluster/tokens.ts';
+import { serving } from '../inspect/serving.ts';
 import { hashOfCa } from '../render/pki/x509.ts';
 import type { ClusterClient } from './cluster.ts';
-import { serving } from './serving.ts';
 
 type Client = Pick<ClusterClient, 'cluster' | 'read' | 'recordIssue'>;
 

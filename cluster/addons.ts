@@ -1,7 +1,5 @@
 // Addons as a spec holds them: paths and digests. Their content stays on the operator's machine.
 import type { JsonObject } from './json.ts';
-import type { Change } from './plan.ts';
-import type { HostSpec, Settings } from './spec.ts';
 
 interface Entry {
   name: string;
@@ -45,31 +43,3 @@ export function titleOf(ref: { apiVersion: string; kind: string; namespace?: str
 }
 
 export const groupOf = (apiVersion: string) => apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
-
-/** By title. An operation removes nothing else. */
-export interface Removals {
-  deleted: string[];
-  left: string[];
-}
-
-export function removalsIn(changes: Change[]): Removals {
-  const titles = (fate: Change['removal']) => changes.filter(({ removal }) => removal === fate).map(({ what }) => what);
-  return { deleted: titles('deleted'), left: titles('left') };
-}
-
-/** A node whose kubelet asks the cluster for its serving certificate, with the addresses that the file gives it. */
-export interface ServingNode {
-  name: string;
-  addresses: string[];
-}
-
-/** Undefined where the kubelet signs its own certificate. */
-export function servingNode({ kubelet }: Settings, host: HostSpec & { name: string }): ServingNode | undefined {
-  const argument = (name: string) => host.kubeletArgs.findLast((each) => each.name === name)?.value;
-  const patched = /serverTLSBootstrap"(?:,"value")?:true/.test(JSON.stringify(host.patches));
-  if (kubelet.serverTLSBootstrap !== true && !patched && argument('rotate-server-certificates') !== 'true') {
-    return undefined;
-  }
-  const others = [host.secondAddress ?? [], argument('node-ip')?.split(',') ?? []].flat();
-  return { name: host.name, addresses: [host.address, ...others] };
-}

@@ -135,3 +135,16 @@ export interface Verification {
   problems: Problem[];
   warnings: Problem[];
 }
+
+/** What was asked for, and by whom. */
+export type Asked = Pick<
+  OperationRecord,
+  'kind' | 'actor' | 'confirmation' | 'reason' | 'source' | 'release' | 'summary' | 'plan' | 'details'
+> & { versionBefore?: string };
+
+/** `step` is the step's index. */
+export type Happening =
+  | { type: 'failed'; at: number; step: number; attempt: number; problems: Problem[] }
+  | { type: 'parked'; at: number; step: number }
+  | ({ type: 'steered' } & SteeringRecord)
+  | ({ type: 'waiting' } & WaitRecord);

@@ -43,15 +43,6 @@ export function alarmsOf(membership: Membership | undefined): EtcdAlarm[] {
   return ETCD_ALARMS.filter((alarm) => membership?.some(({ alarms }) => alarms?.includes(alarm)));
 }
 
-/** An etcd that someone else runs. The files are paths on the control-plane hosts, and are only ever read. */
-export interface ExternalEtcd {
-  /** Each `https://HOST:PORT`, or without any file `http://HOST:PORT`. */
-  endpoints: string[];
-  caFile?: string;
-  certFile?: string;
-  keyFile?: string;
-}
-
 export function clientFilesOf({ kubeadm }: Settings): string[] {
   const { caFile, certFile, keyFile } = kubeadm.etcd.external ?? {};
   return [...new Set([caFile, certFile, keyFile].filter((path) => path !== undefined))];

@@ -1,5 +1,5 @@
 // Image references, as container runtimes read them.
-import type { Registry } from './supply.ts';
+import type { Registry } from './sources.ts';
 
 export interface ImageName {
   registry: string;

@@ -1,12 +1,12 @@
 // The argument of each workflow. They are stored in histories, so fields are only ever added, and as optional ones.
-import { type Removals } from './addons.ts';
-import type { HandOver, StoredRequest } from './hand-over.ts';
+import type { Asked } from './audit.ts';
+import type { HandOver } from './hand-over.ts';
+import type { StoredRequest } from './intent.ts';
 import type { OperationInput } from './operation.ts';
 import type { Phase } from './phases.ts';
-import type { Basis, HostPlan } from './plan.ts';
+import type { Basis, HostPlan, Removals } from './plan.ts';
 import type { ClusterRecord } from './records.ts';
 import type { Cluster, HostSpec } from './spec.ts';
-import type { Asked } from './trail.ts';
 
 export interface Request {
   cluster: Cluster;

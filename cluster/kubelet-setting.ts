@@ -24,3 +24,20 @@ export function kubeletSwitch(host: Host, field: string, flag: string): boolean 
   const text = kubeletSetting(host, field, flag);
   return text === undefined ? undefined : !/^(false|f|0)$/i.test(text);
 }
+
+/** A node whose kubelet asks the cluster for its serving certificate, with the addresses that the file gives it. */
+export interface ServingNode {
+  name: string;
+  addresses: string[];
+}
+
+/** Undefined where the kubelet signs its own certificate. */
+export function servingNode({ kubelet }: Settings, host: HostSpec & { name: string }): ServingNode | undefined {
+  const argument = (name: string) => host.kubeletArgs.findLast((each) => each.name === name)?.value;
+  const patched = /serverTLSBootstrap"(?:,"value")?:true/.test(JSON.stringify(host.patches));
+  if (kubelet.serverTLSBootstrap !== true && !patched && argument('rotate-server-certificates') !== 'true') {
+    return undefined;
+  }
+  const others = [host.secondAddress ?? [], argument('node-ip')?.split(',') ?? []].flat();
+  return { name: host.name, addresses: [host.address, ...others] };
+}

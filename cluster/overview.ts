@@ -1,5 +1,5 @@
 // A cluster at a glance, as `status --all` and the console show it.
-import type { EtcdState } from './diagnosis/etcd.ts';
+import type { EtcdState } from '../inspect/diagnosis/etcd.ts';
 import type { Progress } from './operation.ts';
 import type { Problem } from './problem.ts';
 import type { Role } from './spec.ts';

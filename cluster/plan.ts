@@ -1,3 +1,4 @@
+import type { PlanOptions } from './intent.ts';
 import type { Move } from './move.ts';
 import type { OperationKind } from './operation.ts';
 import type { Phase } from './phases.ts';
@@ -61,14 +62,6 @@ export interface Plan {
   warnings: Problem[];
 }
 
-export interface PlanOptions {
-  /** Addresses, node names and pool names; empty for all. */
-  limit: string[];
-  phases: string[];
-  skipPhases: string[];
-  ignorePreflightErrors: string[];
-}
-
 /** What the survey behind a plan established, so that a workflow need not look at every host again. */
 export interface Basis {
   /** Of the cluster record; the operation is refused as stale if it has moved on. */
@@ -121,4 +114,15 @@ export class RefusedPlan extends Failure {
     super('refused', ...problems);
     this.plan = plan;
   }
+}
+
+/** By title. An operation removes nothing else. */
+export interface Removals {
+  deleted: string[];
+  left: string[];
+}
+
+export function removalsIn(changes: Change[]): Removals {
+  const titles = (fate: Change['removal']) => changes.filter(({ removal }) => removal === fate).map(({ what }) => what);
+  return { deleted: titles('deleted'), left: titles('left') };
 }

@@ -1,5 +1,5 @@
 // What Slipway keeps on the hosts. These files are the truth: Temporal's database can be lost, they cannot.
-import type { StoredRequest } from './hand-over.ts';
+import type { StoredRequest } from './intent.ts';
 import { canonical } from './json.ts';
 import type { OperationKind } from './operation.ts';
 import type { Role, Settings } from './spec.ts';

@@ -1,10 +1,9 @@
 // A cluster file after parsing: defaults filled in, v1beta3 converted, paths absolute, patch files read.
 // It is plain JSON, holds no secret, and is stored in workflow histories and on control-plane hosts.
 import type { Addon } from './addons.ts';
-import type { ExternalEtcd } from './etcd.ts';
 import type { Json, JsonObject } from './json.ts';
+import type { Artifact, Supply } from './sources.ts';
 import type { SshSettings } from './ssh.ts';
-import type { Supply } from './supply.ts';
 import type { VirtualIp } from './virtual-ip.ts';
 
 export type { SshSettings };
@@ -47,13 +46,6 @@ export interface Settings extends Supply {
   /** Slipway itself provides the endpoint. */
   virtualIp?: VirtualIp;
   encryptSecrets?: true;
-}
-
-export interface Artifact {
-  /** An absolute path or an http(s) URL, with `{version}` and `{arch}` still in it. */
-  source: string;
-  /** Hex SHA-256 by `VERSION/ARCH`, such as `1.34.3/amd64`. */
-  checksums: Record<string, string>;
 }
 
 /** In seconds. */
@@ -208,4 +200,13 @@ export interface LocalEtcd extends ImageOverride {
   extraEnvs: JsonObject[];
   serverCertSANs: string[];
   peerCertSANs: string[];
+}
+
+/** An etcd that someone else runs. The files are paths on the control-plane hosts, and are only ever read. */
+export interface ExternalEtcd {
+  /** Each `https://HOST:PORT`, or without any file `http://HOST:PORT`. */
+  endpoints: string[];
+  caFile?: string;
+  certFile?: string;
+  keyFile?: string;
 }

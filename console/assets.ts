@@ -1,7 +1,4 @@
-export interface Assets {
-  script: string;
-  style: string;
-}
+import type { Assets } from './bundler.ts';
 
 /** The build defines these, and so leaves out the bundler and the development packages that it needs. */
 declare const BUILT_CONSOLE_SCRIPT: string | undefined;

@@ -1,7 +1,6 @@
 // Bundles the page. A release never loads this file.
-import { build } from 'esbuild';
 import { join } from 'node:path';
-import type { Assets } from './assets.ts';
+import { build } from 'esbuild';
 
 async function bundle(entry: string): Promise<string> {
   const { outputFiles } = await build({
@@ -17,4 +16,9 @@ async function bundle(entry: string): Promise<string> {
 
 export async function bundleConsole(): Promise<Assets> {
   return { script: await bundle('main.tsx'), style: await bundle('styles/index.css') };
+}
+
+export interface Assets {
+  script: string;
+  style: string;
 }

@@ -4,7 +4,7 @@ import { type Actor, LONGEST_REASON } from '../cluster/audit.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { ClusterView, Steering } from './api.ts';
 import { search, searchQuery } from './search.ts';
-import type { Station } from './station.ts';
+import type { Station } from './watcher.ts';
 
 export interface Call {
   stations: Station[];

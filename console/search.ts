@@ -1,10 +1,10 @@
 // Searches the history of several clusters at once.
 import { z } from 'zod';
+import { kindsOf, matcherOf } from '../audit/filter.ts';
 import { problemsOf } from '../client/problems.ts';
 import type { OperationRecord } from '../cluster/audit.ts';
-import { kindsOf, matcherOf } from '../cluster/trail/filter.ts';
 import type { HistoryPage, HistoryRow } from './api.ts';
-import type { Station } from './station.ts';
+import type { Station } from './watcher.ts';
 
 export const searchQuery = z.object({
   q: z.string().max(500).default(''),

@@ -12,7 +12,7 @@ import type { Refusal } from './api.ts';
 import { consoleAssets, ICON, PAGE } from './assets.ts';
 import { actorOf, denialOf } from './guard.ts';
 import { NotFound, ROUTES } from './routes.ts';
-import { Stations } from './stations.ts';
+import { Stations } from './watchers.ts';
 
 const LARGEST_BODY = 256 * 1024;
 

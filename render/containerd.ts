@@ -1,8 +1,8 @@
 // The unit and settings of a containerd that Slipway has installed.
 import { apiRootOf, hostOfUrl, registryAt } from '../cluster/image.ts';
+import type { Registry } from '../cluster/sources.ts';
 import type { Settings } from '../cluster/spec.ts';
-import type { Registry } from '../cluster/supply.ts';
-import { imagesOf, atLeast } from '../cluster/versions.ts';
+import { atLeast, imagesOf } from '../cluster/versions.ts';
 import type { File } from './output.ts';
 import { stampPath } from './stamp.ts';
 import { unitPath } from './systemd.ts';

@@ -2,11 +2,11 @@
 import { posix } from 'node:path';
 import { ENCRYPTION_FLAG, encryptionPath } from '../cluster/encryption.ts';
 import { clientFilesOf } from '../cluster/etcd.ts';
-import { isWithin } from '../cluster/file/directories.ts';
 import { hostPort } from '../cluster/net.ts';
 import { KUBERNETES } from '../cluster/paths.ts';
 import type { ComponentSettings, Node, Settings } from '../cluster/spec.ts';
 import { atLeast } from '../cluster/versions.ts';
+import { isWithin } from '../config/directories.ts';
 import { type ComponentPod, folderMount, isWildcard, loopbackOf, type Mount } from './component.ts';
 import { clientUrl } from './etcd.ts';
 import { byName, flagValue } from './flags.ts';

@@ -1,13 +1,13 @@
 // Builds the `slipway` program and the library into a folder: tsx scripts/build.ts [folder, default dist]
-import { build } from 'esbuild';
 import { chmod, copyFile, readdir, rm, writeFile } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
+import { build } from 'esbuild';
 import { bundleConsole } from '../console/bundler.ts';
-import { BUILT_BUNDLE } from '../workers/bundle.ts';
-import { bundleWorkflows } from '../workers/bundler.ts';
-import { FAILURE_CONVERTER } from '../workers/codec.ts';
-import { BUILT_HOST_PROGRAM, hostProgram } from '../workers/host-program.ts';
-import { hasCode } from '../workers/state-file.ts';
+import { FAILURE_CONVERTER } from '../workers/codec/codec.ts';
+import { hasCode } from '../workers/home/state-file.ts';
+import { BUILT_HOST_PROGRAM, hostProgram } from '../workers/host/program.ts';
+import { BUILT_BUNDLE } from '../workers/operator/bundle.ts';
+import { bundleWorkflows } from '../workers/operator/bundler.ts';
 import { inlining, notices, REQUIRE } from './inlining.ts';
 
 const root = join(import.meta.dirname, '..');

@@ -4,8 +4,8 @@ import type { Input } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { withMember } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
-import { claimCluster, saveRecord } from './engine/claim.ts';
-import { operate } from './engine/operate.ts';
+import { claimCluster, saveRecord } from './runtime/claim.ts';
+import { operate } from './runtime/operate.ts';
 
 export function adopt(input: Input<AdoptRequest>): Promise<Progress> {
   return operate('adopt', input, async (op) => {

@@ -4,20 +4,20 @@ import type { ApplyRequest, Input } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { type ClusterRecord, withMembers } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
-import { forgetApprovals } from './canary.ts';
-import { encryptSecrets, prepareEncryption } from './encryption.ts';
-import { claimCluster, saveRecord } from './engine/claim.ts';
-import { isBatched } from './engine/fleet.ts';
-import { operate } from './engine/operate.ts';
-import { freeEtcdSpace, isEtcdFull } from './etcd-space.ts';
-import { finishInWaves } from './finish.ts';
-import { joinWorkers } from './join-worker.ts';
-import { bootstrap, Joining } from './join.ts';
-import { moveMembers } from './move.ts';
-import { admitNewcomers } from './prepare.ts';
-import { reconfigure, repair } from './reconfigure.ts';
-import { upgrade } from './upgrade.ts';
-import { type Applying, Work } from './work.ts';
+import { isBatched } from './runtime/batching.ts';
+import { claimCluster, saveRecord } from './runtime/claim.ts';
+import { operate } from './runtime/operate.ts';
+import { forgetApprovals } from './steps/canary.ts';
+import { encryptSecrets, prepareEncryption } from './steps/encryption.ts';
+import { freeEtcdSpace, isEtcdFull } from './steps/etcd-space.ts';
+import { finishInWaves } from './steps/finish.ts';
+import { joinWorkers } from './steps/join-worker.ts';
+import { bootstrap, Joining } from './steps/join.ts';
+import { moveMembers } from './steps/move.ts';
+import { admitNewcomers } from './steps/prepare.ts';
+import { reconfigure, repair } from './steps/reconfigure.ts';
+import { upgrade } from './steps/upgrade.ts';
+import { type Applying, Work } from './steps/work.ts';
 
 export function apply(input: Input<ApplyRequest>): Promise<Progress> {
   return operate('apply', input, async (op) => {

@@ -1,8 +1,8 @@
 export { adopt } from './adopt.ts';
 export { apply } from './apply.ts';
 export { maintain } from './maintain.ts';
-export { probe } from './probe.ts';
-export { read } from './read.ts';
+export { probe } from './runtime/probe.ts';
+export { read } from './runtime/read.ts';
 export { remove } from './remove.ts';
 export { renewCertificates } from './renew-certificates.ts';
 export { reset } from './reset.ts';

@@ -1,19 +1,20 @@
 // `slipway maintain`: each host in turn is taken out of service, gets its script and its reboot, and is given back.
 import { sleep } from '@temporalio/workflow';
 import type { Input } from '../cluster/inputs.ts';
-import { type MaintainRequest, type Script, stageOf } from '../cluster/maintenance.ts';
+import type { Script } from '../cluster/intent.ts';
+import { type MaintainRequest, stageOf } from '../cluster/maintenance.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { Failure } from '../cluster/problem.ts';
 import { isMajority, keepersOf } from '../cluster/records.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { HostSpec, Node, Rollout } from '../cluster/spec.ts';
-import { awaitDns, drain, hook, identify } from './change-host.ts';
-import { Cancelled } from './engine/board.ts';
-import { defineChore } from './engine/chore.ts';
-import { claimCluster } from './engine/claim.ts';
-import { operate } from './engine/operate.ts';
-import type { Operation, Run } from './engine/operation.ts';
-import { controlPlaneGroup, rolling, workerGroups } from './rolling.ts';
+import { claimCluster } from './runtime/claim.ts';
+import { defineChore } from './runtime/host-task.ts';
+import { operate } from './runtime/operate.ts';
+import type { Operation, Run } from './runtime/operation.ts';
+import { Cancelled } from './runtime/status.ts';
+import { awaitDns, drain, hook, identify } from './steps/change-host.ts';
+import { controlPlaneGroup, rolling, workerGroups } from './steps/rolling.ts';
 
 type Maintaining = Operation<MaintainRequest>;
 

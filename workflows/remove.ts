@@ -2,14 +2,14 @@
 import { externalEtcdPaths } from '../cluster/etcd.ts';
 import type { Input, RemoveRequest } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
-import { type Member } from '../cluster/records.ts';
+import type { Member } from '../cluster/records.ts';
 import { isControlPlane, rolloutOf } from '../cluster/site.ts';
-import { drain } from './change-host.ts';
-import { endpoint } from './endpoint.ts';
-import { claimCluster, saveRecord } from './engine/claim.ts';
-import { operate } from './engine/operate.ts';
-import { routes } from './steps.ts';
-import { wipe } from './wipe.ts';
+import { claimCluster, saveRecord } from './runtime/claim.ts';
+import { operate } from './runtime/operate.ts';
+import { drain } from './steps/change-host.ts';
+import { endpoint } from './steps/endpoint.ts';
+import { routes } from './steps/shared.ts';
+import { wipe } from './steps/wipe.ts';
 
 const UNWIPED_KEPT = 100;
 

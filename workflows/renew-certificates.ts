@@ -2,13 +2,13 @@
 import type { Input, Request } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
-import { identify } from './change-host.ts';
-import { defineChore } from './engine/chore.ts';
-import { claimCluster } from './engine/claim.ts';
-import { spread } from './engine/fleet.ts';
-import { operate } from './engine/operate.ts';
-import { controlPlaneGroup, type Group, rolling, workerGroups } from './rolling.ts';
-import { certs, kubeconfig, kubeletCertificate } from './steps.ts';
+import { spread } from './runtime/batching.ts';
+import { claimCluster } from './runtime/claim.ts';
+import { defineChore } from './runtime/host-task.ts';
+import { operate } from './runtime/operate.ts';
+import { identify } from './steps/change-host.ts';
+import { controlPlaneGroup, type Group, rolling, workerGroups } from './steps/rolling.ts';
+import { certs, kubeconfig, kubeletCertificate } from './steps/shared.ts';
 
 const write = defineChore('renew', async (op, host, { site, since }: { site: Site; since: number }) => {
   const node = await identify(op, host);

@@ -3,11 +3,11 @@ import { externalEtcdPaths } from '../cluster/etcd.ts';
 import type { Input, ResetRequest } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { isControlPlane } from '../cluster/site.ts';
-import { defineChore } from './engine/chore.ts';
-import { claimCluster } from './engine/claim.ts';
-import { spread } from './engine/fleet.ts';
-import { operate } from './engine/operate.ts';
-import { type Owner, wipe } from './wipe.ts';
+import { spread } from './runtime/batching.ts';
+import { claimCluster } from './runtime/claim.ts';
+import { defineChore } from './runtime/host-task.ts';
+import { operate } from './runtime/operate.ts';
+import { type Owner, wipe } from './steps/wipe.ts';
 
 const wiping = defineChore('reset', (op, host, owner: Owner) =>
   wipe(op, op.hosts.get(host.address)?.node ?? host, owner),

@@ -3,8 +3,8 @@ import type { Input, RestoreRequest } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
-import { claimCluster, saveRecord } from './engine/claim.ts';
-import { operate } from './engine/operate.ts';
+import { claimCluster, saveRecord } from './runtime/claim.ts';
+import { operate } from './runtime/operate.ts';
 import {
   allows,
   catchUp,
@@ -16,8 +16,8 @@ import {
   startFromBackup,
   stop,
   trySnapshot,
-} from './restore-steps.ts';
-import { ADDONS, applyObjects, CONFIG, routes } from './steps.ts';
+} from './steps/restore.ts';
+import { ADDONS, applyObjects, CONFIG, routes } from './steps/shared.ts';
 
 export function restore(input: Input<RestoreRequest>): Promise<Progress> {
   return operate('restore', input, async (op) => {

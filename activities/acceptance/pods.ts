@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { Kubernetes } from '../../access/host.ts';
 import { GO, messageOf, refusal } from '../../cluster/problem.ts';
-import { type Attempt, until, wait } from '../attempt.ts';
+import { type Attempt, until, wait } from '../runtime/attempt.ts';
 import { CHECK_LABEL, CHECK_SECONDS, checkPod } from './objects.ts';
 
 const START_SECONDS = 120;

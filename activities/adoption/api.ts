@@ -1,7 +1,7 @@
 // Reads what kubeadm has left in the API.
 import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { internalAddresses, nodeSchema, refOf } from '../../access/objects.ts';
+import { internalAddresses, nodeSchema, refOf } from '../../access/kubernetes/objects.ts';
 import type { FoundNode, KubeadmCluster } from '../../cluster/adoption.ts';
 import { isObject } from '../../cluster/json.ts';
 import { splitHostPort } from '../../cluster/net.ts';
@@ -10,10 +10,10 @@ import type { Site } from '../../cluster/site.ts';
 import { corednsObjects } from '../../render/coredns.ts';
 import { kubeProxyObjects } from '../../render/kube-proxy.ts';
 import { SYSTEM_NAMESPACE as namespace } from '../../render/output.ts';
-import type { Attempt } from '../attempt.ts';
-import { apiOf } from '../clients.ts';
-import type { Difference } from '../converge.ts';
+import type { Difference } from '../resources/converge.ts';
 import { differenceOf, managersOf } from '../resources/objects.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { apiOf } from '../runtime/clients.ts';
 
 const CONTROL_PLANE = 'node-role.kubernetes.io/control-plane';
 const SYSTEM_LABELS = /^((beta\.)?kubernetes\.io\/|node\.kubernetes\.io\/|node-role\.kubernetes\.io\/control-plane$)/;

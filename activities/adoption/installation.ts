@@ -10,8 +10,8 @@ import { argumentsIn } from '../../render/flags.ts';
 import { KUBELET_SETTINGS } from '../../render/kubelet.ts';
 import { criSocketIn } from '../../render/reverse/components.ts';
 import { unitPath } from '../../render/systemd.ts';
-import { type Attempt, readFile } from '../attempt.ts';
 import { readManifest } from '../resources/manifest.ts';
+import { type Attempt, readFile } from '../runtime/attempt.ts';
 
 const KNOWN_DROP_INS = ['10-kubeadm.conf', '20-slipway.conf'];
 const mapping = z.record(z.string(), z.json());

@@ -4,9 +4,9 @@ import { Failure } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { kubeletEdits } from '../../render/reverse/components.ts';
-import type { Attempt } from '../attempt.ts';
-import type { Resource } from '../converge.ts';
-import { hostRecordIn, recordFile } from '../records.ts';
+import type { Resource } from '../resources/converge.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { hostRecordIn, recordFile } from '../state/records.ts';
 import { readKubelet } from './installation.ts';
 import { adoptedState } from './state.ts';
 

@@ -3,9 +3,9 @@ import { Failure } from '../../cluster/problem.ts';
 import type { HostRecord } from '../../cluster/records.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import { componentsOf, type Node } from '../../cluster/spec.ts';
-import { type Attempt, readFile } from '../attempt.ts';
-import { hostRecordOf, recordFile } from '../records.ts';
 import { inputsDigest } from '../resources/manifest.ts';
+import { type Attempt, readFile } from '../runtime/attempt.ts';
+import { hostRecordOf, recordFile } from '../state/records.ts';
 import { readInstallation } from './installation.ts';
 
 /** Marks a host that kubeadm joined as this cluster's. Nothing else on it changes. */

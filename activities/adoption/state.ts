@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { Adopted } from '../../cluster/adoption.ts';
 import { HOST_RECORD } from '../../cluster/paths.ts';
-import type { Attempt } from '../attempt.ts';
-import { hostRecordIn } from '../records.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { hostRecordIn } from '../state/records.ts';
 
 const schema = z.object({
   adopted: z.object({ kubelet: z.boolean(), inputs: z.record(z.string(), z.string()).optional() }).optional(),

@@ -1,10 +1,10 @@
 // An addon that is a Helm chart.
-import { helm, helmMajor } from '../../access/helm.ts';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { refOf } from '../../access/objects.ts';
+import { helm, helmMajor } from '../../access/kubernetes/helm.ts';
+import { refOf } from '../../access/kubernetes/objects.ts';
 import { type ChartAddon, titleOf } from '../../cluster/addons.ts';
 import { Failure, refusal } from '../../cluster/problem.ts';
-import type { Attempt } from '../attempt.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import type { Connection } from './connection.ts';
 import { amendInventory, type Inventory, isOfOwnRelease, ownsRelease, readInventory, unsettling } from './inventory.ts';
 import { plannedManifests } from './manifests.ts';

@@ -1,17 +1,17 @@
 // The API as the operator's own machine reaches it, since that is where an addon's files and helm are.
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import type { HelmCall } from '../../access/helm.ts';
 import type { Kubernetes } from '../../access/host.ts';
-import { kubernetesOver } from '../../access/kubernetes.ts';
+import { kubernetesOver } from '../../access/kubernetes/api.ts';
+import type { HelmCall } from '../../access/kubernetes/helm.ts';
 import { DIAL_TIMEOUT_MS } from '../../access/transport.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { clientIdentity } from '../../render/pki/certificates.ts';
 import { generateKey, matches, publicKeyOf, sign } from '../../render/pki/x509.ts';
-import type { Attempt } from '../attempt.ts';
-import { assertClaim } from '../claim.ts';
-import { authorityOf } from '../clients.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { authorityOf } from '../runtime/clients.ts';
+import { assertClaim } from '../state/claim.ts';
 
 /** A certificate from a control-plane host without SSH. With it, the API is dialled at the endpoint. */
 export interface Pass {

@@ -1,12 +1,12 @@
 // The addons' part of a plan. It only reads.
-import { helmMajor } from '../../access/helm.ts';
 import type { ApiObject, ObjectRef } from '../../access/host.ts';
-import { refOf } from '../../access/objects.ts';
+import { helmMajor } from '../../access/kubernetes/helm.ts';
+import { refOf } from '../../access/kubernetes/objects.ts';
 import { type Addon, type ChartAddon, type ManifestAddon, titleOf } from '../../cluster/addons.ts';
 import { some } from '../../cluster/lists.ts';
 import { refusal } from '../../cluster/problem.ts';
-import type { Attempt } from '../attempt.ts';
-import type { Difference } from '../converge.ts';
+import type { Difference } from '../resources/converge.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { isOwn, type Prospect, render, type Standing, standingOf } from './charts.ts';
 import { connected, type Connection, type Route } from './connection.ts';
 import { type Inventory, isOfOwnRelease, NOTHING, readInventory } from './inventory.ts';

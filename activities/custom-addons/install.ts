@@ -1,5 +1,5 @@
 import type { Addon } from '../../cluster/addons.ts';
-import type { Attempt } from '../attempt.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { installChart } from './charts.ts';
 import { connected, type Route } from './connection.ts';
 import { amendInventory, readInventory } from './inventory.ts';

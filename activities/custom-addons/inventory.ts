@@ -4,8 +4,8 @@ import type { ApiObject, Kubernetes } from '../../access/host.ts';
 import { canonical, isObject } from '../../cluster/json.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
-import type { Attempt } from '../attempt.ts';
-import { apiOf } from '../clients.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { apiOf } from '../runtime/clients.ts';
 import { annotationsOf } from './objects.ts';
 
 const KIND = { apiVersion: 'v1', kind: 'ConfigMap' };

@@ -1,15 +1,15 @@
 // An addon of manifests: what differs, by the server's own dry run, and applying that.
-import { readAddon } from '../../access/addon-files.ts';
-import { type ApiObject, type Kubernetes } from '../../access/host.ts';
-import { refOf } from '../../access/objects.ts';
+import type { ApiObject, Kubernetes } from '../../access/host.ts';
+import { refOf } from '../../access/kubernetes/objects.ts';
 import { type Addon, type ManifestAddon, titleOf } from '../../cluster/addons.ts';
-import { formatDiagnostic, Place, Report } from '../../cluster/file/diagnostic.ts';
-import type { Manifest } from '../../cluster/file/manifests.ts';
 import { canonical, mapIn } from '../../cluster/json.ts';
 import { Failure, GO, type Verdict } from '../../cluster/problem.ts';
 import { privateValuesOf, withoutValues } from '../../cluster/redact.ts';
-import { type Attempt, until, wait } from '../attempt.ts';
-import { sha256 } from '../converge.ts';
+import { readAddon } from '../../config/addon-files.ts';
+import { formatDiagnostic, Place, Report } from '../../config/diagnostic.ts';
+import type { Manifest } from '../../config/manifests.ts';
+import { sha256 } from '../resources/converge.ts';
+import { type Attempt, until, wait } from '../runtime/attempt.ts';
 import { amendInventory, type Entry, type Inventory, isOfOwnRelease, readInventory, unsettling } from './inventory.ts';
 import {
   ADDON,

@@ -2,8 +2,8 @@
 import { z } from 'zod';
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
 import { groupOf } from '../../cluster/addons.ts';
-import { canonical, mapIn, type JsonObject } from '../../cluster/json.ts';
-import { diffOfDocuments } from '../converge.ts';
+import { canonical, type JsonObject, mapIn } from '../../cluster/json.ts';
+import { diffOfDocuments } from '../resources/converge.ts';
 
 /** On each object that a manifest applied, with the addon's name. */
 export const ADDON = 'slipway.io/addon';

@@ -1,7 +1,7 @@
 // Deleting a Namespace or a CRD deletes all that is in it, whoever made that.
 import { z } from 'zod';
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
-import { refOf } from '../../access/objects.ts';
+import { refOf } from '../../access/kubernetes/objects.ts';
 import { titleOf } from '../../cluster/addons.ts';
 import { mapIn } from '../../cluster/json.ts';
 import { definitionSchema, find, isDefinition, isNamespace } from './objects.ts';

@@ -1,10 +1,11 @@
 // Removes what has left the file, as far as the confirmed plan showed it.
-import { helm } from '../../access/helm.ts';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { refOf } from '../../access/objects.ts';
-import { groupOf, type Removals, titleOf } from '../../cluster/addons.ts';
+import { helm } from '../../access/kubernetes/helm.ts';
+import { refOf } from '../../access/kubernetes/objects.ts';
+import { groupOf, titleOf } from '../../cluster/addons.ts';
+import type { Removals } from '../../cluster/plan.ts';
 import { GO } from '../../cluster/problem.ts';
-import { type Attempt, until, wait } from '../attempt.ts';
+import { type Attempt, until, wait } from '../runtime/attempt.ts';
 import { connected, type Connection, type Route } from './connection.ts';
 import { amendInventory, readInventory } from './inventory.ts';
 import { ADDON, annotationsOf, find, isContainer } from './objects.ts';

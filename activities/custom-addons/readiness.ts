@@ -1,14 +1,15 @@
 // When an addon's objects are ready, and what to show when they are not.
 import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { nodeSchema, refOf } from '../../access/objects.ts';
+import { nodeSchema, refOf } from '../../access/kubernetes/objects.ts';
 import { type Addon, groupOf, titleOf } from '../../cluster/addons.ts';
-import { explained, type Workload } from '../../cluster/diagnosis/workloads.ts';
 import { GO, type Verdict } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
-import { type Attempt, until, wait } from '../attempt.ts';
+import type { Workload } from '../../inspect/diagnosis/examination.ts';
+import { explained } from '../../inspect/diagnosis/workloads.ts';
 import { examineAddon } from '../diagnosis/workloads.ts';
-import { listNodes } from '../nodes.ts';
+import { listNodes } from '../node/nodes.ts';
+import { type Attempt, until, wait } from '../runtime/attempt.ts';
 import { deletesItself } from './objects.ts';
 
 const count = z.number().default(0);

@@ -3,9 +3,9 @@ import { gunzipSync } from 'node:zlib';
 import { type Document, parseAllDocuments } from 'yaml';
 import { z } from 'zod';
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
-import { refOf } from '../../access/objects.ts';
+import { refOf } from '../../access/kubernetes/objects.ts';
 import { titleOf } from '../../cluster/addons.ts';
-import { mapIn, type Json } from '../../cluster/json.ts';
+import { type Json, mapIn } from '../../cluster/json.ts';
 import { annotationsOf, placed } from './objects.ts';
 
 export const KEEP = 'helm.sh/resource-policy';

@@ -1,11 +1,11 @@
 // With serverTLSBootstrap, a kubelet serves nothing until its request is approved, and Kubernetes approves none itself.
 import type { Kubernetes } from '../../access/host.ts';
-import type { ServingNode } from '../../cluster/addons.ts';
+import type { ServingNode } from '../../cluster/kubelet-setting.ts';
 import { GO, messageOf } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
-import { type Attempt, until, wait } from '../attempt.ts';
-import { apiOf, apiToChange } from '../clients.ts';
-import type { Difference } from '../converge.ts';
+import type { Difference } from '../resources/converge.ts';
+import { type Attempt, until, wait } from '../runtime/attempt.ts';
+import { apiOf, apiToChange } from '../runtime/clients.ts';
 import { objectionTo, requestSchema, SIGNER, USER_PREFIX } from './signing-request.ts';
 
 const KIND = { apiVersion: 'certificates.k8s.io/v1', kind: 'CertificateSigningRequest' };

@@ -2,7 +2,7 @@
 import ipaddr from 'ipaddr.js';
 import forge from 'node-forge';
 import { z } from 'zod';
-import type { ServingNode } from '../../cluster/addons.ts';
+import type { ServingNode } from '../../cluster/kubelet-setting.ts';
 import { canonicalIp, isIp } from '../../cluster/net.ts';
 
 export const SIGNER = 'kubernetes.io/kubelet-serving';

@@ -1,10 +1,10 @@
 // The descriptions that a parked drain or join carries.
-import { podsInTheWay } from '../../access/drain.ts';
 import type { Kubernetes } from '../../access/host.ts';
-import { allowance, covers } from '../../cluster/describe/budget.ts';
-import { evidenceLines } from '../../cluster/describe/description.ts';
-import type { Subject } from '../../cluster/describe/kinds.ts';
+import { podsInTheWay } from '../../access/kubernetes/drain.ts';
 import type { DrainPolicy } from '../../cluster/spec.ts';
+import { allowance, covers } from '../../inspect/describe/budget.ts';
+import { evidenceLines } from '../../inspect/describe/description.ts';
+import type { Subject } from '../../inspect/describe/kinds.ts';
 import { descriptionOf, typeOf } from './gather.ts';
 
 /** Of pods, and of budgets. The problem's reason names them all. */

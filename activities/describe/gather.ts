@@ -1,14 +1,14 @@
 // Reads an object and what surrounds it, for the describers.
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { accountFacts, secretsNamedBy } from '../../cluster/describe/account.ts';
-import { budgetFacts } from '../../cluster/describe/budget.ts';
-import type { Description, Fact } from '../../cluster/describe/description.ts';
-import { type Kind, KINDS, type Subject } from '../../cluster/describe/kinds.ts';
-import { eventsOf } from '../../cluster/describe/metadata.ts';
-import { policyFacts, serviceFacts } from '../../cluster/describe/network.ts';
-import { nodeFacts } from '../../cluster/describe/node.ts';
-import { podFacts } from '../../cluster/describe/pod.ts';
-import { claimFacts, volumeFacts, volumeNameOf } from '../../cluster/describe/storage.ts';
+import { accountFacts, secretsNamedBy } from '../../inspect/describe/account.ts';
+import { budgetFacts } from '../../inspect/describe/budget.ts';
+import type { Description, Fact } from '../../inspect/describe/description.ts';
+import { type Kind, KINDS, type Subject } from '../../inspect/describe/kinds.ts';
+import { eventsOf } from '../../inspect/describe/metadata.ts';
+import { policyFacts, serviceFacts } from '../../inspect/describe/network.ts';
+import { nodeFacts } from '../../inspect/describe/node.ts';
+import { podFacts } from '../../inspect/describe/pod.ts';
+import { claimFacts, volumeFacts, volumeNameOf } from '../../inspect/describe/storage.ts';
 
 const core = (kind: string, namespace?: string) => ({ apiVersion: 'v1', kind, namespace });
 export const typeOf = (kind: Kind, namespace?: string) => ({ apiVersion: KINDS[kind].apiVersion, kind, namespace });

@@ -1,8 +1,8 @@
-import type { Description } from '../../cluster/describe/description.ts';
-import type { Subject } from '../../cluster/describe/kinds.ts';
 import type { Site } from '../../cluster/site.ts';
-import type { Attempt } from '../attempt.ts';
-import { apiOf } from '../clients.ts';
+import type { Description } from '../../inspect/describe/description.ts';
+import type { Subject } from '../../inspect/describe/kinds.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { apiOf } from '../runtime/clients.ts';
 import { descriptionOf, equals, typeOf } from './gather.ts';
 
 /** For an object that is not there, the namespaces that have one of its name. */

@@ -6,8 +6,8 @@ import { redactFile } from '../../cluster/redact.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import { componentsOf, type Node } from '../../cluster/spec.ts';
 import { KUBELET_UNIT_FILES, kubeletFiles } from '../../render/kubelet.ts';
-import { type Attempt, readFile } from '../attempt.ts';
 import { sandboxesOf } from '../resources/swap.ts';
+import { type Attempt, readFile } from '../runtime/attempt.ts';
 import { runtimeUnitOf } from './examine.ts';
 import { scrubLines, scrubText, scrubYaml } from './scrub.ts';
 

@@ -1,18 +1,18 @@
 // A host's components, seen without the API server. It only reads, so it works on a full disk.
-import { causeIn, LINES_SEARCHED, type Fate } from '../../cluster/diagnosis/cause.ts';
-import type { ComponentHealth, Examination, Part } from '../../cluster/diagnosis/examination.ts';
 import { hostPort } from '../../cluster/net.ts';
 import { KUBELET_UNIT, NETWORK_UNIT } from '../../cluster/paths.ts';
 import { messageOf } from '../../cluster/problem.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import { type Component, componentsOf, type Node } from '../../cluster/spec.ts';
+import { causeIn, type Fate, LINES_SEARCHED } from '../../inspect/diagnosis/cause.ts';
+import type { ComponentHealth, Examination, Part } from '../../inspect/diagnosis/examination.ts';
 import { HAPROXY, KEEPALIVED } from '../../render/endpoint.ts';
 import { kubeletHealthUrl } from '../../render/kubelet.ts';
 import { manifestPath } from '../../render/static-pods.ts';
-import { type Attempt, complaintOf } from '../attempt.ts';
-import { readExpiries } from '../credentials.ts';
+import { readExpiries } from '../pki/credentials.ts';
 import { instanceOf } from '../resources/instance.ts';
 import { readManifest } from '../resources/manifest.ts';
+import { type Attempt, complaintOf } from '../runtime/attempt.ts';
 import { scrubLines, scrubText } from './scrub.ts';
 
 type Seen = Omit<ComponentHealth, 'name'>;

@@ -1,8 +1,8 @@
 // Why a workload's pods are not Ready, from their state, their events and their own logs.
 import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { causeIn, LINES_SEARCHED } from '../../cluster/diagnosis/cause.ts';
-import type { PodTrouble } from '../../cluster/diagnosis/workloads.ts';
+import { causeIn, LINES_SEARCHED } from '../../inspect/diagnosis/cause.ts';
+import type { PodTrouble } from '../../inspect/diagnosis/examination.ts';
 import { scrubLines, scrubText } from './scrub.ts';
 
 const WIDTH = 400;

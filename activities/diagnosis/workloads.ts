@@ -1,15 +1,16 @@
 // CoreDNS, kube-proxy and the addons' workloads, as `status` and a parked step see them.
 import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { isReady, podSchema, refOf } from '../../access/objects.ts';
+import { isReady, podSchema, refOf } from '../../access/kubernetes/objects.ts';
 import { titleOf } from '../../cluster/addons.ts';
-import { explained, type PodTrouble, type Workload } from '../../cluster/diagnosis/workloads.ts';
 import type { Verdict } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
-import type { Attempt } from '../attempt.ts';
-import { apiOf } from '../clients.ts';
+import type { PodTrouble, Workload } from '../../inspect/diagnosis/examination.ts';
+import { explained } from '../../inspect/diagnosis/workloads.ts';
+import { COREDNS, KUBE_PROXY } from '../addons/system-pods.ts';
 import { isOfOwnRelease, readInventory } from '../custom-addons/inventory.ts';
-import { COREDNS, KUBE_PROXY } from '../system-pods.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { apiOf } from '../runtime/clients.ts';
 import { troubleOf, whyNoPod } from './pods.ts';
 
 /** Of one workload. Each costs a few requests. */

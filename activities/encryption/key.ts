@@ -4,9 +4,9 @@ import { Failure, refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { type Encryption, encryptionFile, newEncryptionKey, readEncryptionFile } from '../../render/pki/encryption.ts';
-import { type Attempt, readFile } from '../attempt.ts';
-import { componentPods, controlPlane } from '../control-plane.ts';
+import { componentPods, controlPlane } from '../control-plane/pods.ts';
 import { flagIn, readManifest } from '../resources/manifest.ts';
+import { type Attempt, readFile } from '../runtime/attempt.ts';
 
 export async function encryptionOn(at: Attempt, { settings }: Site): Promise<Encryption | undefined> {
   const text = await readFile(at, encryptionPath(settings));

@@ -3,11 +3,11 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import type { Kubernetes, ObjectRef } from '../../access/host.ts';
-import { refOf } from '../../access/objects.ts';
+import { refOf } from '../../access/kubernetes/objects.ts';
 import type { Site } from '../../cluster/site.ts';
-import type { Attempt } from '../attempt.ts';
-import { apiOf, apiToChange } from '../clients.ts';
-import type { Resource } from '../converge.ts';
+import type { Resource } from '../resources/converge.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { apiOf, apiToChange } from '../runtime/clients.ts';
 import { encryptionOn } from './key.ts';
 
 const NOTE = { apiVersion: 'v1', kind: 'ConfigMap', namespace: 'kube-system', name: 'slipway-encryption' };

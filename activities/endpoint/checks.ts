@@ -6,7 +6,7 @@ import { refusal } from '../../cluster/problem.ts';
 import type { HostSpec } from '../../cluster/spec.ts';
 import { bindLine, HAPROXY } from '../../render/endpoint.ts';
 import type { Endpoint } from '../../render/output.ts';
-import { type Attempt, readFile } from '../attempt.ts';
+import { type Attempt, readFile } from '../runtime/attempt.ts';
 
 export type Answer = Awaited<ReturnType<Host['probe']>>;
 

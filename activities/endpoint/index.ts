@@ -2,8 +2,8 @@ import { GO } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { ENDPOINT_UNITS } from '../../render/endpoint.ts';
-import { type Attempt, until, wait } from '../attempt.ts';
-import { converge } from '../converge.ts';
+import { converge } from '../resources/converge.ts';
+import { type Attempt, until, wait } from '../runtime/attempt.ts';
 import { endpointResources } from './resources.ts';
 
 const HELD_WITHIN_SECONDS = 30;

@@ -2,7 +2,7 @@
 import { hostPort } from '../../cluster/net.ts';
 import { GO, messageOf, type Problem } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
-import { type Attempt, until } from '../attempt.ts';
+import { type Attempt, until } from '../runtime/attempt.ts';
 
 /** A load balancer takes a few checks to notice that an API server is back. */
 const PATIENCE_SECONDS = 30;

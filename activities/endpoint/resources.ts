@@ -1,9 +1,9 @@
 // The managed endpoint on one control-plane host.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LINES_SEARCHED, withCause } from '../../cluster/diagnosis/cause.ts';
 import { Failure, refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
+import { LINES_SEARCHED, withCause } from '../../inspect/diagnosis/cause.ts';
 import {
   addressLine,
   ENDPOINT_FILES,
@@ -16,10 +16,10 @@ import {
 } from '../../render/endpoint.ts';
 import type { Endpoint } from '../../render/output.ts';
 import { unitPath } from '../../render/systemd.ts';
-import { type Attempt, readFile } from '../attempt.ts';
-import type { Resource } from '../converge.ts';
+import type { Resource } from '../resources/converge.ts';
 import { files } from '../resources/files.ts';
 import { restartReason, runningService } from '../resources/service.ts';
+import { type Attempt, readFile } from '../runtime/attempt.ts';
 import { type Answer, assertAddressFree, assertPortFree, assertPrograms, deviceOf } from './checks.ts';
 
 const SETTLE_MS = 500;

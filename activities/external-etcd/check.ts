@@ -3,7 +3,7 @@ import type { Etcd } from '../../access/host.ts';
 import { etcdPrefixOf } from '../../cluster/etcd.ts';
 import { Failure, type Problem, refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
-import type { Attempt } from '../attempt.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { bestOf, endpointsOf, ETCD_REMEDY } from './members.ts';
 
 /** none: a cluster is being created. some: it runs. ours: it runs, and is being pointed at other data. */

@@ -1,9 +1,10 @@
 // An external etcd, seen from a control-plane host through the API server's own credentials. Nothing here changes it.
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import type { Credentials, Etcd } from '../../access/host.ts';
-import type { EtcdStatus, ExternalEtcd, Membership } from '../../cluster/etcd.ts';
+import type { EtcdStatus, Membership } from '../../cluster/etcd.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
-import type { Attempt } from '../attempt.ts';
+import type { ExternalEtcd } from '../../cluster/spec.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 
 export interface Endpoint {
   url: string;

@@ -1,5 +1,5 @@
 import { Failure, type Verdict } from '../../cluster/problem.ts';
-import { wait } from '../attempt.ts';
+import { wait } from '../runtime/attempt.ts';
 
 /** For a host to go down and come back. Firmware alone can take minutes. */
 export const AWAY_SECONDS = 15 * 60;

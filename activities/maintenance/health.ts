@@ -1,13 +1,13 @@
 // Whether a host may go out of service, and whether it is back.
-import { heartbeatOf } from '../../access/leases.ts';
-import { isReady, nodeRef, nodeSchema } from '../../access/objects.ts';
+import { heartbeatOf } from '../../access/kubernetes/leases.ts';
+import { isReady, nodeRef, nodeSchema } from '../../access/kubernetes/objects.ts';
 import { GO } from '../../cluster/problem.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { type Attempt, until, wait } from '../attempt.ts';
-import { apiOf } from '../clients.ts';
 import { examine } from '../diagnosis/examine.ts';
-import { mayRestart } from '../membership.ts';
+import { mayRestart } from '../etcd/membership.ts';
+import { type Attempt, until, wait } from '../runtime/attempt.ts';
+import { apiOf } from '../runtime/clients.ts';
 import { AWAY_SECONDS, awayVerdict } from './away.ts';
 
 /** A script may do anything, so on a control-plane host it counts as taking the member down, as a reboot does. */

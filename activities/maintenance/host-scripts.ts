@@ -1,6 +1,6 @@
 // What runs on the host. Each of these may be run any number of times, also at once and long after it was sent.
-import { quote } from '../../access/quote.ts';
-import type { Script } from '../../cluster/maintenance.ts';
+import { quote } from '../../access/host/quote.ts';
+import type { Script } from '../../cluster/intent.ts';
 import { MAINTENANCE } from './records.ts';
 
 export const UNIT = 'slipway-maintenance.service';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { Round, Turn } from '../../cluster/maintenance.ts';
 import { STATE } from '../../cluster/paths.ts';
-import type { Attempt } from '../attempt.ts';
-import { reader, recordFile } from '../records.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { reader, recordFile } from '../state/records.ts';
 
 export const MAINTENANCE = `${STATE}/maintenance`;
 const ROUND = `${MAINTENANCE}/round.json`;

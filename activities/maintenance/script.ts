@@ -1,10 +1,10 @@
 // The operator's script runs detached on the host, and any attempt of any operation can attach to it.
-import type { Script } from '../../cluster/maintenance.ts';
+import type { Script } from '../../cluster/intent.ts';
 import { Failure, GO, type Problem, type Verdict } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { type Attempt, readFile, until, wait } from '../attempt.ts';
-import { scriptDigest, scriptEnvironment } from '../hook.ts';
+import { scriptDigest, scriptEnvironment } from '../node/hook.ts';
+import { type Attempt, readFile, until, wait } from '../runtime/attempt.ts';
 import { AWAY_SECONDS, awayVerdict } from './away.ts';
 import { mayMaintain } from './health.ts';
 import { BUSY, COMMAND_MS, IDLE, LAUNCH, runner, RUNS, TIMED_OUT, UNIT } from './host-scripts.ts';

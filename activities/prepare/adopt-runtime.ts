@@ -15,7 +15,7 @@ import {
   IMPORTS,
   REGISTRY_FOLDER,
 } from '../../render/containerd.ts';
-import type { Attempt } from '../attempt.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { importImage } from './images.ts';
 import type { Mend } from './mend.ts';
 import { runtimePlugins } from './plugin-folders.ts';

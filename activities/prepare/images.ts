@@ -1,11 +1,11 @@
 // Images from a bundle, put into a host's runtime.
-import { openBundle } from '../../access/bundle.ts';
+import { openBundle } from '../../access/artifacts/bundle.ts';
 import { fullNameOf } from '../../cluster/image.ts';
 import { GO } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { allImagesOf } from '../../cluster/supply.ts';
-import { type Attempt, until, wait } from '../attempt.ts';
+import { type Attempt, until, wait } from '../runtime/attempt.ts';
 import { type Mend, runCommand } from './mend.ts';
 import { ownsRuntime } from './record.ts';
 import { INCOMING, send } from './send.ts';

@@ -4,9 +4,9 @@ import { waive } from '../../cluster/gates/preflight.ts';
 import { Failure, type Problem } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import type { Attempt } from '../attempt.ts';
-import { converge } from '../converge.ts';
-import { passGate } from '../kubelet.ts';
+import { passGate } from '../node/kubelet.ts';
+import { converge } from '../resources/converge.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { hasOwnRuntime, settingsNotApplied } from './record.ts';
 import { preparation } from './resources.ts';
 

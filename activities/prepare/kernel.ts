@@ -3,7 +3,7 @@ import { familiesOf, type Groundwork } from '../../cluster/preparation.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
-import type { Attempt } from '../attempt.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { type Mend, runCommand } from './mend.ts';
 import { ownsRuntime } from './record.ts';
 

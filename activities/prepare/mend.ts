@@ -1,8 +1,8 @@
 // What the resources of preparation share: one look at the host, and a way to run a command there.
 import type { Groundwork } from '../../cluster/preparation.ts';
 import { Failure, type FailureKind, type Problem } from '../../cluster/problem.ts';
-import type { Attempt } from '../attempt.ts';
-import type { Resource } from '../converge.ts';
+import type { Resource } from '../resources/converge.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 
 const TIMEOUT_MS = 20 * 60_000;
 const EVIDENCE_LINES = 12;

@@ -4,7 +4,7 @@ import { refusal } from '../../cluster/problem.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { atLeast } from '../../cluster/versions.ts';
-import type { Attempt } from '../attempt.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { type Mend, runCommand } from './mend.ts';
 import { programsFor } from './programs.ts';
 import { proxyVariables } from './proxy.ts';

@@ -5,8 +5,8 @@ import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { listOf } from '../../cluster/words.ts';
 import { firewallRules } from '../../render/firewalld.ts';
-import type { Attempt } from '../attempt.ts';
 import { files } from '../resources/files.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { type Mend, runCommand } from './mend.ts';
 import { ownsRuntime } from './record.ts';
 

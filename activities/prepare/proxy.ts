@@ -1,6 +1,6 @@
 import { readSecret } from '../../access/secret.ts';
 import type { Settings } from '../../cluster/spec.ts';
-import type { Attempt } from '../attempt.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 
 /** With the proxy's password in its URL. Only letters, digits and `-_.~%` come of it, so no quoting can go wrong. */
 export async function proxyVariables(at: Attempt, settings: Settings): Promise<Record<string, string>> {

@@ -1,10 +1,10 @@
 // What Slipway has installed on a host, and so may change.
 import { z } from 'zod';
 import type { Host } from '../../access/host.ts';
-import { mayGetRuntime, PREPARED_RECORD, runtimeSettingsIn, type Groundwork } from '../../cluster/preparation.ts';
+import { type Groundwork, mayGetRuntime, PREPARED_RECORD, runtimeSettingsIn } from '../../cluster/preparation.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { HostSpec, Settings } from '../../cluster/spec.ts';
-import { type Attempt, readFile } from '../attempt.ts';
+import { type Attempt, readFile } from '../runtime/attempt.ts';
 
 const recordSchema = z.looseObject({
   format: z.literal(1),

@@ -1,9 +1,9 @@
 import type { Groundwork } from '../../cluster/preparation.ts';
 import type { Site } from '../../cluster/site.ts';
+import { RUNTIME_PROGRAMS } from '../../cluster/sources.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { RUNTIME_PROGRAMS } from '../../cluster/supply.ts';
-import type { Attempt } from '../attempt.ts';
-import type { Resource } from '../converge.ts';
+import type { Resource } from '../resources/converge.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { adoptRuntime } from './adopt-runtime.ts';
 import { furtherImages } from './images.ts';
 import { modules, modulesFor, sysctls } from './kernel.ts';

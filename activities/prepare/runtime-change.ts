@@ -1,12 +1,12 @@
 // Changing a containerd that runs. Its pods run on whatever becomes of it, and so prove nothing about the new one.
-import { withCause } from '../../cluster/diagnosis/cause.ts';
-import { PREPARED_RECORD, type Groundwork } from '../../cluster/preparation.ts';
+import { type Groundwork, PREPARED_RECORD } from '../../cluster/preparation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { CONTAINERD_UNIT, CONTAINERD_CONFIG } from '../../render/containerd.ts';
-import { type Attempt, soak } from '../attempt.ts';
-import { converge, type Difference, type Resource } from '../converge.ts';
+import { withCause } from '../../inspect/diagnosis/cause.ts';
+import { CONTAINERD_CONFIG, CONTAINERD_UNIT } from '../../render/containerd.ts';
+import { converge, type Difference, type Resource } from '../resources/converge.ts';
 import { changeOrPutBack, indexOf, leftoverOf } from '../resources/previous-unit.ts';
+import { type Attempt, soak } from '../runtime/attempt.ts';
 import { programsTitled } from './programs.ts';
 import { restartRuntime, RUNTIME_REMEDY, runtimeLog } from './runtime.ts';
 

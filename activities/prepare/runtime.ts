@@ -1,12 +1,13 @@
 // The settings of a containerd that Slipway has installed. Any other runtime is left as it is.
 import { basename, dirname } from 'node:path/posix';
 import { readSecret } from '../../access/secret.ts';
-import { LINES_SEARCHED } from '../../cluster/diagnosis/cause.ts';
 import { type Groundwork, mayGetRuntime } from '../../cluster/preparation.ts';
 import { Failure, GO, messageOf } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
+import type { Registry } from '../../cluster/sources.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { type Registry, releaseOfProgram } from '../../cluster/supply.ts';
+import { releaseOfProgram } from '../../cluster/supply.ts';
+import { LINES_SEARCHED } from '../../inspect/diagnosis/cause.ts';
 import {
   CONTAINERD_BINARY,
   CONTAINERD_FILES,
@@ -17,13 +18,13 @@ import {
 } from '../../render/containerd.ts';
 import type { File } from '../../render/output.ts';
 import { stampDropIn } from '../../render/stamp.ts';
-import { untilUp, wait, type Attempt } from '../attempt.ts';
-import type { Resource } from '../converge.ts';
+import type { Resource } from '../resources/converge.ts';
 import { files } from '../resources/files.ts';
 import { runningService } from '../resources/service.ts';
+import { type Attempt, untilUp, wait } from '../runtime/attempt.ts';
 import type { Mend } from './mend.ts';
 import { proxyVariables } from './proxy.ts';
-import { ownsRuntime, hasOwnRuntime } from './record.ts';
+import { hasOwnRuntime, ownsRuntime } from './record.ts';
 
 const START_SECONDS = 60;
 

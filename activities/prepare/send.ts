@@ -1,12 +1,12 @@
 // Getting an artifact from the executor's machine to a host.
+import { openProgram } from '../../access/artifacts/programs.ts';
 import type { Content } from '../../access/host.ts';
-import { openProgram } from '../../access/programs.ts';
 import { STATE } from '../../cluster/paths.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import type { ProgramName } from '../../cluster/supply.ts';
-import type { Attempt } from '../attempt.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 
 export const RELEASES = `${STATE}/releases`;
 /** Archives wait here until they are unpacked or imported. */

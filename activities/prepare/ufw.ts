@@ -4,7 +4,7 @@ import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { ufwRules } from '../../render/ufw.ts';
-import type { Attempt } from '../attempt.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { type Mend, runCommand } from './mend.ts';
 
 const MARK = 'slipway';

@@ -1,15 +1,15 @@
 // Whether a control-plane component does its job. Its health endpoint says only that it runs.
 import { z } from 'zod';
 import type { Kubernetes } from '../../access/host.ts';
-import { leaseOf } from '../../access/leases.ts';
+import { leaseOf } from '../../access/kubernetes/leases.ts';
 import type { JsonObject } from '../../cluster/json.ts';
 import { GO, messageOf } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Component, Node } from '../../cluster/spec.ts';
 import { commandOf } from '../../render/pod-flags.ts';
-import { type Attempt, until, wait } from '../attempt.ts';
-import { apiOf } from '../clients.ts';
-import { whyNoPods } from '../pod-creation.ts';
+import { whyNoPods } from '../control-plane/pod-creation.ts';
+import { type Attempt, until, wait } from '../runtime/attempt.ts';
+import { apiOf } from '../runtime/clients.ts';
 import { READ_THE_LOG } from './instance.ts';
 
 /** Several times as long as a lease takes to pass to a new leader. */

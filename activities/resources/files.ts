@@ -1,7 +1,7 @@
 import type { FileState, FileToWrite } from '../../access/host.ts';
 import { redactFile } from '../../cluster/redact.ts';
-import type { Attempt } from '../attempt.ts';
-import { type Difference, diffOf, type Resource } from '../converge.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { type Difference, diffOf, type Resource } from './converge.ts';
 
 export function modeDifference(wanted: Omit<FileToWrite, 'content'>, found: FileState): Difference | undefined {
   if (found.mode === wanted.mode) return undefined;

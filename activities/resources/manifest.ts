@@ -12,8 +12,8 @@ import type { Site } from '../../cluster/site.ts';
 import type { Component } from '../../cluster/spec.ts';
 import { commandOf } from '../../render/pod-flags.ts';
 import { filesReadBy, manifestPath, manifestText } from '../../render/static-pods.ts';
-import type { Attempt } from '../attempt.ts';
-import { sha256 } from '../converge.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { sha256 } from './converge.ts';
 
 export const REVISION = 'slipway.io/revision';
 

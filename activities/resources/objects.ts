@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { refOf } from '../../access/objects.ts';
+import { refOf } from '../../access/kubernetes/objects.ts';
 import { KUBEADMS_OWN } from '../../cluster/adoption.ts';
 import { canonical, isObject, type Json } from '../../cluster/json.ts';
-import { diffOfDocuments, type Difference, type Resource } from '../converge.ts';
+import { type Difference, diffOfDocuments, type Resource } from './converge.ts';
 
 /** The part of `live` that `wanted` speaks of. The API server's defaults and other managers' fields are no drift. */
 function projection(live: Json | undefined, wanted: Json | undefined): Json | undefined {

@@ -3,7 +3,7 @@ import type { FileToWrite } from '../../access/host.ts';
 import { PREVIOUS } from '../../cluster/paths.ts';
 import type { Component } from '../../cluster/spec.ts';
 import { MANIFEST_MODE } from '../../render/static-pods.ts';
-import type { Attempt } from '../attempt.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { type Manifest, readManifest } from './manifest.ts';
 
 const healthyPath = (component: Component) => `${PREVIOUS}/${component}.yaml`;

@@ -3,9 +3,9 @@ import { basename } from 'node:path/posix';
 import { z } from 'zod';
 import { PREVIOUS } from '../../cluster/paths.ts';
 import { Failure, messageOf, PUT_BACK } from '../../cluster/problem.ts';
-import type { Attempt } from '../attempt.ts';
-import type { Difference } from '../converge.ts';
-import { reader } from '../records.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { reader } from '../state/records.ts';
+import type { Difference } from './converge.ts';
 
 export interface UnitChange {
   unit: string;

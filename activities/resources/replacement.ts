@@ -6,7 +6,7 @@ import type { Site } from '../../cluster/site.ts';
 import { type Component, COMPONENTS, type Node } from '../../cluster/spec.ts';
 import { mainContainerOf } from '../../render/pod-flags.ts';
 import { MANIFEST_MODE, manifestPath } from '../../render/static-pods.ts';
-import { type Attempt, soak } from '../attempt.ts';
+import { type Attempt, soak } from '../runtime/attempt.ts';
 import { awaitDuty } from './duties.ts';
 import { awaitInstance, READ_THE_LOG } from './instance.ts';
 import { readManifest } from './manifest.ts';

@@ -1,6 +1,6 @@
 import { stampPath } from '../../render/stamp.ts';
-import { type Attempt, readFile } from '../attempt.ts';
-import type { Resource } from '../converge.ts';
+import { type Attempt, readFile } from '../runtime/attempt.ts';
+import type { Resource } from './converge.ts';
 
 export interface Service {
   unit: string;

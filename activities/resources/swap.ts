@@ -4,7 +4,7 @@ import { parseDuration } from '../../cluster/duration.ts';
 import { hostPort } from '../../cluster/net.ts';
 import { KUBELET_UNIT } from '../../cluster/paths.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { type Attempt, complaintOf } from '../attempt.ts';
+import { type Attempt, complaintOf } from '../runtime/attempt.ts';
 import { flagIn, readManifest } from './manifest.ts';
 
 /** Enough for etcd to hand over its leadership, and for the API server to answer what it has begun. */

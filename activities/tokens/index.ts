@@ -2,8 +2,8 @@
 import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { type BootstrapToken, idOf } from '../../cluster/tokens.ts';
-import type { Attempt } from '../attempt.ts';
-import { apiOf } from '../clients.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { apiOf } from '../runtime/clients.ts';
 import { SECRET_TYPE, secretOf, secretRef, SECRETS, tokenIn } from './secret.ts';
 
 export { verifyToken } from './trial.ts';

@@ -1,8 +1,8 @@
 // A bootstrap token as the Secret that kubeadm writes and the API server reads.
 import { z } from 'zod';
 import type { ApiObject, ObjectRef } from '../../access/host.ts';
-import { harmless } from '../../cluster/describe/description.ts';
 import { type BootstrapToken, idOf, isToken, USAGES } from '../../cluster/tokens.ts';
+import { harmless } from '../../inspect/describe/description.ts';
 import { SYSTEM_NAMESPACE } from '../../render/output.ts';
 
 export const SECRET_TYPE = 'bootstrap.kubernetes.io/token';

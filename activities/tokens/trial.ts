@@ -7,8 +7,8 @@ import { hostPort } from '../../cluster/net.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { idOf, lackOf, NODE_GROUP, type Terms } from '../../cluster/tokens.ts';
-import type { Attempt } from '../attempt.ts';
-import { apiOf } from '../clients.ts';
+import type { Attempt } from '../runtime/attempt.ts';
+import { apiOf } from '../runtime/clients.ts';
 import { expirationOf, secretHalfOf, secretRef, tokenIn } from './secret.ts';
 
 const NEW_TOKEN = 'Get a new one with `slipway token create --print-join-command`.';

@@ -32,7 +32,7 @@ export function adoptCommands(commands: Commands): void {
       { sshUser: user, sshKey, sshBastion: bastion, sshHostKeys: hostKeys, name, out },
       [address = ''],
     ) {
-      const { clusterFileOf } = await import('../../client/adoption/file.ts');
+      const { clusterFileOf } = await import('../../client/adopt.ts');
       // The file may be saved anywhere, and its relative paths start there.
       const keyFile = sshKey === undefined || sshKey.startsWith('~') ? sshKey : resolve(sshKey);
       output.note([`Reading the cluster through ${address}...`]);

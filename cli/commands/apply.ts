@@ -1,7 +1,8 @@
 import { Option } from 'commander';
 import type { ClusterClient } from '../../client/cluster.ts';
+import type { PlanOptions } from '../../cluster/intent.ts';
 import { count } from '../../cluster/lists.ts';
-import { hasWork, isPartial, RefusedPlan, type Plan, type PlanOptions } from '../../cluster/plan.ts';
+import { hasWork, isPartial, type Plan, RefusedPlan } from '../../cluster/plan.ts';
 import { Failure, refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';

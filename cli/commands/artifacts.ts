@@ -1,12 +1,12 @@
-import { Option } from 'commander';
 import { existsSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
+import { Option } from 'commander';
 import type { ArtifactScope } from '../../client/artifacts.ts';
 import { count } from '../../cluster/lists.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { Cluster } from '../../cluster/spec.ts';
 import { minorOf, OLDEST_MINOR } from '../../cluster/versions.ts';
-import { homeOf } from '../../workers/home.ts';
+import { homeOf } from '../../workers/home/home.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -44,7 +44,7 @@ function scopeOf({ arch = ['amd64'], from }: Flags): ArtifactScope {
 }
 
 async function load(call: Invocation): Promise<Cluster> {
-  const { loadCluster } = await import('../../client/load.ts');
+  const { loadCluster } = await import('../../config/load.ts');
   const { cluster, warnings } = await loadCluster(call.file);
   call.output.warnOfFile(warnings);
   return cluster;

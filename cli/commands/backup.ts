@@ -22,7 +22,7 @@ const VERIFIED = {
 };
 
 async function newKey(call: Invocation, file: string): Promise<number> {
-  const { newBackupKey } = await import('../../client/backup.ts');
+  const { newBackupKey } = await import('../../activities/backup/take.ts');
   const { identity, recipient } = await newBackupKey();
   const path = await save(file, identity, { mode: 0o600, flag: '--new-key' });
   call.output.result('BackupKey', { path, recipient }, [
@@ -41,7 +41,7 @@ async function backup(call: Invocation, flags: BackupFlags): Promise<number> {
     const remedy = 'If you have no key yet, make one with `slipway backup --new-key FILE`.';
     throw refusal('Usage', 'A backup needs --out, and either --key or --recipient.', remedy);
   }
-  const { takeBackup } = await import('../../client/backup.ts');
+  const { takeBackup } = await import('../../activities/backup/take.ts');
   const client = await call.open();
   const report =
     path === STANDARD_OUTPUT
@@ -86,7 +86,7 @@ export function backupCommands(commands: Commands): void {
     ],
     async run(call, flags, [path = '']) {
       const { key: keyFile, takeOver, ignorePreflightErrors } = flags;
-      const { proposeRestore } = await import('../../client/restore.ts');
+      const { proposeRestore } = await import('../../planner/restore.ts');
       const client = await call.open();
       const proposal = await proposeRestore(client, { path, keyFile, takeOver, ignorePreflightErrors });
       const question = { text: "Replace this cluster's data with the backup's?", name: client.cluster.name };

@@ -19,7 +19,7 @@ export function checkCommands(commands: Commands): void {
     options: [listOption('--node <nodes>', `names or addresses (default: all, or a sample of ${MOST_NODES})`)],
     cleansUp: true,
     async run(call, flags) {
-      const { checkCluster } = await import('../../client/acceptance.ts');
+      const { checkCluster } = await import('../../inspect/acceptance.ts');
       const result = await checkCluster(await call.open(), flags.node ?? [], (work) => call.unlessInterrupted(work));
       const problems = result.trials.flatMap((trial) => trial.problems);
       call.output.result('Check', { ...result }, [

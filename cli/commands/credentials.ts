@@ -44,7 +44,7 @@ async function kubeconfig(
 async function hostKeys(call: Invocation): Promise<number> {
   const [{ pinsOf }, { homeOf }] = await Promise.all([
     import('../../client/host-keys.ts'),
-    import('../../workers/home.ts'),
+    import('../../workers/home/home.ts'),
   ]);
   const client = await call.open();
   const { problems, ...pins } = await pinsOf(client.cluster, client.surroundings, homeOf(client.env));
@@ -87,7 +87,7 @@ export function credentialCommands(commands: Commands): void {
     summary: 'Show when each certificate expires; exit 1 if one is unfit',
     example: 'slipway certs check -f prod.yaml',
     async run(call) {
-      const { checkCertificates } = await import('../../client/certificates.ts');
+      const { checkCertificates } = await import('../../inspect/certificates.ts');
       const report = await checkCertificates(await call.open());
       call.output.result('Certificates', report, certificateLines(report, call.spell));
       return report.ok ? EXIT.done : EXIT.failed;

@@ -1,5 +1,5 @@
-import { descriptionLines } from '../../cluster/describe/description.ts';
-import { KIND_NAMES, subjectOf } from '../../cluster/describe/kinds.ts';
+import { descriptionLines } from '../../inspect/describe/description.ts';
+import { KIND_NAMES, subjectOf } from '../../inspect/describe/kinds.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 
@@ -11,7 +11,7 @@ export function describeCommands(commands: Commands): void {
     options: [valueOption('-n, --namespace <namespace>', "the object's namespace (default: default)")],
     async run(call, flags, args) {
       const subject = subjectOf(args, flags.namespace);
-      const { describe } = await import('../../client/describe.ts');
+      const { describe } = await import('../../inspect/describe/describe.ts');
       const description = await describe(await call.open(), subject);
       call.output.result('Description', { object: description }, descriptionLines(description, Date.now()));
       return EXIT.done;

@@ -1,14 +1,14 @@
 // The commands that touch no host.
-import { Option } from 'commander';
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { Option } from 'commander';
 import { withEncryptionDefault } from '../../cluster/encryption.ts';
-import { RENDER_FLAGS } from '../../cluster/file/init-flags.ts';
-import { clusterFileFromFlags, INIT_FLAGS, type InitFlags } from '../../cluster/file/init.ts';
 import { count } from '../../cluster/lists.ts';
 import { Failure, refusal } from '../../cluster/problem.ts';
 import { isControlPlane } from '../../cluster/site.ts';
-import { listOption, valueOption, type Commands } from '../command.ts';
+import { RENDER_FLAGS } from '../../config/init-flags.ts';
+import { clusterFileFromFlags, INIT_FLAGS, type InitFlags } from '../../config/init.ts';
+import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { save, STANDARD_OUTPUT } from '../save.ts';
@@ -34,7 +34,7 @@ async function init({ output }: Invocation, flags: InitFlags & { out?: string })
 }
 
 async function load({ file, output }: Invocation) {
-  const { loadFile } = await import('../../client/load.ts');
+  const { loadFile } = await import('../../config/load.ts');
   const loaded = await loadFile(file);
   output.warnOfFile(loaded.warnings);
   // No host is asked, so the cluster counts as new.
@@ -46,7 +46,7 @@ async function load({ file, output }: Invocation) {
 
 async function validate(call: Invocation, flags: { ignorePreflightErrors?: string[] }): Promise<number> {
   const { cluster, settings, warnings, hostFor } = await load(call);
-  const { checkComponents } = await import('../../client/component-settings.ts');
+  const { checkComponents } = await import('../../config/components/check.ts');
   const anyHost = () =>
     hostFor(
       'node',
@@ -85,7 +85,7 @@ async function render(call: Invocation, flags: InitFlags & { nodeName: string; a
   if (out === STANDARD_OUTPUT)
     throw refusal('Render', 'These are several files, which cannot go to standard output.', 'Give --out a folder.');
   const { renderHost } = await import('../../client/render.ts');
-  const { withFlags } = await import('../../client/render-flags.ts');
+  const { withFlags } = await import('../../config/render-flags.ts');
   async function described() {
     const hasFile = call.flags.file !== undefined || existsSync(call.file);
     const file = hasFile ? await load(call) : undefined;

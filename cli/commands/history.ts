@@ -35,7 +35,7 @@ async function verify(call: Invocation, file: string | true, given: string[] = [
   const odd = heads.find((head) => !/^[0-9a-f]{64}$/.test(head));
   if (odd !== undefined)
     throw refusal('History', `--head ${odd} is not a hash.`, 'Give all 64 digits that --verify printed.');
-  const { verifyExport } = await import('../../cluster/trail/verify.ts');
+  const { verifyExport } = await import('../../audit/verify.ts');
   const verification: Verification =
     file === true ? await (await call.open()).verifyHistory(heads) : verifyExport(file, await readExport(file), heads);
   call.output.result('Verification', verification, verificationLines(verification));

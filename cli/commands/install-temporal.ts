@@ -9,7 +9,7 @@ export function installTemporalCommand(commands: Commands): void {
     options: [valueOption('--from <source>', "a path or URL of the release's archive (default: Temporal's releases)")],
     file: false,
     async run({ output }, { from }) {
-      const { installTemporal, RELEASE } = await import('../../workers/temporal-program.ts');
+      const { installTemporal, RELEASE } = await import('../../workers/server/temporal-program.ts');
       output.note([`Fetching the Temporal CLI ${RELEASE.version}...`]);
       const path = await installTemporal(process.env, from);
       output.result('TemporalProgram', { path, version: RELEASE.version }, [path]);

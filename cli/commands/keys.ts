@@ -1,9 +1,9 @@
-import { Option } from 'commander';
 import { createReadStream } from 'node:fs';
+import { Option } from 'commander';
 import { messageOf, refusal } from '../../cluster/problem.ts';
 import { moment } from '../../cluster/words.ts';
-import { homeOf } from '../../workers/home.ts';
-import type { Keyring } from '../../workers/keyring.ts';
+import type { Keyring } from '../../workers/codec/keyring.ts';
+import { homeOf } from '../../workers/home/home.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { confirm } from '../confirm.ts';
 import { EXIT } from '../exit.ts';
@@ -14,7 +14,7 @@ import { columns } from '../views/text.ts';
 const MAX_BYTES = 1024 * 1024;
 const SHARE = 'Give it to the workers and your teammates: `slipway keys export`, then `slipway keys import` there.';
 
-const load = () => import('../../workers/keyring.ts');
+const load = () => import('../../workers/codec/keyring.ts');
 const home = () => homeOf(process.env);
 
 function show(call: Invocation, keyring: Keyring, ...notes: string[]): number {

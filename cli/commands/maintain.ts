@@ -47,7 +47,7 @@ export function maintainCommands(commands: Commands): void {
       const timeoutSeconds = secondsOf(flags);
       const { scriptOf } = await import('../script.ts');
       const script = run === undefined ? undefined : { ...(await scriptOf(run)), timeoutSeconds };
-      const { proposeMaintenance } = await import('../../client/maintenance.ts');
+      const { proposeMaintenance } = await import('../../planner/maintain.ts');
       const client = await call.open();
       const proposal = await proposeMaintenance(client, { pools, limit, script, reboot, afresh, takeOver });
       const question = { text: `Maintain these hosts of cluster ${client.cluster.name}?` };

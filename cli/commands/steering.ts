@@ -2,11 +2,11 @@ import { Option } from 'commander';
 import type { Steering } from '../../cluster/audit.ts';
 import type { Command } from '../../cluster/operation.ts';
 import { type Commands, valueOption } from '../command.ts';
-import type { Invocation } from '../invocation.ts';
 import { EXIT, exitOfHealth } from '../exit.ts';
-import { statusLines } from '../views/status.ts';
 import { type FleetFlags, fleetOptions, showFleet } from '../fleet.ts';
+import type { Invocation } from '../invocation.ts';
 import { follow, reasonOption, windowOption } from '../operate.ts';
+import { statusLines } from '../views/status.ts';
 
 const STEERING: { command: Command['command']; hosts?: string; summary: string; example?: string }[] = [
   { command: 'pause', summary: 'Stop at the next safe point, until resume' },
@@ -58,7 +58,7 @@ export function steeringCommands(commands: Commands): void {
       if (flags.all || flags.forget) return showFleet(call, flags);
       if (wait) return watch(call, waitForWindow);
       if (bundle !== undefined) return (await import('../bug-report.ts')).reportBug(call, bundle);
-      const { statusOf } = await import('../../client/status.ts');
+      const { statusOf } = await import('../../inspect/status.ts');
       const status = await statusOf(await call.open());
       call.output.result('Status', status, statusLines(status, call.spell, Date.now()));
       call.output.warn(status.warnings);

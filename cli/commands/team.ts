@@ -25,8 +25,8 @@ function graceOf(text: string): number {
 
 async function work(call: Invocation, flags: { listen?: string; grace?: string }, files: string[]): Promise<number> {
   const settings = { listen: addressOf(flags.listen ?? LISTEN), graceMs: graceOf(flags.grace ?? GRACE) };
-  const { runWorker } = await import('../../client/worker.ts');
-  const { jsonLog } = await import('../../workers/telemetry.ts');
+  const { runWorker } = await import('../../workers/operator/worker.ts');
+  const { jsonLog } = await import('../../workers/operator/telemetry.ts');
   await runWorker({
     ...settings,
     files: call.flags.file || files.length === 0 ? [...files, call.file] : files,

@@ -1,6 +1,6 @@
 // What is wrong, in a length that does not grow with the cluster.
-import type { Finding } from '../../cluster/diagnosis/examination.ts';
 import { count, fewOfEachKind, type Group, groupedBy, some } from '../../cluster/lists.ts';
+import type { Finding } from '../../inspect/diagnosis/examination.ts';
 import { detailLines } from './problem.ts';
 import { hostTitle, indented, type Line, toned } from './text.ts';
 

@@ -1,8 +1,8 @@
 // The audit trail for a spreadsheet: a row for each record, followed by one for each thing that happened in it.
 import { stringify } from 'csv-stringify/sync';
+import { kindsOf } from '../../audit/filter.ts';
+import { timelineOf } from '../../audit/timeline.ts';
 import type { Actor, OperationRecord } from '../../cluster/audit.ts';
-import { kindsOf } from '../../cluster/trail/filter.ts';
-import { timelineOf } from '../../cluster/trail/timeline.ts';
 import { oneLine } from './text.ts';
 
 const COLUMNS = [

@@ -1,8 +1,8 @@
 // The audit trail: a table of records, one record as a timeline, and the result of a check.
+import { kindsOf } from '../../audit/filter.ts';
+import { timelineOf } from '../../audit/timeline.ts';
 import type { Actor, Confirmation, OperationRecord, Outcome, Verification } from '../../cluster/audit.ts';
 import { count } from '../../cluster/lists.ts';
-import { timelineOf } from '../../cluster/trail/timeline.ts';
-import { kindsOf } from '../../cluster/trail/filter.ts';
 import { moment } from '../../cluster/words.ts';
 import { planLines } from './plan.ts';
 import { detailLines, problemLines } from './problem.ts';

@@ -1,9 +1,9 @@
 // The hosts in `status`: those in trouble first, and in a large cluster the healthy workers as one line.
-import { troublesOf } from '../../client/health.ts';
-import type { HostStatus, Status } from '../../client/status.ts';
-import { fullnessOf } from '../../cluster/diagnosis/disks.ts';
 import { count, groupedBy } from '../../cluster/lists.ts';
 import { isControlPlane } from '../../cluster/site.ts';
+import { fullnessOf } from '../../inspect/diagnosis/disks.ts';
+import type { HostStatus, Status } from '../../inspect/status.ts';
+import { troublesOf } from '../../inspect/troubles.ts';
 import { columns, hostTitle, type Line, toned } from './text.ts';
 
 const MOST_ROWS = 30;

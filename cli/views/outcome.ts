@@ -1,7 +1,7 @@
 // How an operation stands, and what to type next.
-import { kindOf, type Parking, parkingsOf } from '../../cluster/diagnosis/parked.ts';
 import { count, groupedBy, some } from '../../cluster/lists.ts';
 import { type OperationKind, type OperationState, type Progress, type Step, tally } from '../../cluster/operation.ts';
+import { kindOf, type Parking, parkingsOf } from '../../inspect/diagnosis/parked.ts';
 import { detailLines, problemLines } from './problem.ts';
 import { hostTitle, indented, type Line, paragraphs, span, type Tone, toned } from './text.ts';
 

@@ -1,8 +1,8 @@
-import type { Status } from '../../client/status.ts';
 import { firstLines, some } from '../../cluster/lists.ts';
 import { isOpen, type Progress } from '../../cluster/operation.ts';
 import { HEALTH_TITLES } from '../../cluster/overview.ts';
 import { moment } from '../../cluster/words.ts';
+import type { Status } from '../../inspect/status.ts';
 import { findingParagraphs } from './findings.ts';
 import { hostLines } from './host-table.ts';
 import { reasonOf, whoOf } from './journal.ts';

@@ -1,10 +1,10 @@
 // The open or latest operation, and the buttons that steer it.
 import { useRef, useState } from 'preact/hooks';
 import { LONGEST_REASON } from '../../cluster/audit.ts';
-import { type Parking, parkingsOf } from '../../cluster/diagnosis/parked.ts';
 import { count } from '../../cluster/lists.ts';
-import { isOpen, WHOLE_CLUSTER, type Command, type Progress } from '../../cluster/operation.ts';
+import { type Command, isOpen, type Progress, WHOLE_CLUSTER } from '../../cluster/operation.ts';
 import type { Problem } from '../../cluster/problem.ts';
+import { type Parking, parkingsOf } from '../../inspect/diagnosis/parked.ts';
 import type { ClusterView } from '../api.ts';
 import { Board } from './board.tsx';
 import { Dialog } from './dialog.tsx';

@@ -1,7 +1,7 @@
 // One record of the audit trail.
 import type { ComponentChildren } from 'preact';
+import { kindsOf } from '../../audit/filter.ts';
 import type { Actor, OperationRecord } from '../../cluster/audit.ts';
-import { kindsOf } from '../../cluster/trail/filter.ts';
 import { Board } from './board.tsx';
 import { versionsOf } from './history.tsx';
 import { usePage } from './paging.tsx';

@@ -3,11 +3,11 @@
 //   npx tsx test/bench/scale.ts [--hosts 100 1000] [--max-unavailable 10%] [--network builtin]
 //
 // Each size gets a process and a server of its own. That process is the command, its worker and the simulated hosts.
-import { Command, Option } from 'commander';
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
-import { workflowBundle } from '../../workers/bundle.ts';
+import { Command, Option } from 'commander';
+import { workflowBundle } from '../../workers/operator/bundle.ts';
 import type { Figures, Trial } from './fleet.ts';
 
 const TARGETS = { timeForTenfold: 12, rssMiB: 1024, events: 10_000 };

@@ -1,7 +1,7 @@
 // What every Kubernetes must do, real or fake. Controllers may be absent, so nothing here waits for one.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { nodeRef, nodeSchema, podSchema, refOf } from '../../access/objects.ts';
+import { nodeRef, nodeSchema, podSchema, refOf } from '../../access/kubernetes/objects.ts';
 import type { JsonObject } from '../../cluster/json.ts';
 
 export interface KubernetesSubject {

@@ -1,6 +1,6 @@
 // The Kubernetes API over a store.
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
-import { refOf } from '../../access/objects.ts';
+import { refOf } from '../../access/kubernetes/objects.ts';
 import { transient } from './etcd.ts';
 import { Store } from './store.ts';
 import type { World } from './world.ts';

@@ -1,7 +1,7 @@
 // What kubelets, the controller manager and the scheduler do to the API's objects.
-import { STAND_IN } from '../../access/drain.ts';
 import type { ApiObject } from '../../access/host.ts';
-import { nodeRef, refOf } from '../../access/objects.ts';
+import { STAND_IN } from '../../access/kubernetes/drain.ts';
+import { nodeRef, refOf } from '../../access/kubernetes/objects.ts';
 import { canonical } from '../../cluster/json.ts';
 import type { Disk } from './disk.ts';
 import { type Machine, sha256 } from './machine.ts';

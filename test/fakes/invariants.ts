@@ -1,6 +1,6 @@
 // What Slipway must never bring about. The world calls these as things happen; faults that a test injects do not count.
 import type { ApiObject } from '../../access/host.ts';
-import { nodeRef } from '../../access/objects.ts';
+import { nodeRef } from '../../access/kubernetes/objects.ts';
 import { minorOf } from '../../cluster/versions.ts';
 import type { EtcdCluster, EtcdProcess } from './etcd.ts';
 import { CA, type Machine } from './machine.ts';

@@ -1,6 +1,6 @@
 // The objects of one cluster, with the API's rules for applying, patching and evicting.
 import type { ApiObject, ObjectRef } from '../../access/host.ts';
-import { isReady, podSchema, refOf } from '../../access/objects.ts';
+import { isReady, podSchema, refOf } from '../../access/kubernetes/objects.ts';
 import { canonical, isObject, type Json, type JsonObject } from '../../cluster/json.ts';
 
 const keyOf = ({ kind, namespace = '', name }: ObjectRef) => `${kind} ${namespace}/${name}`;

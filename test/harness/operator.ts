@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { rename } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isAlive, recordedServer } from '../../workers/dev-server.ts';
+import { isAlive, recordedServer } from '../../workers/server/dev-server.ts';
 import type { Lab } from '../lab/index.ts';
 import { Command } from './command.ts';
 import type { Log } from './log.ts';

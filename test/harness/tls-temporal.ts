@@ -1,11 +1,11 @@
 // A team's Temporal endpoint: a real development server behind haproxy, which demands client certificates.
-import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { DYNAMIC_SETTINGS, freePort, LOOPBACK } from '../../workers/dev-server.ts';
+import { DYNAMIC_SETTINGS, freePort, LOOPBACK } from '../../workers/server/dev-server.ts';
 import type { Lab } from '../lab/index.ts';
 import { command, outcomeOf } from '../lab/process.ts';
 import { aptInstall, temporalBin } from '../lab/tools.ts';

@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { filesOver } from '../../access/files.ts';
+import { filesOver } from '../../access/host/files.ts';
 import { attempt } from '../lab/process.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'slipway-absence-'));

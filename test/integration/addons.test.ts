@@ -5,11 +5,22 @@ import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { kubernetesOver } from '../../access/kubernetes.ts';
+import { kubernetesOver } from '../../access/kubernetes/api.ts';
 import { clientIdentity } from '../../render/pki/certificates.ts';
 import { issue } from '../../render/pki/x509.ts';
-import { base, CHART, configMap, DEFAULT, FROM, greeter, helmBin, MANIFESTS } from '../fixtures/addons.ts';
-import { secret, widget, writeFiles } from '../fixtures/addons.ts';
+import {
+  base,
+  CHART,
+  configMap,
+  DEFAULT,
+  FROM,
+  greeter,
+  helmBin,
+  MANIFESTS,
+  secret,
+  widget,
+  writeFiles,
+} from '../fixtures/addons.ts';
 import { planted } from '../fixtures/secrets.ts';
 import { eventually } from '../harness/eventually.ts';
 import { command } from '../lab/process.ts';

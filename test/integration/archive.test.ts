@@ -6,8 +6,8 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
-import { newBackupKey, recipientOf } from '../../access/age.ts';
-import { readArchive, writeArchive } from '../../access/archive.ts';
+import { newBackupKey, recipientOf } from '../../access/crypto/age.ts';
+import { readArchive, writeArchive } from '../../access/crypto/backup-archive.ts';
 import { aptInstall } from '../lab/tools.ts';
 
 const sha256 = (data) => createHash('sha256').update(data).digest();

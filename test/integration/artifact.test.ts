@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { afterEach, beforeEach, expect, test } from 'vitest';
-import { openArtifact } from '../../access/artifact.ts';
+import { openArtifact } from '../../access/artifacts/artifact.ts';
 
 const body = 'kubelet'.repeat(30_000);
 const sha256 = createHash('sha256').update(body).digest('hex');

@@ -1,6 +1,6 @@
 // One call as the engine makes it, for the activities' contract.
 import { isCancellation } from '@temporalio/workflow';
-import { call } from '../../workflows/engine/call.ts';
+import { call } from '../../workflows/runtime/call.ts';
 
 export function attempt(first, name, args) {
   return call('0.1', name, first, args, true).catch((error) =>

@@ -1,14 +1,14 @@
 // The table of what components accept, and the rules beside it, against the programs themselves.
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { generateKeyPairSync } from 'node:crypto';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { acceptedBy } from '../../cluster/components/accepted.ts';
-import { KUBELET_FIELDS_SINCE } from '../../cluster/components/configuration.ts';
-import { kubeletDocument } from '../../cluster/file/component-documents.ts';
-import { inputOf } from '../../cluster/file/conform.ts';
 import { minorOf } from '../../cluster/versions.ts';
+import { kubeletDocument } from '../../config/component-documents.ts';
+import { acceptedBy } from '../../config/components/accepted.ts';
+import { KUBELET_FIELDS_SINCE } from '../../config/components/configuration.ts';
+import { inputOf } from '../../config/conform.ts';
 import { API_SERVER_FLAGS, KUBELET_SETTINGS } from '../fixtures/rejected.ts';
 import { ask, helpOf, probeType, PROGRAMS } from '../lab/component-help.ts';
 import { command } from '../lab/process.ts';

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { DYNAMIC_SETTINGS } from '../../workers/dev-server.ts';
+import { DYNAMIC_SETTINGS } from '../../workers/server/dev-server.ts';
 import { eventually } from '../harness/eventually.ts';
 import { root } from '../harness/program.ts';
 import { startTlsTemporal } from '../harness/tls-temporal.ts';

@@ -1,9 +1,9 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { PassThrough, Readable } from 'node:stream';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { hostOver } from '../../access/connect.ts';
 import type { Host } from '../../access/host.ts';
-import { localTransport } from '../../access/local.ts';
+import { hostOver } from '../../access/host/connect.ts';
+import { localTransport } from '../../access/host/local.ts';
 import { STATE } from '../../cluster/paths.ts';
 import { type Sandbox, sandbox } from './sandbox.ts';
 

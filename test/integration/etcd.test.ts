@@ -6,13 +6,13 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { etcdOver } from '../../access/etcd.ts';
-import { frame } from '../../access/grpc.ts';
+import { etcdOver } from '../../access/etcd/client.ts';
+import { frame } from '../../access/net/grpc.ts';
 import type { Dial } from '../../access/transport.ts';
 import { etcdContract } from '../contract/etcd.ts';
 import { command } from '../lab/process.ts';
 import { etcdBin } from '../lab/tools.ts';
-import { dialTo, freePort, makePki, newPeerUrl, startEtcd, type Pki } from './control-plane.ts';
+import { dialTo, freePort, makePki, newPeerUrl, type Pki, startEtcd } from './control-plane.ts';
 import { unreliable } from './unreliable.ts';
 
 type Member = Awaited<ReturnType<typeof startEtcd>>;

@@ -1,10 +1,10 @@
 // The checks of an external etcd, against real members on loopback.
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { hostOver } from '../../access/connect.ts';
-import { localTransport } from '../../access/local.ts';
+import { hostOver } from '../../access/host/connect.ts';
+import { localTransport } from '../../access/host/local.ts';
+import { observeEtcd } from '../../activities/etcd/membership.ts';
 import { checkExternalEtcd } from '../../activities/external-etcd/check.ts';
-import { observeEtcd } from '../../activities/membership.ts';
 import { settingsWith } from '../fixtures/render.ts';
 import { command } from '../lab/process.ts';
 import { etcdBin } from '../lab/tools.ts';

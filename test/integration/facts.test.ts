@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { cpus, hostname, totalmem } from 'node:os';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { gatherFacts } from '../../access/facts.ts';
+import { gatherFacts } from '../../access/host/facts.ts';
 import { privateHost } from '../fixtures/namespace.ts';
 
 let host;

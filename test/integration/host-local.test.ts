@@ -4,13 +4,13 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { hostOver } from '../../access/connect.ts';
+import { hostOver } from '../../access/host/connect.ts';
+import { localTransport } from '../../access/host/local.ts';
 import { KnownDigests } from '../../access/known-digests.ts';
-import { localTransport } from '../../access/local.ts';
 import { FENCE, STATE } from '../../cluster/paths.ts';
 import { hostContract, PLAYGROUND as P } from '../contract/host.ts';
 import { aptInstall } from '../lab/tools.ts';
-import { listen, sandbox, type Sandbox } from './sandbox.ts';
+import { listen, type Sandbox, sandbox } from './sandbox.ts';
 
 let box: Sandbox;
 beforeAll(async () => {

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { nodeCheck } from '../../render/host-worker.ts';
-import { defaultNode, readNode } from '../../workers/host-node.ts';
+import { defaultNode, readNode } from '../../workers/host/node.ts';
 import { attempt, command } from '../lab/process.ts';
 import { condaBin } from '../lab/tools.ts';
 import { listen } from './sandbox.ts';

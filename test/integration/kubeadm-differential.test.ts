@@ -3,10 +3,10 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, statSync, wri
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { loadFile } from '../../client/load.ts';
 import { offlineNode, renderHost } from '../../client/render.ts';
 import { endpointOf } from '../../cluster/net.ts';
 import { componentsOf } from '../../cluster/spec.ts';
+import { loadFile } from '../../config/load.ts';
 import { corednsObjects } from '../../render/coredns.ts';
 import { kubeProxyObjects } from '../../render/kube-proxy.ts';
 import { bootstrapObjects } from '../../render/rbac.ts';

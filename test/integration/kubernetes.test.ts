@@ -1,13 +1,13 @@
 import { inspect } from 'node:util';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { cordon, CORDONED_BY, drainOnce, uncordon } from '../../access/drain.ts';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { kubernetesOver } from '../../access/kubernetes.ts';
-import { isReady, nodeRef, nodeSchema, podSchema, refOf } from '../../access/objects.ts';
-import { removedApisInUse } from '../../access/removed-apis.ts';
+import { kubernetesOver } from '../../access/kubernetes/api.ts';
+import { cordon, CORDONED_BY, drainOnce, uncordon } from '../../access/kubernetes/drain.ts';
+import { isReady, nodeRef, nodeSchema, podSchema, refOf } from '../../access/kubernetes/objects.ts';
+import { removedApisInUse } from '../../access/kubernetes/removed-apis.ts';
 import type { DrainPolicy } from '../../cluster/spec.ts';
 import { kubernetesContract, namespaceObject, podObject } from '../contract/kubernetes.ts';
-import { dialTo, startControlPlane, type ControlPlane } from './control-plane.ts';
+import { type ControlPlane, dialTo, startControlPlane } from './control-plane.ts';
 import { unreliable } from './unreliable.ts';
 
 let plane: ControlPlane;

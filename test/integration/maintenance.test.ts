@@ -1,10 +1,10 @@
 // The script and the reboot on a real shell with real locks, in private namespaces. These have no systemd and cannot
 // reboot, so two small programs stand in for systemd-run and systemctl, and a file for the boot id.
 import { afterEach, beforeEach, expect, test } from 'vitest';
-import { changesOver } from '../../access/changes.ts';
-import { gatherFacts } from '../../access/facts.ts';
-import { fencedShell } from '../../access/fence.ts';
-import { filesOver } from '../../access/files.ts';
+import { changesOver } from '../../access/host/changes.ts';
+import { gatherFacts } from '../../access/host/facts.ts';
+import { fencedShell } from '../../access/host/fence.ts';
+import { filesOver } from '../../access/host/files.ts';
 import { LAUNCH, REBOOT, RUNS } from '../../activities/maintenance/host-scripts.ts';
 import { rebootHost } from '../../activities/maintenance/reboot.ts';
 import { runScript } from '../../activities/maintenance/script.ts';

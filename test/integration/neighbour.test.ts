@@ -1,7 +1,7 @@
 // Whether a virtual IP is free, on a real link.
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { hostOver } from '../../access/connect.ts';
-import { localTransport } from '../../access/local.ts';
+import { hostOver } from '../../access/host/connect.ts';
+import { localTransport } from '../../access/host/local.ts';
 import { assertAddressFree } from '../../activities/endpoint/checks.ts';
 import { aptInstall } from '../lab/tools.ts';
 import { sandbox } from './sandbox.ts';

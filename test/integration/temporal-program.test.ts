@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { findTemporal, installTemporal, PLATFORM } from '../../workers/temporal-program.ts';
+import { findTemporal, installTemporal, PLATFORM } from '../../workers/server/temporal-program.ts';
 import { command } from '../lab/process.ts';
 import { listen } from './sandbox.ts';
 

@@ -7,13 +7,13 @@ import { buffer } from 'node:stream/consumers';
 import { inspect } from 'node:util';
 import ssh2 from 'ssh2';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { etcdOver } from '../../access/etcd.ts';
+import { etcdOver } from '../../access/etcd/client.ts';
 import type { Credentials } from '../../access/host.ts';
-import { kubernetesOver } from '../../access/kubernetes.ts';
+import { kubernetesOver } from '../../access/kubernetes/api.ts';
 import type { Dial } from '../../access/transport.ts';
 import { Failure } from '../../cluster/problem.ts';
 import { command } from '../lab/process.ts';
-import { dialTo, freePort, startControlPlane, type ControlPlane } from './control-plane.ts';
+import { type ControlPlane, dialTo, freePort, startControlPlane } from './control-plane.ts';
 import { unreliable } from './unreliable.ts';
 
 let plane: ControlPlane;

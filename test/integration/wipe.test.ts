@@ -1,5 +1,5 @@
 import { afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
-import { wipe } from '../../access/wipe.ts';
+import { wipe } from '../../access/host/wipe.ts';
 import { privateHost } from '../fixtures/namespace.ts';
 import { aptInstall } from '../lab/tools.ts';
 

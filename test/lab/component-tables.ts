@@ -1,4 +1,4 @@
-// Writes cluster/components/accepted.json from the real programs: npm run component-tables
+// Writes config/components/accepted.json from the real programs: npm run component-tables
 import { writeFile } from 'node:fs/promises';
 import { minorOf } from '../../cluster/versions.ts';
 import { ask, helpOf, probeType, PROGRAMS } from './component-help.ts';
@@ -99,6 +99,6 @@ tables.plugins = grouped(
     ]),
 );
 await writeFile(
-  new URL('../../cluster/components/accepted.json', import.meta.url),
+  new URL('../../config/components/accepted.json', import.meta.url),
   `${JSON.stringify(tables, null, 2)}\n`,
 );

@@ -3,13 +3,13 @@
 import { writeFile } from 'node:fs/promises';
 import { hostname, userInfo } from 'node:os';
 import { join } from 'node:path';
+import { newBackupKey, takeBackup } from '../../activities/backup/take.ts';
 import { REBOOT } from '../../activities/maintenance/host-scripts.ts';
-import { newBackupKey, takeBackup } from '../../client/backup.ts';
-import { proposeMaintenance } from '../../client/maintenance.ts';
-import { sealingCodec } from '../../workers/codec.ts';
-import { openKeyring } from '../../workers/keyring.ts';
+import { proposeMaintenance } from '../../planner/maintain.ts';
+import { sealingCodec } from '../../workers/codec/codec.ts';
+import { openKeyring } from '../../workers/codec/keyring.ts';
 import { disown } from '../fakes/disown.ts';
-import { NEW, newWorld, type Operator, openOffice } from '../workflow/operator.ts';
+import { NEW, newWorld, openOffice, type Operator } from '../workflow/operator.ts';
 import { saveHistory } from './fixtures.ts';
 
 const file = { hosts: ['cp1', 'cp2', 'cp3', 'w1', 'w2'] };

@@ -1,7 +1,7 @@
 // An operation is resumed by replaying its history, so each workflow must take the same steps again.
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { describe, expect, test } from 'vitest';
-import { workflowBundle } from '../../workers/bundle.ts';
+import { workflowBundle } from '../../workers/operator/bundle.ts';
 import * as workflows from '../../workflows/index.ts';
 import { History, loadHistories } from './fixtures.ts';
 

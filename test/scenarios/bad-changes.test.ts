@@ -2,15 +2,15 @@
 import { chmod, mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { sha256 } from '../../activities/resources/converge.ts';
 import { chain } from '../harness/chain.ts';
 import { eventually } from '../harness/eventually.ts';
 import { assertConverged, assertNodes } from '../harness/health.ts';
 import { onEach } from '../harness/hosts.ts';
 import { assertDataAndQuorum, monitored } from '../harness/monitor.ts';
 import { runtimeArtifacts, runtimeReleases } from '../harness/releases.ts';
-import { sha256 } from '../../activities/converge.ts';
-import { command } from '../lab/process.ts';
 import { deployWeb } from '../harness/workload.ts';
+import { command } from '../lab/process.ts';
 
 const test = chain('bad-changes', { version: '1.34.3', controlPlane: 3, workers: 2 });
 const TIMEOUTS = { controlPlaneComponentHealthCheck: '60s', kubeletHealthCheck: '60s' };

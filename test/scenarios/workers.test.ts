@@ -1,6 +1,6 @@
 // Long-lived workers under faults that take a while, with real Temporal and fake hosts.
 import { afterAll, describe, expect, test } from 'vitest';
-import { importKeyring, removeKey, rotateKeyring } from '../../workers/keyring.ts';
+import { importKeyring, removeKey, rotateKeyring } from '../../workers/codec/keyring.ts';
 import { NEW, OLD } from '../workflow/operator.ts';
 import { cleanUp, eventually, expectRunning, newTeam } from '../workflow/team.ts';
 

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { documentsOf, nameFrom, parseText } from '../../client/adoption/documents.ts';
 import { beyondKubeadms, KUBEADMS_OWN } from '../../cluster/adoption.ts';
-import { clusterDocument } from '../../cluster/file/cluster-document.ts';
 import { whyNotDropOwnEncryption } from '../../cluster/gates/own-encryption.ts';
+import { clusterDocument } from '../../config/cluster-document.ts';
+import { documentsOf, nameFrom, parseText } from '../../planner/adopt/documents.ts';
 import { hostConfiguration } from '../../render/kubelet.ts';
 import { kubeletEdits } from '../../render/reverse/components.ts';
 import { essenceOf, etcdIdentity, flagsOf, mainContainer, patchesFor } from '../../render/reverse/manifest.ts';

@@ -1,5 +1,5 @@
-import fc from 'fast-check';
 import { execFileSync } from 'node:child_process';
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { EXIT_OF_STATE, exitOfError, Interrupted } from '../../cli/exit.ts';
 import { Invocation } from '../../cli/invocation.ts';
@@ -9,8 +9,8 @@ import { Journal } from '../../cli/views/journal.ts';
 import { outcomeLines } from '../../cli/views/outcome.ts';
 import { planLines } from '../../cli/views/plan.ts';
 import { printed } from '../../cli/views/text.ts';
-import { InvalidFile } from '../../cluster/file/diagnostic.ts';
 import { Failure } from '../../cluster/problem.ts';
+import { InvalidFile } from '../../config/diagnostic.ts';
 import { NOON, progressWith, stepOn } from '../fixtures/progress.ts';
 
 const seeded = { seed: 7, numRuns: 200 };

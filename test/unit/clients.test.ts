@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { etcdOf } from '../../activities/clients.ts';
+import { etcdOf } from '../../activities/runtime/clients.ts';
 import { createAuthority } from '../../render/pki/x509.ts';
 
 afterEach(() => vi.useRealTimers());

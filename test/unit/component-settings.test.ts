@@ -1,6 +1,6 @@
 // What `validate` and `plan` refuse for a component's sake.
 import { expect, test } from 'vitest';
-import { checkComponents } from '../../client/component-settings.ts';
+import { checkComponents } from '../../config/components/check.ts';
 import { API_SERVER_FLAGS, KUBELET_SETTINGS } from '../fixtures/rejected.ts';
 import { clusterOf, CP, file, kubelet, parse, worker } from './cluster-file/files.ts';
 

@@ -3,9 +3,9 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { scrubLines, scrubText, scrubYaml } from '../../activities/diagnosis/scrub.ts';
 import { statusLines } from '../../cli/views/status.ts';
 import { printed } from '../../cli/views/text.ts';
-import { firstAnswer } from '../../client/first-answer.ts';
-import { diagnose } from '../../cluster/diagnosis/diagnose.ts';
 import { COMPONENTS } from '../../cluster/spec.ts';
+import { diagnose } from '../../inspect/diagnosis/diagnose.ts';
+import { firstAnswer } from '../../inspect/first-answer.ts';
 import { diskAt } from '../fixtures/facts.ts';
 
 afterEach(() => vi.useRealTimers());

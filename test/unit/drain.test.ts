@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { rollout } from '../../cluster/file/rollout.ts';
-import { drained, inTheWay, mayDrain, mustLeave, type DrainPod } from '../../cluster/gates/drain.ts';
+import { drained, type DrainPod, inTheWay, mayDrain, mustLeave } from '../../cluster/gates/drain.ts';
 import type { DrainPolicy } from '../../cluster/spec.ts';
+import { rollout } from '../../config/rollout.ts';
 
 const seeded = { seed: 1 };
 const strict: DrainPolicy = { timeoutSeconds: 60, emptyDir: 'refuse', barePods: 'refuse', daemonSets: 'refuse' };

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { oneTimeKey, openWith, sealTo } from '../../access/envelope.ts';
+import { oneTimeKey, openWith, sealTo } from '../../access/crypto/envelope.ts';
 
 const { publicKey, privateKey } = oneTimeKey();
 const sealed = sealTo(publicKey, 'secret');

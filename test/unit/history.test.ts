@@ -5,10 +5,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
+import { matcherOf } from '../../audit/filter.ts';
+import { actorOf, login, planToKeep, reasonOf, sourceOf } from '../../audit/origin.ts';
 import { periodOf } from '../../cli/period.ts';
 import { historyCsv } from '../../cli/views/history-csv.ts';
-import { actorOf, login, planToKeep, reasonOf, sourceOf } from '../../client/asking.ts';
-import { matcherOf } from '../../cluster/trail/filter.ts';
 
 const actor = (name) => ({ name, source: 'local-user', claimed: true });
 const record = (fields = {}) => ({

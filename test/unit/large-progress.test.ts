@@ -8,8 +8,8 @@ import { problemLines } from '../../cli/views/problem.ts';
 import { statusLines } from '../../cli/views/status.ts';
 import { printed } from '../../cli/views/text.ts';
 import { tally } from '../../cluster/operation.ts';
-import { flatten, unflatten } from '../../workers/seal.ts';
-import { abridged } from '../../workflows/engine/abridge.ts';
+import { flatten, unflatten } from '../../workers/codec/seal.ts';
+import { abridged } from '../../workflows/runtime/abridge.ts';
 import { progressWith, stepOn } from '../fixtures/progress.ts';
 
 const PHASES = ['preflight', 'stage', 'kubelet-start', 'joined'];

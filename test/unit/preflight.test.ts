@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { preflightFindings } from '../../activities/preflight-checks.ts';
+import { preflightFindings } from '../../activities/node/preflight-checks.ts';
 import { PROGRAMS } from '../../cluster/facts.ts';
 import { CHECK_NAMES, nodeOf, strayManifests, unknownChecks } from '../../cluster/gates/preflight.ts';
 import { candidate, hostSpec } from '../fixtures/candidate.ts';

@@ -1,7 +1,7 @@
 import { getEventListeners } from 'node:events';
 import { expect, test } from 'vitest';
 import { problemsOf } from '../../client/problems.ts';
-import { whenClosed } from '../../client/run.ts';
+import { whenClosed } from '../../workers/server/workflow-run.ts';
 
 test('a full disk names the home, and anything unforeseen keeps its stack', () => {
   const full = Object.assign(new Error('ENOSPC: write'), { code: 'ENOSPC' });

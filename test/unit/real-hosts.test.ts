@@ -3,14 +3,14 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { upgradeChecks } from '../../activities/node/preflight.ts';
 import { ufw } from '../../activities/prepare/ufw.ts';
-import { upgradeChecks } from '../../activities/preflight.ts';
 import { listArtifacts } from '../../client/artifacts.ts';
 import { MOST_NODES, sampleOf } from '../../cluster/acceptance.ts';
 import { changedFixedSettings } from '../../cluster/gates/lifecycle.ts';
 import { restoreImageOf } from '../../cluster/versions.ts';
 import { ufwRules } from '../../render/ufw.ts';
-import { homeId } from '../../workers/home.ts';
+import { homeId } from '../../workers/home/home.ts';
 import { candidate } from '../fixtures/candidate.ts';
 
 test.each([

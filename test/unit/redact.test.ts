@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { diffOf, diffOfDocuments } from '../../activities/converge.ts';
+import { diffOf, diffOfDocuments } from '../../activities/resources/converge.ts';
 import { contains, rangesOf } from '../../cluster/net.ts';
 import { privateValuesOf, redactFile, withoutValues } from '../../cluster/redact.ts';
 import { planted } from '../fixtures/secrets.ts';

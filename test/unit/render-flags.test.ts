@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { withFlags } from '../../client/render-flags.ts';
 import { offlineNode } from '../../client/render.ts';
+import { withFlags } from '../../config/render-flags.ts';
 import { staticPod } from '../../render/static-pods.ts';
 import { kubeadm, parse } from './cluster-file/files.ts';
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { quote } from '../../access/quote.ts';
-import { Bracketed } from '../../access/bracketed.ts';
+import { Bracketed } from '../../access/host/bracketed.ts';
+import { quote } from '../../access/host/quote.ts';
 
 test('output is told from login noise wherever the stream is split', () => {
   const mark = '0123456789abcdef0123456789abcdef';

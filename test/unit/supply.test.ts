@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { proxyFor } from '../../access/web.ts';
+import { proxyFor } from '../../access/artifacts/web.ts';
 import { listArtifacts } from '../../client/artifacts.ts';
-import { portable } from '../../client/portable.ts';
-import { parseFile } from '../../cluster/file/parse.ts';
 import { bypassesProxy } from '../../cluster/gates/proxy.ts';
 import { parseImage } from '../../cluster/image.ts';
 import { relocated } from '../../cluster/supply.ts';
+import { parseFile } from '../../config/parse.ts';
+import { portable } from '../../planner/portable.ts';
 import { containerdFiles, withoutLogins } from '../../render/containerd.ts';
 import { clusterOf, CP, errorsOf, file, worker } from './cluster-file/files.ts';
 

@@ -2,9 +2,9 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { secretOf, tokenIn } from '../../activities/tokens/secret.ts';
 import { generateToken } from '../../client/tokens.ts';
-import { descriptionLines, EVIDENCE, evidenceLines, fact } from '../../cluster/describe/description.ts';
-import { subjectOf } from '../../cluster/describe/kinds.ts';
 import { ALPHABET, drawToken, NODE_GROUP, parseId, parseToken, termsOf } from '../../cluster/tokens.ts';
+import { descriptionLines, EVIDENCE, evidenceLines, fact } from '../../inspect/describe/description.ts';
+import { subjectOf } from '../../inspect/describe/kinds.ts';
 
 const seeded = { seed: 1 };
 const TOKEN = 'abc123.0123456789abcdef';

@@ -2,12 +2,12 @@
 import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { reader } from '../../activities/run.ts';
-import { importTrail, lastBackup, recordIssue, Trail } from '../../client/history.ts';
+import { reader } from '../../activities/runtime/run.ts';
+import { hashed, merged, readSheet, sealedText } from '../../audit/chain.ts';
+import { importTrail, lastBackup, recordIssue, Trail } from '../../audit/history.ts';
+import { recordsOf } from '../../audit/reports.ts';
+import { verifyExport } from '../../audit/verify.ts';
 import { trailFolder } from '../../cluster/paths.ts';
-import { hashed, merged, readSheet, sealedText } from '../../cluster/trail/chain.ts';
-import { recordsOf } from '../../cluster/trail/reports.ts';
-import { verifyExport } from '../../cluster/trail/verify.ts';
 import { Line } from '../fakes/line.ts';
 import { World } from '../fakes/world.ts';
 

@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { frame, unframe } from '../../access/grpc.ts';
-import { removedApisInUse } from '../../access/removed-apis.ts';
-import { logLines } from '../../access/runtime.ts';
+import { logLines } from '../../access/host/runtime.ts';
+import { removedApisInUse } from '../../access/kubernetes/removed-apis.ts';
+import { frame, unframe } from '../../access/net/grpc.ts';
 
 const seeded = { seed: 1 };
 

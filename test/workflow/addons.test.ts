@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { makePlan } from '../../client/plan.ts';
+import { makePlan } from '../../planner/apply/plan.ts';
 import { configMap, writeFiles } from '../fixtures/addons.ts';
 import { expectNoWork, expectState, office, setting } from './rig.ts';
 

@@ -1,6 +1,6 @@
 // The rules of an adoption. What kubeadm really leaves is in test/scenarios/adopt.test.ts.
 import { expect, test } from 'vitest';
-import { takeBackup } from '../../client/backup.ts';
+import { takeBackup } from '../../activities/backup/take.ts';
 import { HOST_RECORD } from '../../cluster/paths.ts';
 import { manifestPath } from '../../render/static-pods.ts';
 import { disown } from '../fakes/disown.ts';

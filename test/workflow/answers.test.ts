@@ -1,9 +1,9 @@
 // What commands say, and exit with, when something is wrong or cannot be seen.
-import { existsSync } from 'node:fs';
 import { temporal } from '@temporalio/proto';
+import { existsSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
-import { newBackupKey } from '../../client/backup.ts';
-import { draftRenewal } from '../../client/repairs.ts';
+import { newBackupKey } from '../../activities/backup/take.ts';
+import { draftRenewal } from '../../planner/repairs.ts';
 import { ENDPOINT } from '../fakes/world.ts';
 import { expectState, office, problemsOf, running } from './rig.ts';
 import { saying, slipway } from './terminal.ts';

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { reportBug } from '../../cli/bug-report.ts';
-import { statusOf } from '../../client/status.ts';
+import { statusOf } from '../../inspect/status.ts';
 import { diskAt } from '../fixtures/facts.ts';
 import { keysIn, secretsIn } from '../harness/secrets.ts';
 import { addressOf, CONTROL_PLANE, office, running } from './rig.ts';

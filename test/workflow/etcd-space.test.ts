@@ -1,7 +1,7 @@
 // An etcd under its alarm, and the snapshots that Slipway keeps beside it.
 import { expect, test } from 'vitest';
-import { SNAPSHOTS } from '../../activities/snapshot.ts';
-import { statusOf } from '../../client/status.ts';
+import { SNAPSHOTS } from '../../activities/etcd/snapshot.ts';
+import { statusOf } from '../../inspect/status.ts';
 import { backUp, expectRestored, file, forgiveTheStop, keyFile, note } from './backups.ts';
 import { CONTROL_PLANE, expectNoWork, expectState, NEW, parkedIn, problemsOf, refusalOf, running } from './rig.ts';
 

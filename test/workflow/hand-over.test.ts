@@ -1,6 +1,6 @@
 // An operation that rests in one home, seen and steered from another with a Temporal server of its own.
 import { expect, test } from 'vitest';
-import { statusOf } from '../../client/status.ts';
+import { statusOf } from '../../inspect/status.ts';
 import { stateOf } from '../fakes/state.ts';
 import {
   addressOf,

@@ -1,6 +1,6 @@
 // Faults that users of kubeadm and its relatives have met in a cluster's life.
 import { describe, expect, test } from 'vitest';
-import { nodeRef, refOf } from '../../access/objects.ts';
+import { nodeRef, refOf } from '../../access/kubernetes/objects.ts';
 import { KUBELET_CLIENT_CERTIFICATE, KUBERNETES } from '../../cluster/paths.ts';
 import { clientIdentity } from '../../render/pki/certificates.ts';
 import { sign } from '../../render/pki/x509.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { LAUNCH, REBOOT } from '../../activities/maintenance/host-scripts.ts';
-import { proposeMaintenance } from '../../client/maintenance.ts';
+import { proposeMaintenance } from '../../planner/maintain.ts';
 import {
   CONTROL_PLANE,
   expectState,

@@ -1,7 +1,7 @@
 // A member at a new address.
 import { X509Certificate } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { statusOf } from '../../client/status.ts';
+import { statusOf } from '../../inspect/status.ts';
 import {
   addressOf,
   at,

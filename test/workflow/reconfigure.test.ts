@@ -1,7 +1,7 @@
 // Edits to the file, and hand edits on hosts.
 import { X509Certificate } from 'node:crypto';
 import { describe, expect, test, vi } from 'vitest';
-import { nodeRef } from '../../access/objects.ts';
+import { nodeRef } from '../../access/kubernetes/objects.ts';
 import { assertFresh } from '../../cli/saved-plan.ts';
 import { HOST_RECORD, KUBELET_DIR } from '../../cluster/paths.ts';
 import { manifestPath } from '../../render/static-pods.ts';

@@ -2,9 +2,9 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
-import { readArchive, writeArchive } from '../../access/archive.ts';
-import { proposeRestore } from '../../client/restore.ts';
+import { readArchive, writeArchive } from '../../access/crypto/backup-archive.ts';
 import { FENCE } from '../../cluster/paths.ts';
+import { proposeRestore } from '../../planner/restore.ts';
 import { CA } from '../fakes/machine.ts';
 import {
   backedUp,

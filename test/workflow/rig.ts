@@ -3,12 +3,12 @@
 import { readFile, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, afterEach, expect, inject } from 'vitest';
-import { nodeRef } from '../../access/objects.ts';
-import { digestOf } from '../../client/plan.ts';
+import { nodeRef } from '../../access/kubernetes/objects.ts';
 import type { Progress } from '../../cluster/operation.ts';
 import { CLUSTER_RECORD } from '../../cluster/paths.ts';
 import { hasWork } from '../../cluster/plan.ts';
 import { Failure } from '../../cluster/problem.ts';
+import { digestOf } from '../../planner/apply/plan.ts';
 import { loaded, saved } from '../fakes/saved.ts';
 import type { World } from '../fakes/world.ts';
 import { type File, newWorld, openOffice } from './operator.ts';

@@ -1,12 +1,21 @@
 // What an ordinary command must not cost: an approval, a file, a pod's data, or the safety of a default.
 import { describe, expect, test } from 'vitest';
-import { statusOf } from '../../client/status.ts';
 import { CLUSTER_RECORD, KUBELET_DIR } from '../../cluster/paths.ts';
+import { statusOf } from '../../inspect/status.ts';
 import { transient } from '../fakes/etcd.ts';
 import { CA } from '../fakes/machine.ts';
 import { backUp, file, forgiveTheStop, keyFile, wipe } from './backups.ts';
-import { addressOf, CONTROL_PLANE, expectNoWork, expectState, office, problemsOf, refusalOf } from './rig.ts';
-import { running, setting } from './rig.ts';
+import {
+  addressOf,
+  CONTROL_PLANE,
+  expectNoWork,
+  expectState,
+  office,
+  problemsOf,
+  refusalOf,
+  running,
+  setting,
+} from './rig.ts';
 
 const SMALL = { hosts: ['cp1', 'w1'] };
 

@@ -3,8 +3,8 @@ import { copyFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test, vi } from 'vitest';
 import { run } from '../../cli/program.ts';
-import { runWorker } from '../../client/worker.ts';
-import { rotateKeyring } from '../../workers/keyring.ts';
+import { rotateKeyring } from '../../workers/codec/keyring.ts';
+import { runWorker } from '../../workers/operator/worker.ts';
 import { addressOf, OLD } from './operator.ts';
 import { ALL, cleanUp, eventually, expectRunning, newTeam, temporal } from './team.ts';
 

@@ -1,10 +1,10 @@
 import { Connection, WorkflowClient } from '@temporalio/client';
 import proto from '@temporalio/proto';
 import { expect, test } from 'vitest';
-import { describe } from '../../client/describe.ts';
 import { createToken, deleteTokens, listTokens, verifyToken } from '../../client/tokens.ts';
-import { descriptionLines } from '../../cluster/describe/description.ts';
 import { idOf } from '../../cluster/tokens.ts';
+import { describe } from '../../inspect/describe/describe.ts';
+import { descriptionLines } from '../../inspect/describe/description.ts';
 import { eventually } from '../harness/eventually.ts';
 import { startWorker, viaWorker } from './host-workers/fleet.ts';
 import { addressOf, deploy, expectState, problemsOf, running, setting } from './rig.ts';

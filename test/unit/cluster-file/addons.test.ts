@@ -1,11 +1,11 @@
-import fc from 'fast-check';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
+import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
-import { loadCluster } from '../../../client/load.ts';
-import { Place, Report } from '../../../cluster/file/diagnostic.ts';
-import { readManifests } from '../../../cluster/file/manifests.ts';
+import { Place, Report } from '../../../config/diagnostic.ts';
+import { loadCluster } from '../../../config/load.ts';
+import { readManifests } from '../../../config/manifests.ts';
 import { configMap, writeFiles } from '../../fixtures/addons.ts';
 import { file } from './files.ts';
 

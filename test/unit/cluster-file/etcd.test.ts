@@ -1,6 +1,6 @@
 // An external etcd, and the encryption of what is stored in it.
 import { expect, it } from 'vitest';
-import { etcdTarget } from '../../../access/etcd.ts';
+import { etcdTarget } from '../../../access/etcd/client.ts';
 import { etcdPrefixOf, externalEtcdPaths } from '../../../cluster/etcd.ts';
 import { changedFixedSettings } from '../../../cluster/gates/lifecycle.ts';
 import { authorityPaths } from '../../../render/pki/certificates.ts';

@@ -1,6 +1,6 @@
 // Small cluster files, and what reading them gives.
-import { InvalidFile } from '../../../cluster/file/diagnostic.ts';
-import { parseFile } from '../../../cluster/file/parse.ts';
+import { InvalidFile } from '../../../config/diagnostic.ts';
+import { parseFile } from '../../../config/parse.ts';
 
 export const CP = '{address: 192.0.2.11, role: control-plane}';
 export const worker = (more = '', last = 21) => `{address: 192.0.2.${last}, role: worker, ${more}}`;

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { clusterFileFromFlags, INIT_FLAGS } from '../../../cluster/file/init.ts';
+import { clusterFileFromFlags, INIT_FLAGS } from '../../../config/init.ts';
 import { faultsOf, parse } from './files.ts';
 
 const least = { controlPlane: ['192.0.2.11'], kubernetesVersion: 'v1.34.3' };

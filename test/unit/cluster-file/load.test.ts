@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { loadCluster, loadFile } from '../../../client/load.ts';
+import { loadCluster, loadFile } from '../../../config/load.ts';
 import { CP, file, kubeadm, worker } from './files.ts';
 
 function saved(content: string | Buffer, others = {}) {

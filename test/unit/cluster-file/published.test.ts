@@ -1,15 +1,15 @@
 // The JSON Schema and the tables in the manual are generated here. To bring them up to date:
 // npx vitest run test/unit/cluster-file/published.test.ts --update
-import { Ajv } from 'ajv';
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
+import { Ajv } from 'ajv';
 import { format, resolveConfig } from 'prettier';
 import { expect, it } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { pathsOf, SCHEMAS } from '../../../cluster/file/documents.ts';
-import { FEATURE_GATES, FIELD_RULES, RESERVED_ETCD_FLAGS, SKIPPABLE_PHASES } from '../../../cluster/file/fields.ts';
-import { INIT_FLAGS } from '../../../cluster/file/init.ts';
-import { jsonSchema } from '../../../cluster/file/json-schema.ts';
+import { pathsOf, SCHEMAS } from '../../../config/documents.ts';
+import { FEATURE_GATES, FIELD_RULES, RESERVED_ETCD_FLAGS, SKIPPABLE_PHASES } from '../../../config/fields.ts';
+import { INIT_FLAGS } from '../../../config/init.ts';
+import { jsonSchema } from '../../../config/json-schema.ts';
 import { parse } from './files.ts';
 
 const pathOf = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { portable } from '../../../client/portable.ts';
 import { hostPort } from '../../../cluster/net.ts';
 import { parseDestination } from '../../../cluster/ssh.ts';
+import { portable } from '../../../planner/portable.ts';
 import { clusterOf, CP, errorsOf, file, worker } from './files.ts';
 
 it("gives each host the cluster's bastion and secrets, its own, or none", () => {

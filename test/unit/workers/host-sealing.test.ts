@@ -1,11 +1,11 @@
 import { defaultPayloadConverter as json } from '@temporalio/common';
-import fc from 'fast-check';
 import { randomBytes } from 'node:crypto';
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { admission } from '../../../activities/admission.ts';
+import { admission } from '../../../activities/runtime/admission.ts';
 import { activityIdOf, callIdOf, hostQueue } from '../../../cluster/calls.ts';
-import { sealingCodec } from '../../../workers/codec.ts';
-import { hostCodec, hostKey, sealCall } from '../../../workers/host-codec.ts';
+import { sealingCodec } from '../../../workers/codec/codec.ts';
+import { hostCodec, hostKey, sealCall } from '../../../workers/codec/host-codec.ts';
 
 const newKey = (id) => ({ id, secret: randomBytes(32) });
 const [key, newer] = [newKey('old'), newKey('new')];

@@ -1,12 +1,19 @@
-import fc from 'fast-check';
 import { randomBytes } from 'node:crypto';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
-import { createKeyring, existingKeyring, importKeyring, keyringText } from '../../../workers/keyring.ts';
-import { parseKeyring, removeKey, rotateKeyring } from '../../../workers/keyring.ts';
-import { hasHistory, useServer } from '../../../workers/server.ts';
+import {
+  createKeyring,
+  existingKeyring,
+  importKeyring,
+  keyringText,
+  parseKeyring,
+  removeKey,
+  rotateKeyring,
+} from '../../../workers/codec/keyring.ts';
+import { hasHistory, useServer } from '../../../workers/server/choose.ts';
 
 const root = await mkdtemp(join(tmpdir(), 'slipway-keys-'));
 afterAll(() => rm(root, { recursive: true }));

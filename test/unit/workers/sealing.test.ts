@@ -1,14 +1,14 @@
-import fc from 'fast-check';
 import { randomBytes } from 'node:crypto';
 import { mkdtemp, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { sealingCodec } from '../../../workers/codec.ts';
-import { homeOf } from '../../../workers/home.ts';
-import { openKeyring } from '../../../workers/keyring.ts';
-import { exclusively } from '../../../workers/presence.ts';
+import { sealingCodec } from '../../../workers/codec/codec.ts';
+import { openKeyring } from '../../../workers/codec/keyring.ts';
+import { homeOf } from '../../../workers/home/home.ts';
+import { exclusively } from '../../../workers/home/presence.ts';
 
 const [older, newer] = ['older', 'newer'].map((id) => ({ id, secret: randomBytes(32) }));
 const codec = sealingCodec([older]);

@@ -1,12 +1,24 @@
+import { Context } from '@temporalio/activity';
 import { Client, Connection } from '@temporalio/client';
 import { copyFile, mkdir, readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Context } from '@temporalio/activity';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { sectionsOf } from '../../../activities/uninterrupted.ts';
-import { bundle, cleanUp, connect, newEnv, refuse, request, serverOf, slowWork, succeed } from './rig.ts';
-import { startWorker, toEnd, underWay } from './rig.ts';
+import { sectionsOf } from '../../../activities/runtime/uninterrupted.ts';
+import {
+  bundle,
+  cleanUp,
+  connect,
+  newEnv,
+  refuse,
+  request,
+  serverOf,
+  slowWork,
+  startWorker,
+  succeed,
+  toEnd,
+  underWay,
+} from './rig.ts';
 
 const marker = 'MARKER-0f3a9c';
 let env, address, stranger;

@@ -4,12 +4,12 @@ import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { connectOperations } from '../../../client/operations.ts';
-import { bundleWorkflows } from '../../../workers/bundler.ts';
-import { sealingConverter } from '../../../workers/codec.ts';
-import { startExecutor } from '../../../workers/executor.ts';
-import { openKeyring } from '../../../workers/keyring.ts';
-import { useServer } from '../../../workers/server.ts';
+import { connectOperations } from '../../../client/operations/connect.ts';
+import { sealingConverter } from '../../../workers/codec/codec.ts';
+import { openKeyring } from '../../../workers/codec/keyring.ts';
+import { bundleWorkflows } from '../../../workers/operator/bundler.ts';
+import { startExecutor } from '../../../workers/operator/executor.ts';
+import { useServer } from '../../../workers/server/choose.ts';
 import { temporalBin } from '../../lab/tools.ts';
 
 export const bundle = await bundleWorkflows(join(import.meta.dirname, 'workflows.ts'));

@@ -3,8 +3,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
-import { othersPresent } from '../../../workers/presence.ts';
-import { useServer } from '../../../workers/server.ts';
+import { othersPresent } from '../../../workers/home/presence.ts';
+import { useServer } from '../../../workers/server/choose.ts';
 import { command } from '../../lab/process.ts';
 import { cleanUp, connect, newEnv, serverOf } from './rig.ts';
 
@@ -13,7 +13,7 @@ afterAll(cleanUp);
 test('a process in another PID namespace counts for as long as it lives, and keeps others from its server', async () => {
   const env = await newEnv();
   const folder = join(env.SLIPWAY_HOME, 'temporal', 'users');
-  const script = `const { announce } = await import(${JSON.stringify(join(import.meta.dirname, '../../../workers/presence.ts'))});
+  const script = `const { announce } = await import(${JSON.stringify(join(import.meta.dirname, '../../../workers/home/presence.ts'))});
 await announce(process.argv[1]); console.log('there'); process.stdin.resume();`;
   const node = [process.execPath, '--import', 'tsx', '--input-type=module', '-e', script, folder];
   const child = spawn('unshare', ['--pid', '--fork', '--mount-proc', '--kill-child', ...node]);

@@ -1,0 +1,107 @@
+// The CAs, the service-account key and the key to Secrets: made once, on one host, and copied to the others as a set.
+import { z } from 'zod';
+import { oneTimeKey, openWith, sealTo } from '../../access/crypto/envelope.ts';
+import type { FileToWrite } from '../../access/host.ts';
+import { externalCa } from '../../cluster/gates/lifecycle.ts';
+import { RUN } from '../../cluster/paths.ts';
+import { Failure } from '../../cluster/problem.ts';
+import type { Site } from '../../cluster/site.ts';
+import {
+  authoritiesOf,
+  authorityPaths,
+  pairFiles,
+  pairPaths,
+  serviceAccountFiles,
+} from '../../render/pki/certificates.ts';
+import { validityOf } from '../../render/pki/index.ts';
+import { createAuthority, generateKey } from '../../render/pki/x509.ts';
+import { createEncryptionKey } from '../encryption/key.ts';
+import { type Attempt, readFile } from '../runtime/attempt.ts';
+import { authorityOf } from '../runtime/clients.ts';
+
+const ONE_TIME_KEY = `${RUN}/one-time.key`;
+const filesSchema = z.array(z.object({ path: z.string(), content: z.string(), mode: z.int() }));
+
+/** Makes what is missing and replaces nothing, so a CA that the operator put there is used. Gives the CA's certificate. */
+export async function createAuthorities(at: Attempt, site: Site): Promise<string> {
+  const { settings } = site;
+  const { encryptionAlgorithm, certificatesDir } = settings.kubeadm;
+  const found = await at.host.read(authorityPaths(settings));
+  const pairs = authoritiesOf(settings).map(async ({ name, commonName }) => {
+    const paths = pairPaths(settings, name);
+    if (found.has(paths.cert) && found.has(paths.key)) return [];
+    if (found.has(paths.cert)) throw new Failure('refused', externalCa(paths.cert));
+    const pair = await createAuthority(commonName, encryptionAlgorithm, validityOf(settings).authority);
+    return pairFiles(settings, name, pair);
+  });
+  const accountKey = found.get(`${certificatesDir}/sa.key`)?.content ?? generateKey(encryptionAlgorithm);
+  const account = Promise.resolve(accountKey).then((key) => serviceAccountFiles(settings, key));
+  const wanted = (await Promise.all([...pairs, account])).flat();
+  await write(
+    at,
+    wanted.filter(({ path, content }) => found.get(path)?.content !== content),
+  );
+  if (settings.encryptSecrets) await createEncryptionKey(at, site, true);
+  return (await authorityOf(at, site, 'ca')).cert;
+}
+
+/** The certificates of the cluster's CAs that are on this host, each with whether its key is too. */
+export async function heldAuthorities(at: Attempt, { settings }: Site): Promise<{ cert: string; hasKey: boolean }[]> {
+  const pairs = authoritiesOf(settings).map(({ name }) => pairPaths(settings, name));
+  const found = await at.host.digests(pairs.flatMap(({ cert, key }) => [cert, key]));
+  return pairs.filter(({ cert }) => found.has(cert)).map(({ cert, key }) => ({ cert, hasKey: found.has(key) }));
+}
+
+async function write(at: Attempt, files: FileToWrite[]): Promise<void> {
+  if (files.length > 0) await at.change.write(files);
+  for (const { path } of files) at.did(path);
+}
+
+/** The paths of the set that this host lacks. It never holds another cluster's CA in their place. */
+export async function missingAuthorities(at: Attempt, { settings, ca }: Site): Promise<string[]> {
+  const found = await at.host.read(authorityPaths(settings));
+  const path = pairPaths(settings, 'ca').cert;
+  if (found.has(path) && found.get(path)?.content !== ca) {
+    throw new Failure('refused', {
+      name: 'CertificateAuthority',
+      reason: `${path} is not this cluster's CA.`,
+      remedy: `If nothing else needs it, move ${settings.kubeadm.certificatesDir} away, then retry.`,
+    });
+  }
+  return authorityPaths(settings).filter((each) => !found.has(each));
+}
+
+/** A public key to seal the set to, or null if the host has it. The private half stays on the host, until it reboots. */
+export async function requestAuthorities(at: Attempt, site: Site): Promise<string | null> {
+  if ((await missingAuthorities(at, site)).length === 0) return null;
+  const { publicKey, privateKey } = oneTimeKey();
+  await at.change.write([{ path: ONE_TIME_KEY, content: privateKey, mode: 0o600 }]);
+  return publicKey;
+}
+
+/** The whole set, from a host that has it. */
+export async function authorityFiles(at: Attempt, site: Site): Promise<FileToWrite[]> {
+  await authorityOf(at, site, 'ca');
+  const found = await at.host.read(authorityPaths(site.settings));
+  return authorityPaths(site.settings).map((path) => {
+    const file = found.get(path);
+    if (file) return { path, ...file };
+    throw new Failure('transient', {
+      name: 'CertificateAuthority',
+      reason: `${path} is missing.`,
+      remedy: 'Bring back a control-plane host that has it.',
+    });
+  });
+}
+
+export async function exportAuthorities(at: Attempt, site: Site, publicKey: string): Promise<string> {
+  return sealTo(publicKey, JSON.stringify(await authorityFiles(at, site)));
+}
+
+export async function importAuthorities(at: Attempt, sealed: string): Promise<void> {
+  const privateKey = await readFile(at, ONE_TIME_KEY);
+  if (privateKey === undefined) throw new Error('The one-time key is gone; the host may have rebooted.');
+  // First, because a host that has the set is never asked again, and would keep the key.
+  await at.change.remove([ONE_TIME_KEY]);
+  await write(at, filesSchema.parse(JSON.parse(openWith(privateKey, sealed))));
+}

@@ -1,0 +1,68 @@
+// etcd and the API, reached from a control-plane host. Slipway signs itself a certificate in memory, so it does not
+// depend on any file that can expire.
+import type { Credentials, Etcd, Kubernetes } from '../../access/host.ts';
+import { Failure } from '../../cluster/problem.ts';
+import type { Site } from '../../cluster/site.ts';
+import { type AuthorityName, clientIdentity, pairPaths } from '../../render/pki/certificates.ts';
+import { issue, type Pair } from '../../render/pki/x509.ts';
+import { sha256 } from '../resources/converge.ts';
+import { assertClaim } from '../state/claim.ts';
+import type { Attempt } from './attempt.ts';
+
+const VALID_SECONDS = 24 * 3600;
+const RECENT_MS = 5000;
+const minted = new Map<string, { credentials: Promise<Credentials>; until: number }>();
+
+/** Transient, because another control-plane host may well have it. */
+export async function authorityOf(at: Attempt, { settings, ca }: Site, name: AuthorityName): Promise<Pair> {
+  const paths = pairPaths(settings, name);
+  const found = await at.host.read([paths.cert, paths.key]);
+  const [cert, key] = [found.get(paths.cert)?.content, found.get(paths.key)?.content];
+  const foreign = name === 'ca' && ca !== undefined && cert !== ca;
+  if (cert && key && !foreign) return { cert, key };
+  throw new Failure('transient', {
+    name: 'CertificateAuthority',
+    reason: cert && key ? `${paths.cert} is not this cluster's CA.` : `${cert ? paths.key : paths.cert} is missing.`,
+    remedy: 'Run `slipway apply`: it copies the CAs from another control-plane host.',
+  });
+}
+
+/** By host and CA, for a wait that polls. The files may be mended, so they are soon read again. */
+const recent = new Map<string, { credentials: Credentials; until: number }>();
+
+async function credentialsOf(at: Attempt, site: Site, name: AuthorityName): Promise<Credentials> {
+  const key = `${at.contact.address} ${name} ${site.ca}`;
+  const known = site.ca === undefined ? undefined : recent.get(key);
+  if (known && known.until > Date.now()) return known.credentials;
+  const credentials = await mint(await authorityOf(at, site, name));
+  recent.set(key, { credentials, until: Date.now() + RECENT_MS });
+  return credentials;
+}
+
+/** Equal credentials share their connections, so all who ask at once get the same. */
+function mint(authority: Pair): Promise<Credentials> {
+  const key = sha256(authority.cert + authority.key);
+  const known = minted.get(key);
+  if (known && known.until > Date.now()) return known.credentials;
+  const credentials = issue(clientIdentity('slipway', 'system:masters'), 'ECDSA-P256', authority, VALID_SECONDS).then(
+    (pair) => ({ ca: authority.cert, ...pair }),
+  );
+  minted.set(key, { credentials, until: Date.now() + VALID_SECONDS * 500 });
+  return credentials;
+}
+
+/** This host's own API server. */
+export async function apiOf(at: Attempt, site: Site): Promise<Kubernetes> {
+  return at.host.kubernetes(at.contact.address, at.contact.bindPort, await credentialsOf(at, site, 'ca'));
+}
+
+export async function apiToChange(at: Attempt, site: Site): Promise<Kubernetes> {
+  const [api] = await Promise.all([apiOf(at, site), assertClaim(at)]);
+  return api;
+}
+
+/** The etcd member at any address, dialled from this host. */
+export async function etcdOf(at: Attempt, site: Site): Promise<(address: string) => Etcd> {
+  const credentials = await credentialsOf(at, site, 'etcd/ca');
+  return (address) => at.host.etcd(address, credentials);
+}

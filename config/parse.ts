@@ -1,0 +1,155 @@
+// From the text of a cluster file, or of a plain kubeadm file, to a spec.
+import type { Cluster, HostSpec, Settings } from '../cluster/spec.ts';
+import { readAddons } from './addons.ts';
+import type { ClusterDocument } from './cluster-document.ts';
+import type { Surroundings } from './context.ts';
+import { type Diagnostic, InvalidFile, Place, quoted, Report } from './diagnostic.ts';
+import { type Documents, type Located, readDocuments } from './documents.ts';
+import { encryptionDefault } from './encryption.ts';
+import { readHosts, readPools, type Registrations } from './fleet.ts';
+import { ip, nodeName } from './formats.ts';
+import { hostSpec } from './host.ts';
+import { LIMITS } from './limits.ts';
+import { matchOf, readRegistration } from './registration.ts';
+import { readSettings } from './settings.ts';
+import { checkHostsAgainstSubnets } from './subnets.ts';
+import { warnOfUnused } from './unused.ts';
+import { readYaml } from './yaml.ts';
+
+export interface ParseOptions {
+  allowNewerKubernetes?: boolean;
+}
+
+export interface ParsedFile {
+  /** Absent for a plain kubeadm file. */
+  cluster?: Cluster;
+  settings: Settings;
+  warnings: Diagnostic[];
+  /** The control-plane host with this name and address: the file's own if one matches. Throws `InvalidFile`. */
+  hostFor: (name: string, address: string) => HostSpec & { name: string };
+}
+
+/** Throws `InvalidFile` with every error. */
+export function parseFile(
+  text: string,
+  surroundings: Surroundings,
+  options: ParseOptions & { needsCluster?: boolean } = {},
+): ParsedFile {
+  const report = new Report();
+  const file = new Place(report, surroundings.file);
+  const trees = readYaml(text, file);
+  if (trees?.length === 0) file.error('The file is empty.', 'Write one with `slipway init`.');
+  if (!trees?.length) throw new InvalidFile(report.errors);
+
+  const documents = readDocuments(trees, file);
+  if (options.needsCluster && !documents.hasCluster) {
+    documents.absent.error(
+      'The file has no Cluster document, so it lists no hosts.',
+      'Add one (apiVersion: slipway/v1, kind: Cluster) above a --- line. `slipway init` writes an example.',
+    );
+  }
+  const settings = readSettings(documents, surroundings, options.allowNewerKubernetes ?? false);
+  const registrations: Registrations = {};
+  for (const key of ['init', 'controlPlaneJoin', 'workerJoin'] as const) {
+    const document = documents[key];
+    if (document) registrations[key] = readRegistration(document, settings.version, surroundings);
+  }
+  const cluster = documents.cluster && readCluster(documents.cluster, documents, registrations, settings, surroundings);
+  if (cluster) warnOfUnused(documents, cluster);
+  report.settle();
+  return {
+    ...(cluster && { cluster }),
+    settings,
+    warnings: report.warnings,
+    hostFor: (name, address) => controlPlaneHost(name, address, cluster?.hosts ?? [], registrations, settings),
+  };
+}
+
+function readCluster(
+  document: Located<ClusterDocument>,
+  { configuration }: Documents,
+  registrations: Registrations,
+  settings: Settings,
+  surroundings: Surroundings,
+): Cluster {
+  const { value, place } = document;
+  const hosts = readHosts(document, registrations, settings, surroundings);
+  checkHostsAgainstSubnets(hosts, settings, configuration.place);
+
+  const controlPlane = hosts.filter((host) => host.value.role === 'control-plane').length;
+  if (controlPlane === 0) {
+    place.at('hosts').error('No host has the role control-plane.', 'List one, or three for high availability.');
+  } else if (controlPlane % 2 === 0) {
+    place
+      .at('hosts')
+      .warn(
+        `${settings.kubeadm.etcd.external ? "Slipway's record needs a majority, so it" : 'etcd'} survives no more failures on ${controlPlane} control-plane hosts than on ${controlPlane - 1}.`,
+        'Use an odd number.',
+      );
+  }
+  if (controlPlane > 1 && settings.kubeadm.controlPlaneEndpoint === undefined) {
+    configuration.place
+      .at('controlPlaneEndpoint')
+      .error(
+        'Several control-plane hosts need one endpoint in front of them.',
+        "Set controlPlaneEndpoint in ClusterConfiguration to a load balancer's address and port.",
+      );
+  }
+
+  const { name, upgradePath } = value;
+  const cluster = {
+    name,
+    settings,
+    hosts: hosts.map((host) => host.value),
+    ...readPools(document, settings.version),
+    upgradePath,
+    ...(value.adopt !== undefined && { adopt: value.adopt }),
+    ...(value.check?.image !== undefined && { checkImage: value.check.image }),
+    ...readAddons(document, surroundings),
+    ...encryptionDefault(
+      document.value.encryptSecrets,
+      settings,
+      hosts.map(({ value }) => value),
+    ),
+  };
+  if (isTooLarge(cluster)) {
+    place.error(
+      `With defaults and patches copied to each host, the cluster takes more than ${LIMITS.specBytes / 2 ** 20} MiB.`,
+      'Move settings that all hosts share from patches to KubeletConfiguration.',
+    );
+  }
+  return cluster;
+}
+
+/** Host by host, so that a large patch is never copied for all of them. */
+function isTooLarge({ hosts, pools, ...rest }: Cluster): boolean {
+  let bytes = 0;
+  return [rest, ...pools, ...hosts].some(
+    (part) => (bytes += Buffer.byteLength(JSON.stringify(part))) > LIMITS.specBytes,
+  );
+}
+
+function controlPlaneHost(
+  givenName: string,
+  givenAddress: string,
+  hosts: HostSpec[],
+  registrations: Registrations,
+  settings: Settings,
+) {
+  const report = new Report();
+  const [namePlace, addressPlace] = [new Place(report, '--node-name'), new Place(report, '--address')];
+  const name = nodeName.safeParse(givenName).data?.toLowerCase() ?? '';
+  const address = ip.safeParse(givenAddress).data ?? '';
+  if (name === '') namePlace.error(`${quoted(givenName)} is not a node name.`, 'Use letters, digits, "-" and ".".');
+  if (address === '')
+    addressPlace.error(`${quoted(givenAddress)} is not an IP address.`, 'Write one such as 10.0.0.11.');
+  const own = hosts.find((host) => host.address === address) ?? hosts.find((host) => host.name === name);
+  if (own?.role === 'worker')
+    addressPlace.error(`The host ${own.address} is a worker in the file.`, 'Name a control-plane host.');
+  report.settle();
+  if (own) return { ...own, name, address };
+
+  const registration = registrations.init ?? registrations.controlPlaneJoin;
+  const matched = registration !== undefined && matchOf(registration, [{ name, address }]) !== undefined;
+  return { ...hostSpec({ address, role: 'control-plane' }, { registration, matched }, settings), name };
+}

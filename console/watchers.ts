@@ -1,0 +1,34 @@
+import type { ClientOptions } from '../client/cluster.ts';
+import { type KnownCluster, knownClusters } from '../client/known.ts';
+import { Cached } from './cached.ts';
+import { Station } from './watcher.ts';
+
+const LIST_EVERY_MS = 2000;
+
+/** Follows the list of known clusters, so that one applied later appears without a restart. */
+export class Stations {
+  #open: Station[] = [];
+  readonly #list: Cached<Station[]>;
+
+  constructor(given: KnownCluster[], options: ClientOptions) {
+    this.#list = new Cached(LIST_EVERY_MS, async () => {
+      const known = await knownClusters(options.env, given);
+      const before = this.#open;
+      this.#open = known.map(
+        (each) =>
+          before.find(({ known: { name, file } }) => name === each.name && file === each.file) ??
+          new Station(each, options),
+      );
+      for (const gone of before) if (!this.#open.includes(gone)) gone.close().catch(() => undefined);
+      return this.#open;
+    });
+  }
+
+  all(): Promise<Station[]> {
+    return this.#list.fresh();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#open.map((station) => station.close()));
+  }
+}

@@ -1,0 +1,147 @@
+// Looks at the hosts, etcd and the API. It changes nothing and needs no Temporal.
+import pLimit from 'p-limit';
+import type { Read } from '../activities/runtime/contract.ts';
+import { isEncrypted } from '../cluster/encryption.ts';
+import type { Membership } from '../cluster/etcd.ts';
+import { hostProblems } from '../cluster/gates/ownership.ts';
+import { afterMoves, type Move, movesIn, newMoves } from '../cluster/move.ts';
+import { addressesOf, KUBELET_PORT, rangesOf } from '../cluster/net.ts';
+import type { Basis } from '../cluster/plan.ts';
+import { Failure } from '../cluster/problem.ts';
+import { lastClaim, newestRecord, openClaim, runningVersion } from '../cluster/records.ts';
+import { isControlPlane, recordedSite, type Site, siteOf } from '../cluster/site.ts';
+import type { Cluster, HostSpec } from '../cluster/spec.ts';
+import { etcdMemberAt, identified, type Sighting, type Survey } from '../cluster/survey.ts';
+import { firstAnswer } from './first-answer.ts';
+
+const HOSTS_AT_ONCE = 32;
+/** An API server without etcd holds a request until its deadline, so it is not waited for much longer than etcd was. */
+const API_WITHOUT_ETCD_MS = 3_000;
+/** A reused worker may be ahead of the control plane, but hardly of the clock. One that lies must not use up the epochs. */
+const EPOCHS_AHEAD = 100_000;
+
+const serves = (membership: Membership) => membership.some(({ healthy, learner }) => healthy && !learner);
+
+export function eachHost<H, T>(hosts: H[], look: (host: H) => Promise<T>): Promise<T[]> {
+  return pLimit(HOSTS_AT_ONCE).map(hosts, look);
+}
+
+async function sight(read: Read, site: Site, spec: HostSpec): Promise<Sighting> {
+  try {
+    return { spec, seen: await read(spec, 'observe', site), problems: [], refused: false };
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    const refused = error.kind === 'refused';
+    return { spec, problems: error.problems.map((each) => (refused ? each : { ...each, unknown: true })), refused };
+  }
+}
+
+/** The cluster as it runs, whatever the file wants of it. */
+export function runningSite(cluster: Cluster, { record }: Pick<Survey, 'record'>): Site {
+  return recordedSite(cluster, record, record?.applied);
+}
+
+export async function survey(read: Read, cluster: Cluster): Promise<Survey> {
+  const site = siteOf(cluster);
+  const look = (specs: HostSpec[]) => eachHost(specs, (spec) => sight(read, site, spec));
+  // etcd and the API are asked as soon as the control plane has answered, however long the workers take.
+  const [found, workers] = await Promise.all([
+    look(site.controlPlane).then((hosts) => consult(read, cluster, hosts)),
+    look(cluster.hosts.filter((spec) => !isControlPlane(spec))),
+  ]);
+  const sightings = new Map([...found.hosts, ...workers].map((sighting) => [sighting.spec, sighting]));
+  const whole = { ...found, hosts: cluster.hosts.flatMap((spec) => sightings.get(spec) ?? []) };
+  const moves = await Promise.all(
+    newMoves(whole).map(async (move) => ((await isClone(read, whole, move)) ? [] : [move])),
+  );
+  return afterMoves(whole, moves.flat());
+}
+
+/** Another machine still runs the member's kubelet at its former address. */
+async function isClone(read: Read, { hosts }: Survey, { from, to }: Move): Promise<boolean> {
+  const host = hosts.find(({ spec }) => spec.address === to);
+  if (!host || host.seen?.facts.network?.addresses.includes(from)) return false;
+  return (await read(host.spec, 'openPorts', from, [KUBELET_PORT])).length > 0;
+}
+
+/** What these control-plane hosts know of the cluster. */
+async function consult(read: Read, cluster: Cluster, hosts: Sighting[]): Promise<Survey> {
+  const books = hosts.flatMap(({ spec, seen }) => (seen ? [{ spec, ...seen }] : []));
+  const ours = books.filter((book) => (book.cluster?.name ?? cluster.name) === cluster.name);
+  const record = newestRecord(ours.map((book) => book.cluster));
+  const claims = ours.map((book) => book.claim);
+  const known = { hosts, record, claim: openClaim(claims), lastClaim: lastClaim(claims) };
+  if (record?.ca === undefined) return known;
+
+  const site = runningSite(cluster, { record });
+  const servers = ours.filter((book) => book.record?.cluster.id === record.id).map(({ spec }) => spec);
+  const hopeless = new AbortController();
+  const listing = firstAnswer(servers, (host) => read(host, 'listNodes', site), { signal: hopeless.signal });
+  // A host that is cut off sees no healthy member where the others see a quorum.
+  const askEtcd = (patient: boolean) =>
+    firstAnswer(servers, (host) => read(host, 'observeEtcd', site, patient), { good: serves });
+  const hasty = await askEtcd(false);
+  // A member that missed the usual deadline, on a host that answers, may only be slow.
+  const doubted = hasty?.value.some(
+    (member) => !member.healthy && (member.external ?? servers.some(({ address }) => etcdMemberAt([member], address))),
+  );
+  const etcd = (doubted ?? true) ? await askEtcd(true) : hasty;
+  const timer = etcd && serves(etcd.value) ? undefined : setTimeout(() => hopeless.abort(), API_WITHOUT_ETCD_MS);
+  const api = await listing;
+  clearTimeout(timer);
+  return { ...known, etcd: etcd?.value, nodes: api?.value, server: api?.host.address };
+}
+
+/** Also of members and Nodes that the file does not list. */
+export function hostRangesOf({ hosts, record, nodes = [] }: Survey): string[] {
+  const listed = [...hosts.map(({ spec }) => spec), ...(record?.members ?? [])].flatMap(addressesOf);
+  return rangesOf([...listed, ...nodes.flatMap(({ addresses }) => addresses)]);
+}
+
+export function firewalledOf({ hosts }: Survey): string[] {
+  const shut = ({ spec, seen }: Sighting) => spec.prepare && seen?.facts.firewalled && !seen.record?.joined;
+  return hosts.filter((host) => isControlPlane(host.spec) && shut(host)).map(({ spec }) => spec.address);
+}
+
+export function basisOf(survey: Survey, known: Basis['hosts'], ailing: string[] = []): Basis {
+  const { hosts } = survey;
+  const keepers = new Set(known.filter(({ node }) => isControlPlane(node)).map(({ node }) => node.address));
+  const records = hosts.filter(({ spec }) => keepers.has(spec.address)).map(({ seen }) => seen?.cluster);
+  const highest = (some: Sighting[]) => some.reduce((most, { seen }) => Math.max(most, Number(seen?.epoch) || 0), 0);
+  const honest = Math.max(highest(hosts.filter(({ spec }) => isControlPlane(spec))), Date.now() / 1000);
+  const epoch = Math.floor(Math.min(highest(hosts), honest + EPOCHS_AHEAD));
+  const record = newestRecord(records);
+  return {
+    revision: record?.revision,
+    version: runningVersion(record),
+    epoch,
+    hosts: known,
+    ailing,
+    encrypted: isEncrypted(survey.record),
+    hostRanges: hostRangesOf(survey),
+    firewalled: firewalledOf(survey),
+    holder: survey.claim,
+    moves: movesIn(survey.record),
+  };
+}
+
+/** The hosts that answered and are this cluster's, for an operation that joins none. */
+export function membersOf(cluster: Cluster, { hosts, record }: Survey): Basis['hosts'] {
+  return hosts.flatMap(({ spec, seen }) => {
+    const member = record?.members.find(({ address }) => address === spec.address);
+    if (!seen || !(seen.record ?? seen.cluster ?? member)) return [];
+    // The file's edits to a name or a role are for `apply` to refuse; here the host is taken as it joined.
+    const joined = {
+      ...spec,
+      name: seen.record?.name ?? member?.name,
+      role: seen.record?.role ?? member?.role ?? spec.role,
+    };
+    if (hostProblems(joined, seen, { id: record?.id, name: cluster.name }, member).length > 0) return [];
+    try {
+      return [identified(joined, seen, member)];
+    } catch (error) {
+      if (error instanceof Failure) return [];
+      throw error;
+    }
+  });
+}

@@ -1,0 +1,294 @@
+// The second half of a plan: a closer look at each host in scope, and at the API.
+import { createHash } from 'node:crypto';
+import type { Read } from '../../activities/runtime/contract.ts';
+import { ANNOTATE, beyondKubeadms } from '../../cluster/adoption.ts';
+import { isEncrypted, withEncryptionDefault } from '../../cluster/encryption.ts';
+import { etcdCure } from '../../cluster/gates/etcd-space.ts';
+import { unknownChecks, waive } from '../../cluster/gates/preflight.ts';
+import type { ApplyRequest } from '../../cluster/inputs.ts';
+import type { PlanOptions } from '../../cluster/intent.ts';
+import { canonical } from '../../cluster/json.ts';
+import { isVital, type Phase } from '../../cluster/phases.ts';
+import { type Change, type Plan, RefusedPlan, removalsIn, UNCOMPARED } from '../../cluster/plan.ts';
+import { runtimeSettingsIn } from '../../cluster/preparation.ts';
+import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
+import { atVersion, isControlPlane, movesEndpoint, recordedSite, rolloutOf, type Site } from '../../cluster/site.ts';
+import type { Cluster, HostSpec, Node } from '../../cluster/spec.ts';
+import type { Survey } from '../../cluster/survey.ts';
+import { minorOf } from '../../cluster/versions.ts';
+import { checkComponents } from '../../config/components/check.ts';
+import { basisOf, eachHost, firewalledOf, hostRangesOf } from '../../inspect/survey.ts';
+import { portable } from '../portable.ts';
+import { addonChanges } from './addons.ts';
+import { assess, type AssessedHost, type Assessment } from './assess.ts';
+import { cautions, recordChanges } from './notes.ts';
+import { checkPrerequisites } from './prerequisites.ts';
+
+export function digestOf(value: unknown): string {
+  return createHash('sha256').update(canonical(value)).digest('hex');
+}
+
+/** A move makes the host's other changes itself. */
+const AFTER_A_MOVE: Phase[] = ['prepare', 'mark-control-plane', 'addon/network'];
+
+class Planner {
+  readonly ailing: string[] = [];
+  readonly ignore: string[];
+  readonly site: Site;
+  readonly server: HostSpec | undefined;
+
+  constructor(
+    readonly read: Read,
+    readonly cluster: Cluster,
+    readonly survey: Survey,
+    readonly found: Assessment,
+    options: PlanOptions,
+    readonly adoptees: string[],
+  ) {
+    this.ignore = found.skip.includes('preflight') ? ['all'] : options.ignorePreflightErrors;
+    this.site = {
+      ...recordedSite(cluster, survey.record),
+      hostRanges: hostRangesOf(survey),
+      firewalled: firewalledOf(survey),
+    };
+    this.server = cluster.hosts.find(({ address }) => address === survey.server);
+  }
+
+  note({ errors, warnings }: { errors: Problem[]; warnings: Problem[] }): void {
+    this.found.errors.push(...errors);
+    this.found.warnings.push(...warnings);
+  }
+
+  /** A host that stops answering half-way counts as unreachable. A refusal refuses the whole plan. */
+  async look(host: AssessedHost): Promise<void> {
+    const { plan, known } = host;
+    if (!known || !['join', 'change', 'move'].includes(plan.action)) return;
+    try {
+      await (plan.action === 'join' ? this.#newcomer(host, known.node) : this.#member(host, known.node));
+      if (isControlPlane(known.node) && plan.action !== 'none')
+        await this.#flagFiles(known.node, plan.action !== 'join');
+    } catch (error) {
+      if (!(error instanceof Failure)) throw error;
+      if (error.kind === 'refused' || plan.action === 'move') this.found.errors.push(...error.problems);
+      else if (plan.action === 'change') Object.assign(plan, { action: 'unreachable', note: error.message });
+      else this.found.warnings.push(...error.problems);
+    }
+  }
+
+  async #newcomer({ spec, seen, plan }: AssessedHost, node: Node): Promise<void> {
+    const { read, site, found } = this;
+    if (seen && !seen.record?.joined) this.note(await read(node, 'runChecks', site, spec, seen, this.ignore));
+    if (node.prepare ?? site.settings.virtualIp)
+      plan.changes = await read(node, 'inspectNewcomer', site, node, found.skip);
+    const versions = isControlPlane(node) ? [found.present, ...found.upgrades] : [site.settings.version];
+    for (const version of versions) await read(node, 'rehearse', atVersion(site, version), node);
+  }
+
+  async #member({ plan, seen }: AssessedHost, node: Node): Promise<void> {
+    const { read, site, server, survey, found } = this;
+    const { skip, upgrades } = found;
+    const renewBefore = upgrades.length === 0 ? 0 : (survey.record?.upgrade?.startedAt ?? Date.now());
+    const live = survey.nodes?.find(({ name }) => name === node.name);
+    const afterHook = rolloutOf(this.cluster, node).hooks.after !== undefined;
+    const [changes, marks] = await Promise.all([
+      read(node, 'inspectHost', site, node, {
+        ranges: survey.nodes ?? [],
+        renewBefore,
+        skip,
+        afterHook,
+        kubeletVersion: live?.version,
+        uncordon: live?.cordonedBySlipway,
+      }),
+      server ? read(server, 'inspectNode', site, node, skip) : [],
+      ...upgrades.slice(0, -1).map((version) => read(node, 'rehearse', atVersion(site, version), node)),
+    ]);
+    if (seen && upgrades.length > 0)
+      this.note(await read(node, 'upgradeChecks', site, node, seen.facts, upgrades, this.ignore));
+    if (runtimeSettingsIn(site.settings).length > 0)
+      found.warnings.push(...(await read(node, 'runtimeWarnings', site, node)));
+    // A virtual IP is Slipway's to bring up, so that one is proved only during the change.
+    if (survey.record && movesEndpoint(this.cluster, survey.record.applied) && !site.settings.virtualIp && server)
+      found.errors.push(...(await read(node, 'endpointProblems', site, true)));
+    // Whatever is down also differs, unless its phase was left out.
+    const suspect = isControlPlane(node) && plan.action !== 'move' && (changes.length > 0 || skip.some(isVital));
+    const ailments = suspect ? await read(node, 'ailments', site, node) : [];
+    if (ailments.length > 0) {
+      this.ailing.push(node.address);
+      plan.note = `Repaired first: ${ailments.join('; ')}.`;
+    }
+    const cordon = live?.cordonedBySlipway
+      ? 'still cordoned by Slipway'
+      : !survey.nodes && isControlPlane(node) && UNCOMPARED;
+    const uncordon: Change[] =
+      cordon && !skip.includes('kubelet-start')
+        ? [{ phase: 'kubelet-start', what: `Node ${node.name}`, reason: cordon }]
+        : [];
+    // To list the labels and taints that are Slipway's is part of adopting a host.
+    const marked = marks.filter(({ reason }) => reason !== ANNOTATE || !this.adoptees.includes(node.address));
+    plan.changes = [...changes, ...marked, ...uncordon];
+    const newMinor = live !== undefined && minorOf(live.version) !== minorOf(site.settings.version);
+    plan.drain = (newMinor && !skip.includes('kubelet-start')) || changes.some(({ drains }) => drains);
+    if (plan.changes.length === 0 && plan.action !== 'move') plan.action = 'none';
+  }
+
+  /** A member's before hook may be what writes them. */
+  async #flagFiles(node: Node, isMember: boolean): Promise<void> {
+    const severity = isMember && this.cluster.rollout.hooks.before ? 'warning' : 'error';
+    const absent = await this.read(node, 'absentFlagFiles', this.site, node);
+    this.note(
+      waive(
+        absent.map((problem) => ({ ...problem, severity, waivable: true })),
+        [...this.ignore, ...node.ignorePreflightErrors],
+      ),
+    );
+  }
+
+  async objects(): Promise<Change[]> {
+    const { read, site, server, survey, found } = this;
+    if (survey.record?.stage !== 'running') return [];
+    if (server)
+      return beyondKubeadms(
+        await read(server, 'inspectObjects', site, found.skip),
+        survey.record.applied,
+        site.settings,
+      );
+    const phases = (['upload-config', 'bootstrap-token', 'addon/coredns', 'addon/kube-proxy'] as const).filter(
+      (phase) => !found.skip.includes(phase),
+    );
+    return phases.map((phase) => ({ phase, what: 'API objects', reason: UNCOMPARED }));
+  }
+
+  /** Each API server knows only of the requests that it has had itself. */
+  async removedApis(): Promise<void> {
+    if (this.found.upgrades.length === 0) return;
+    const servers = this.found.hosts.filter(({ spec, known }) => isControlPlane(spec) && known?.member.joined);
+    const answers = await Promise.all(
+      servers.map(({ spec }) =>
+        this.read(spec, 'removedApis', this.site).catch((error: unknown) => this.#unasked(spec, error)),
+      ),
+    );
+    const byReason = new Map(answers.flat().map((problem) => [problem.reason, problem]));
+    this.note(
+      waive(
+        [...byReason.values()].map((problem) => ({ ...problem, severity: 'error', waivable: true })),
+        this.ignore,
+      ),
+    );
+  }
+
+  #unasked({ address: host }: HostSpec, error: unknown): [] {
+    const reason = `Its API server could not be asked which removed APIs are in use: ${messageOf(error)}`;
+    this.found.warnings.push({ name: 'RemovedAPIs', host, reason, remedy: 'Plan again once it answers.' });
+    return [];
+  }
+
+  async podCreation(): Promise<void> {
+    if (this.found.upgrades.length > 0 && this.server)
+      this.found.errors.push(...(await this.read(this.server, 'podCreationProblems', this.site)));
+  }
+
+  async foreignEndpoint(): Promise<void> {
+    const first = this.site.controlPlane[0];
+    if (
+      (this.survey.record?.stage ?? 'new') !== 'new' ||
+      !first ||
+      !(await this.read(first, 'endpointServes', this.site))
+    )
+      return;
+    this.found.errors.push({
+      name: 'EndpointInUse',
+      reason: `A Kubernetes API server already answers at ${this.site.endpoint.host}:${this.site.endpoint.port}, so a cluster exists.`,
+      remedy: "List that cluster's control-plane hosts in the file, or give the new cluster an endpoint of its own.",
+    });
+  }
+}
+
+/** The same fault, such as a missing kubelet, is found once for each host. */
+const distinct = (errors: Problem[]) => [...new Map(errors.map((problem) => [canonical(problem), problem])).values()];
+
+export function refuseIfAny(errors: Problem[]): void {
+  if (errors.length > 0) throw new Failure('refused', ...distinct(errors));
+}
+
+export async function makePlan(
+  read: Read,
+  file: Cluster,
+  survey: Survey,
+  options: PlanOptions,
+  adoptees: string[] = [],
+): Promise<{ plan: Plan; request: Omit<ApplyRequest, 'backoffMs' | 'audit'> }> {
+  const cluster = withEncryptionDefault(file, isEncrypted(survey.record));
+  const found = assess(cluster, survey, options);
+  const isNewcomer = ({ spec }: AssessedHost) =>
+    (!isControlPlane(spec) || survey.record?.stage === 'running') &&
+    !survey.record?.members.some(({ address, joined }) => joined && address === spec.address);
+  const newcomers = new Set<string | undefined>(found.hosts.filter(isNewcomer).map(({ spec }) => spec.address));
+  // The others can be planned without a new host that is unfit.
+  const refuseUnlessNewcomers = () =>
+    refuseIfAny(found.errors.every(({ host }) => newcomers.has(host)) ? [] : found.errors);
+  refuseUnlessNewcomers();
+  const planner = new Planner(read, cluster, survey, found, options, adoptees);
+  planner.note(await checkPrerequisites(read, planner.site, survey.record, found.hosts));
+  planner.note(checkComponents(cluster, found.upgrades, planner.ignore));
+  refuseUnlessNewcomers();
+  const [builtin, custom] = await Promise.all([
+    planner.objects(),
+    addonChanges(read, cluster, survey, found.skip),
+    eachHost(found.hosts, (host) => planner.look(host)),
+    planner.removedApis(),
+    planner.podCreation(),
+    planner.foreignEndpoint(),
+  ]);
+  const faulty = new Set(found.errors.map(({ host }) => host));
+  if (faulty.has(undefined)) refuseIfAny(found.errors);
+  for (const { plan } of found.hosts)
+    if (faulty.has(plan.address)) Object.assign(plan, { action: 'refused', note: undefined, changes: [] });
+
+  const cure = found.skip.includes('etcd/local') ? [] : etcdCure(survey.etcd);
+  const objects = [...cure, ...builtin, ...custom];
+  const { record, claim } = survey;
+  const { upgrades, skip, unlisted } = found;
+  const known = found.hosts.flatMap((host) => host.known ?? []);
+  const whole = !skip.some(isVital);
+  const hosts = found.hosts.map(({ plan }) => plan);
+  const owned = found.hosts.filter(({ spec }) => !adoptees.includes(spec.address));
+  const adopts = adoptees.length > 0 ? adoptees : undefined;
+  const changes = [...(found.etcdStopovers ?? []), ...objects, ...(whole ? recordChanges(cluster, record, owned) : [])];
+  const create = record?.stage !== 'running';
+  const from = create ? found.present : record.applied.version;
+  const body = { cluster: cluster.name, options, create, from, upgrades, hosts, changes, unlisted, adopts };
+  const unknown = unknownChecks(
+    options.ignorePreflightErrors.filter((name) => !/^(RemovedAPIs|ComponentSettings)$/i.test(name)),
+  ).map((name) => ({
+    name: 'UnknownCheck',
+    reason: `--ignore-preflight-errors names ${name}, which is no check of Slipway's.`,
+    remedy: 'Use the name that a failed check prints.',
+  }));
+  const plan: Plan = {
+    format: 1,
+    digest: digestOf([body, portable(cluster), record?.id]),
+    ...body,
+    unfinished: claim && { operation: claim.operation, actor: claim.actor, kind: claim.kind },
+    warnings: [...found.warnings, ...unknown, ...cautions(cluster, survey, hosts)],
+  };
+  if (faulty.size > 0) throw new RefusedPlan(plan, distinct(found.errors));
+  const phasesOf = (all: Change[]) => [...new Set(all.map(({ phase }) => phase))];
+  const request = {
+    cluster,
+    basis: basisOf(survey, known, planner.ailing),
+    hosts: hosts.map(({ address, action, dropsMember, changes }) => ({
+      address,
+      action,
+      dropsMember,
+      phases: phasesOf(changes).filter((phase) => action !== 'move' || AFTER_A_MOVE.includes(phase)),
+      ...(changes.some(({ what }) => what === 'firewalld' || what === 'ufw') && { firewall: true as const }),
+    })),
+    upgrades,
+    objects: phasesOf(objects),
+    removals: removalsIn(objects),
+    skip,
+    whole,
+    ignorePreflightErrors: planner.ignore,
+  };
+  return { plan, request };
+}

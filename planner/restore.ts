@@ -1,0 +1,158 @@
+// What `restore` would do, from a backup and a survey.
+import { resolve } from 'node:path';
+import { type Backup, flagFilesFor, openBackup } from '../activities/backup/archive.ts';
+import { needsSsh } from '../activities/backup/take.ts';
+import type { Read } from '../activities/runtime/contract.ts';
+import { unpack } from '../audit/copy.ts';
+import { importTrail } from '../audit/history.ts';
+import type { ClusterClient, Proposal, ProposalOptions } from '../client/cluster.ts';
+import { isEncrypted, withEncryptionDefault } from '../cluster/encryption.ts';
+import { assessRestore, etcdOffsetAt, type Restoration, settingsToRestore } from '../cluster/gates/restore.ts';
+import type { RestoreRequest } from '../cluster/inputs.ts';
+import { hostPort } from '../cluster/net.ts';
+import type { Problem } from '../cluster/problem.ts';
+import { isControlPlane, type Site, siteOf } from '../cluster/site.ts';
+import type { Node, Settings } from '../cluster/spec.ts';
+import type { Survey } from '../cluster/survey.ts';
+import { basisOf, eachHost, firewalledOf } from '../inspect/survey.ts';
+import { refuseIfAny } from './apply/plan.ts';
+
+export interface RestoreOptions extends ProposalOptions {
+  path: string;
+  keyFile: string;
+  ignorePreflightErrors?: string[];
+}
+
+const ETCD_PORTS = [2379, 2380];
+
+function filesLeftOut({ flagFiles }: Backup, { kubeadm }: Settings): Problem[] {
+  const components = [kubeadm.apiServer, kubeadm.controllerManager, kubeadm.scheduler];
+  const paths = [...new Set(components.flatMap(({ extraVolumes }) => extraVolumes.map(({ hostPath }) => hostPath)))];
+  if (flagFiles || paths.length === 0) return [];
+  const reason = `This backup does not hold the control plane's own files in ${paths.join(', ')}.`;
+  return [{ name: 'FilesLeftOut', reason, remedy: 'Put them on the new hosts first.' }];
+}
+
+/** Two control planes with one CA would both be obeyed by the workers. */
+async function rivals(read: Read, site: Site, survey: Survey, { gone }: Restoration, seed: Node): Promise<Problem[]> {
+  const alive = await eachHost(gone, async ({ address, name }): Promise<Problem[]> => {
+    if ((await read(seed, 'openPorts', address, ETCD_PORTS)).length === 0) return [];
+    const reason = `${name} is not a control-plane host in the file, but its etcd still answers.`;
+    const remedy = 'List it, so that the restore stops it, or shut it down for good.';
+    return [{ name: 'EtcdAlive', host: address, reason, remedy }];
+  });
+  const survivor = survey.hosts.some(({ spec, seen }) => isControlPlane(spec) && seen?.record);
+  if (survivor || alive.flat().length > 0 || !(await read(seed, 'endpointServes', site))) return alive.flat();
+  const reason = `An API server that runs on no host in the file answers at ${hostPort(site.endpoint.host, site.endpoint.port)}.`;
+  return [{ name: 'EndpointInUse', reason, remedy: 'List its host, or shut it down for good.' }];
+}
+
+function summaryOf(backup: Backup, { settings }: Site, { hosts, replaced }: Restoration, survey: Survey): string[] {
+  const { record, writtenAt, beforeUpgradeTo } = backup;
+  const age = beforeUpgradeTo ? `before its upgrade to ${beforeUpgradeTo}` : `at ${new Date(writtenAt).toISOString()}`;
+  const nodes = hosts.map(({ node }) => node);
+  const servers = nodes.filter(isControlPlane);
+  const workers = hosts.filter(({ node }) => !isControlPlane(node));
+  const wiped = workers.filter(({ member }) => !member.joined).map(({ node }) => node);
+  const withData = servers.filter(({ address }) =>
+    survey.hosts.some(({ spec, seen }) => spec.address === address && seen?.etcdData),
+  );
+  const line = (words: string, some: { name: string }[]) =>
+    some.length > 0 ? [`  ${words} ${some.map(({ name }) => name).join(', ')}`] : [];
+  return [
+    `Restore ${record.name} as it was ${age}, at Kubernetes ${settings.version}. Every later change to it is undone.`,
+    ...line(
+      `stop the control plane, and set etcd's data aside in ${settings.kubeadm.etcd.local.dataDir}, on`,
+      withData,
+    ),
+    ...line('restore the snapshot and the CAs on', servers.slice(0, 1)),
+    ...line(
+      'put back the files that its flags name:',
+      [...new Set(servers.flatMap(({ address }) => flagFilesFor(backup, address).map(({ path }) => path)))].map(
+        (name) => ({ name }),
+      ),
+    ),
+    ...line('join to it', servers.slice(1)),
+    ...line(
+      'delete the Nodes of the replaced control-plane hosts',
+      replaced.map((name) => ({ name })),
+    ),
+    ...line('rejoin the wiped workers', wiped),
+    ...(workers.length > wiped.length ? ['  restart the kubelet and kube-proxy on the workers'] : []),
+  ];
+}
+
+export async function proposeRestore(client: ClusterClient, options: RestoreOptions): Promise<Proposal> {
+  const { read } = client;
+  const { ignorePreflightErrors = [] } = options;
+  const files = { path: resolve(options.path), keyFile: resolve(options.keyFile) };
+  const backup = await openBackup(files);
+  const cluster = withEncryptionDefault(client.cluster, isEncrypted(backup.record));
+  const survey = await client.surveyUnclaimed(options);
+  const found = assessRestore(cluster, survey, backup.record);
+  const { hosts, members, replaced, errors, warnings } = found;
+  refuseIfAny(errors);
+
+  const applied = settingsToRestore(backup.record, cluster.settings);
+  const site = { ...siteOf(cluster, applied), ca: backup.record.ca };
+  const seed = hosts.map(({ node }) => node).find(isControlPlane);
+  if (!seed) throw new Error('A cluster has at least one control-plane host.');
+  const withFiles = hosts
+    .map(({ node }) => node)
+    .filter((node) => isControlPlane(node) && flagFilesFor(backup, node.address).length > 0);
+  refuseIfAny([seed, ...withFiles].filter(({ queue }) => queue !== undefined).map(needsSsh));
+  const fresh = survey.hosts.filter(
+    ({ spec, seen }) => !seen?.record && hosts.some(({ node }) => node.address === spec.address),
+  );
+  errors.push(...(await rivals(read, site, survey, found, seed)));
+  await eachHost(fresh, async ({ spec, seen }) => {
+    const checks =
+      seen &&
+      (await read(spec, 'runChecks', { ...site, firewalled: firewalledOf(survey) }, spec, seen, ignorePreflightErrors));
+    errors.push(...(checks?.errors ?? []));
+    warnings.push(...(checks?.warnings ?? []));
+  });
+  refuseIfAny(errors);
+  await eachHost(
+    hosts.filter(({ member }) => !member.joined),
+    ({ node }) => read(node, 'rehearse', site, node),
+  );
+  if (survey.nodes && survey.record?.stage === 'running') {
+    const reason = 'The cluster is working, and the restore takes its API down.';
+    warnings.push({ name: 'ClusterUp', reason, remedy: 'To be able to come back to this state, take a backup first.' });
+  }
+
+  const now = Date.now();
+  const etcdOffset = etcdOffsetAt(now, backup.record);
+  const basis = basisOf(survey, hosts);
+  const request: Omit<RestoreRequest, 'backoffMs' | 'audit'> = {
+    cluster,
+    // The hosts that knew the latest epoch may be lost or silent. Epochs count operations, which the clock outruns.
+    basis: { ...basis, epoch: Math.max(basis.epoch, backup.record.revision[0], Math.floor(now / 1000)) },
+    backup: { ...files, id: backup.id },
+    record: { ...backup.record, seed: seed.address, applied, upgrade: undefined, members, etcdOffset },
+    bump: etcdOffset - (backup.record.etcdOffset ?? 0),
+    snapshotBytes: backup.snapshotBytes,
+    withFiles: withFiles.map(({ address }) => address),
+    fresh: fresh.map(({ spec }) => spec.address),
+    replaced,
+    ignorePreflightErrors,
+  };
+  const summary = summaryOf(backup, site, found, survey);
+  if (fresh.some(({ spec }) => isControlPlane(spec))) warnings.push(...filesLeftOut(backup, applied));
+  const proposal = client.propose(
+    'restore',
+    [request.backup, ignorePreflightErrors],
+    { summary, warnings, empty: false, request },
+    options,
+  );
+  const keepers = hosts.map(({ node }) => node).filter(isControlPlane);
+  return {
+    ...proposal,
+    // The trail is never rolled back: the backup's entries are added to whatever the hosts have kept.
+    async start(note) {
+      if (backup.trail !== undefined) await importTrail(client, keepers, unpack(backup.trail));
+      return proposal.start(note);
+    },
+  };
+}

@@ -1,0 +1,90 @@
+// A long-lived worker's own copy of a cluster file. The operation says what to do; this says how the worker logs in
+// and where its files are.
+import { access, constants, stat } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { openProgram } from '../../access/artifacts/programs.ts';
+import type { Needs } from '../../cluster/probe.ts';
+import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
+import type { Contact } from '../../cluster/site.ts';
+import type { Cluster, Settings } from '../../cluster/spec.ts';
+import { isLocal, relocated } from '../../cluster/supply.ts';
+import { loadCluster } from '../../config/load.ts';
+
+async function stampOf(path: string): Promise<string> {
+  const found = await stat(path, { bigint: true }).catch(() => undefined);
+  return found ? `${found.ino} ${found.size} ${found.ctimeNs}` : 'missing';
+}
+
+export class ServedFile {
+  readonly path: string;
+  #cluster: Cluster;
+  #stamp: string;
+
+  static async open(path: string): Promise<ServedFile> {
+    const stamp = await stampOf(path);
+    return new ServedFile(path, (await loadCluster(path)).cluster, stamp);
+  }
+
+  private constructor(path: string, cluster: Cluster, stamp: string) {
+    this.path = path;
+    this.#cluster = cluster;
+    this.#stamp = stamp;
+  }
+
+  get name(): string {
+    return this.#cluster.name;
+  }
+
+  /** True if the file has changed. A change that cannot be used is thrown once, and the last good content stays. */
+  async reload(): Promise<boolean> {
+    const stamp = await stampOf(this.path);
+    if (stamp === this.#stamp) return false;
+    this.#stamp = stamp;
+    const { cluster } = await loadCluster(this.path);
+    if (cluster.name !== this.name) throw new Error(`It now describes cluster ${cluster.name}. Restart the worker.`);
+    this.#cluster = cluster;
+    return true;
+  }
+
+  /** The worker's key goes only to hosts that its own file lists. A host key that the operation pins still holds. */
+  contactFor(contact: Contact): Contact {
+    const own = this.#cluster.hosts.find(({ address }) => address === contact.address);
+    if (!own) throw new Failure('refused', this.#unlisted(contact.address));
+    return { ...contact, ssh: { ...own.ssh, hostKey: contact.ssh.hostKey ?? own.ssh.hostKey } };
+  }
+
+  readonly locate = (settings: Settings): Settings => relocated(settings, this.#cluster.settings);
+
+  async lacks({ hosts, kubelets }: Needs, cache: string): Promise<Problem[]> {
+    const listed = new Map(this.#cluster.hosts.map(({ address, ssh }) => [address, ssh]));
+    const problems = hosts.filter((address) => !listed.has(address)).map((address) => this.#unlisted(address));
+    for (const keyFile of new Set(hosts.flatMap((address) => listed.get(address)?.keyFile ?? []))) {
+      await access(keyFile, constants.R_OK).catch((error: unknown) => {
+        problems.push(this.#problem(`cannot read its SSH key: ${messageOf(error)}`, 'Correct ssh.keyFile'));
+      });
+    }
+    const { settings } = this.#cluster;
+    const { source } = settings.kubeletArtifact;
+    for (const { version, arch, sha256 } of kubelets) {
+      const planned = { source, checksums: { [`${version}/${arch}`]: sha256 } };
+      // A download may take longer than the command waits, and is checked against its own checksum later.
+      if (settings.artifacts?.bundle === undefined && !isLocal(planned)) continue;
+      await openProgram({ ...settings, version, kubeletArtifact: planned }, 'kubelet', arch, cache).catch(
+        (error: unknown) => {
+          const reason = `lacks the kubelet ${version} that this plan was made with. ${messageOf(error)}`;
+          problems.push(this.#problem(reason, 'Copy that file to the worker, or correct artifacts.kubelet'));
+        },
+      );
+    }
+    return problems;
+  }
+
+  #unlisted(host: string): Problem {
+    return { ...this.#problem(`has no host ${host} in its cluster file.`, 'Add the host'), host };
+  }
+
+  #problem(what: string, fix: string): Problem {
+    const remedy = `${fix} in ${this.path} on that machine. The worker needs no restart.`;
+    return { name: 'WorkerFiles', reason: `The worker on ${hostname()} ${what}`, remedy };
+  }
+}

@@ -1,0 +1,218 @@
+// What the server knows of one operation's workflow. Only `ask` needs a worker.
+import { WorkflowFailedError, WorkflowNotFoundError } from '@temporalio/client';
+import {
+  ApplicationFailure,
+  CancelledFailure,
+  defaultPayloadConverter,
+  type Payload,
+  rootCause,
+  type SerializationContext,
+  TerminatedFailure,
+} from '@temporalio/common';
+import { callIdOf } from '../../cluster/calls.ts';
+import { FAILED, type Heartbeat, PROGRESS, type Progress } from '../../cluster/operation.ts';
+import type { Problem } from '../../cluster/problem.ts';
+import { SealError } from '../codec/codec.ts';
+import { grpcErrorOf, type Link, NOT_FOUND } from './connection.ts';
+
+/** The memo that holds the digest of what the operation was asked to do. */
+export const INTENT = 'intent';
+/** How the reason for a termination starts when another operation took this one's place. */
+export const SUPERSEDED = 'Superseded by';
+
+export const workflowIdOf = (cluster: string) => `slipway/${cluster}`;
+
+export interface RunId {
+  workflowId: string;
+  runId: string;
+}
+
+export interface Run extends RunId {
+  open: boolean;
+  taskQueue: string;
+  endedAt?: number;
+  /** From the memo. Both are absent if this keyring or this version cannot read it. */
+  progress?: Progress;
+  intent?: string;
+  /** Of the key that it started with. */
+  keyId: string;
+  /** By the index of the step. */
+  waitingFor: Map<number, string>;
+  /** How often the pending workflow task has been tried. */
+  taskAttempts: number;
+  /** The ids of the activities that an executor has begun, without those of host workers. */
+  begun: string[];
+  batches: RunId[];
+}
+
+/** The seal proves that Slipway wrote it, so its shape is not checked again. */
+async function unsealed<T>(
+  link: Link,
+  payload: Payload | undefined,
+  place?: SerializationContext,
+): Promise<T | undefined> {
+  try {
+    const [plain] = await link.codec.decode(payload ? [payload] : [], place);
+    return plain && defaultPayloadConverter.fromPayload<T>(plain);
+  } catch (error) {
+    if (error instanceof SealError) return undefined;
+    throw error;
+  }
+}
+
+const isKnownFormat = (value: { format: number } | undefined) => value?.format === 1;
+
+/** Without a run id, the latest run. */
+export async function describe(link: Link, workflowId: string, runId?: string): Promise<Run | undefined> {
+  const request = { namespace: link.server.namespace, execution: { workflowId, runId } };
+  const found = await link.call(() =>
+    link.workflows.workflowService.describeWorkflowExecution(request).catch((error: unknown) => {
+      const status = grpcErrorOf(error);
+      if (status?.code === NOT_FOUND && !/^namespace /i.test(status.details)) return undefined;
+      throw error;
+    }),
+  );
+  const info = found?.workflowExecutionInfo;
+  if (!found || !info) return undefined;
+
+  const waitingFor = new Map<number, string>();
+  for (const { activityId, heartbeatDetails } of found.pendingActivities) {
+    const place = {
+      type: 'activity',
+      namespace: request.namespace,
+      workflowId,
+      activityId: activityId ?? '',
+      isLocal: false,
+    } as const;
+    const heartbeat = await unsealed<Heartbeat | null>(link, heartbeatDetails?.payloads?.[0], place);
+    if (typeof heartbeat?.waitingFor === 'string')
+      waitingFor.set(Number.parseInt(activityId ?? ''), heartbeat.waitingFor);
+  }
+  const progress = await unsealed<Progress>(link, info.memo?.fields?.[PROGRESS]);
+  return {
+    workflowId,
+    runId: info.execution?.runId ?? '',
+    open: !info.closeTime,
+    taskQueue: info.taskQueue ?? '',
+    endedAt: info.closeTime
+      ? Number(info.closeTime.seconds) * 1000 + Math.ceil((info.closeTime.nanos ?? 0) / 1e6)
+      : undefined,
+    ...(isKnownFormat(progress) && { progress, intent: await unsealed<string>(link, info.memo?.fields?.[INTENT]) }),
+    keyId: Buffer.from(info.memo?.fields?.[INTENT]?.metadata?.keyId ?? []).toString(),
+    waitingFor,
+    taskAttempts: found.pendingWorkflowTask?.attempt ?? 0,
+    begun: found.pendingActivities.flatMap(({ activityId, lastStartedTime }) =>
+      activityId && lastStartedTime && callIdOf(activityId).queue === undefined ? activityId : [],
+    ),
+    batches: found.pendingChildren.flatMap(({ workflowId, runId }) =>
+      workflowId && runId ? { workflowId, runId } : [],
+    ),
+  };
+}
+
+/** The full Progress, with every earlier signal taken into account. Undefined if no worker gives it in time. */
+export function ask(link: Link, { workflowId, runId }: RunId, milliseconds: number): Promise<Progress | undefined> {
+  const handle = link.workflows.getHandle(workflowId, runId);
+  return link.within(milliseconds, () => handle.query<Progress>(PROGRESS)).catch(() => undefined);
+}
+
+export function withHeartbeats(progress: Progress, { waitingFor }: Run): Progress {
+  const steps = progress.steps.map(({ index, ...step }, place) => {
+    const reason = step.state === 'running' && !step.batched ? waitingFor.get(index ?? place) : undefined;
+    return reason === undefined ? step : { ...step, waitingFor: reason };
+  });
+  return { ...progress, steps };
+}
+
+function whyCutOff(cause: Error | undefined): [Progress['state'], Problem] {
+  const reason = rootCause(cause) ?? cause?.message ?? 'no reason was recorded';
+  if (cause instanceof TerminatedFailure && reason.startsWith(SUPERSEDED)) {
+    return ['held', { name: 'Superseded', reason, remedy: 'Watch that operation with `slipway status`.' }];
+  }
+  const remedy = 'Run the command again: it looks at the hosts afresh and goes on.';
+  if (cause instanceof CancelledFailure) {
+    return ['cancelled', { name: 'Workflow', reason: 'The workflow was cancelled in Temporal.', remedy }];
+  }
+  const how = cause instanceof TerminatedFailure ? 'was terminated' : 'failed';
+  return ['failed', { name: 'Workflow', reason: `The workflow ${how}: ${reason}`, remedy }];
+}
+
+/** How a closed run ended. `last` stands in for the result of one that was cut off. */
+export async function outcome(link: Link, run: Run, last: Progress): Promise<Progress> {
+  const handle = link.workflows.getHandle<() => Promise<Progress>>(run.workflowId, run.runId);
+  const ending = await link.call(() =>
+    handle.result().catch((error: unknown) => {
+      if (error instanceof WorkflowFailedError) return error;
+      throw error;
+    }),
+  );
+  if (!(ending instanceof WorkflowFailedError)) return ending;
+  const { cause } = ending;
+  // The seal proves that the workflow wrote it.
+  if (cause instanceof ApplicationFailure && cause.type === FAILED.type) return cause.details?.[0] as Progress;
+  const [state, problem] = whyCutOff(cause);
+  const steps = last.steps.map(({ waitingFor, ...step }) =>
+    step.state === 'running' ? { ...step, state: 'stopped' as const } : step,
+  );
+  return { ...last, state, steps, endedAt: run.endedAt, waiting: undefined, problems: [...last.problems, problem] };
+}
+
+const CLOSE_EVENT = 2;
+
+/** Aborts when the run is seen to close. It only spares a watcher its pause, so after any fault it stays silent. */
+export function whenClosed(link: Link, { workflowId, runId }: RunId, signal: AbortSignal): AbortSignal {
+  const closed = new AbortController();
+  const { workflows, server } = link;
+  const request = {
+    namespace: server.namespace,
+    execution: { workflowId, runId },
+    waitNewEvent: true,
+    historyEventFilterType: CLOSE_EVENT,
+  };
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- the client does not export this enum
+  const poll = () => workflows.workflowService.getWorkflowExecutionHistory(request);
+  async function polls(): Promise<void> {
+    // The SDK leaves a listener on the signal of each call, so each has a signal of its own.
+    while (
+      !signal.aborted &&
+      !(await workflows.withAbortSignal(AbortSignal.any([signal]), poll)).history?.events?.length
+    );
+    closed.abort();
+  }
+  polls().catch(() => undefined);
+  return closed.signal;
+}
+
+/** `user@machine`, which the server holds in the clear. */
+export async function startedBy(link: Link, { workflowId, runId }: RunId): Promise<string> {
+  const request = { namespace: link.server.namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
+  const { history } = await link.call(() => link.workflows.workflowService.getWorkflowExecutionHistory(request));
+  return history?.events?.[0]?.workflowExecutionStartedEventAttributes?.identity ?? 'an unknown operator';
+}
+
+/**
+ * Why the workflow cannot go on, if it cannot. Temporal retries a failing workflow task for ever: after a bug in the
+ * workflow, say, or a signal that is not sealed.
+ */
+export async function whyStuck(link: Link, { workflowId, runId, taskAttempts }: Run): Promise<string | undefined> {
+  if (taskAttempts < 3) return undefined;
+  const request = { namespace: link.server.namespace, execution: { workflowId, runId }, maximumPageSize: 100 };
+  const { history } = await link.call(() => link.workflows.workflowService.getWorkflowExecutionHistoryReverse(request));
+  const last = history?.events?.find(
+    (event) => event.workflowTaskFailedEventAttributes ?? event.workflowTaskCompletedEventAttributes,
+  );
+  const failure = last?.workflowTaskFailedEventAttributes?.failure;
+  if (!failure) return undefined;
+  const sealed = await unsealed<{ message: string }>(link, failure.encodedAttributes ?? undefined);
+  return sealed?.message ?? failure.message ?? 'no reason was recorded';
+}
+
+/** The reason is stored in the clear. A run that has closed in the meantime is left as it is. */
+export async function terminate(link: Link, { workflowId, runId }: RunId, reason: string): Promise<void> {
+  const handle = link.workflows.getHandle(workflowId, runId);
+  await link.call(() =>
+    handle.terminate(reason).catch((error: unknown) => {
+      if (!(error instanceof WorkflowNotFoundError)) throw error;
+    }),
+  );
+}

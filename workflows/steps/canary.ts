@@ -1,0 +1,43 @@
+// The approval that a canary owes. It is in the cluster's record, and so outlives the operation that began it.
+import type { Canary } from '../../cluster/records.ts';
+import type { HostSpec } from '../../cluster/spec.ts';
+import { listOf } from '../../cluster/words.ts';
+import { saveRecord } from '../runtime/claim.ts';
+import type { Operation } from '../runtime/operation.ts';
+
+function saveCanaries(op: Operation, change: (canaries: Canary[]) => Canary[]): Promise<void> {
+  return saveRecord(op, ({ unapproved = [] }) => {
+    const left = change(unapproved);
+    return { unapproved: left.length > 0 ? left : undefined };
+  });
+}
+
+/** Undefined where no approval is needed. `due` has those of the canary's hosts that still have their turn to come. */
+export async function canaryOf(op: Operation, group: string, hosts: HostSpec[], size: number) {
+  const { board } = op;
+  const { kind } = board.progress;
+  const isOurs = (canary: Canary) => canary.kind === kind && canary.group === group;
+  const owed = op.record.unapproved?.find(isOurs);
+  const addresses = owed?.hosts ?? hosts.slice(0, size).map(({ address }) => address);
+  const due = hosts.filter(({ address }) => addresses.includes(address));
+  if (addresses.length === 0 || due.length === hosts.length) return undefined;
+  if (!owed) await saveCanaries(op, (all) => [...all, { kind, group, hosts: addresses }]);
+
+  async function awaitApproval(): Promise<void> {
+    const names = addresses.map((address) => op.hosts.get(address)?.node.name ?? address);
+    const reason = `The canary of ${group} has had its turn (${listOf(names)}); ${hosts.length - due.length} more to go.`;
+    const given = board.approvals;
+    const approved = owed !== undefined && board.approvedAhead;
+    board.approvedAhead = false;
+    await board.waitFor({ for: 'approval', reason }, () => approved || board.approvals > given);
+    await saveCanaries(op, (all) => all.filter((canary) => !isOurs(canary)));
+  }
+  return { due, awaitApproval };
+}
+
+/** For an operation that has left no host behind: a canary that it did not meet was taken back. */
+export async function forgetApprovals(op: Operation): Promise<void> {
+  const isOthers = ({ kind }: Canary) => kind !== op.board.progress.kind;
+  if (op.record.unapproved && !op.record.unapproved.every(isOthers))
+    await saveCanaries(op, (all) => all.filter(isOthers));
+}

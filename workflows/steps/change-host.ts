@@ -1,0 +1,144 @@
+// Changing one host that is in service.
+import type { DrainReason } from '../../activities/node/drain.ts';
+import { wiped } from '../../cluster/gates/ownership.ts';
+import { type Phase, PHASE_OF_COMPONENT } from '../../cluster/phases.ts';
+import { Failure, PUT_BACK } from '../../cluster/problem.ts';
+import type { Site } from '../../cluster/site.ts';
+import { componentsOf, type HostSpec, type Node, type Rollout } from '../../cluster/spec.ts';
+import type { Operation, Run } from '../runtime/operation.ts';
+import { Cancelled } from '../runtime/status.ts';
+import { endpoint } from './endpoint.ts';
+import { prepare } from './prepare.ts';
+import { awaitNode, certs, kubeconfig, kubeletCertificate, preflight } from './shared.ts';
+import type { Applying, Work } from './work.ts';
+
+export const CONTROL_PLANE_PHASES: Phase[] = ['endpoint', 'certs', 'kubeconfig', ...Object.values(PHASE_OF_COMPONENT)];
+export const NODE_PHASES: Phase[] = ['prepare', 'kubelet-start', 'mark-control-plane'];
+
+/** A member that did not answer the plan is looked at now, and parks if it still does not. */
+export async function identify(op: Operation, spec: HostSpec): Promise<Node> {
+  const node = op.hosts.get(spec.address)?.node ?? (await preflight(op, spec));
+  if (op.hosts.get(spec.address)?.member.joined) return node;
+  throw wiped(spec.address);
+}
+
+export async function hook(
+  op: Operation,
+  site: Site,
+  node: Node,
+  { hooks }: Rollout,
+  when: 'before' | 'after',
+): Promise<void> {
+  const script = hooks[when];
+  if (script) await op.step(node, `hook/${when}`, (run) => run.on(node, 'runHook', site, node, when, script), 'begun');
+  if (when === 'before' && hooks.after) await op.step(node, 'hook/owe', (run) => run.on(node, 'oweHook'), 'begun');
+}
+
+export async function changeControlPlane(op: Applying, work: Work, site: Site, spec: HostSpec): Promise<void> {
+  const node = await identify(op, spec);
+  const { rollout } = op.input.cluster;
+  const renewBefore = op.record.upgrade?.startedAt;
+  const components = componentsOf(site.settings).filter((component) => work.needs(node, PHASE_OF_COMPONENT[component]));
+
+  await hook(op, site, node, rollout, 'before');
+  if (work.needs(node, 'endpoint')) {
+    // It brings the endpoint's programs.
+    if (work.needs(node, 'prepare')) await prepare(op, site, node, 'committed');
+    await endpoint(op, site, node, 'committed');
+  }
+  if (work.needs(node, 'certs')) await certs(op, site, node, renewBefore, 'begun');
+  if (work.needs(node, 'kubeconfig')) await kubeconfig(op, site, node, renewBefore, 'begun');
+  if (components.length > 0)
+    await op.step(node, 'control-plane', (run) => run.on(node, 'controlPlane', site, node, components), 'committed');
+  await hook(op, site, node, rollout, 'after');
+}
+
+/**
+ * Drains if the kubelet changes minor, or its CPU or memory manager's settings. The node is given back only once its
+ * after hook has passed.
+ */
+export async function changeNode(
+  op: Operation,
+  work: Pick<Work, 'needs'>,
+  site: Site,
+  spec: HostSpec,
+  rollout: Rollout,
+): Promise<void> {
+  const node = await identify(op, spec);
+  const kubelet = work.needs(node, 'kubelet-start');
+  const reasonToDrain = async (run: Run) =>
+    (await run.on(node, 'checkpointsNeedDrain', site, node)) ? 'checkpoints' : 'kubelet';
+  await hook(op, site, node, rollout, 'before');
+  if (work.needs(node, 'prepare')) await prepare(op, site, node, 'committed');
+  const readyDns = kubelet ? await drain(op, site, node, rollout, reasonToDrain) : 0;
+  try {
+    if (kubelet) await restartKubelet(op, site, node, rollout, reasonToDrain);
+    if (work.needs(node, 'mark-control-plane'))
+      await op.step(node, 'mark-node', (run) => run.anywhere('markNode', site, node), 'committed');
+    await hook(op, site, node, rollout, 'after');
+  } catch (error) {
+    op.board.progress.left.push(
+      `The change to ${node.name} did not finish. If it is still cordoned, it stays so until an \`apply\` does.`,
+    );
+    throw error;
+  }
+  if (kubelet) await op.step(node, 'uncordon', (run) => run.anywhere('uncordon', site, node.name), 'committed');
+  await awaitDns(op, site, node, readyDns);
+}
+
+type Reason = DrainReason | ((run: Run) => Promise<DrainReason>);
+
+const reasonFor = async (run: Run, why: Reason) => (typeof why === 'string' ? why : why(run));
+
+async function evict(run: Run, site: Site, name: string, rollout: Rollout, why: Reason): Promise<void> {
+  await run.anywhere('drain', site, name, rollout.drain, await reasonFor(run, why));
+}
+
+/** Gives the number of CoreDNS pods that must be Ready again before the next host's turn. */
+export async function drain(
+  op: Operation,
+  site: Site,
+  host: { address: string; name: string },
+  rollout: Rollout,
+  why: Reason,
+): Promise<number> {
+  try {
+    const check = async (run: Run) =>
+      run.anywhere('checkDrain', site, host.name, rollout.drain, await reasonFor(run, why));
+    const { due, readyDns } = await op.step(host, 'drain/check', check, 'begun');
+    if (due) await op.step(host, 'drain', (run) => evict(run, site, host.name, rollout, why), 'begun');
+    return readyDns;
+  } catch (error) {
+    await op.cleanUp(host, 'uncordon', `${host.name} may still be cordoned.`, (run) =>
+      run.anywhere('uncordon', site, host.name),
+    );
+    throw error;
+  }
+}
+
+/** It is for the next host's sake, so a host whose wait is cancelled has still finished. */
+export async function awaitDns(op: Operation, site: Site, node: Node, ready: number): Promise<void> {
+  if (ready === 0) return;
+  await op
+    .step(node, 'dns-ready', (run) => run.anywhere('awaitDns', site, ready), 'begun')
+    .catch((error: unknown) => {
+      if (!(error instanceof Cancelled)) throw error;
+    });
+}
+
+/** A node whose kubelet was put back takes pods while it is parked, so a retry drains it again. */
+async function restartKubelet(op: Operation, site: Site, node: Node, rollout: Rollout, why: Reason): Promise<void> {
+  await kubeletCertificate(op, site, node, 0, 'committed');
+  let givenBack = false;
+  const change = async (run: Run) => {
+    if (givenBack) await evict(run, site, node.name, rollout, why);
+    givenBack = false;
+    await run.on(node, 'changeKubelet', site, node).catch(async (error: unknown) => {
+      givenBack = error instanceof Failure && error.problems[0]?.name === PUT_BACK && !rollout.hooks.after;
+      if (givenBack) await run.anywhere('uncordon', site, node.name);
+      throw error;
+    });
+  };
+  await op.step(node, 'kubelet-start', change, 'committed');
+  await awaitNode(op, site, node, 'ready', 'committed');
+}

@@ -1,0 +1,129 @@
+// What a restore does to one host.
+import type { RestoreRequest } from '../../cluster/inputs.ts';
+import { type Phase, skippedPhases } from '../../cluster/phases.ts';
+import { withMember } from '../../cluster/records.ts';
+import type { Site } from '../../cluster/site.ts';
+import type { Node } from '../../cluster/spec.ts';
+import { restoreImageOf } from '../../cluster/versions.ts';
+import { saveRecord } from '../runtime/claim.ts';
+import type { Operation } from '../runtime/operation.ts';
+import { Skipped } from '../runtime/status.ts';
+import { endpoint } from './endpoint.ts';
+import { dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
+import { arrive, credentials, enlist, markJoined, startKubelet } from './join-steps.ts';
+import { prepare as prepareHost } from './prepare.ts';
+import { kubeletCertificate } from './shared.ts';
+
+type Restoring = Operation<RestoreRequest>;
+
+export function allows({ settings }: Site, phase: Phase): boolean {
+  return !skippedPhases({ only: [], skip: [], skippedInFile: settings.skipPhases }).includes(phase);
+}
+
+/** For work that no host may miss: an old member that ran on would serve the old data beside the restored. */
+export async function onAll(op: Restoring, nodes: Node[], work: (node: Node) => Promise<void>): Promise<void> {
+  await op.everywhere(nodes, work);
+  if (op.skipped.size === 0) return;
+  op.board.progress.left.push(
+    'The restore stopped at the skipped host. Repair it, or shut it down and take it out of the file.',
+  );
+  throw new Skipped();
+}
+
+async function preflight(op: Restoring, site: Site, node: Node): Promise<void> {
+  const { record, fresh, ignorePreflightErrors: ignore } = op.input;
+  if (!fresh.includes(node.address)) return;
+  const expected = {
+    cluster: { id: record.id, name: record.name },
+    member: op.hosts.get(node.address)?.member,
+    ignore,
+  };
+  const { firewalled } = op.input.basis;
+  await op.step(node, 'preflight', (run) => run.on(node, 'preflight', { ...site, firewalled }, node, expected));
+}
+
+/** All that can fail while the present control plane is still untouched. */
+export async function prepare(op: Restoring, site: Site, node: Node): Promise<void> {
+  await preflight(op, site, node);
+  await prepareHost(op, site, node);
+  await op.step(node, 'stage', (run) => run.on(node, 'stage', site, node, [restoreImageOf(site.settings)]));
+  // A host that unpacks the snapshot holds it twice for a while.
+  const bytes = op.input.snapshotBytes * (node.address === op.input.record.seed ? 2 : 1);
+  await op.step(node, 'etcd/room', (run) => run.on(node, 'assertRestoreRoom', site, bytes));
+}
+
+/** On the first host whose control plane works. Where none does, a failure later costs no more. */
+export async function trySnapshot(op: Restoring, site: Site, servers: Node[]): Promise<void> {
+  const { backup, bump, fresh } = op.input;
+  for (const node of servers.filter(({ address, queue }) => queue === undefined && !fresh.includes(address))) {
+    if (await op.step(node, 'etcd/try', (run) => run.on(node, 'trySnapshot', site, node, backup, bump), 'committed'))
+      return;
+  }
+}
+
+export function stop(op: Restoring, site: Site, node: Node): Promise<void> {
+  const { id, name } = op.record;
+  return op.step(
+    node,
+    'stop',
+    async (run) => {
+      await run.on(node, 'enroll', site, node, { id, name });
+      await run.on(node, 'stopControlPlane', site, node);
+      if (op.input.withFiles.includes(node.address)) await run.on(node, 'restoreFlagFiles', op.input.backup);
+    },
+    'begun',
+  );
+}
+
+export async function startFromBackup(op: Restoring, site: Site, node: Node): Promise<void> {
+  const { backup, bump } = op.input;
+  await endpoint(op, site, node);
+  await op.step(node, 'certs/ca', (run) => run.on(node, 'restoreAuthorities', site, backup));
+  await credentials(op, site, node);
+  await startKubelet(op, site, node);
+  await op.step(node, 'etcd/restore', (run) => run.on(node, 'restoreSnapshot', site, node, backup, bump));
+  await op.step(node, 'etcd/local', (run) => run.on(node, 'etcd', site, node));
+  await op.step(node, 'etcd/alarms', (run) => run.on(node, 'clearAlarms', site));
+  await startControlPlane(op, site, node);
+}
+
+export async function joinControlPlane(op: Restoring, site: Site, node: Node): Promise<void> {
+  await endpoint(op, site, node);
+  await credentials(op, site, node);
+  await joinEtcd(op, site, node).catch(async (error: unknown) => {
+    await dropLearner(op, site, node, error);
+    throw error;
+  });
+  await startControlPlane(op, site, node);
+}
+
+export async function finishJoin(op: Restoring, site: Site, node: Node): Promise<Node> {
+  await arrive(op, site, node, allows(site, 'mark-control-plane'));
+  await markJoined(op, site, node);
+  return node;
+}
+
+/** Rejoins a worker that was wiped, and reconnects any other. Gives the worker, unless it is left for `apply`. */
+export async function catchUp(op: Restoring, site: Site, node: Node): Promise<Node[]> {
+  const joined = op.hosts.get(node.address)?.member.joined;
+  if (!joined) await preflight(op, site, node).then(() => enlist(op, site, node));
+  await kubeletCertificate(op, site, node);
+  if (!joined) await startKubelet(op, site, node);
+  else if (!(await op.step(node, 'restart/kubelet', (run) => run.on(node, 'reconnectKubelet', site, node)))) {
+    op.board.progress.warnings.push({
+      name: 'KubeletVersion',
+      host: node.address,
+      reason: `The kubelet on ${node.name} is not ${site.settings.version}, the version of the restored control plane.`,
+      remedy: "Run `slipway apply` next: it brings both to the file's version, with a drain where that needs one.",
+    });
+    return [];
+  }
+  return [await finishJoin(op, site, node)];
+}
+
+/** From here on `apply` can do what is left, so a worker that is parked holds up no repair. */
+export async function recordRunning(op: Restoring): Promise<void> {
+  const members = [...op.hosts.values()].map(({ member }) => member);
+  await saveRecord(op, (record) => ({ stage: 'running', members: members.reduce(withMember, record.members) }));
+  op.board.leaves = () => ['The control plane is restored. `slipway apply` finishes the hosts that are left.'];
+}

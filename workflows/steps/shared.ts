@@ -1,0 +1,101 @@
+// Steps that several runbooks share.
+import { duplicateIdentities } from '../../cluster/gates/preflight-identity.ts';
+import { Failure } from '../../cluster/problem.ts';
+import { asListed, assertOwnName } from '../../cluster/replies.ts';
+import type { Site } from '../../cluster/site.ts';
+import type { HostSpec, Node } from '../../cluster/spec.ts';
+import type { Operation, Run } from '../runtime/operation.ts';
+import type { Mode } from '../runtime/step.ts';
+
+export { awaitNode } from './await-node.ts';
+export { routes } from './routes.ts';
+
+/** Looks at a host, checks it, and makes it known to the operation. */
+export function preflight(op: Operation, spec: HostSpec, ignore: string[] = []): Promise<Node> {
+  const { id, name, members } = op.record;
+  const subject = op.hosts.get(spec.address)?.node ?? spec;
+  return op.step(subject, 'preflight', async (run) => {
+    const expected = { cluster: { id, name }, member: members.find(({ address }) => address === spec.address), ignore };
+    const site = { ...op.site(), firewalled: op.input.basis.firewalled };
+    const { warnings, ...said } = await run.on(spec, 'preflight', site, spec, expected);
+    const { node, member } = asListed(spec, said);
+    if (op.hosts.get(spec.address)?.node.name !== node.name) {
+      if (op.isBatch) throw renamed(node);
+      const known = new Map(
+        [...members, ...[...op.hosts.values()].map((host) => host.member), member].map((each) => [each.address, each]),
+      );
+      const duplicates = duplicateIdentities([...known.values()]);
+      if (duplicates.length > 0) throw new Failure('refused', ...duplicates);
+      op.board.progress.warnings.push(...warnings);
+    }
+    op.hosts.set(spec.address, { node, member });
+    return node;
+  });
+}
+
+/** Only the operation knows every other host's name. */
+function renamed({ address, name }: Node): Failure {
+  const reason = `It now calls itself ${name}, which is not the name in the plan.`;
+  const remedy = 'Give it its name back and retry, or run `slipway cancel` and plan again.';
+  return new Failure('refused', { name: 'Renamed', host: address, reason, remedy });
+}
+
+/** The CAs travel sealed to a key that is made on the receiving host for this attempt. */
+export function certs(
+  op: Operation,
+  site: Site,
+  node: Node,
+  renewBefore = 0,
+  mode?: Mode,
+  keepNames = false,
+): Promise<void> {
+  return op.step(
+    node,
+    'certs',
+    async (run) => {
+      const publicKey = await run.on(node, 'requestAuthorities', site);
+      if (publicKey !== null)
+        await run.on(node, 'importAuthorities', await run.anywhere('exportAuthorities', site, publicKey));
+      await run.on(node, 'certs', site, node, renewBefore, keepNames);
+    },
+    mode,
+  );
+}
+
+export function kubeconfig(op: Operation, site: Site, node: Node, renewBefore = 0, mode?: Mode): Promise<void> {
+  return op.step(node, 'kubeconfig', (run) => run.on(node, 'kubeconfig', site, node, renewBefore), mode);
+}
+
+export function kubeletCertificate(op: Operation, site: Site, node: Node, renewBefore = 0, mode?: Mode): Promise<void> {
+  return op.step(
+    node,
+    'kubeconfig/kubelet',
+    async (run) => {
+      const publicKey = await run.on(node, 'requestKubeletCertificate', site, node, renewBefore);
+      if (publicKey === null) return;
+      assertOwnName(node, [...op.record.members, ...op.nodes]);
+      await run.on(
+        node,
+        'installKubeletCertificate',
+        await run.anywhere('signKubeletCertificate', site, node.name, publicKey),
+      );
+    },
+    mode,
+  );
+}
+
+export const CONFIG = ['upload-config', 'bootstrap-token'] as const;
+export const ADDONS = ['addon/kube-proxy', 'addon/coredns'] as const;
+type ObjectPhase = (typeof CONFIG | typeof ADDONS)[number];
+
+/** With `former`, an addon whose new pods do not come up goes back to it. */
+export async function applyObjects(op: Operation, site: Site, phases: ObjectPhase[], former?: Site): Promise<void> {
+  const steps: Record<ObjectPhase, (run: Run) => Promise<void>> = {
+    'upload-config': (run) => run.anywhere('uploadConfig', site),
+    'bootstrap-token': (run) => run.anywhere('bootstrapToken', site),
+    'addon/kube-proxy': (run) => run.anywhere('kubeProxy', site, former),
+    'addon/coredns': (run) => run.anywhere('coredns', site, former),
+  };
+  const mode = former ? 'committed' : 'safe';
+  await op.together(phases.map((phase) => op.step(undefined, phase, steps[phase], mode)));
+}
