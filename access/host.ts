@@ -3,14 +3,14 @@ import type { Readable } from 'node:stream';
 import type { EtcdAlarm, EtcdMember, EtcdStatus } from '../cluster/etcd.ts';
 import type { Facts } from '../cluster/facts.ts';
 import type { JsonObject } from '../cluster/json.ts';
-import type { ContainerdSetup, Groundwork } from '../cluster/preparation.ts';
+import type { ContainerdSetup, HostBaseline } from '../cluster/preparation.ts';
 
 export interface Host {
   /** The SSH host key's fingerprint, where there is one. */
   hostKey(): Promise<string | undefined>;
   facts(): Promise<Facts>;
   /** In one round trip. `wanted` names programs, or absolute paths, which may be shell patterns. */
-  groundwork(wanted: string[], modules: string[]): Promise<Groundwork>;
+  baseline(wanted: string[], modules: string[]): Promise<HostBaseline>;
   containerdSetup(): Promise<ContainerdSetup>;
   /** Small files, in one round trip, following links. Paths that do not exist are left out. */
   read(paths: string[]): Promise<Map<string, FileState>>;

@@ -47,7 +47,7 @@ export {
   upgradeChecks,
 } from './node/preflight.ts';
 export { saveRecord } from './state/records.ts';
-export { ailments, repair } from './control-plane/repair.ts';
+export { componentsDown, repair } from './control-plane/repair.ts';
 export { reset } from './node/reset.ts';
 export {
   assertRestoreRoom,

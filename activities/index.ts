@@ -4,12 +4,12 @@ import type { Heartbeat } from '../cluster/operation.ts';
 import { Failure } from '../cluster/problem.ts';
 import { admission } from './runtime/admission.ts';
 import type { Args, Call, Name } from './runtime/contract.ts';
-import { NAMES, runActivity, type Surroundings } from './runtime/run.ts';
+import { NAMES, runActivity, type ActivityDeps } from './runtime/run.ts';
 import { sectionsOf } from './runtime/uninterrupted.ts';
 
 const HEARTBEAT_MS = 1000;
 
-async function supervised<K extends Name>(surroundings: Surroundings, name: K, call: Call, args: Args<K>) {
+async function supervised<K extends Name>(deps: ActivityDeps, name: K, call: Call, args: Args<K>) {
   const context = Context.current();
   const sections = sectionsOf(context);
   const heartbeat: Heartbeat = {};
@@ -25,8 +25,8 @@ async function supervised<K extends Name>(surroundings: Surroundings, name: K, c
   };
   try {
     const { before } = call;
-    const first = before && (await runActivity(surroundings, supervision, before.name, call, before.args));
-    const { value, changed } = await runActivity(surroundings, supervision, name, call, args);
+    const first = before && (await runActivity(deps, supervision, before.name, call, before.args));
+    const { value, changed } = await runActivity(deps, supervision, name, call, args);
     return { value, changed: [...(first?.changed ?? []), ...changed] };
   } catch (error) {
     if (context.cancellationSignal.aborted) return await context.cancelled;
@@ -38,13 +38,13 @@ async function supervised<K extends Name>(surroundings: Surroundings, name: K, c
   }
 }
 
-export function createActivities(surroundings: Surroundings): Record<string, unknown> {
-  const admits = admission(surroundings.queue);
+export function createActivities(deps: ActivityDeps): Record<string, unknown> {
+  const admits = admission(deps.queue);
   const activityFor =
     <K extends Name>(name: K) =>
     (call: Call, ...args: Args<K>) =>
       admits(Context.current().info, call)
-        ? supervised(surroundings, name, call, args)
+        ? supervised(deps, name, call, args)
         : Promise.reject(ApplicationFailure.nonRetryable('The call is a copy, or came too late.', 'NotAdmitted'));
   return Object.fromEntries(NAMES.map((name) => [name, activityFor(name)]));
 }

@@ -65,7 +65,7 @@ function controlPlaneChecks(at: Attempt, site: Site, node: Node, renewBefore: nu
 }
 
 /** What a host needs before anything of Kubernetes is put on it. */
-function groundwork(at: Attempt, site: Site, node: Node): Chain[] {
+function baseline(at: Attempt, site: Site, node: Node): Chain[] {
   return [
     node.prepare ? inTurn('prepare', preparationResources(at, site, node)) : [],
     isControlPlane(node) ? inTurn('endpoint', endpointResources(at, site, node)) : [],
@@ -73,7 +73,7 @@ function groundwork(at: Attempt, site: Site, node: Node): Chain[] {
 }
 
 export function inspectNewcomer(at: Attempt, site: Site, node: Node, skip: Phase[]): Promise<Change[]> {
-  return changesOf(groundwork(at, site, node), skip);
+  return changesOf(baseline(at, site, node), skip);
 }
 
 export async function inspectHost(
@@ -107,7 +107,7 @@ export async function inspectHost(
   const hook: Check = [isControlPlane(node) ? 'certs' : 'mark-control-plane', { check: () => owedHook(at) }];
   const chains = [
     scope.afterHook ? [[hook]] : [],
-    ...groundwork(at, site, node),
+    ...baseline(at, site, node),
     isControlPlane(node) ? controlPlaneChecks(at, site, node, scope.renewBefore) : [],
     // Only the service, which comes last, depends on the others.
     [kubelet.slice(0, -1), kubelet.slice(-1)],

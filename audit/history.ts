@@ -1,6 +1,6 @@
 // The audit trail, straight from the control-plane hosts: none of this needs Temporal or the home folder.
 import type { Read } from '../activities/runtime/contract.ts';
-import type { Asked, HistoryFilter, OperationRecord, Verification } from '../cluster/audit.ts';
+import type { AuditRequest, HistoryFilter, OperationRecord, Verification } from '../cluster/audit.ts';
 import { trailFolder } from '../cluster/paths.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
 import { type Contact, isControlPlane } from '../cluster/site.ts';
@@ -11,16 +11,16 @@ import { matcherOf } from './filter.ts';
 import { newRecordId } from './origin.ts';
 import { recordsOf } from './reports.ts';
 import { type Examined, verifyCopies } from './verify.ts';
-import { firstWithin, type Keeper, writeEntry } from './write.ts';
+import { firstWithin, type TrailCopy, writeEntry } from './write.ts';
 
 const PARCEL_SIZE = 1024 * 1024;
 
-export interface Reach {
+export interface ClusterReader {
   cluster: Cluster;
   read: Read;
 }
 
-async function examine({ cluster: { name: cluster }, read }: Reach, host: Contact): Promise<Examined> {
+async function examine({ cluster: { name: cluster }, read }: ClusterReader, host: Contact): Promise<Examined> {
   const file = async (name: string) => {
     const packed = await read(host, 'readTrail', cluster, name);
     return packed === null ? undefined : unpack(packed);
@@ -51,7 +51,7 @@ export class Trail {
     this.#read = recordsOf(this.#entries);
   }
 
-  static async of(reach: Reach): Promise<Trail> {
+  static async of(reach: ClusterReader): Promise<Trail> {
     const copies = await Promise.all(reach.cluster.hosts.filter(isControlPlane).map((host) => examine(reach, host)));
     const silences = copies.flatMap(({ silence = [] }) => silence);
     // An empty answer from a new host says nothing of what the silent ones hold.
@@ -85,7 +85,7 @@ export class Trail {
   }
 }
 
-export async function lastBackup({ cluster, read }: Reach): Promise<number | undefined> {
+export async function lastBackup({ cluster, read }: ClusterReader): Promise<number | undefined> {
   const tips = await Promise.allSettled(
     cluster.hosts.filter(isControlPlane).map((host) => read(host, 'trailTip', cluster.name)),
   );
@@ -93,7 +93,7 @@ export async function lastBackup({ cluster, read }: Reach): Promise<number | und
   return times.length > 0 ? Math.max(...times) : undefined;
 }
 
-function keeperAt({ cluster: { name }, read }: Reach, host: Contact): Keeper {
+function keeperAt({ cluster: { name }, read }: ClusterReader, host: Contact): TrailCopy {
   return {
     address: host.address,
     tip: () => read(host, 'trailTip', name),
@@ -104,7 +104,7 @@ function keeperAt({ cluster: { name }, read }: Reach, host: Contact): Keeper {
 }
 
 /** Resolves to the record's id once at least one of the hosts has it. */
-export async function recordIssue(reach: Reach, hosts: Contact[], asked: Asked): Promise<string> {
+export async function recordIssue(reach: ClusterReader, hosts: Contact[], asked: AuditRequest): Promise<string> {
   const at = Date.now();
   // Unlike operations, many of these may share a second.
   const id = newRecordId(at, 4);
@@ -121,7 +121,7 @@ export async function recordIssue(reach: Reach, hosts: Contact[], asked: Asked):
 }
 
 /** Gives the hosts the sound entries of an export, beside whatever they hold. */
-export async function importTrail(reach: Reach, hosts: Contact[], text: string): Promise<void> {
+export async function importTrail(reach: ClusterReader, hosts: Contact[], text: string): Promise<void> {
   const { entries } = readSheet(text);
   while (entries.length > 0) {
     const packed = pack(sealedText(entries.splice(0, firstWithin(entries, PARCEL_SIZE).length)));

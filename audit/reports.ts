@@ -1,7 +1,7 @@
 // From the trail's entries to one record for each operation.
 import { z } from 'zod';
 import {
-  type Happening,
+  type OperationEvent,
   ISSUED_KINDS,
   OPERATION_KINDS,
   type OperationRecord,
@@ -118,7 +118,7 @@ function recordOf(id: string, reports: Dated[]): OperationRecord | undefined {
     waits: [],
     ...(last.ending ?? { problems: [], warnings: [], left: [] }),
   };
-  const file = (happening: Happening) => {
+  const file = (happening: OperationEvent) => {
     const { at } = happening;
     if (happening.type === 'failed') {
       steps.get(happening.step)?.failures.push({ at, attempt: happening.attempt, problems: happening.problems });

@@ -3,21 +3,21 @@
 // An entry names, by hash, the latest entries that its writer found. Two writers at once, or two that reach different
 // hosts, make two branches, and the next entry names both. So copies merge as sets, and a write needs neither the
 // cluster's claim nor a majority.
-import type { Asked, Happening, OperationRecord } from '../cluster/audit.ts';
+import type { AuditRequest, OperationEvent, OperationRecord } from '../cluster/audit.ts';
 import { canonical } from '../cluster/json.ts';
 import type { OperationState, Step } from '../cluster/operation.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
 
 /** What is new in one record. Steps and happenings are numbered, so a report that is written twice counts once. */
 export interface Report {
-  asked?: Asked & { startedAt: number };
+  asked?: AuditRequest & { startedAt: number };
   /** The workflow run that wrote it. */
   run?: string;
   state: OperationState;
   /** The control plane's. */
   version?: string;
   steps?: (Omit<Step, 'problems' | 'waitingFor'> & { index: number })[];
-  happenings?: (Happening & { index: number })[];
+  happenings?: (OperationEvent & { index: number })[];
   ending?: Pick<OperationRecord, 'problems' | 'warnings' | 'left'>;
 }
 
@@ -48,7 +48,7 @@ export interface Parcel {
 }
 
 /** One host's copy. */
-export interface Keeper {
+export interface TrailCopy {
   address: string;
   tip(): Promise<Tip>;
   beyond(tip: Tip, from: number): Promise<Parcel>;
@@ -64,10 +64,10 @@ export interface Written {
 }
 
 /** Gives every keeper that answers all that the others hold, and then the entry. */
-export async function writeEntry(keepers: Keeper[], entry: Omit<Unhashed, 'format' | 'parents'>): Promise<Written> {
+export async function writeEntry(keepers: TrailCopy[], entry: Omit<Unhashed, 'format' | 'parents'>): Promise<Written> {
   const problems: Problem[] = [];
-  const tips = new Map<Keeper, Tip>();
-  async function orDrop<T>(keeper: Keeper, work: Promise<T>): Promise<T | undefined> {
+  const tips = new Map<TrailCopy, Tip>();
+  async function orDrop<T>(keeper: TrailCopy, work: Promise<T>): Promise<T | undefined> {
     try {
       return await work;
     } catch (error) {
@@ -81,7 +81,7 @@ export async function writeEntry(keepers: Keeper[], entry: Omit<Unhashed, 'forma
   const found = await Promise.all(keepers.map((keeper) => orDrop(keeper, keeper.tip())));
   for (const [index, keeper] of keepers.entries()) if (found[index]) tips.set(keeper, found[index]);
 
-  async function heal(target: Keeper, own: Tip): Promise<void> {
+  async function heal(target: TrailCopy, own: Tip): Promise<void> {
     const known = new Set([extentOf(own)]);
     for (const [source, tip] of tips) {
       if (tip.count === 0 || known.has(extentOf(tip))) continue;

@@ -39,8 +39,9 @@ function attempt(what: string, gather: Promise<Evidence>): Promise<Evidence> {
 /** The control plane first, then the hosts that have findings. */
 async function fromHosts(client: ClusterClient, survey: Survey, { findings }: Status): Promise<Evidence[]> {
   const nodes = new Map(membersOf(client.cluster, survey).map(({ node }) => [node.address, node]));
-  const ailing = new Set(findings.map(({ host }) => host));
-  const urgency = ({ spec }: Survey['hosts'][number]) => (isControlPlane(spec) ? 2 : Number(ailing.has(spec.address)));
+  const unhealthy = new Set(findings.map(({ host }) => host));
+  const urgency = ({ spec }: Survey['hosts'][number]) =>
+    isControlPlane(spec) ? 2 : Number(unhealthy.has(spec.address));
   const answered = survey.hosts.filter(({ seen }) => seen).sort((a, b) => urgency(b) - urgency(a));
   const site = client.site(survey);
   const parts = await eachHost(answered.slice(0, MOST_HOSTS), async ({ spec: { address }, seen }) => {

@@ -3,13 +3,13 @@ import { join, resolve } from 'node:path';
 import type { Host } from '../access/host.ts';
 import { hostPool } from '../access/pool.ts';
 import type { Read } from '../activities/runtime/contract.ts';
-import { reader, type Surroundings } from '../activities/runtime/run.ts';
+import { reader, type ActivityDeps } from '../activities/runtime/run.ts';
 import { recordedKeys } from '../activities/state/recorded-keys.ts';
 import { lastBackup, recordIssue, Trail } from '../audit/history.ts';
 import { actorOf, planToKeep, reasonOf, sourceOf } from '../audit/origin.ts';
 import type {
   Actor,
-  Asked,
+  AuditRequest,
   HistoryFilter,
   IssuedKind,
   Note,
@@ -20,7 +20,7 @@ import type {
 import { withEncryptionDefault } from '../cluster/encryption.ts';
 import type { Env } from '../cluster/env.ts';
 import { heldBy } from '../cluster/gates/ownership.ts';
-import type { Request } from '../cluster/inputs.ts';
+import type { OperationParams } from '../cluster/inputs.ts';
 import type { PlanOptions } from '../cluster/intent.ts';
 import type { OperationKind, Progress } from '../cluster/operation.ts';
 import type { Plan } from '../cluster/plan.ts';
@@ -77,7 +77,7 @@ export class ClusterClient {
   readonly read: Read;
   readonly env: Env;
   readonly #options: ClientOptions;
-  readonly #surroundings: Surroundings;
+  readonly #deps: ActivityDeps;
   readonly #pool;
   readonly #file?: string;
   #operations?: Promise<Operations>;
@@ -92,8 +92,8 @@ export class ClusterClient {
     this.#file = file;
     this.#pool = hostPool({ home, recorded: recordedKeys(cluster, home) });
     const host = options.hosts ?? ((contact: Contact) => this.#pool.host(contact));
-    this.#surroundings = { host, cache: join(home, 'downloads'), pollMs: options.pollMs ?? 300 };
-    const direct = reader(this.#surroundings);
+    this.#deps = { host, cache: join(home, 'downloads'), pollMs: options.pollMs ?? 300 };
+    const direct = reader(this.#deps);
     this.read = async (contact, name, ...args) => {
       if (contact.queue === undefined) return direct(contact, name, ...args);
       this.#hostReads ??= import('../workers/operator/host-reads.ts').then(({ HostReads }) =>
@@ -109,8 +109,8 @@ export class ClusterClient {
   }
 
   /** Reaches any host over SSH, whatever its `via`. */
-  get surroundings(): Surroundings {
-    return this.#surroundings;
+  get deps(): ActivityDeps {
+    return this.#deps;
   }
 
   survey(): Promise<Survey> {
@@ -252,10 +252,10 @@ export class ClusterClient {
   }
 
   /** `detail` is what, beside the file, tells this request from another of its kind. */
-  propose<R extends Request>(
+  propose<R extends OperationParams>(
     kind: OperationKind,
     detail: unknown,
-    { request, plan, invoked, ...draft }: Draft<R>,
+    { params: request, plan, invoked, ...draft }: Draft<R>,
     { takeOver = false, detach }: ApplyOptions,
   ): Proposal {
     const purpose = { ...this.#purpose(kind, detail), detach };
@@ -272,7 +272,7 @@ export class ClusterClient {
         throw heldWaiting(this.cluster.name, other);
       const note = this.#signed(given, operations);
       const shown = { summary: draft.summary, plan: plan && planToKeep(plan), versionBefore: request.basis.version };
-      const audit: Asked = {
+      const audit: AuditRequest = {
         kind,
         ...note,
         confirmation,
@@ -302,7 +302,7 @@ export class ClusterClient {
     return { actor: actor ?? actorOf(this.#options.env, through?.certificate), reason: reasonOf(reason) };
   }
 
-  async #origin(): Promise<Pick<Asked, 'release' | 'source'>> {
+  async #origin(): Promise<Pick<AuditRequest, 'release' | 'source'>> {
     return { release: manifest.version, source: this.#file === undefined ? undefined : await sourceOf(this.#file) };
   }
 
@@ -327,7 +327,7 @@ export class ClusterClient {
       connectOperations({
         cluster: this.cluster.name,
         env: this.#options.env,
-        activities: createActivities(this.#surroundings),
+        activities: createActivities(this.#deps),
         warn: this.#options.warn,
       }),
     );

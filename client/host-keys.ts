@@ -1,7 +1,7 @@
 // The SSH host keys of a cluster: those that its record vouches for, and the pins for its file.
 import { trustFor } from '../access/ssh/host-keys.ts';
 import { routeTo } from '../access/ssh/route.ts';
-import type { Surroundings } from '../activities/runtime/run.ts';
+import type { ActivityDeps } from '../activities/runtime/run.ts';
 import { overSsh } from '../activities/state/recorded-keys.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
 import type { Cluster } from '../cluster/spec.ts';
@@ -14,12 +14,12 @@ export interface Pins {
 }
 
 /** Logs in by the usual rules, so each key is one that is known, or that a person has just accepted. */
-export async function pinsOf(cluster: Cluster, surroundings: Surroundings, home: string): Promise<Pins> {
+export async function pinsOf(cluster: Cluster, deps: ActivityDeps, home: string): Promise<Pins> {
   const bastions = new Map<string, Pins['bastions'][number]>();
   const problems: Problem[] = [];
   const hosts = await eachHost(cluster.hosts.filter(overSsh), async (spec) => {
     try {
-      const hostKey = await surroundings.host(spec).hostKey();
+      const hostKey = await deps.host(spec).hostKey();
       for (let hop = (await routeTo(spec)).via; hop; hop = hop.via) {
         const [known] = (await trustFor(hop, { home })).fingerprints;
         if (known) bastions.set(hop.address, { host: hop.host, port: hop.port, hostKey: known });

@@ -39,7 +39,7 @@ export interface HostWorkerOutcome {
   problems: Problem[];
 }
 
-type Client = Pick<ClusterClient, 'cluster' | 'env' | 'read' | 'surroundings'>;
+type Client = Pick<ClusterClient, 'cluster' | 'env' | 'read' | 'deps'>;
 type WorkerHost = HostSpec & { queue: string };
 
 const hasWorker = (host: HostSpec): host is WorkerHost => host.queue !== undefined;
@@ -75,7 +75,7 @@ export function hostSettingsOf(
 
 /** One host's failure leaves the others to go on. Nothing is done to a host of another cluster. */
 function onEach<H extends HostSpec>(
-  { cluster, surroundings }: Client,
+  { cluster, deps }: Client,
   hosts: H[],
   work: (spec: H, host: Host, found: { arch: string; changed: string[] }) => Promise<void>,
 ): Promise<HostWorkerOutcome[]> {
@@ -83,10 +83,10 @@ function onEach<H extends HostSpec>(
     const { address } = spec;
     const changed: string[] = [];
     try {
-      const seen = await reader(surroundings)(spec, 'observe', siteOf(cluster));
+      const seen = await reader(deps)(spec, 'observe', siteOf(cluster));
       const foreign = hostProblems(spec, seen, cluster, undefined).filter(({ name }) => name === 'OtherCluster');
       if (foreign.length > 0) throw new Failure('refused', ...foreign);
-      await work(spec, surroundings.host(spec), { arch: seen.facts.arch, changed });
+      await work(spec, deps.host(spec), { arch: seen.facts.arch, changed });
       return { address, changed, problems: [] };
     } catch (error) {
       const unexpected = {

@@ -65,19 +65,19 @@ export async function proposeApply(
     const { survey: found, adoptees } = await withAdoptees(read, cluster, seen);
     return { record: found.record, ...(await makePlan(read, cluster, found, options, adoptees)) };
   };
-  const [{ record, plan, request }, operations] = await Promise.all([
+  const [{ record, plan, params }, operations] = await Promise.all([
     planned(),
     how.readOnly ? undefined : client.connect(),
   ]);
   if (how.detach && (hasWork(plan) || plan.adopts)) {
-    assertAddonsDetachable(request.objects);
-    await operations?.assertServed(await needsOf(request, client.surroundings.cache));
+    assertAddonsDetachable(params.objects);
+    await operations?.assertServed(await needsOf(params, client.deps.cache));
   }
   const invoked = { command: 'apply', options } as const;
-  const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), request, plan, invoked };
+  const draft = { summary: [], warnings: plan.warnings, empty: !hasWork(plan), params, plan, invoked };
   const proposal =
     plan.adopts && record
-      ? client.propose('adopt', plan.adopts, { ...draftAdoption(plan, request, record), invoked }, how)
+      ? client.propose('adopt', plan.adopts, { ...draftAdoption(plan, params, record), invoked }, how)
       : client.propose('apply', options, draft, how);
   if (proposal.empty && !how.readOnly) await client.remember();
   const start: Proposal['start'] = async (...asked) => {
@@ -100,7 +100,7 @@ export async function proposeRemove(client: ClusterClient, host: string, how: Pr
   if (leftover)
     return client.propose(
       'reset',
-      leftover.request.hosts,
+      leftover.params.hosts,
       { ...leftover, invoked: { command: 'remove', host, dead: false } },
       how,
     );
@@ -111,13 +111,13 @@ export async function proposeRemove(client: ClusterClient, host: string, how: Pr
   const listed = withMemberListed(cluster, member);
   const found = listed === cluster ? first : await survey(client.read, listed);
   const draft = draftRemoval(cluster, listed, found, member);
-  if (draft.request.dead && !draft.request.replaced) await assertDead(client.read, found, member);
+  if (draft.params.dead && !draft.params.replaced) await assertDead(client.read, found, member);
   const invoked = {
     command: 'remove',
     host: member.address,
     dead: draft.warnings.some(({ name }) => name === 'DeadHost'),
   } as const;
-  return client.propose('remove', [member.address, draft.request.dead], { ...draft, invoked }, how);
+  return client.propose('remove', [member.address, draft.params.dead], { ...draft, invoked }, how);
 }
 
 /** One failed login is no proof. A system with another host key is not the member, unless a kubelet runs there too. */

@@ -1,5 +1,5 @@
 // What kubeadm has left on a host and in the API, as far as Slipway needs it to take the cluster over.
-import type { Request } from './inputs.ts';
+import type { OperationParams } from './inputs.ts';
 import type { JsonObject } from './json.ts';
 import type { Change } from './plan.ts';
 import { type ClusterRecord, sameSettings } from './records.ts';
@@ -43,7 +43,7 @@ export interface FoundNode {
   taints: Taint[];
 }
 
-export interface AdoptRequest extends Request {
+export interface AdoptParams extends OperationParams {
   /** The cluster's first record, unless it has one by then. */
   record: ClusterRecord;
   /** Addresses. */

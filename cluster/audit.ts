@@ -137,13 +137,13 @@ export interface Verification {
 }
 
 /** What was asked for, and by whom. */
-export type Asked = Pick<
+export type AuditRequest = Pick<
   OperationRecord,
   'kind' | 'actor' | 'confirmation' | 'reason' | 'source' | 'release' | 'summary' | 'plan' | 'details'
 > & { versionBefore?: string };
 
 /** `step` is the step's index. */
-export type Happening =
+export type OperationEvent =
   | { type: 'failed'; at: number; step: number; attempt: number; problems: Problem[] }
   | { type: 'parked'; at: number; step: number }
   | ({ type: 'steered' } & SteeringRecord)

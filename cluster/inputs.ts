@@ -1,19 +1,19 @@
 // The argument of each workflow. They are stored in histories, so fields are only ever added, and as optional ones.
-import type { Asked } from './audit.ts';
+import type { AuditRequest } from './audit.ts';
 import type { HandOver } from './hand-over.ts';
 import type { StoredRequest } from './intent.ts';
 import type { OperationInput } from './operation.ts';
 import type { Phase } from './phases.ts';
-import type { Basis, HostPlan, Removals } from './plan.ts';
+import type { PlanBasis, HostPlan, Removals } from './plan.ts';
 import type { ClusterRecord } from './records.ts';
 import type { Cluster, HostSpec } from './spec.ts';
 
-export interface Request {
+export interface OperationParams {
   cluster: Cluster;
-  basis: Basis;
+  basis: PlanBasis;
   /** The first pause between attempts; it doubles each time. */
   backoffMs: number;
-  audit: Asked;
+  audit: AuditRequest;
   /** For the claim. */
   stored?: StoredRequest;
   /** The id of a resting operation on another Temporal server, whose claim this one may take. */
@@ -23,7 +23,7 @@ export interface Request {
   batchSize?: number;
 }
 
-export interface ApplyRequest extends Request {
+export interface ApplyParams extends OperationParams {
   hosts: (Pick<HostPlan, 'address' | 'action' | 'dropsMember'> & { phases: Phase[]; firewall?: true })[];
   upgrades: string[];
   /** The phases with changes to API objects. */
@@ -35,7 +35,7 @@ export interface ApplyRequest extends Request {
   ignorePreflightErrors: string[];
 }
 
-export interface RemoveRequest extends Request {
+export interface RemoveParams extends OperationParams {
   host: HostSpec & { name: string };
   /** It did not answer, and the operator confirmed that it is gone. */
   dead: boolean;
@@ -43,14 +43,14 @@ export interface RemoveRequest extends Request {
   replaced: boolean;
 }
 
-export interface ResetRequest extends Request {
+export interface ResetParams extends OperationParams {
   /** Addresses. */
   hosts: string[];
   /** The id of an earlier cluster of this name, if it is that one's hosts that are wiped. */
   former?: string;
 }
 
-export interface RestoreRequest extends Request {
+export interface RestoreParams extends OperationParams {
   backup: BackupRef;
   /** The backup's, brought in line with the hosts that there are now. Its `seed` gets the snapshot. */
   record: ClusterRecord;
@@ -74,4 +74,4 @@ export interface BackupRef {
   id?: string;
 }
 
-export type Input<R extends Request> = OperationInput & R;
+export type Input<R extends OperationParams> = OperationInput & R;

@@ -14,7 +14,7 @@ export interface Script {
 }
 
 /** A command, with all that it was given beside the cluster file. */
-export type Invoked =
+export type Intent =
   | { command: 'apply'; options: PlanOptions }
   | { command: 'remove'; host: string; dead: boolean }
   | {
@@ -27,7 +27,7 @@ export type Invoked =
 export interface StoredRequest {
   /** A digest of the cluster file that is the same on every machine. */
   file: string;
-  invoked: Invoked;
+  invoked: Intent;
   /** The addresses of the hosts that were skipped before this operation began. */
   skipped: string[];
 }

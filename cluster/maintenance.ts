@@ -1,10 +1,10 @@
 // A round is one pass of `maintain` over its hosts. It may span several operations: the same command carries an
 // unfinished round on, whatever has become of Temporal's database, because the hosts say how far it got.
-import type { Request } from './inputs.ts';
+import type { OperationParams } from './inputs.ts';
 import type { Script } from './intent.ts';
 import type { Claim } from './records.ts';
 
-export interface MaintainRequest extends Request {
+export interface MaintainParams extends OperationParams {
   /** Addresses, in the order in which their turns come within each group. */
   hosts: string[];
   script?: Script;

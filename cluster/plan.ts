@@ -63,7 +63,7 @@ export interface Plan {
 }
 
 /** What the survey behind a plan established, so that a workflow need not look at every host again. */
-export interface Basis {
+export interface PlanBasis {
   /** Of the cluster record; the operation is refused as stale if it has moved on. */
   revision?: Revision;
   /** What the control plane runs, if it does. */
@@ -73,7 +73,7 @@ export interface Basis {
   /** The hosts that answered and belong, or are to belong, to the cluster. */
   hosts: { node: Node; member: Member }[];
   /** Addresses of control-plane hosts with a component down. They are repaired first. */
-  ailing: string[];
+  unhealthy: string[];
   /** Absent without a record. */
   encrypted?: boolean;
   /** As `Site` has them. */

@@ -10,7 +10,7 @@ export const PREPARED_RECORD = `${STATE}/prepared.json`;
 export const CONTAINERD_SOCKET = 'unix:///var/run/containerd/containerd.sock';
 
 /** One read-only look at what lies beneath Kubernetes. */
-export interface Groundwork {
+export interface HostBaseline {
   /** Of those asked about, the programs on the PATH and the absolute paths that exist. */
   present: string[];
   /** The content of PREPARED_RECORD. */

@@ -134,7 +134,7 @@ export function lastClaim(claims: (Claim | undefined)[]): Claim | undefined {
 }
 
 /** The hosts of which a majority must hold a claim or a record: etcd's voters, or else all that are listed. */
-export function keepersOf(record: ClusterRecord | undefined, listed: string[]): string[] {
+export function recordHoldersOf(record: ClusterRecord | undefined, listed: string[]): string[] {
   const joined =
     record?.members.filter((member) => member.role === 'control-plane' && (member.joined || member.voter)) ?? [];
   return joined.length > 0 ? joined.map((member) => member.address) : listed;

@@ -6,7 +6,7 @@ export interface Supply {
   proxy?: { variables: Record<string, string>; login?: Login };
   registries?: Registry[];
   /** Only what the file says: a program that it does not name is installed once, and then left at its version. */
-  artifacts?: Partial<Record<RuntimeProgram, Release>> & {
+  artifacts?: Partial<Record<RuntimeProgram, ProgramRelease>> & {
     /** An absolute path. Every binary and image then comes from it. */
     bundle?: string;
     /** Full references of further images, such as those of addons. */
@@ -41,7 +41,7 @@ export interface PreparationPolicy {
   runtime?: 'adopt' | 'keep';
 }
 
-export interface Release extends Artifact {
+export interface ProgramRelease extends Artifact {
   version?: string;
 }
 

@@ -1,6 +1,6 @@
 // Where a host's software comes from.
 import { Failure } from './problem.ts';
-import { type Artifact, type Release, RUNTIME_PROGRAMS, type RuntimeProgram } from './sources.ts';
+import { type Artifact, type ProgramRelease, RUNTIME_PROGRAMS, type RuntimeProgram } from './sources.ts';
 import type { Node, Role, Settings } from './spec.ts';
 import { imagesOf } from './versions.ts';
 
@@ -22,7 +22,7 @@ export const UPSTREAM: Record<RuntimeProgram, { version: string; source: string 
 };
 
 /** Where a program comes from if there is no bundle. */
-export function releaseOfProgram(settings: Settings, name: ProgramName): Required<Release> {
+export function releaseOfProgram(settings: Settings, name: ProgramName): Required<ProgramRelease> {
   if (name === 'kubelet') return { ...settings.kubeletArtifact, version: settings.version };
   const given = settings.artifacts?.[name];
   const { source, version } = UPSTREAM[name];
@@ -81,7 +81,7 @@ export function relocated(settings: Settings, own: Settings): Settings {
 /** The same on every machine: without local paths, and without the places of secrets. */
 export function withoutPaths(settings: Settings): object {
   const { kubeletArtifact, artifacts, proxy, registries } = settings;
-  const release = (given?: Release) => (given && isLocal(given) ? { ...given, source: undefined } : given);
+  const release = (given?: ProgramRelease) => (given && isLocal(given) ? { ...given, source: undefined } : given);
   return {
     ...settings,
     kubeletArtifact: isLocal(kubeletArtifact) ? kubeletArtifact.checksums : kubeletArtifact,

@@ -26,7 +26,7 @@ export interface Observation extends Bookkeeping {
 }
 
 /** Unknown is not absent: a host that did not answer has `problems`, and nothing is assumed about it. */
-export interface Sighting {
+export interface HostObservation {
   spec: HostSpec;
   seen?: Observation;
   problems: Problem[];
@@ -47,7 +47,7 @@ export interface LiveNode {
 }
 
 export interface Survey {
-  hosts: Sighting[];
+  hosts: HostObservation[];
   record?: ClusterRecord;
   claim?: Claim;
   /** Released or not. */

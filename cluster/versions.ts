@@ -8,7 +8,7 @@ export interface Version {
 }
 
 /** Image tags. */
-export interface Release {
+export interface ImageTags {
   etcd: string;
   coredns: string;
   pause: string;
@@ -18,7 +18,7 @@ export const OLDEST_MINOR = 31;
 export const NEWEST_MINOR = 37;
 
 /** Oldest first. A row holds from its version until the next row's. */
-const RELEASES: (Release & { from: string })[] = [
+const RELEASES: (ImageTags & { from: string })[] = [
   { from: '1.31.0', etcd: '3.5.15-0', coredns: 'v1.11.1', pause: '3.10' },
   { from: '1.31.1', etcd: '3.5.15-0', coredns: 'v1.11.3', pause: '3.10' },
   { from: '1.31.14', etcd: '3.5.24-0', coredns: 'v1.11.3', pause: '3.10' },
@@ -60,7 +60,7 @@ export function atLeast(version: string, floor: string): boolean {
 }
 
 /** A minor newer than the table gets its last row. Throws for one that is older. */
-export function releaseOf(version: string): Release {
+export function releaseOf(version: string): ImageTags {
   const row = RELEASES.findLast(({ from }) => atLeast(version, from));
   if (!row) throw new Error(`Kubernetes ${version} is older than 1.${OLDEST_MINOR}, the oldest that is supported`);
   return { etcd: row.etcd, coredns: row.coredns, pause: row.pause };

@@ -4,10 +4,9 @@ import { isObject } from '../cluster/json.ts';
 import type { Cluster } from '../cluster/spec.ts';
 import { type Entry, URL_LIKE } from './addon-fields.ts';
 import type { ClusterDocument } from './cluster-document.ts';
-import { resolvePath, type Surroundings } from './context.ts';
+import { resolvePath, type FileContext } from './context.ts';
 import type { Place } from './diagnostic.ts';
 import type { Located } from './documents.ts';
-import * as is from './formats.ts';
 import { LIMITS } from './limits.ts';
 import type { Manifest } from './manifests.ts';
 
@@ -17,7 +16,7 @@ function chartOf(
   chart: string,
   { repo, version }: Entry,
   place: Place,
-  surroundings: Surroundings,
+  context: FileContext,
 ): Pick<ChartAddon, 'chart' | 'repo' | 'version'> {
   const inRegistry = /^oci:\/\/[^\s@]+(@sha256:[\da-f]{64})?$/.test(chart);
   if (repo === undefined ? URL_LIKE.test(chart) && !inRegistry : !/^\w[\w.-]*$/.test(chart)) {
@@ -27,17 +26,17 @@ function chartOf(
     if (version !== undefined && !place.at('repo').spoiled) {
       place.at('version').error('A local chart has its own version.', 'Remove version, or add repo.');
     }
-    return { chart: resolvePath(chart, surroundings) };
+    return { chart: resolvePath(chart, context) };
   } else if (version === undefined && !chart.includes('@')) {
     place.at('version').error('A chart from a repository or registry needs a version.', 'Add one, such as 1.18.2.');
   }
   return { chart, repo, version };
 }
 
-function addonOf(given: Entry, place: Place, surroundings: Surroundings): Addon | undefined {
+function addonOf(given: Entry, place: Place, context: FileContext): Addon | undefined {
   const { name, namespace = 'default', wait = true, timeout = TIMEOUT_SECONDS, manifests, chart } = given;
   const common = { name, namespace, wait, timeoutSeconds: timeout, digest: '' };
-  const resolved = (some: string | string[] = []) => [some].flat().map((each) => resolvePath(each, surroundings));
+  const resolved = (some: string | string[] = []) => [some].flat().map((each) => resolvePath(each, context));
   if (manifests !== undefined && chart === undefined) {
     for (const field of ['repo', 'version', 'values', 'valuesFiles', 'adopt'] as const) {
       if (field in given) place.at(field).error('Only a chart takes this field.', 'Remove it.');
@@ -49,7 +48,7 @@ function addonOf(given: Entry, place: Place, surroundings: Surroundings): Addon 
     if (!isObject(values)) place.at('values').error('This must be a map.', 'To name a file, use valuesFiles.');
     return {
       ...common,
-      ...chartOf(chart, given, place, surroundings),
+      ...chartOf(chart, given, place, context),
       values: isObject(values) ? values : {},
       valuesFiles: resolved(given.valuesFiles),
       adopt: given.adopt ?? false,
@@ -61,10 +60,7 @@ function addonOf(given: Entry, place: Place, surroundings: Surroundings): Addon 
   return undefined;
 }
 
-export function readAddons(
-  { value, place }: Located<ClusterDocument>,
-  surroundings: Surroundings,
-): Pick<Cluster, 'addons'> {
+export function readAddons({ value, place }: Located<ClusterDocument>, context: FileContext): Pick<Cluster, 'addons'> {
   const names = new Set<string>();
   const objects = new Map<string, Place>();
 
@@ -79,8 +75,8 @@ export function readAddons(
     const here = place.at('addons', index);
     if (names.has(given.name)) here.at('name').error('Another addon has this name.', 'Give each its own.');
     names.add(given.name);
-    const addon = addonOf(given, here, surroundings);
-    const content = addon && surroundings.readAddon?.(addon, here);
+    const addon = addonOf(given, here, context);
+    const content = addon && context.readAddon?.(addon, here);
     for (const manifest of content?.manifests ?? []) claim(manifest, addon?.namespace ?? '');
     return addon ? [{ ...addon, digest: content?.digest ?? '' }] : [];
   });

@@ -4,7 +4,7 @@ import { parseImage } from '../cluster/image.ts';
 import { type Artifact, RUNTIME_PROGRAMS, type Supply } from '../cluster/sources.ts';
 import type { Settings } from '../cluster/spec.ts';
 import { UPSTREAM } from '../cluster/supply.ts';
-import { resolvePath, type Surroundings } from './context.ts';
+import { resolvePath, type FileContext } from './context.ts';
 import type { Place } from './diagnostic.ts';
 import * as is from './formats.ts';
 
@@ -56,7 +56,7 @@ export const artifacts = is.section({
 export function readArtifacts(
   given: z.output<typeof artifacts>,
   place: Place | undefined,
-  surroundings: Surroundings,
+  context: FileContext,
 ): Pick<Settings, 'kubeletArtifact' | 'artifacts'> {
   function read(name: keyof typeof given, entry: string | Partial<Artifact>, upstream: string): Artifact {
     const { source = upstream, checksums = {} } = typeof entry === 'string' ? { source: entry } : entry;
@@ -64,7 +64,7 @@ export function readArtifacts(
       place?.at(name).warn('Over plain HTTP, the published checksum proves nothing.', 'Use https, or give checksums.');
     }
     return {
-      source: source.includes('://') ? source : resolvePath(source, surroundings),
+      source: source.includes('://') ? source : resolvePath(source, context),
       checksums: Object.fromEntries(Object.entries(checksums).map(([key, sum]) => [key.replace(/^v/, ''), sum])),
     };
   }
@@ -84,7 +84,7 @@ export function readArtifacts(
   }
   if (given.bundle?.includes('://'))
     place?.at('bundle').error('A bundle cannot be a URL.', 'Give a path on this machine.');
-  if (given.bundle !== undefined) rest.bundle = resolvePath(given.bundle, surroundings);
+  if (given.bundle !== undefined) rest.bundle = resolvePath(given.bundle, context);
   if (given.images?.length) rest.images = [...new Set(given.images)];
   return {
     kubeletArtifact: read('kubelet', given.kubelet ?? {}, UPSTREAM_KUBELET),

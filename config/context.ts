@@ -4,7 +4,7 @@ import type { Addon } from '../cluster/addons.ts';
 import type { Place } from './diagnostic.ts';
 import type { Manifest } from './manifests.ts';
 
-export interface Surroundings {
+export interface FileContext {
   /** As the user named it. */
   file: string;
   home: string;
@@ -16,6 +16,6 @@ export interface Surroundings {
 }
 
 /** `~` is the home folder, and a relative path starts at the cluster file. */
-export function resolvePath(path: string, { file, home }: Surroundings): string {
+export function resolvePath(path: string, { file, home }: FileContext): string {
   return /^~(\/|$)/.test(path) ? join(home, path.slice(1)) : resolve(dirname(file), path);
 }

@@ -4,7 +4,7 @@ import { hostPort } from '../cluster/net.ts';
 import type { Cluster, HostSpec, Role, Settings } from '../cluster/spec.ts';
 import { checkKubeletArguments, placeOfArgument } from './arguments.ts';
 import type { ClusterDocument, HostEntry, Traits } from './cluster-document.ts';
-import type { Surroundings } from './context.ts';
+import type { FileContext } from './context.ts';
 import { type Place, quoted } from './diagnostic.ts';
 import type { Located } from './documents.ts';
 import { hostSpec } from './host.ts';
@@ -20,7 +20,7 @@ export function readHosts(
   { value: document, place }: Located<ClusterDocument>,
   { init, controlPlaneJoin, workerJoin }: Registrations,
   settings: Settings,
-  surroundings: Surroundings,
+  context: FileContext,
 ): Located<HostSpec>[] {
   const pools = new Map(Object.entries(document.pools ?? {}));
   const match = (registration: Registration | undefined, role: Role) =>
@@ -49,7 +49,7 @@ export function readHosts(
       entry.address,
       { shared: document.ssh, sharedAt: place.at('ssh'), own: entry.ssh },
       at,
-      surroundings,
+      context,
     );
     const inherited = { registration, matched: matches.get(registration) === entry, pool: pools.get(entry.pool ?? '') };
     const value = { ...hostSpec(entry, inherited, settings), ssh };

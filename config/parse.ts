@@ -2,7 +2,7 @@
 import type { Cluster, HostSpec, Settings } from '../cluster/spec.ts';
 import { readAddons } from './addons.ts';
 import type { ClusterDocument } from './cluster-document.ts';
-import type { Surroundings } from './context.ts';
+import type { FileContext } from './context.ts';
 import { type Diagnostic, InvalidFile, Place, quoted, Report } from './diagnostic.ts';
 import { type Documents, type Located, readDocuments } from './documents.ts';
 import { encryptionDefault } from './encryption.ts';
@@ -32,11 +32,11 @@ export interface ParsedFile {
 /** Throws `InvalidFile` with every error. */
 export function parseFile(
   text: string,
-  surroundings: Surroundings,
+  context: FileContext,
   options: ParseOptions & { needsCluster?: boolean } = {},
 ): ParsedFile {
   const report = new Report();
-  const file = new Place(report, surroundings.file);
+  const file = new Place(report, context.file);
   const trees = readYaml(text, file);
   if (trees?.length === 0) file.error('The file is empty.', 'Write one with `slipway init`.');
   if (!trees?.length) throw new InvalidFile(report.errors);
@@ -48,13 +48,13 @@ export function parseFile(
       'Add one (apiVersion: slipway/v1, kind: Cluster) above a --- line. `slipway init` writes an example.',
     );
   }
-  const settings = readSettings(documents, surroundings, options.allowNewerKubernetes ?? false);
+  const settings = readSettings(documents, context, options.allowNewerKubernetes ?? false);
   const registrations: Registrations = {};
   for (const key of ['init', 'controlPlaneJoin', 'workerJoin'] as const) {
     const document = documents[key];
-    if (document) registrations[key] = readRegistration(document, settings.version, surroundings);
+    if (document) registrations[key] = readRegistration(document, settings.version, context);
   }
-  const cluster = documents.cluster && readCluster(documents.cluster, documents, registrations, settings, surroundings);
+  const cluster = documents.cluster && readCluster(documents.cluster, documents, registrations, settings, context);
   if (cluster) warnOfUnused(documents, cluster);
   report.settle();
   return {
@@ -70,10 +70,10 @@ function readCluster(
   { configuration }: Documents,
   registrations: Registrations,
   settings: Settings,
-  surroundings: Surroundings,
+  context: FileContext,
 ): Cluster {
   const { value, place } = document;
-  const hosts = readHosts(document, registrations, settings, surroundings);
+  const hosts = readHosts(document, registrations, settings, context);
   checkHostsAgainstSubnets(hosts, settings, configuration.place);
 
   const controlPlane = hosts.filter((host) => host.value.role === 'control-plane').length;
@@ -105,7 +105,7 @@ function readCluster(
     upgradePath,
     ...(value.adopt !== undefined && { adopt: value.adopt }),
     ...(value.check?.image !== undefined && { checkImage: value.check.image }),
-    ...readAddons(document, surroundings),
+    ...readAddons(document, context),
     ...encryptionDefault(
       document.value.encryptSecrets,
       settings,

@@ -4,7 +4,7 @@ import { isObject, type Json, type JsonObject } from '../cluster/json.ts';
 import { COMPONENTS, type Patch } from '../cluster/spec.ts';
 import { refuseReservedEtcdFlag } from './arguments.ts';
 import { PATCH_TARGETS, PATCH_TYPES } from './cluster-document.ts';
-import { resolvePath, type Surroundings } from './context.ts';
+import { resolvePath, type FileContext } from './context.ts';
 import { Place, quoted } from './diagnostic.ts';
 import { LIMITS } from './limits.ts';
 import { jsonOf } from './scalars.ts';
@@ -54,9 +54,9 @@ export function checkPatch({ target, type, patch }: Patch, place: Place): void {
 }
 
 /** Files are named `target[suffix][+type].yaml` or `.json`, and apply in the order of their names. */
-export function readPatchDirectory(given: string, place: Place, surroundings: Surroundings): Patch[] {
-  const directory = resolvePath(given, surroundings);
-  const names = surroundings.listFiles(directory, place).filter((name) => !name.startsWith('.'));
+export function readPatchDirectory(given: string, place: Place, context: FileContext): Patch[] {
+  const directory = resolvePath(given, context);
+  const names = context.listFiles(directory, place).filter((name) => !name.startsWith('.'));
   if (names.length > LIMITS.patchFiles) {
     place.error(
       `The folder has ${names.length} files, and the limit is ${LIMITS.patchFiles}.`,
@@ -78,7 +78,7 @@ export function readPatchDirectory(given: string, place: Place, surroundings: Su
       file.error(`${quoted(typeName)} in the file's name is not a type of patch.`, oneOf(typeName, PATCH_TYPES));
       return [];
     }
-    return (readYaml(surroundings.readText(file.file, file) ?? '', file) ?? []).map((tree) => {
+    return (readYaml(context.readText(file.file, file) ?? '', file) ?? []).map((tree) => {
       const document = new Place(place.report, file.file, tree.position);
       const patch = { target, type, patch: jsonOf(tree, document) };
       checkPatch(patch, document);

@@ -4,7 +4,7 @@ import { noProxyFor } from '../cluster/gates/proxy.ts';
 import { isCidr, isIp, splitHostPort } from '../cluster/net.ts';
 import type { Supply } from '../cluster/sources.ts';
 import type { ClusterConfiguration } from '../cluster/spec.ts';
-import type { Surroundings } from './context.ts';
+import type { FileContext } from './context.ts';
 import type { Place } from './diagnostic.ts';
 import * as is from './formats.ts';
 import { loginFields, readLogin } from './registries.ts';
@@ -50,11 +50,11 @@ export function readProxy(
   given: z.output<typeof proxy>,
   place: Place,
   cluster: { kubeadm: ClusterConfiguration; addresses: string[] },
-  surroundings: Surroundings,
+  context: FileContext,
 ): Supply['proxy'] {
   const noProxy = noProxyFor(cluster.kubeadm, cluster.addresses, (given.noProxy ?? []).flat());
   return {
     variables: { HTTP_PROXY: given.url, HTTPS_PROXY: given.url, NO_PROXY: noProxy },
-    ...readLogin(given, place, surroundings),
+    ...readLogin(given, place, context),
   };
 }

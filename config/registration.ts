@@ -4,7 +4,7 @@ import { canonicalIp, isIp, subnetsOf } from '../cluster/net.ts';
 import type { Argument, HostSpec } from '../cluster/spec.ts';
 import { checkKubeletArguments } from './arguments.ts';
 import type { Traits } from './cluster-document.ts';
-import type { Surroundings } from './context.ts';
+import type { FileContext } from './context.ts';
 import { type Place, quoted } from './diagnostic.ts';
 import type { Located } from './documents.ts';
 import { nodeName } from './formats.ts';
@@ -37,7 +37,7 @@ export function lowerCaseName(name: string, place: Place): string {
 export function readRegistration(
   { value, place }: Located<InitDocument & JoinDocument>,
   version: string,
-  surroundings: Surroundings,
+  context: FileContext,
 ): Registration {
   const {
     name,
@@ -67,8 +67,7 @@ export function readRegistration(
     traits: {
       kubeletArgs: shared,
       taints: taints?.map(({ timeAdded, ...taint }) => taint),
-      patches:
-        directory === undefined ? [] : readPatchDirectory(directory, place.at('patches', 'directory'), surroundings),
+      patches: directory === undefined ? [] : readPatchDirectory(directory, place.at('patches', 'directory'), context),
       criSocket,
       ignorePreflightErrors,
     },

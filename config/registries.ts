@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { isRegistryName } from '../cluster/image.ts';
 import type { Login, Registry } from '../cluster/sources.ts';
-import { resolvePath, type Surroundings } from './context.ts';
+import { resolvePath, type FileContext } from './context.ts';
 import type { Place } from './diagnostic.ts';
 import * as is from './formats.ts';
 import { resolveSecretRef, secretRef } from './secret.ts';
@@ -17,10 +17,10 @@ export const loginFields = {
 export function readLogin(
   { username, password }: { username?: string; password?: z.output<typeof secretRef> },
   place: Place,
-  surroundings: Surroundings,
+  context: FileContext,
 ): { login?: Login } {
   if (username !== undefined && password) {
-    return { login: { username, password: resolveSecretRef(password, place.at('password'), surroundings) } };
+    return { login: { username, password: resolveSecretRef(password, place.at('password'), context) } };
   }
   if (username !== undefined || password) {
     place.at(password ? 'username' : 'password').error('A login needs both username and password.', 'Add this field.');
@@ -52,19 +52,15 @@ export const registries = z.record(
 );
 
 /** Only certificates are taken, so a key in the same file goes nowhere. */
-function readCa(path: string | undefined, place: Place, surroundings: Surroundings): { ca?: string } {
-  const text = path === undefined ? undefined : surroundings.readText(resolvePath(path, surroundings), place);
+function readCa(path: string | undefined, place: Place, context: FileContext): { ca?: string } {
+  const text = path === undefined ? undefined : context.readText(resolvePath(path, context), place);
   if (text === undefined) return {};
   const found = text.replaceAll('\r', '').match(CERTIFICATE);
   if (!found) place.error('The file holds no PEM certificate.', 'Convert it: openssl x509 -inform der -in FILE');
   return { ca: `${found?.join('\n') ?? ''}\n` };
 }
 
-export function readRegistries(
-  given: z.output<typeof registries>,
-  place: Place,
-  surroundings: Surroundings,
-): Registry[] {
+export function readRegistries(given: z.output<typeof registries>, place: Place, context: FileContext): Registry[] {
   const seen = new Set<string>();
   return Object.entries(given).map(([key, entry]) => {
     const [name, here] = [key.toLowerCase(), place.at(key)];
@@ -75,8 +71,8 @@ export function readRegistries(
       name,
       mirrors: [...new Set(entry.mirrors)],
       ...(entry.plainHttp && { plainHttp: true }),
-      ...readCa(entry.caFile, here.at('caFile'), surroundings),
-      ...readLogin(entry, here, surroundings),
+      ...readCa(entry.caFile, here.at('caFile'), context),
+      ...readLogin(entry, here, context),
     };
   });
 }

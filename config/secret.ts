@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { SecretRef } from '../cluster/secret.ts';
 import { shapeFixes } from './conform.ts';
-import { resolvePath, type Surroundings } from './context.ts';
+import { resolvePath, type FileContext } from './context.ts';
 import type { Place } from './diagnostic.ts';
 import * as is from './formats.ts';
 
@@ -30,9 +30,9 @@ shapeFixes.add(secretRef, { fix: FIX });
 export function resolveSecretRef(
   { env, file }: z.output<typeof secretRef>,
   place: Place,
-  surroundings: Surroundings,
+  context: FileContext,
 ): SecretRef {
   const reported = [...place.children.values()].some((child) => child.spoiled);
   if ((env === undefined) === (file === undefined) && !reported) place.error('This needs either env or file.', FIX);
-  return file === undefined ? { env: env ?? '' } : { file: resolvePath(file, surroundings) };
+  return file === undefined ? { env: env ?? '' } : { file: resolvePath(file, context) };
 }

@@ -3,7 +3,7 @@ import { parseDuration } from '../cluster/duration.ts';
 import type { ClusterConfiguration, Settings, Timeouts } from '../cluster/spec.ts';
 import { defaultPatchOf, OLDEST_MINOR } from '../cluster/versions.ts';
 import { checkEtcdArguments } from './arguments.ts';
-import type { Surroundings } from './context.ts';
+import type { FileContext } from './context.ts';
 import { type Place, quoted } from './diagnostic.ts';
 import { isWithin, ownDirectory } from './directories.ts';
 import type { Documents } from './documents.ts';
@@ -16,7 +16,7 @@ import { oneOf } from './suggest.ts';
 import { readSupply } from './supply.ts';
 import { readVirtualIp } from './virtual-ip.ts';
 
-export function readSettings(documents: Documents, surroundings: Surroundings, allowNewer: boolean): Settings {
+export function readSettings(documents: Documents, context: FileContext, allowNewer: boolean): Settings {
   const { cluster, configuration, hasCluster } = documents;
   const version = readVersion(configuration.value.kubernetesVersion, configuration.place.at('kubernetesVersion'), {
     exact: hasCluster,
@@ -32,7 +32,7 @@ export function readSettings(documents: Documents, surroundings: Surroundings, a
     version: version ?? defaultPatchOf(OLDEST_MINOR),
     network: cluster?.value.network ?? 'none',
     ...(cluster?.value.networkPolicies === 'ignore' && { networkPolicies: 'ignore' }),
-    ...readSupply(documents, kubeadm, surroundings),
+    ...readSupply(documents, kubeadm, context),
     ...readVirtualIp(documents, kubeadm),
     ...readEncryption(documents),
     kubeadm,

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { isIp } from '../cluster/net.ts';
 import { type Bastion, parseDestination, SSH_DEFAULTS, type SshSettings } from '../cluster/ssh.ts';
-import { resolvePath, type Surroundings } from './context.ts';
+import { resolvePath, type FileContext } from './context.ts';
 import type { Place } from './diagnostic.ts';
 import * as is from './formats.ts';
 import { resolveSecretRef, secretRef } from './secret.ts';
@@ -77,11 +77,11 @@ export function readSsh(
   address: string,
   given: { shared?: z.output<typeof ssh>; sharedAt?: Place; own?: z.output<typeof hostSsh> },
   place: Place,
-  surroundings: Surroundings,
+  context: FileContext,
 ): SshSettings {
   const said = {
-    ...readBlock(given.shared ?? {}, given.sharedAt ?? place.at('ssh'), surroundings),
-    ...readBlock(given.own ?? {}, place.at('ssh'), surroundings),
+    ...readBlock(given.shared ?? {}, given.sharedAt ?? place.at('ssh'), context),
+    ...readBlock(given.own ?? {}, place.at('ssh'), context),
   };
   const stated = (['port', 'user', 'hostKeys'] as const).filter((field) => said[field] === SSH_DEFAULTS[field]);
   return { ...defaultSsh(address), ...said, ...(stated.length > 0 && { stated }) };
@@ -90,31 +90,31 @@ export function readSsh(
 function readBlock(
   { bastion, sudoPassword, keyFile, passphrase, ...plain }: z.output<typeof hostSsh>,
   place: Place,
-  surroundings: Surroundings,
+  context: FileContext,
 ): Partial<SshSettings> {
   return {
     ...plain,
-    ...readKey({ keyFile, passphrase }, place, surroundings),
-    ...(sudoPassword && { sudoPassword: resolveSecretRef(sudoPassword, place.at('sudoPassword'), surroundings) }),
-    ...(bastion && { bastion: bastion === 'none' ? bastion : readBastion(bastion, place.at('bastion'), surroundings) }),
+    ...readKey({ keyFile, passphrase }, place, context),
+    ...(sudoPassword && { sudoPassword: resolveSecretRef(sudoPassword, place.at('sudoPassword'), context) }),
+    ...(bastion && { bastion: bastion === 'none' ? bastion : readBastion(bastion, place.at('bastion'), context) }),
   };
 }
 
 function readBastion(
   { keyFile, passphrase, ...plain }: z.output<typeof longBastion>,
   place: Place,
-  surroundings: Surroundings,
+  context: FileContext,
 ): Bastion {
-  return { ...plain, ...readKey({ keyFile, passphrase }, place, surroundings) };
+  return { ...plain, ...readKey({ keyFile, passphrase }, place, context) };
 }
 
 function readKey(
   { keyFile, passphrase }: Pick<z.output<typeof ssh>, 'keyFile' | 'passphrase'>,
   place: Place,
-  surroundings: Surroundings,
+  context: FileContext,
 ): Pick<SshSettings, 'keyFile' | 'passphrase'> {
   return {
-    ...(keyFile !== undefined && { keyFile: resolvePath(keyFile, surroundings) }),
-    ...(passphrase && { passphrase: resolveSecretRef(passphrase, place.at('passphrase'), surroundings) }),
+    ...(keyFile !== undefined && { keyFile: resolvePath(keyFile, context) }),
+    ...(passphrase && { passphrase: resolveSecretRef(passphrase, place.at('passphrase'), context) }),
   };
 }

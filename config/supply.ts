@@ -2,7 +2,7 @@
 import type { Supply } from '../cluster/sources.ts';
 import type { ClusterConfiguration, Settings } from '../cluster/spec.ts';
 import { readArtifacts } from './artifacts.ts';
-import type { Surroundings } from './context.ts';
+import type { FileContext } from './context.ts';
 import type { Documents } from './documents.ts';
 import { readProxy } from './proxy.ts';
 import { readRegistries } from './registries.ts';
@@ -10,15 +10,15 @@ import { readRegistries } from './registries.ts';
 export function readSupply(
   { cluster }: Documents,
   kubeadm: ClusterConfiguration,
-  surroundings: Surroundings,
+  context: FileContext,
 ): Supply & Pick<Settings, 'kubeletArtifact'> {
-  if (!cluster) return readArtifacts({}, undefined, surroundings);
+  if (!cluster) return readArtifacts({}, undefined, context);
   const { value, place } = cluster;
   const addresses = value.hosts.flatMap(({ address, secondAddress }) => [address, secondAddress ?? []].flat());
   return {
-    ...readArtifacts(value.artifacts ?? {}, place.at('artifacts'), surroundings),
-    ...(value.registries && { registries: readRegistries(value.registries, place.at('registries'), surroundings) }),
-    ...(value.proxy && { proxy: readProxy(value.proxy, place.at('proxy'), { kubeadm, addresses }, surroundings) }),
+    ...readArtifacts(value.artifacts ?? {}, place.at('artifacts'), context),
+    ...(value.registries && { registries: readRegistries(value.registries, place.at('registries'), context) }),
+    ...(value.proxy && { proxy: readProxy(value.proxy, place.at('proxy'), { kubeadm, addresses }, context) }),
     ...(value.prepare === false && { preparation: { off: true } }),
     ...(typeof value.prepare === 'object' && { preparation: value.prepare }),
   };

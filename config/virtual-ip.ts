@@ -3,7 +3,6 @@ import { addressesOf, canonicalIp, hostPort, isIp, isUnicast, splitHostPort } fr
 import type { ClusterConfiguration, HostSpec, Settings } from '../cluster/spec.ts';
 import type { Place } from './diagnostic.ts';
 import type { Documents, Located } from './documents.ts';
-import * as is from './formats.ts';
 
 const SUGGESTED_PORT = 8443;
 

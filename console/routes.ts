@@ -4,10 +4,10 @@ import { type Actor, LONGEST_REASON } from '../cluster/audit.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { ClusterView, Steering } from './api.ts';
 import { search, searchQuery } from './search.ts';
-import type { Station } from './watcher.ts';
+import type { ClusterWatcher } from './watcher.ts';
 
 export interface Call {
-  stations: Station[];
+  watchers: ClusterWatcher[];
   query: Record<string, string>;
   body: unknown;
   actor: Actor;
@@ -26,22 +26,22 @@ const steering: z.ZodType<Steering> = z.union([
   z.strictObject({ ...about, command: z.enum(['approve', 'pause', 'resume', 'cancel']) }),
 ]);
 
-function stationOf({ stations, query }: Call): Station {
-  const station = stations.find(({ known }) => known.name === query.cluster);
-  if (!station) throw new NotFound(`No known cluster is called ${query.cluster ?? 'that'}.`);
-  return station;
+function stationOf({ watchers, query }: Call): ClusterWatcher {
+  const watcher = watchers.find(({ known }) => known.name === query.cluster);
+  if (!watcher) throw new NotFound(`No known cluster is called ${query.cluster ?? 'that'}.`);
+  return watcher;
 }
 
-async function brief(station: Station): Promise<ClusterView> {
-  const { operation, ...view } = await station.view();
+async function brief(watcher: ClusterWatcher): Promise<ClusterView> {
+  const { operation, ...view } = await watcher.view();
   const steps = operation?.steps.filter(({ state }) => state === 'running' || state === 'parked') ?? [];
   return { ...view, operation: operation && { ...operation, steps } };
 }
 
 export const ROUTES = new Map<string, (call: Call) => Promise<unknown>>([
-  ['GET /api/clusters', ({ stations }) => Promise.all(stations.map(brief))],
+  ['GET /api/clusters', ({ watchers }) => Promise.all(watchers.map(brief))],
   ['GET /api/cluster', (call) => stationOf(call).view()],
-  ['GET /api/history', ({ stations, query }) => search(stations, searchQuery.parse(query))],
+  ['GET /api/history', ({ watchers, query }) => search(watchers, searchQuery.parse(query))],
   [
     'GET /api/record',
     async (call) => {

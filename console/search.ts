@@ -4,7 +4,7 @@ import { kindsOf, matcherOf } from '../audit/filter.ts';
 import { problemsOf } from '../client/problems.ts';
 import type { OperationRecord } from '../cluster/audit.ts';
 import type { HistoryPage, HistoryRow } from './api.ts';
-import type { Station } from './watcher.ts';
+import type { ClusterWatcher } from './watcher.ts';
 
 export const searchQuery = z.object({
   q: z.string().max(500).default(''),
@@ -38,7 +38,7 @@ function rowOf(cluster: string, record: OperationRecord): HistoryRow {
   return { cluster, kinds: kindsOf(record), id, kind, actor, reason, versions, startedAt, endedAt, outcome, hosts };
 }
 
-export async function search(stations: Station[], query: z.infer<typeof searchQuery>): Promise<HistoryPage> {
+export async function search(watchers: ClusterWatcher[], query: z.infer<typeof searchQuery>): Promise<HistoryPage> {
   const words = query.q.toLowerCase().split(/\s+/);
   const concerns = matcherOf({ actors: query.actor ? [query.actor] : [], hosts: query.host ? [query.host] : [] });
   const matches = (record: OperationRecord) =>
@@ -49,12 +49,12 @@ export async function search(stations: Station[], query: z.infer<typeof searchQu
     words.every((word) => textOf(record).includes(word));
 
   const unread: HistoryPage['unread'] = [];
-  const chosen = stations.filter(({ known }) => (query.cluster ?? known.name) === known.name);
+  const chosen = watchers.filter(({ known }) => (query.cluster ?? known.name) === known.name);
   const found = await Promise.all(
-    chosen.map(async (station) => {
-      const cluster = station.known.name;
+    chosen.map(async (watcher) => {
+      const cluster = watcher.known.name;
       try {
-        const { records, damage } = await station.history();
+        const { records, damage } = await watcher.history();
         if (damage.length > 0) unread.push({ cluster, problems: damage });
         return records.filter(matches).map((record) => rowOf(cluster, record));
       } catch (error) {

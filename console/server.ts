@@ -12,7 +12,7 @@ import type { Refusal } from './api.ts';
 import { consoleAssets, ICON, PAGE } from './assets.ts';
 import { actorOf, denialOf } from './guard.ts';
 import { NotFound, ROUTES } from './routes.ts';
-import { Stations } from './watchers.ts';
+import { ClusterWatchers } from './watchers.ts';
 
 const LARGEST_BODY = 256 * 1024;
 
@@ -77,7 +77,7 @@ function send(request: IncomingMessage, response: ServerResponse, { status, type
 }
 
 export async function startConsole(options: ConsoleOptions): Promise<{ url: string; close: () => Promise<void> }> {
-  const stations = new Stations(await givenClusters(options.files), options.client);
+  const watchers = new ClusterWatchers(await givenClusters(options.files), options.client);
   const { script, style } = await consoleAssets();
   const files = new Map([
     ['GET /', ok('text/html', PAGE)],
@@ -96,7 +96,7 @@ export async function startConsole(options: ConsoleOptions): Promise<{ url: stri
     if (!route) throw new NotFound('The console has no such page.');
     const result = await route({
       body: await bodyOf(request),
-      stations: await stations.all(),
+      watchers: await watchers.all(),
       query: Object.fromEntries(new URLSearchParams(query.join('?'))),
       actor: actorOf(request.headers),
     });
@@ -118,7 +118,7 @@ export async function startConsole(options: ConsoleOptions): Promise<{ url: stri
     url: `http://127.0.0.1:${typeof address === 'object' ? address?.port : options.port}/`,
     async close() {
       server.close().closeAllConnections();
-      await stations.close();
+      await watchers.close();
     },
   };
 }

@@ -27,7 +27,7 @@ const SILENT: Problem = {
   remedy: 'Check the server. The console keeps asking.',
 };
 
-export class Station {
+export class ClusterWatcher {
   readonly known: KnownCluster;
   readonly #options: ClientOptions;
   readonly #runner: Runner;

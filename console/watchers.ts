@@ -1,14 +1,14 @@
 import type { ClientOptions } from '../client/cluster.ts';
 import { type KnownCluster, knownClusters } from '../client/known.ts';
 import { Cached } from './cached.ts';
-import { Station } from './watcher.ts';
+import { ClusterWatcher } from './watcher.ts';
 
 const LIST_EVERY_MS = 2000;
 
 /** Follows the list of known clusters, so that one applied later appears without a restart. */
-export class Stations {
-  #open: Station[] = [];
-  readonly #list: Cached<Station[]>;
+export class ClusterWatchers {
+  #open: ClusterWatcher[] = [];
+  readonly #list: Cached<ClusterWatcher[]>;
 
   constructor(given: KnownCluster[], options: ClientOptions) {
     this.#list = new Cached(LIST_EVERY_MS, async () => {
@@ -17,18 +17,18 @@ export class Stations {
       this.#open = known.map(
         (each) =>
           before.find(({ known: { name, file } }) => name === each.name && file === each.file) ??
-          new Station(each, options),
+          new ClusterWatcher(each, options),
       );
       for (const gone of before) if (!this.#open.includes(gone)) gone.close().catch(() => undefined);
       return this.#open;
     });
   }
 
-  all(): Promise<Station[]> {
+  all(): Promise<ClusterWatcher[]> {
     return this.#list.fresh();
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.#open.map((station) => station.close()));
+    await Promise.all(this.#open.map((watcher) => watcher.close()));
   }
 }

@@ -1,7 +1,7 @@
 /** A host that has not answered by then may be hanging, so the next is asked beside it. */
 const HEAD_START_MS = 1_000;
 
-export interface Answer<H, T> {
+export interface HostAnswer<H, T> {
   host: H;
   value: T;
 }
@@ -14,14 +14,14 @@ export function firstAnswer<H, T>(
   hosts: H[],
   ask: (host: H) => Promise<T>,
   { good = () => true, signal }: { good?: (value: T) => boolean; signal?: AbortSignal } = {},
-): Promise<Answer<H, T> | undefined> {
+): Promise<HostAnswer<H, T> | undefined> {
   return new Promise((resolve) => {
     const unasked = [...hosts];
     let open = 0;
-    let fallback: Answer<H, T> | undefined;
+    let fallback: HostAnswer<H, T> | undefined;
     let timer: NodeJS.Timeout | undefined;
 
-    function end(answer: Answer<H, T> | undefined): void {
+    function end(answer: HostAnswer<H, T> | undefined): void {
       unasked.length = 0;
       clearTimeout(timer);
       resolve(answer);

@@ -1,5 +1,5 @@
 // The latest operation as the hosts know it: its claim says which it is, and the audit trail how it stands.
-import { type Reach, Trail } from '../audit/history.ts';
+import { type ClusterReader, Trail } from '../audit/history.ts';
 import { OPERATION_KINDS, type OperationRecord } from '../cluster/audit.ts';
 import { isOpen, type Progress } from '../cluster/operation.ts';
 import { Failure } from '../cluster/problem.ts';
@@ -51,7 +51,7 @@ export function progressOf(record: OperationRecord): Progress | undefined {
 }
 
 /** The open one. Silence does not say that there is none. */
-export async function claimOnHosts({ cluster, read }: Reach): Promise<Claim | undefined> {
+export async function claimOnHosts({ cluster, read }: ClusterReader): Promise<Claim | undefined> {
   const answers = await Promise.allSettled(
     cluster.hosts.filter(isControlPlane).map((host) => read(host, 'readBookkeeping')),
   );
@@ -63,7 +63,7 @@ export async function claimOnHosts({ cluster, read }: Reach): Promise<Claim | un
 }
 
 /** Undefined if no host that answers has it. */
-export async function recordOnHosts(reach: Reach, { operation }: Claim): Promise<OperationRecord | undefined> {
+export async function recordOnHosts(reach: ClusterReader, { operation }: Claim): Promise<OperationRecord | undefined> {
   try {
     return (await Trail.of(reach)).records({ id: operation })[0];
   } catch (error) {
@@ -72,7 +72,7 @@ export async function recordOnHosts(reach: Reach, { operation }: Claim): Promise
   }
 }
 
-export async function operationOnHosts(reach: Reach, claim: Claim): Promise<Progress | undefined> {
+export async function operationOnHosts(reach: ClusterReader, claim: Claim): Promise<Progress | undefined> {
   const record = await recordOnHosts(reach, claim);
   return record && progressOf(record);
 }

@@ -9,10 +9,10 @@ import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import type { Canary, Claim, ClusterRecord, Upgrade } from '../cluster/records.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { Node, Role } from '../cluster/spec.ts';
-import { etcdMemberAt, type LiveNode, type Sighting, type Survey } from '../cluster/survey.ts';
+import { etcdMemberAt, type LiveNode, type HostObservation, type Survey } from '../cluster/survey.ts';
 import { diagnose } from './diagnosis/diagnose.ts';
 import { type EtcdState, etcdStateOf } from './diagnosis/etcd.ts';
-import type { Chart, ComponentHealth, Examination, Finding, Patient } from './diagnosis/examination.ts';
+import type { ClusterState, ComponentHealth, Examination, Finding, ExaminedHost } from './diagnosis/examination.ts';
 import { isOvertaken, operationOnHosts } from './operation-on-hosts.ts';
 import { eachHost, membersOf } from './survey.ts';
 
@@ -97,7 +97,7 @@ export async function statusOf(client: Client, found = client.survey()): Promise
   const apiAnswers = survey.nodes !== undefined;
   const elsewhere = await told;
   const operation = told ? elsewhere : own;
-  const chart: Chart = {
+  const seen: ClusterState = {
     now: Date.now(),
     running: record?.stage === 'running',
     apiAnswers,
@@ -107,7 +107,7 @@ export async function statusOf(client: Client, found = client.survey()): Promise
     operation: operation && isOpen(operation.state) ? operation : undefined,
     hosts: examined.map(({ patient }) => patient),
   };
-  const state = etcdStateOf(chart);
+  const state = etcdStateOf(seen);
   const allAsked = hosts.every((host) => !isControlPlane(host) || host.joined === false || host.components);
   const voters = etcd?.filter(({ learner }) => !learner);
   const isOurs = own !== undefined && isOpen(own.state) && own.id === claim?.operation;
@@ -133,14 +133,14 @@ export async function statusOf(client: Client, found = client.survey()): Promise
     unapproved: record?.unapproved,
     lastBackup,
     warnings,
-    findings: diagnose(chart),
+    findings: diagnose(seen),
   };
   return { ...status, health: healthOf(status) };
 }
 
 const withoutRequest = ({ request, ...claim }: Claim) => claim;
 
-function hostStatus(cluster: string, survey: Survey, { spec, seen, problems }: Sighting): HostStatus {
+function hostStatus(cluster: string, survey: Survey, { spec, seen, problems }: HostObservation): HostStatus {
   const { address, role, hold } = spec;
   const { record } = survey;
   const member = record?.members.find((each) => each.address === address);
@@ -170,9 +170,9 @@ async function examinedHost(
   { read }: Client,
   site: Site,
   surveyed: HostStatus,
-  { seen }: Sighting,
+  { seen }: HostObservation,
   node?: Node,
-): Promise<{ status: HostStatus; patient: Patient }> {
+): Promise<{ status: HostStatus; patient: ExaminedHost }> {
   const status = { ...surveyed };
   let examination: Examination | undefined;
   try {

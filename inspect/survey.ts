@@ -6,12 +6,12 @@ import type { Membership } from '../cluster/etcd.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import { afterMoves, type Move, movesIn, newMoves } from '../cluster/move.ts';
 import { addressesOf, KUBELET_PORT, rangesOf } from '../cluster/net.ts';
-import type { Basis } from '../cluster/plan.ts';
+import type { PlanBasis } from '../cluster/plan.ts';
 import { Failure } from '../cluster/problem.ts';
 import { lastClaim, newestRecord, openClaim, runningVersion } from '../cluster/records.ts';
 import { isControlPlane, recordedSite, type Site, siteOf } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
-import { etcdMemberAt, identified, type Sighting, type Survey } from '../cluster/survey.ts';
+import { etcdMemberAt, identified, type HostObservation, type Survey } from '../cluster/survey.ts';
 import { firstAnswer } from './first-answer.ts';
 
 const HOSTS_AT_ONCE = 32;
@@ -26,7 +26,7 @@ export function eachHost<H, T>(hosts: H[], look: (host: H) => Promise<T>): Promi
   return pLimit(HOSTS_AT_ONCE).map(hosts, look);
 }
 
-async function sight(read: Read, site: Site, spec: HostSpec): Promise<Sighting> {
+async function observeHost(read: Read, site: Site, spec: HostSpec): Promise<HostObservation> {
   try {
     return { spec, seen: await read(spec, 'observe', site), problems: [], refused: false };
   } catch (error) {
@@ -43,14 +43,14 @@ export function runningSite(cluster: Cluster, { record }: Pick<Survey, 'record'>
 
 export async function survey(read: Read, cluster: Cluster): Promise<Survey> {
   const site = siteOf(cluster);
-  const look = (specs: HostSpec[]) => eachHost(specs, (spec) => sight(read, site, spec));
+  const look = (specs: HostSpec[]) => eachHost(specs, (spec) => observeHost(read, site, spec));
   // etcd and the API are asked as soon as the control plane has answered, however long the workers take.
   const [found, workers] = await Promise.all([
     look(site.controlPlane).then((hosts) => consult(read, cluster, hosts)),
     look(cluster.hosts.filter((spec) => !isControlPlane(spec))),
   ]);
-  const sightings = new Map([...found.hosts, ...workers].map((sighting) => [sighting.spec, sighting]));
-  const whole = { ...found, hosts: cluster.hosts.flatMap((spec) => sightings.get(spec) ?? []) };
+  const observations = new Map([...found.hosts, ...workers].map((observed) => [observed.spec, observed]));
+  const whole = { ...found, hosts: cluster.hosts.flatMap((spec) => observations.get(spec) ?? []) };
   const moves = await Promise.all(
     newMoves(whole).map(async (move) => ((await isClone(read, whole, move)) ? [] : [move])),
   );
@@ -65,7 +65,7 @@ async function isClone(read: Read, { hosts }: Survey, { from, to }: Move): Promi
 }
 
 /** What these control-plane hosts know of the cluster. */
-async function consult(read: Read, cluster: Cluster, hosts: Sighting[]): Promise<Survey> {
+async function consult(read: Read, cluster: Cluster, hosts: HostObservation[]): Promise<Survey> {
   const books = hosts.flatMap(({ spec, seen }) => (seen ? [{ spec, ...seen }] : []));
   const ours = books.filter((book) => (book.cluster?.name ?? cluster.name) === cluster.name);
   const record = newestRecord(ours.map((book) => book.cluster));
@@ -99,15 +99,16 @@ export function hostRangesOf({ hosts, record, nodes = [] }: Survey): string[] {
 }
 
 export function firewalledOf({ hosts }: Survey): string[] {
-  const shut = ({ spec, seen }: Sighting) => spec.prepare && seen?.facts.firewalled && !seen.record?.joined;
+  const shut = ({ spec, seen }: HostObservation) => spec.prepare && seen?.facts.firewalled && !seen.record?.joined;
   return hosts.filter((host) => isControlPlane(host.spec) && shut(host)).map(({ spec }) => spec.address);
 }
 
-export function basisOf(survey: Survey, known: Basis['hosts'], ailing: string[] = []): Basis {
+export function basisOf(survey: Survey, known: PlanBasis['hosts'], unhealthy: string[] = []): PlanBasis {
   const { hosts } = survey;
   const keepers = new Set(known.filter(({ node }) => isControlPlane(node)).map(({ node }) => node.address));
   const records = hosts.filter(({ spec }) => keepers.has(spec.address)).map(({ seen }) => seen?.cluster);
-  const highest = (some: Sighting[]) => some.reduce((most, { seen }) => Math.max(most, Number(seen?.epoch) || 0), 0);
+  const highest = (some: HostObservation[]) =>
+    some.reduce((most, { seen }) => Math.max(most, Number(seen?.epoch) || 0), 0);
   const honest = Math.max(highest(hosts.filter(({ spec }) => isControlPlane(spec))), Date.now() / 1000);
   const epoch = Math.floor(Math.min(highest(hosts), honest + EPOCHS_AHEAD));
   const record = newestRecord(records);
@@ -116,7 +117,7 @@ export function basisOf(survey: Survey, known: Basis['hosts'], ailing: string[] 
     version: runningVersion(record),
     epoch,
     hosts: known,
-    ailing,
+    unhealthy,
     encrypted: isEncrypted(survey.record),
     hostRanges: hostRangesOf(survey),
     firewalled: firewalledOf(survey),
@@ -126,7 +127,7 @@ export function basisOf(survey: Survey, known: Basis['hosts'], ailing: string[] 
 }
 
 /** The hosts that answered and are this cluster's, for an operation that joins none. */
-export function membersOf(cluster: Cluster, { hosts, record }: Survey): Basis['hosts'] {
+export function membersOf(cluster: Cluster, { hosts, record }: Survey): PlanBasis['hosts'] {
   return hosts.flatMap(({ spec, seen }) => {
     const member = record?.members.find(({ address }) => address === spec.address);
     if (!seen || !(seen.record ?? seen.cluster ?? member)) return [];

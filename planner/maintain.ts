@@ -2,10 +2,10 @@
 import { createHash } from 'node:crypto';
 import type { ClusterClient, Proposal, ProposalOptions } from '../client/cluster.ts';
 import type { Script } from '../cluster/intent.ts';
-import { type MaintainRequest, stageOf, type TurnStage, unfinishedRound } from '../cluster/maintenance.ts';
+import { type MaintainParams, stageOf, type TurnStage, unfinishedRound } from '../cluster/maintenance.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
 import { type Problem, refusal } from '../cluster/problem.ts';
-import { type ClusterRecord, isMajority, keepersOf } from '../cluster/records.ts';
+import { type ClusterRecord, isMajority, recordHoldersOf } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
 import { etcdMemberAt, type Survey } from '../cluster/survey.ts';
@@ -83,7 +83,7 @@ async function progressOf(client: ClusterClient, survey: Survey, hosts: Named[],
   const books = await Promise.allSettled(keepers.map((host) => client.read(host, 'readMaintenance')));
   const heard = keepers.filter((_, index) => books[index]?.status === 'fulfilled').map(({ address }) => address);
   for (const book of books) {
-    if (book.status === 'rejected' && !isMajority(heard, keepersOf(survey.record, heard))) throw book.reason;
+    if (book.status === 'rejected' && !isMajority(heard, recordHoldersOf(survey.record, heard))) throw book.reason;
   }
   const copies = books.map((book) => (book.status === 'fulfilled' ? book.value.round : undefined));
   const round = unfinishedRound(copies, task, survey.claim);
@@ -139,17 +139,20 @@ export async function proposeMaintenance(client: ClusterClient, options: Mainten
     const reason = `This carries on the unfinished round ${round}${done.length > 0 ? `, in which these have had their turn: ${namesOf(done)}` : ''}.`;
     warnings.push({ name: 'Round', reason, remedy: 'To give every host a new turn, add --afresh.' });
   }
-  if (hosts.some(isControlPlane) && keepersOf(record, []).length < (record.applied.kubeadm.etcd.external ? 2 : 3)) {
+  if (
+    hosts.some(isControlPlane) &&
+    recordHoldersOf(record, []).length < (record.applied.kubeadm.etcd.external ? 2 : 3)
+  ) {
     const reason = 'With so few control-plane hosts, the API is down while one of them is.';
     warnings.push({ name: 'Outage', reason, remedy: 'Workloads keep running. Three control-plane hosts avoid this.' });
   }
   const empty = hosts.length === 0 && round === undefined;
-  const draft: Draft<MaintainRequest> = {
+  const draft: Draft<MaintainParams> = {
     summary: empty ? ['No host is left to maintain.'] : summaryOf(cluster, hosts, options),
     warnings,
     empty,
     invoked: { command: 'maintain', options: { pools, limit, script: options.script, reboot } },
-    request: { cluster, basis, hosts: hosts.map(({ address }) => address), script, reboot, task, round },
+    params: { cluster, basis, hosts: hosts.map(({ address }) => address), script, reboot, task, round },
   };
   return client.propose('maintain', [task, script?.timeoutSeconds ?? null, afresh], draft, options);
 }

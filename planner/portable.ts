@@ -1,7 +1,7 @@
 // What of a request stays the same on another machine, and what that machine must have of its own.
 import { openProgram } from '../access/artifacts/programs.ts';
 import { portableAddon } from '../cluster/addons.ts';
-import type { ApplyRequest } from '../cluster/inputs.ts';
+import type { ApplyParams } from '../cluster/inputs.ts';
 import type { Needs } from '../cluster/probe.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { Cluster } from '../cluster/spec.ts';
@@ -18,7 +18,7 @@ export function portable({ settings, hosts, ...rest }: Cluster): object {
 }
 
 export async function needsOf(
-  { cluster, basis, upgrades }: Omit<ApplyRequest, 'backoffMs' | 'audit'>,
+  { cluster, basis, upgrades }: Omit<ApplyParams, 'backoffMs' | 'audit'>,
   cache: string,
 ): Promise<Needs> {
   const { settings } = cluster;

@@ -1,8 +1,8 @@
 // What `remove`, `reset` and `certs renew` would do, from a survey.
 import { whyNoMajority } from '../cluster/gates/lifecycle.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
-import type { RemoveRequest, Request, ResetRequest } from '../cluster/inputs.ts';
-import type { Invoked } from '../cluster/intent.ts';
+import type { RemoveParams, OperationParams, ResetParams } from '../cluster/inputs.ts';
+import type { Intent } from '../cluster/intent.ts';
 import { count } from '../cluster/lists.ts';
 import { movesIn } from '../cluster/move.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
@@ -12,17 +12,17 @@ import { Failure, type Problem, refusal } from '../cluster/problem.ts';
 import type { ClusterRecord, Member } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
-import type { Sighting, Survey } from '../cluster/survey.ts';
+import type { HostObservation, Survey } from '../cluster/survey.ts';
 import { basisOf, membersOf } from '../inspect/survey.ts';
 
-export interface Draft<R extends Request> {
+export interface Draft<R extends OperationParams> {
   summary: string[];
   warnings: Problem[];
   empty: boolean;
-  request: Omit<R, 'backoffMs' | 'audit'>;
+  params: Omit<R, 'backoffMs' | 'audit'>;
   plan?: Plan;
   /** Without it, no other home can carry the operation on. */
-  invoked?: Invoked;
+  invoked?: Intent;
 }
 
 /** The record of a cluster that runs, read from a majority. */
@@ -72,8 +72,8 @@ function draftLateWipe(
   cluster: Cluster,
   survey: Survey,
   { name, role }: Member,
-  { spec, seen, problems }: Sighting,
-): Draft<RemoveRequest> {
+  { spec, seen, problems }: HostObservation,
+): Draft<RemoveParams> {
   if (!seen) {
     const reason = `${name} is out of the cluster already. It cannot be wiped, as it still does not answer.`;
     throw new Failure(
@@ -87,22 +87,22 @@ function draftLateWipe(
     ? [`Forget ${name}: nothing of ${cluster.name} is left at ${spec.address}.`]
     : [`Wipe ${name} (${spec.address}), which was removed from ${cluster.name} while it did not answer.`];
   const others = membersOf(cluster, survey).filter(({ node }) => node.address !== spec.address);
-  const request = {
+  const params = {
     cluster,
     basis: basisOf(survey, others),
     host: { ...spec, name, role },
     dead: gone,
     replaced: gone,
   };
-  return { summary, warnings: [], empty: false, request };
+  return { summary, warnings: [], empty: false, params };
 }
 
-export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, member: Member): Draft<RemoveRequest> {
+export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, member: Member): Draft<RemoveParams> {
   const record = runningRecord(cluster, survey);
   const { address, name, role } = member;
   const { external } = record.applied.kubeadm.etcd;
-  const sighting = survey.hosts.find(({ spec }) => spec.address === address);
-  if (!sighting) throw new Error(`${address} was not surveyed.`);
+  const observed = survey.hosts.find(({ spec }) => spec.address === address);
+  if (!observed) throw new Error(`${address} was not surveyed.`);
   if (
     role === 'control-plane' &&
     !record.members.some((other) => other.address !== address && isControlPlane(other) && other.joined)
@@ -112,8 +112,8 @@ export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, me
   }
   const known = membersOf(cluster, survey);
   const dead = !known.some(({ node }) => node.address === address);
-  const replaced = dead && sighting.seen !== undefined;
-  if (!record.members.some((each) => each.address === address)) return draftLateWipe(cluster, survey, member, sighting);
+  const replaced = dead && observed.seen !== undefined;
+  if (!record.members.some((each) => each.address === address)) return draftLateWipe(cluster, survey, member, observed);
   const ready = survey.nodes?.find((node) => node.name === name)?.ready ?? true;
   const summary = [
     `Remove ${name} (${address}, ${role}) from ${cluster.name}:`,
@@ -130,7 +130,7 @@ export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, me
   ];
   const warnings: Problem[] = [];
   if (dead) {
-    const reason = `${name} is taken for dead and will not be wiped. ${sighting.problems[0]?.reason ?? 'Another machine answers at its address.'}`;
+    const reason = `${name} is taken for dead and will not be wiped. ${observed.problems[0]?.reason ?? 'Another machine answers at its address.'}`;
     warnings.push({
       name: 'DeadHost',
       host: address,
@@ -146,12 +146,12 @@ export function draftRemoval(file: Cluster, cluster: Cluster, survey: Survey, me
       remedy: 'Take it out, or the next `apply` joins it again.',
     });
   }
-  const request = { cluster, basis: basisOf(survey, known), host: { ...sighting.spec, name, role }, dead, replaced };
-  return { summary, warnings, empty: false, request };
+  const params = { cluster, basis: basisOf(survey, known), host: { ...observed.spec, name, role }, dead, replaced };
+  return { summary, warnings, empty: false, params };
 }
 
 /** A listed host that missed the reset of an earlier cluster of this name. */
-export function draftLeftover(cluster: Cluster, survey: Survey, word: string): Draft<ResetRequest> | undefined {
+export function draftLeftover(cluster: Cluster, survey: Survey, word: string): Draft<ResetParams> | undefined {
   const leftovers = survey.hosts.flatMap(({ spec: { address }, seen }) => {
     const owner = seen?.record?.cluster;
     return seen?.record && owner?.name === cluster.name && owner.id !== survey.record?.id
@@ -163,16 +163,16 @@ export function draftLeftover(cluster: Cluster, survey: Survey, word: string): D
   const summary = [
     `Wipe ${host.name} (${host.address}). It belongs to another cluster called ${cluster.name} (${host.former}), and not to this one.`,
   ];
-  const request = {
+  const params = {
     cluster,
     basis: basisOf(survey, membersOf(cluster, survey)),
     hosts: [host.address],
     former: host.former,
   };
-  return { summary, warnings: [], empty: false, request };
+  return { summary, warnings: [], empty: false, params };
 }
 
-export function draftReset(cluster: Cluster, survey: Survey): Draft<ResetRequest> {
+export function draftReset(cluster: Cluster, survey: Survey): Draft<ResetParams> {
   const present = survey.hosts.filter(({ spec }) => spec.hold === undefined);
   const known = membersOf(cluster, survey).filter(({ node }) => node.hold === undefined);
   const refusals = present.flatMap(({ spec, seen, refused, problems }) => {
@@ -219,11 +219,11 @@ export function draftReset(cluster: Cluster, survey: Survey): Draft<ResetRequest
     })),
     empty: targets.length === 0,
     invoked: { command: 'reset' },
-    request: { cluster, basis: basisOf(survey, known), hosts: targets.map(({ spec }) => spec.address) },
+    params: { cluster, basis: basisOf(survey, known), hosts: targets.map(({ spec }) => spec.address) },
   };
 }
 
-export function draftRenewal(cluster: Cluster, survey: Survey): Draft<Request> {
+export function draftRenewal(cluster: Cluster, survey: Survey): Draft<OperationParams> {
   const { certFile } = settledRecord(cluster, survey).applied.kubeadm.etcd.external ?? {};
   const known = membersOf(cluster, survey);
   const hosts = known.filter(({ node, member }) => member.joined && node.hold === undefined);
@@ -239,6 +239,6 @@ export function draftRenewal(cluster: Cluster, survey: Survey): Draft<Request> {
     warnings: survey.hosts.flatMap(({ problems }) => problems),
     empty: false,
     invoked: { command: 'renew' },
-    request: { cluster, basis: basisOf(survey, known) },
+    params: { cluster, basis: basisOf(survey, known) },
   };
 }

@@ -8,7 +8,7 @@ import { importTrail } from '../audit/history.ts';
 import type { ClusterClient, Proposal, ProposalOptions } from '../client/cluster.ts';
 import { isEncrypted, withEncryptionDefault } from '../cluster/encryption.ts';
 import { assessRestore, etcdOffsetAt, type Restoration, settingsToRestore } from '../cluster/gates/restore.ts';
-import type { RestoreRequest } from '../cluster/inputs.ts';
+import type { RestoreParams } from '../cluster/inputs.ts';
 import { hostPort } from '../cluster/net.ts';
 import type { Problem } from '../cluster/problem.ts';
 import { isControlPlane, type Site, siteOf } from '../cluster/site.ts';
@@ -125,7 +125,7 @@ export async function proposeRestore(client: ClusterClient, options: RestoreOpti
   const now = Date.now();
   const etcdOffset = etcdOffsetAt(now, backup.record);
   const basis = basisOf(survey, hosts);
-  const request: Omit<RestoreRequest, 'backoffMs' | 'audit'> = {
+  const params: Omit<RestoreParams, 'backoffMs' | 'audit'> = {
     cluster,
     // The hosts that knew the latest epoch may be lost or silent. Epochs count operations, which the clock outruns.
     basis: { ...basis, epoch: Math.max(basis.epoch, backup.record.revision[0], Math.floor(now / 1000)) },
@@ -142,8 +142,8 @@ export async function proposeRestore(client: ClusterClient, options: RestoreOpti
   if (fresh.some(({ spec }) => isControlPlane(spec))) warnings.push(...filesLeftOut(backup, applied));
   const proposal = client.propose(
     'restore',
-    [request.backup, ignorePreflightErrors],
-    { summary, warnings, empty: false, request },
+    [params.backup, ignorePreflightErrors],
+    { summary, warnings, empty: false, params },
     options,
   );
   const keepers = hosts.map(({ node }) => node).filter(isControlPlane);

@@ -1,5 +1,5 @@
 // The first `apply` on hosts that kubeadm joined. It records whose they are, and changes nothing else.
-import type { AdoptRequest } from '../cluster/adoption.ts';
+import type { AdoptParams } from '../cluster/adoption.ts';
 import type { Input } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { withMember } from '../cluster/records.ts';
@@ -7,7 +7,7 @@ import { isControlPlane } from '../cluster/site.ts';
 import { claimCluster, saveRecord } from './runtime/claim.ts';
 import { operate } from './runtime/operate.ts';
 
-export function adopt(input: Input<AdoptRequest>): Promise<Progress> {
+export function adopt(input: Input<AdoptParams>): Promise<Progress> {
   return operate('adopt', input, async (op) => {
     const { record, hosts, marked } = input;
     await claimCluster(op);
@@ -15,7 +15,7 @@ export function adopt(input: Input<AdoptRequest>): Promise<Progress> {
     const members = adoptees.map(({ member }) => ({ ...member, voter: isControlPlane(member) || undefined }));
     await saveRecord(op, (before) => ({ members: members.reduce(withMember, before.members) }), op.stored ?? record);
     const site = op.site(op.record.applied);
-    op.board.leaves = () => ['Some hosts are not adopted yet. `slipway apply` finishes that.'];
+    op.status.leaves = () => ['Some hosts are not adopted yet. `slipway apply` finishes that.'];
     await op.everywhere(
       adoptees.map(({ node }) => node),
       (node) =>

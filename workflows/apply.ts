@@ -1,6 +1,6 @@
 // `slipway apply`: creates, repairs, grows, upgrades or reconfigures, as the plan says.
 import { uuid4 } from '@temporalio/workflow';
-import type { ApplyRequest, Input } from '../cluster/inputs.ts';
+import type { ApplyParams, Input } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { type ClusterRecord, withMembers } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
@@ -19,7 +19,7 @@ import { reconfigure, repair } from './steps/reconfigure.ts';
 import { upgrade } from './steps/upgrade.ts';
 import { type Applying, Work } from './steps/work.ts';
 
-export function apply(input: Input<ApplyRequest>): Promise<Progress> {
+export function apply(input: Input<ApplyParams>): Promise<Progress> {
   return operate('apply', input, async (op) => {
     await claimCluster(op);
     await recordIntent(op);
@@ -35,7 +35,7 @@ export function apply(input: Input<ApplyRequest>): Promise<Progress> {
       await repair(op, work);
       if (isEtcdFull(op)) await freeEtcdSpace(op, work);
       await op.everywhere(work.newcomers.filter(isControlPlane), (host) => joining.join(host));
-      await op.board.until(() => op.record.stage === 'running');
+      await op.status.until(() => op.record.stage === 'running');
       for (const version of input.upgrades) await upgrade(op, work, version);
       if (input.upgrades.length === 0 && !created) await reconfigure(op, work);
       admitsWorkers = true;
@@ -49,8 +49,8 @@ export function apply(input: Input<ApplyRequest>): Promise<Progress> {
     await finishInWaves(op, work, [
       changeCluster(),
       bootstrap(op, work, joining),
-      op.everywhere(single, (host) => op.board.until(() => admitsWorkers).then(() => joining.join(host))),
-      op.board.until(() => admitsWorkers && op.record.stage === 'running').then(() => joinWorkers(op, work, batched)),
+      op.everywhere(single, (host) => op.status.until(() => admitsWorkers).then(() => joining.join(host))),
+      op.status.until(() => admitsWorkers && op.record.stage === 'running').then(() => joinWorkers(op, work, batched)),
     ]);
     if (work.isComplete()) await forgetApprovals(op);
   });

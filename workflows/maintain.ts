@@ -2,28 +2,28 @@
 import { sleep } from '@temporalio/workflow';
 import type { Input } from '../cluster/inputs.ts';
 import type { Script } from '../cluster/intent.ts';
-import { type MaintainRequest, stageOf } from '../cluster/maintenance.ts';
+import { type MaintainParams, stageOf } from '../cluster/maintenance.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { Failure } from '../cluster/problem.ts';
-import { isMajority, keepersOf } from '../cluster/records.ts';
+import { isMajority, recordHoldersOf } from '../cluster/records.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { HostSpec, Node, Rollout } from '../cluster/spec.ts';
 import { claimCluster } from './runtime/claim.ts';
-import { defineChore } from './runtime/host-task.ts';
+import { defineHostTask } from './runtime/host-task.ts';
 import { operate } from './runtime/operate.ts';
 import type { Operation, Run } from './runtime/operation.ts';
 import { Cancelled } from './runtime/status.ts';
 import { awaitDns, drain, hook, identify } from './steps/change-host.ts';
 import { controlPlaneGroup, rolling, workerGroups } from './steps/rolling.ts';
 
-type Maintaining = Operation<MaintainRequest>;
+type Maintaining = Operation<MaintainParams>;
 
 /** Each try waits 10 s for a host worker, so these give it as long as an SSH host gets to come back. */
 const HOST_WORKER_TRIES = 90;
 
 const roundOf = ({ input }: Maintaining) => input.round ?? input.id;
 
-export function maintain(input: Input<MaintainRequest>): Promise<Progress> {
+export function maintain(input: Input<MaintainParams>): Promise<Progress> {
   return operate('maintain', input, async (op) => {
     await claimCluster(op);
     // What the cluster runs, so that maintenance applies none of the file's pending changes.
@@ -51,7 +51,7 @@ export function maintain(input: Input<MaintainRequest>): Promise<Progress> {
   });
 }
 
-interface Terms extends Pick<MaintainRequest, 'script' | 'reboot'> {
+interface Terms extends Pick<MaintainParams, 'script' | 'reboot'> {
   site: Site;
   rollout: Rollout;
   round: string;
@@ -59,7 +59,7 @@ interface Terms extends Pick<MaintainRequest, 'script' | 'reboot'> {
   resumed: boolean;
 }
 
-const turn = defineChore('maintain', takeTurn);
+const turn = defineHostTask('maintain', takeTurn);
 
 async function takeTurn(op: Operation, spec: HostSpec, terms: Terms): Promise<void> {
   const { site, rollout, script, reboot, round, resumed } = terms;
@@ -88,7 +88,7 @@ async function takeTurn(op: Operation, spec: HostSpec, terms: Terms): Promise<vo
     await op.step(node, 'node-ready', (run) => run.anywhere('awaitHeartbeat', site, node.name, boot), 'committed');
     await hook(op, site, node, rollout, 'after');
   } catch (error) {
-    op.board.progress.left.push(
+    op.status.progress.left.push(
       `The maintenance of ${node.name} did not finish. If Slipway cordoned it, it stays so until \`slipway maintain --limit ${node.name}\` finishes, or you uncordon it.`,
     );
     throw error;
@@ -137,7 +137,7 @@ async function saveRound(op: Maintaining, run: Run, ended: boolean): Promise<voi
   for (const error of errors) if (error instanceof Failure && error.kind === 'held') throw error;
   const saved = hosts.filter((_, index) => results[index]?.status === 'fulfilled').map(({ address }) => address);
   const listed = cluster.hosts.filter(isControlPlane).map(({ address }) => address);
-  if (isMajority(saved, keepersOf(op.record, listed))) return;
+  if (isMajority(saved, recordHoldersOf(op.record, listed))) return;
   // Such as an attempt that was lost to a killed command, which is no failure of a host.
   for (const error of errors) if (!(error instanceof Failure)) throw error;
   throw new Failure('transient', ...errors.flatMap((error) => (error instanceof Failure ? error.problems : [])), {

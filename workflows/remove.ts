@@ -1,6 +1,6 @@
 // `slipway remove`: takes one host out of the cluster, alive or dead.
 import { externalEtcdPaths } from '../cluster/etcd.ts';
-import type { Input, RemoveRequest } from '../cluster/inputs.ts';
+import type { Input, RemoveParams } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import type { Member } from '../cluster/records.ts';
 import { isControlPlane, rolloutOf } from '../cluster/site.ts';
@@ -13,7 +13,7 @@ import { wipe } from './steps/wipe.ts';
 
 const UNWIPED_KEPT = 100;
 
-export function remove(input: Input<RemoveRequest>): Promise<Progress> {
+export function remove(input: Input<RemoveParams>): Promise<Progress> {
   return operate('remove', input, async (op) => {
     const { host, dead, cluster } = input;
     await claimCluster(op);
@@ -37,9 +37,9 @@ export function remove(input: Input<RemoveRequest>): Promise<Progress> {
     // An earlier removal has done all the rest.
     if (!member) return wipeIt().then(strikeOff);
 
-    await op.board.safePoint();
+    await op.status.safePoint();
     await drain(op, site, host, rollout, dead ? 'silent' : 'remove');
-    op.board.leaves = () => [`${host.name} is partly removed. \`slipway remove ${host.name}\` finishes that.`];
+    op.status.leaves = () => [`${host.name} is partly removed. \`slipway remove ${host.name}\` finishes that.`];
     if (isControlPlane(host))
       await op.step(host, 'etcd/remove', async (run) => {
         for (const address of [host.address, member.movedFrom ?? []].flat())
@@ -53,7 +53,7 @@ export function remove(input: Input<RemoveRequest>): Promise<Progress> {
     await op.step(host, 'delete-node', (run) => run.anywhere('deleteNode', site, host.name), 'committed');
     await strikeOff();
 
-    op.board.leaves = () => [
+    op.status.leaves = () => [
       op.skipped.has(host.address)
         ? `${host.name} is out of the cluster, but was not wiped. If it answers again, \`slipway remove ${host.name}\` wipes it.`
         : `${host.name} is out of the cluster.`,

@@ -1,16 +1,16 @@
 // `slipway certs renew`. It needs no API server, so it also repairs a cluster whose certificates have all expired.
-import type { Input, Request } from '../cluster/inputs.ts';
+import type { Input, OperationParams } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import { spread } from './runtime/batching.ts';
 import { claimCluster } from './runtime/claim.ts';
-import { defineChore } from './runtime/host-task.ts';
+import { defineHostTask } from './runtime/host-task.ts';
 import { operate } from './runtime/operate.ts';
 import { identify } from './steps/change-host.ts';
 import { controlPlaneGroup, type Group, rolling, workerGroups } from './steps/rolling.ts';
 import { certs, kubeconfig, kubeletCertificate } from './steps/shared.ts';
 
-const write = defineChore('renew', async (op, host, { site, since }: { site: Site; since: number }) => {
+const write = defineHostTask('renew', async (op, host, { site, since }: { site: Site; since: number }) => {
   const node = await identify(op, host);
   if (isControlPlane(node)) {
     const keepNames = true;
@@ -20,17 +20,17 @@ const write = defineChore('renew', async (op, host, { site, since }: { site: Sit
   await kubeletCertificate(op, site, node, since);
 });
 
-const reload = defineChore('reload', async (op, host, site: Site) => {
+const reload = defineHostTask('reload', async (op, host, site: Site) => {
   const node = await identify(op, host);
   await op.step(node, 'restart/kubelet', (run) => run.on(node, 'reloadKubelet', site, node), 'committed');
   if (!isControlPlane(node)) return;
   await op.step(node, 'restart/control-plane', (run) => run.on(node, 'reloadControlPlane', site, node), 'committed');
 });
 
-export function renewCertificates(input: Input<Request>): Promise<Progress> {
+export function renewCertificates(input: Input<OperationParams>): Promise<Progress> {
   return operate('renewCertificates', input, async (op) => {
     await claimCluster(op);
-    const since = op.board.progress.startedAt;
+    const since = op.status.progress.startedAt;
     // What the cluster runs, so that a renewal applies none of the file's pending changes.
     const site = op.site(op.record.applied);
     const joined = new Set(op.record.members.filter((member) => member.joined).map(({ address }) => address));
@@ -38,7 +38,7 @@ export function renewCertificates(input: Input<Request>): Promise<Progress> {
     const [present, silent] = [true, false].map((known) =>
       hosts.filter(({ address }) => op.hosts.has(address) === known),
     );
-    op.board.leaves = () => [
+    op.status.leaves = () => [
       'Some components may still run with their old certificates. `slipway certs renew` finishes that.',
     ];
 

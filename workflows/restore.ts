@@ -1,5 +1,5 @@
 // `slipway restore`: builds the control plane anew from a backup. No host's etcd data is ever deleted.
-import type { Input, RestoreRequest } from '../cluster/inputs.ts';
+import type { Input, RestoreParams } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
@@ -19,7 +19,7 @@ import {
 } from './steps/restore.ts';
 import { ADDONS, applyObjects, CONFIG, routes } from './steps/shared.ts';
 
-export function restore(input: Input<RestoreRequest>): Promise<Progress> {
+export function restore(input: Input<RestoreParams>): Promise<Progress> {
   return operate('restore', input, async (op) => {
     const servers = op.nodes.filter(isControlPlane);
     const workers = op.nodes.filter((node) => !isControlPlane(node));
@@ -33,9 +33,9 @@ export function restore(input: Input<RestoreRequest>): Promise<Progress> {
     );
     await onAll(op, servers, (node) => prepare(op, site, node));
     await trySnapshot(op, site, servers);
-    await op.board.safePoint();
+    await op.status.safePoint();
     await saveRecord(op, () => ({ stage: 'restoring', unapproved: undefined }), input.record);
-    op.board.leaves = () => [
+    op.status.leaves = () => [
       'The control plane is not whole, and `apply` refuses it. `slipway restore` finishes that.',
     ];
     await onAll(op, servers, (node) => stop(op, site, node));

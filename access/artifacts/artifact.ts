@@ -9,7 +9,7 @@ import { isLocal, sourceOf } from '../../cluster/supply.ts';
 import type { Content } from '../host.ts';
 import { KnownDigests } from '../known-digests.ts';
 import { cachedContent, contentAt, download, mismatch } from './cache.ts';
-import { artifactFailure, get, type Route, shown, smallBody } from './web.ts';
+import { artifactFailure, get, type Egress, shown, smallBody } from './web.ts';
 
 const FIX_SOURCE = 'Check the version and `artifacts` in the cluster file.';
 
@@ -34,7 +34,7 @@ function checksumIn(text: string, file: string): string | undefined {
  * Kubernetes and the CNI plugins publish it as FILE.sha256, containerd as FILE.sha256sum, runc as runc.sha256sum, and
  * Node as SHASUMS256.txt.
  */
-async function publishedChecksum(source: URL, route: Route): Promise<string> {
+async function publishedChecksum(source: URL, route: Egress): Promise<string> {
   const remedy = `${FIX_SOURCE} A source that publishes no checksum needs one given there.`;
   const { pathname } = source;
   const paths = new Set([
@@ -58,7 +58,7 @@ async function publishedChecksum(source: URL, route: Route): Promise<string> {
 }
 
 /** `note` remembers a published checksum, so that a cached release needs no network. */
-async function fetchRelease(url: URL, given: string | undefined, folder: string, note: string, route: Route) {
+async function fetchRelease(url: URL, given: string | undefined, folder: string, note: string, route: Egress) {
   const noted = existsSync(note) ? checksumIn(await readFile(note, 'utf8'), '') : undefined;
   const cached = noted === undefined ? undefined : await cachedContent(folder, noted);
   if (cached) return cached;
@@ -78,7 +78,7 @@ export async function openArtifact(
   version: string,
   arch: string,
   cacheFolder: string,
-  route: Route = {},
+  route: Egress = {},
 ): Promise<Content> {
   const source = sourceOf(artifact, version, arch);
   const given = artifact.checksums[`${version}/${arch}`]?.toLowerCase();

@@ -9,7 +9,7 @@ import { pipeline } from 'node:stream/promises';
 import { Failure } from '../../cluster/problem.ts';
 import type { Content } from '../host.ts';
 import type { KnownDigests } from '../known-digests.ts';
-import { type Answer, artifactFailure, shown, unexpected } from './web.ts';
+import { type WebResponse, artifactFailure, shown, unexpected } from './web.ts';
 
 const CHUNK_BYTES = 2 ** 20;
 /** Longer than a tick of any file system's clock, within which a second write would not show. */
@@ -87,7 +87,7 @@ async function takeOver(folder: string, sha256: string, own: string): Promise<vo
 interface Download {
   url: URL;
   sha256: string;
-  ask: (headers: Record<string, string>) => Promise<Answer>;
+  ask: (headers: Record<string, string>) => Promise<WebResponse>;
   remedy: string;
 }
 

@@ -7,7 +7,7 @@ import { apiRootOf, type ImageName, parseImage, registryAt } from '../../cluster
 import { Failure } from '../../cluster/problem.ts';
 import { type Member, tarOf } from '../tar.ts';
 import { download, mismatch } from './cache.ts';
-import { type Answer, artifactFailure, basicAuthorization, get, type Route, shown, smallBody } from './web.ts';
+import { type WebResponse, artifactFailure, basicAuthorization, get, type Egress, shown, smallBody } from './web.ts';
 
 const ACCEPT = [
   'application/vnd.oci.image.index.v1+json',
@@ -46,7 +46,7 @@ class Repository {
   constructor(
     readonly root: string,
     readonly image: ImageName,
-    readonly route: Route,
+    readonly route: Egress,
   ) {}
 
   urlOf(kind: 'manifests' | 'blobs', reference: string): URL {
@@ -59,7 +59,7 @@ class Repository {
   }
 
   /** A token may expire at any time, so every request answers a challenge once. */
-  async get(url: URL, headers: Record<string, string>): Promise<Answer> {
+  async get(url: URL, headers: Record<string, string>): Promise<WebResponse> {
     const send = () =>
       get(url, { ...headers, ...(this.#authorization && { authorization: this.#authorization }) }, this.route);
     const answer = await send();
@@ -144,7 +144,12 @@ async function membersFrom(repository: Repository, arch: string, cache: string):
 }
 
 /** Fills the cache from the first mirror that has the image, else from its registry. The result opens the archive. */
-export async function pullImage(reference: string, arch: string, cache: string, route: Route): Promise<() => Readable> {
+export async function pullImage(
+  reference: string,
+  arch: string,
+  cache: string,
+  route: Egress,
+): Promise<() => Readable> {
   const image = parseImage(reference);
   if (!image) throw artifactFailure('refused', `${reference} is no image reference.`, 'Check imageRepository.');
   const registry = route.registries?.find(({ name }) => name === image.registry) ?? {

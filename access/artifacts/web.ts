@@ -11,9 +11,9 @@ const SILENCE_MS = 60_000;
 const BUFFER_BYTES = 32 * 2 ** 20;
 const MAX_REDIRECTS = 10;
 
-export type Route = Pick<Supply, 'proxy' | 'registries'>;
+export type Egress = Pick<Supply, 'proxy' | 'registries'>;
 
-export interface Answer {
+export interface WebResponse {
   status: number;
   header(name: string): string | undefined;
   /** Fails if it is cut short. Whoever does not read it must call `close`. */
@@ -33,7 +33,7 @@ export async function basicAuthorization({ username, password }: Login): Promise
 }
 
 /** This machine's variables win over the cluster file, and its NO_PROXY holds for both. */
-export function proxyFor(url: URL, { proxy }: Route, env = process.env): { uri: string; login?: Login } | undefined {
+export function proxyFor(url: URL, { proxy }: Egress, env = process.env): { uri: string; login?: Login } | undefined {
   const variable = (name: string) => [env[name], env[name.toLowerCase()]].find(Boolean);
   const secure = url.protocol === 'https:';
   const name = secure ? 'HTTPS_PROXY' : 'HTTP_PROXY';
@@ -51,7 +51,7 @@ function broken(url: URL, error: unknown): Failure {
   return artifactFailure('transient', `The download of ${shown(url)} failed: ${messageOf(error)}`, advice);
 }
 
-async function ask(url: URL, headers: Record<string, string>, route: Route): Promise<Answer> {
+async function ask(url: URL, headers: Record<string, string>, route: Egress): Promise<WebResponse> {
   const { Agent, ProxyAgent, request } = await import('undici');
   const limits = { headersTimeout: SILENCE_MS, bodyTimeout: SILENCE_MS };
   const ca = registryAt(url.href, route.registries)?.ca;
@@ -85,7 +85,7 @@ async function ask(url: URL, headers: Record<string, string>, route: Route): Pro
 }
 
 /** Follows redirects. The `authorization` header goes to the first origin only. */
-export async function get(first: URL, headers: Record<string, string>, route: Route): Promise<Answer> {
+export async function get(first: URL, headers: Record<string, string>, route: Egress): Promise<WebResponse> {
   const { authorization, ...anonymous } = headers;
   try {
     for (let url = first, redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
@@ -104,7 +104,7 @@ export async function get(first: URL, headers: Record<string, string>, route: Ro
 }
 
 /** Closes the answer, and gives the failure that its status stands for. */
-export async function unexpected(url: URL, answer: Answer, remedy: string): Promise<Failure> {
+export async function unexpected(url: URL, answer: WebResponse, remedy: string): Promise<Failure> {
   const { status } = answer;
   await answer.close();
   const passing = status >= 500 || status === 408 || status === 429;
@@ -112,7 +112,7 @@ export async function unexpected(url: URL, answer: Answer, remedy: string): Prom
 }
 
 /** The body of a 200 answer that is meant to be small. */
-export async function smallBody(url: URL, answer: Answer, remedy: string): Promise<Buffer> {
+export async function smallBody(url: URL, answer: WebResponse, remedy: string): Promise<Buffer> {
   if (answer.status !== 200) throw await unexpected(url, answer, remedy);
   const chunks: Buffer[] = [];
   let size = 0;

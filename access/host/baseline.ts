@@ -1,6 +1,6 @@
 // Reads what lies beneath Kubernetes on a host, in one command.
 import { basename, dirname } from 'node:path/posix';
-import { type Groundwork, PREPARED_RECORD } from '../../cluster/preparation.ts';
+import { type HostBaseline, PREPARED_RECORD } from '../../cluster/preparation.ts';
 import type { Shell } from '../transport.ts';
 import { DROP_INS, releaseIn } from './containerd.ts';
 import { UFW_IS_ON } from './facts-script.ts';
@@ -121,7 +121,7 @@ function textsIn(lines: string, paths: string[]): Map<string, string> {
 
 const moduleName = (name: string) => name.replaceAll('-', '_');
 
-export async function readGroundwork(shell: Shell, wanted: string[], modules: string[]): Promise<Groundwork> {
+export async function readBaseline(shell: Shell, wanted: string[], modules: string[]): Promise<HostBaseline> {
   const output = (await shell.run(SCRIPT, [wanted.join(' '), modules.join(' ')])).toString();
   const [head = '', lines = ''] = output.split(`\0${TEXTS}\0`);
   const fields = [...head.matchAll(/\0([^\0]*)\0([^\0]*)/g)];

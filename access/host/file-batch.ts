@@ -6,7 +6,7 @@ import { VERSION_FORMAT } from '../known-digests.ts';
 import type { Shell } from '../transport.ts';
 import { commandFailed } from './shell.ts';
 
-export interface Glance {
+export interface FileSnapshot {
   mode: number;
   version: string;
   /** Absent if the file is longer than the limit. */
@@ -14,7 +14,7 @@ export interface Glance {
 }
 
 /** Null for a path that does not exist. */
-export type Glancer = (path: string) => Promise<Glance | null>;
+export type FileReader = (path: string) => Promise<FileSnapshot | null>;
 
 /** With the limit on a command line in mind. */
 const PATHS_AT_ONCE = 100;
@@ -60,7 +60,7 @@ async function glanceAt(shell: Shell, host: string, paths: string[], limit: numb
 
   // Both programs keep the order of the paths.
   return new Map(
-    paths.map((path): [string, Glance | null | Error] => {
+    paths.map((path): [string, FileSnapshot | null | Error] => {
       if (fields[0] !== path) {
         const complaint = complaints.shift() ?? `${path} could not be looked at`;
         return [path, absences.size === 2 && absences.has(causeOf(complaint)) ? null : failure(complaint)];
@@ -76,8 +76,8 @@ async function glanceAt(shell: Shell, host: string, paths: string[], limit: numb
 }
 
 /** Nothing is remembered: every answer was read after its question. */
-export function glancer(shell: Shell, host: string, limit: number): Glancer {
-  const loader = new DataLoader<string, Glance | null>(
+export function batchedReader(shell: Shell, host: string, limit: number): FileReader {
+  const loader = new DataLoader<string, FileSnapshot | null>(
     async (paths) => {
       const found = await glanceAt(shell, host, [...new Set(paths)], limit);
       return paths.map((path) => found.get(path) ?? null);

@@ -4,10 +4,10 @@ import { posix } from 'node:path';
 import { Failure } from '../../cluster/problem.ts';
 import type { FileState, Host } from '../host.ts';
 import { isSettled, KnownDigests, VERSION_OF } from '../known-digests.ts';
-import { glancer, KNOWN_ABSENT } from './file-batch.ts';
+import { batchedReader, KNOWN_ABSENT } from './file-batch.ts';
 import { commandFailed, type RootShell } from './shell.ts';
 
-/** `test -e` is also false on a failing disk, so absence is believed only from the error itself, as in a glance. */
+/** `test -e` is also false on a failing disk, so absence is believed only from the error itself, as in file-batch.ts. */
 export const PRESENT = `
 fail() { printf '%s\\n' "$*" >&2; exit 1; }
 present() {
@@ -57,11 +57,11 @@ export function filesOver(
   shell: RootShell,
   known = new KnownDigests(),
 ): Pick<Host, 'read' | 'download' | 'digests' | 'list' | 'freeBytes'> {
-  const glance = glancer(shell, shell.address, SMALL_BYTES);
-  const stare = glancer(shell, shell.address, READ_LIMIT_MIB * 2 ** 20);
+  const readBatched = batchedReader(shell, shell.address, SMALL_BYTES);
+  const stare = batchedReader(shell, shell.address, READ_LIMIT_MIB * 2 ** 20);
 
   async function read(path: string): Promise<FileState | null> {
-    const first = await glance(path);
+    const first = await readBatched(path);
     const file = first && !first.bytes ? await stare(path) : first;
     if (!file) return null;
     if (file.bytes) return { mode: file.mode, content: file.bytes.toString() };
@@ -69,7 +69,7 @@ export function filesOver(
   }
 
   async function digestOf(path: string): Promise<string | null> {
-    const file = await glance(path);
+    const file = await readBatched(path);
     if (!file) return null;
     if (file.bytes) return createHash('sha256').update(file.bytes).digest('hex');
     const remembered = known.of(file.version);

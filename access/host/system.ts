@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { Host } from '../host.ts';
 import type { Shell } from '../transport.ts';
-import { readGroundwork } from './baseline.ts';
+import { readBaseline } from './baseline.ts';
 import { readContainerdSetup } from './containerd.ts';
 
 const Routes = z.array(z.object({ dst: z.string(), gateway: z.string().default('') }));
@@ -26,13 +26,13 @@ echo "$entry"`;
 
 export function systemOver(
   shell: Shell,
-): Pick<Host, 'service' | 'journal' | 'routes' | 'masquerades' | 'neighbour' | 'groundwork' | 'containerdSetup'> {
+): Pick<Host, 'service' | 'journal' | 'routes' | 'masquerades' | 'neighbour' | 'baseline' | 'containerdSetup'> {
   const lines = async (script: string, ...args: string[]) =>
     (await shell.run(script, args)).toString().split('\n').filter(Boolean);
 
   return {
     containerdSetup: () => readContainerdSetup(shell),
-    groundwork: (wanted, modules) => readGroundwork(shell, wanted, modules),
+    baseline: (wanted, modules) => readBaseline(shell, wanted, modules),
     async service(unit) {
       const state = await lines(
         'systemctl show -p LoadState -p ActiveState -p UnitFileState -p NRestarts -- "$1"',

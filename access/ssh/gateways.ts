@@ -10,10 +10,10 @@ import { DialFailure } from '../transport.ts';
 import type { TrustOptions } from './host-keys.ts';
 import { Keys } from './keys.ts';
 import { connectTimeoutOf, type Login, logIn, type Wire } from './login.ts';
-import { Line } from './reconnecting.ts';
+import { ReconnectingSsh } from './reconnecting.ts';
 import type { Hop } from './route.ts';
 import { Slots } from './slots.ts';
-import { FirstSights } from './unknown-keys.ts';
+import { UnknownKeys } from './unknown-keys.ts';
 
 /** sshd's MaxStartups begins to drop connections above this. */
 const HANDSHAKES = 10;
@@ -24,9 +24,9 @@ const PROXY_TIMEOUT_MS = 30_000;
 
 /** All hosts behind one bastion share one connection to it. */
 export class Gateways {
-  readonly #firstSights = new FirstSights();
+  readonly #unknownKeys = new UnknownKeys();
   readonly #keys = new Keys();
-  readonly #bastions = new Map<string, Line>();
+  readonly #bastions = new Map<string, ReconnectingSsh>();
   readonly #handshakes = new Map<string, Slots>();
 
   constructor(private readonly options: TrustOptions & { idleSeconds: number }) {}
@@ -49,17 +49,18 @@ export class Gateways {
       this.#handshakes.set(way, slots);
       return slots.take(signal);
     };
-    return logIn(hop, { queue, open }, this.#keys, { ...this.options, firstSights: this.#firstSights }, signal);
+    return logIn(hop, { queue, open }, this.#keys, { ...this.options, unknownKeys: this.#unknownKeys }, signal);
   }
 
   close(): void {
     for (const line of this.#bastions.values()) line.close();
   }
 
-  #bastion(hop: Hop): Line {
+  #bastion(hop: Hop): ReconnectingSsh {
     const key = canonical(hop);
     const options = { idleSeconds: this.options.idleSeconds, refusalMs: REFUSAL_MS };
-    const line = this.#bastions.get(key) ?? new Line(hop.address, (signal) => this.logIn(hop, signal), options);
+    const line =
+      this.#bastions.get(key) ?? new ReconnectingSsh(hop.address, (signal) => this.logIn(hop, signal), options);
     this.#bastions.set(key, line);
     return line;
   }

@@ -7,7 +7,7 @@ import { type Trust, trustFor, type TrustOptions } from './host-keys.ts';
 import type { Keys, Offer } from './keys.ts';
 import { type HostKey, hostKeyOf } from './known-hosts.ts';
 import type { Hop } from './route.ts';
-import type { FirstSights } from './unknown-keys.ts';
+import type { UnknownKeys } from './unknown-keys.ts';
 
 /** A stream to the server's SSH port. */
 export interface Wire {
@@ -44,7 +44,7 @@ export async function logIn(
   hop: Hop,
   way: Way,
   keys: Keys,
-  options: TrustOptions & { firstSights: FirstSights },
+  options: TrustOptions & { unknownKeys: UnknownKeys },
   signal: AbortSignal,
 ): Promise<Login> {
   const trust = await trustFor(hop, options);
@@ -53,7 +53,7 @@ export async function logIn(
   } catch (error) {
     if (!(error instanceof Objection)) throw error;
     const mayAccept = trust.isNew && hop.hostKeys === 'ask' && error.failure.problems[0]?.name === 'HostKeyUnknown';
-    if (!mayAccept || !(await options.firstSights.accepts(hop.address, error.hostKey))) throw error.failure;
+    if (!mayAccept || !(await options.unknownKeys.accepts(hop.address, error.hostKey))) throw error.failure;
     await trust.remember(error.hostKey);
     return logIn(hop, way, keys, options, signal);
   }

@@ -7,7 +7,7 @@ import type { Login } from './login.ts';
 const RETRY_MS = 250;
 
 /** Connects on first use, and again on the first use after the connection was lost or closed for being idle. */
-export class Line {
+export class ReconnectingSsh {
   readonly #closing = new AbortController();
   #current?: SshConnection;
   #connecting?: Promise<SshConnection>;

@@ -8,7 +8,7 @@ import { COMMAND_TIMEOUT_MS, DIAL_TIMEOUT_MS, type Running, type Transport } fro
 import type { Opener, SshConnection } from './connection.ts';
 import { Gateways } from './gateways.ts';
 import type { TrustOptions } from './host-keys.ts';
-import { Line } from './reconnecting.ts';
+import { ReconnectingSsh } from './reconnecting.ts';
 import { type Hop, routeTo, type SshTarget } from './route.ts';
 import { Slots } from './slots.ts';
 
@@ -31,7 +31,7 @@ export class SshFleet {
   readonly #maxConnections: number;
   readonly #passwords = new Map<string, SudoPassword>();
   /** Those that may hold a connection, longest unused first. */
-  readonly #lines = new Set<Line>();
+  readonly #lines = new Set<ReconnectingSsh>();
 
   constructor({ idleSeconds = 60, maxConnections = 128, ...trust }: SshOptions) {
     this.idleSeconds = idleSeconds;
@@ -39,7 +39,7 @@ export class SshFleet {
     this.gateways = new Gateways({ ...trust, idleSeconds });
   }
 
-  use<T>(line: Line, work: (connection: SshConnection) => Promise<T> | T): Promise<T> {
+  use<T>(line: ReconnectingSsh, work: (connection: SshConnection) => Promise<T> | T): Promise<T> {
     const result = line.use(work);
     this.#lines.delete(line);
     this.#lines.add(line);
@@ -70,7 +70,7 @@ export function sshTransport(target: SshTarget, among: SshFleet | SshOptions): T
   const streams = new Slots(STREAMS);
   let route: Hop | undefined;
 
-  const line = new Line(
+  const line = new ReconnectingSsh(
     address,
     async (signal) => {
       try {

@@ -8,7 +8,7 @@ const GATHER_MS = 700;
 
 const lineOf = (address: string, { type, fingerprint }: HostKey) => `  ${address}  ${type}  ${fingerprint}`;
 
-export class FirstSights {
+export class UnknownKeys {
   /** By line, so that no key is asked about twice. */
   readonly #answers = new Map<string, Promise<boolean>>();
   #gathering?: { lines: string[]; answer: Promise<boolean> };

@@ -18,7 +18,7 @@ async function complaintAbout(at: Attempt, site: Site, node: Node, component: Co
 }
 
 /** What is down on a control-plane host, whatever the file wants there. */
-export async function ailments(at: Attempt, site: Site, node: Node): Promise<string[]> {
+export async function componentsDown(at: Attempt, site: Site, node: Node): Promise<string[]> {
   const components = componentsOf(site.settings).map(async (component) => {
     const complaint = await complaintAbout(at, site, node, component);
     return complaint === undefined ? [] : [`${component}: ${complaint}`];

@@ -16,7 +16,7 @@ import {
   KEEP,
   objectsIn,
   readRelease,
-  type Release,
+  type HelmRelease,
   releaseTitle,
   revisionSchema,
 } from './releases.ts';
@@ -39,7 +39,7 @@ function chartArgs({ name, chart, repo, version, namespace, valuesFiles }: Chart
 const upgradeArgs = (addon: ChartAddon) => ['upgrade', ...chartArgs(addon), '--install', '--reset-values'];
 
 export interface Standing {
-  release?: Release;
+  release?: HelmRelease;
   /** Why helm must run, if it must. */
   reason?: string;
   /** The titles of the release's objects that are gone. */

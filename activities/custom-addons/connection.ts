@@ -19,7 +19,7 @@ export interface Pass {
   ca: string;
 }
 
-export interface Route {
+export interface ApiAccess {
   site: Site;
   pass?: Pass;
 }
@@ -57,7 +57,7 @@ function atEndpoint({ endpoint: { host, port } }: Site, credentials: Connection[
 
 export async function connected<T>(
   at: Attempt,
-  { site, pass }: Route,
+  { site, pass }: ApiAccess,
   waitSeconds: number,
   work: (connection: Connection) => Promise<T>,
 ): Promise<T> {

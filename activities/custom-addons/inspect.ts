@@ -8,7 +8,7 @@ import { refusal } from '../../cluster/problem.ts';
 import type { Difference } from '../resources/converge.ts';
 import type { Attempt } from '../runtime/attempt.ts';
 import { isOwn, type Prospect, render, type Standing, standingOf } from './charts.ts';
-import { connected, type Connection, type Route } from './connection.ts';
+import { connected, type Connection, type ApiAccess } from './connection.ts';
 import { type Inventory, isOfOwnRelease, NOTHING, readInventory } from './inventory.ts';
 import { compare, located, plannedManifests } from './manifests.ts';
 import { ADDON, annotationsOf, definitionSchema, diffBetween, find, isDefinition, isNamespace } from './objects.ts';
@@ -169,7 +169,7 @@ class Inspection {
 /** With `new`, the cluster does not exist and no host is asked. With `upgrading`, it is not yet at the site's version. */
 export async function inspectAddons(
   at: Attempt,
-  route: Route,
+  route: ApiAccess,
   addons: Addon[],
   stage: 'new' | 'upgrading' | 'running',
 ): Promise<Difference[]> {

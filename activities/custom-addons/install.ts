@@ -1,13 +1,13 @@
 import type { Addon } from '../../cluster/addons.ts';
 import type { Attempt } from '../runtime/attempt.ts';
 import { installChart } from './charts.ts';
-import { connected, type Route } from './connection.ts';
+import { connected, type ApiAccess } from './connection.ts';
 import { amendInventory, readInventory } from './inventory.ts';
 import { installManifests } from './manifests.ts';
 import { awaitReady } from './readiness.ts';
 
 /** An addon that was ready once and has not changed since is not waited for: its health is not this operation's. */
-export function installAddon(at: Attempt, route: Route, addon: Addon, deleted: string[]): Promise<void> {
+export function installAddon(at: Attempt, route: ApiAccess, addon: Addon, deleted: string[]): Promise<void> {
   return connected(at, route, addon.timeoutSeconds, async (cluster) => {
     const { api } = cluster;
     const objects =

@@ -6,7 +6,7 @@ import { groupOf, titleOf } from '../../cluster/addons.ts';
 import type { Removals } from '../../cluster/plan.ts';
 import { GO } from '../../cluster/problem.ts';
 import { type Attempt, until, wait } from '../runtime/attempt.ts';
-import { connected, type Connection, type Route } from './connection.ts';
+import { connected, type Connection, type ApiAccess } from './connection.ts';
 import { amendInventory, readInventory } from './inventory.ts';
 import { ADDON, annotationsOf, find, isContainer } from './objects.ts';
 import { deletable } from './occupants.ts';
@@ -54,7 +54,7 @@ async function uninstall(at: Attempt, cluster: Connection, which: ReleaseName, d
   at.did(`deleted ${releaseTitle(which)}`);
 }
 
-export function pruneAddons(at: Attempt, route: Route, { deleted, left }: Removals): Promise<void> {
+export function pruneAddons(at: Attempt, route: ApiAccess, { deleted, left }: Removals): Promise<void> {
   return connected(at, route, GONE_SECONDS, async (cluster) => {
     const { api } = cluster;
     const doomed = new Set(deleted);

@@ -15,7 +15,7 @@ export interface ReleaseName {
   namespace: string;
 }
 
-export interface Release {
+export interface HelmRelease {
   /** Oldest first, and never empty. */
   revisions: { ref: ObjectRef; status: string }[];
   /** These two are the latest revision's. */
@@ -71,7 +71,7 @@ function revisionIn(secret: ApiObject) {
   return { ref: refOf(secret), ...revisionSchema.parse(JSON.parse(text)) };
 }
 
-export async function readRelease(api: Kubernetes, { name, namespace }: ReleaseName): Promise<Release | undefined> {
+export async function readRelease(api: Kubernetes, { name, namespace }: ReleaseName): Promise<HelmRelease | undefined> {
   const secrets = await api.list(
     { apiVersion: 'v1', kind: 'Secret', namespace },
     { labels: `owner=helm,name=${name}` },
@@ -92,7 +92,7 @@ export async function readRelease(api: Kubernetes, { name, namespace }: ReleaseN
  * helm refuses to touch a release whose last run was killed, until that run's record is gone. A release that was never
  * deployed loses all its records, so that it is installed anew, hooks included. Its objects stay, and helm finds them.
  */
-export async function clearUnfinished(api: Kubernetes, { revisions }: Release): Promise<void> {
+export async function clearUnfinished(api: Kubernetes, { revisions }: HelmRelease): Promise<void> {
   const deployed = revisions.some(wasDeployed);
   for (const { ref, status } of revisions) if (!deployed || status.startsWith('pending')) await api.delete(ref);
 }

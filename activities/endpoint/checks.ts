@@ -8,7 +8,7 @@ import { bindLine, HAPROXY } from '../../render/endpoint.ts';
 import type { Endpoint } from '../../render/output.ts';
 import { type Attempt, readFile } from '../runtime/attempt.ts';
 
-export type Answer = Awaited<ReturnType<Host['probe']>>;
+export type ProbeResult = Awaited<ReturnType<Host['probe']>>;
 
 const PROGRAMS = ['haproxy', 'keepalived'];
 /** Where systemd looks for a unit's program. */
@@ -66,7 +66,7 @@ async function isStrangers(at: Attempt, address: string, peers: string[], port: 
 export async function assertAddressFree(
   at: Attempt,
   { host, port }: Endpoint,
-  answer: Answer,
+  answer: ProbeResult,
   controlPlane: HostSpec[],
 ): Promise<void> {
   const peers = controlPlane.flatMap(addressesOf).filter((address) => familyOf(address) === familyOf(host));

@@ -20,7 +20,7 @@ import type { Resource } from '../resources/converge.ts';
 import { files } from '../resources/files.ts';
 import { restartReason, runningService } from '../resources/service.ts';
 import { type Attempt, readFile } from '../runtime/attempt.ts';
-import { type Answer, assertAddressFree, assertPortFree, assertPrograms, deviceOf } from './checks.ts';
+import { type ProbeResult, assertAddressFree, assertPortFree, assertPrograms, deviceOf } from './checks.ts';
 
 const SETTLE_MS = 500;
 const SYSTEMCTL_TIMEOUT_MS = 120_000;
@@ -69,7 +69,7 @@ function reloadedHaproxy(at: Attempt): Resource {
 }
 
 /** A host that takes the address from under a holder cannot hear that holder, and must not stay beside it. */
-async function startKeepalived(at: Attempt, address: string, before: () => Promise<Answer>): Promise<void> {
+async function startKeepalived(at: Attempt, address: string, before: () => Promise<ProbeResult>): Promise<void> {
   const holds = async () => (await at.host.facts()).network?.addresses.includes(address);
   const heldElsewhere = (await before()) !== 'unreachable' && !(await holds());
   await start(at, KEEPALIVED.unit);

@@ -63,14 +63,14 @@ const SIGHTINGS = 3;
 
 /** Passes at once if all voters are healthy. One slow answer must not make a healthy member count as down. */
 async function quorumVerdict(at: Attempt, site: Site, node: Node): Promise<Verdict> {
-  for (let sighting = 1; ; sighting++) {
+  for (let observed = 1; ; observed++) {
     const membership = await membersSeen(at, site);
     // No member answers, this host's included: it is down, and restarting it is the repair.
     // One that is moving still has its former address there.
     const own = membership.find(({ name }) => name === node.name)?.peerUrls[0] ?? peerUrl(node.address);
     const verdict = membership.length === 0 ? GO : mayTakeDown(membership, own);
     const othersUp = membership.every((member) => member.healthy || member.learner || member.peerUrls.includes(own));
-    if (verdict.verdict !== 'go' || (othersUp && membership.length > 0) || sighting === SIGHTINGS) return verdict;
+    if (verdict.verdict !== 'go' || (othersUp && membership.length > 0) || observed === SIGHTINGS) return verdict;
     await sleep(at.pollMs * 2, undefined, { signal: at.signal });
   }
 }

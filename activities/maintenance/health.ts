@@ -22,14 +22,14 @@ export function awaitLogin(at: Attempt): Promise<void> {
 
 export function awaitHealthy(at: Attempt, site: Site, node: Node): Promise<void> {
   return until(at, site.settings.timeouts.controlPlaneComponentHealthCheck, async () => {
-    const ailing = (await examine(at, site, node)).components.find(({ state }) => state !== 'up');
-    if (!ailing) return GO;
+    const unhealthy = (await examine(at, site, node)).components.find(({ state }) => state !== 'up');
+    if (!unhealthy) return GO;
     return {
       verdict: 'wait',
       name: 'ComponentHealth',
-      reason: `${ailing.name} is not up: ${ailing.detail ?? ailing.state}.`,
+      reason: `${unhealthy.name} is not up: ${unhealthy.detail ?? unhealthy.state}.`,
       remedy: '`slipway status` names the cause. Repair the host, then retry: it is not rebooted again.',
-      evidence: ailing.log,
+      evidence: unhealthy.log,
     };
   });
 }

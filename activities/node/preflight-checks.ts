@@ -22,7 +22,7 @@ export async function preflightFindings(host: Host, candidate: Candidate): Promi
 async function askRuntime(host: Host, { settings, spec, facts }: Candidate): Promise<Partial<Probes>> {
   const socket = criSocketOf(spec, facts);
   if (socket === undefined) return {};
-  const isOwn = async () => ownsRuntime(settings, spec, await host.groundwork([], []));
+  const isOwn = async () => ownsRuntime(settings, spec, await host.baseline([], []));
   let runtime;
   try {
     runtime = await host.runtime(socket).version();

@@ -17,7 +17,7 @@ import {
 } from '../../render/containerd.ts';
 import type { Attempt } from '../runtime/attempt.ts';
 import { importImage } from './images.ts';
-import type { Mend } from './mend.ts';
+import type { LazyResource } from './mend.ts';
 import { runtimePlugins } from './plugin-folders.ts';
 import { ownsRuntime, preparedFile, recordIn } from './record.ts';
 
@@ -63,7 +63,7 @@ async function assertNothingVital(at: Attempt, settings: Settings, node: Node, l
   }
 }
 
-export function adoptRuntime(at: Attempt, { settings }: Site, node: Node): Mend {
+export function adoptRuntime(at: Attempt, { settings }: Site, node: Node): LazyResource {
   return (found) => {
     const record = recordIn(found);
     if (!found.hasRuntime || record.runtime || !ownsRuntime(settings, node, found)) return undefined;

@@ -6,7 +6,7 @@ import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { allImagesOf } from '../../cluster/supply.ts';
 import { type Attempt, until, wait } from '../runtime/attempt.ts';
-import { type Mend, runCommand } from './mend.ts';
+import { type LazyResource, runCommand } from './mend.ts';
 import { ownsRuntime } from './record.ts';
 import { INCOMING, send } from './send.ts';
 
@@ -50,7 +50,7 @@ export async function importImage(at: Attempt, node: Node, path: string, image: 
 }
 
 /** The further images that the file names. Those of Kubernetes come when a release is staged. */
-export function furtherImages(at: Attempt, { settings }: Site, node: Node): Mend {
+export function furtherImages(at: Attempt, { settings }: Site, node: Node): LazyResource {
   return (found) => {
     const { bundle: path, images = [] } = at.locate(settings).artifacts ?? {};
     if (path === undefined || node.imagePullPolicy === 'Never') return undefined;

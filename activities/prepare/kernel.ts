@@ -1,10 +1,10 @@
 // Modules and sysctls, both now and after a reboot. What the host already sets by itself is left to it.
-import { familiesOf, type Groundwork } from '../../cluster/preparation.ts';
+import { familiesOf, type HostBaseline } from '../../cluster/preparation.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import type { Attempt } from '../runtime/attempt.ts';
-import { type Mend, runCommand } from './mend.ts';
+import { type LazyResource, runCommand } from './mend.ts';
 import { ownsRuntime } from './record.ts';
 
 const MODULES_FILE = '/etc/modules-load.d/slipway.conf';
@@ -36,7 +36,7 @@ export function modulesFor(settings: Settings): string[] {
   ];
 }
 
-export function modules(at: Attempt, { settings }: Site, node: Node): Mend {
+export function modules(at: Attempt, { settings }: Site, node: Node): LazyResource {
   return (found) => {
     const own = ownsRuntime(settings, node, found);
     if (own && !found.overlay && !found.modules.some(({ name }) => name === 'overlay')) {
@@ -78,7 +78,7 @@ export function modules(at: Attempt, { settings }: Site, node: Node): Mend {
   };
 }
 
-function sysctlsFor({ settings, endpoint }: Site, node: Node, { advertised }: Groundwork): [string, string][] {
+function sysctlsFor({ settings, endpoint }: Site, node: Node, { advertised }: HostBaseline): [string, string][] {
   const { ipv4, ipv6 } = familiesOf(settings, node, endpoint);
   const four: [string, string][] = [['net/ipv4/ip_forward', '1']];
   // A host that forwards ignores advertisements unless this is 2, and would lose its default route. So it goes first.
@@ -90,7 +90,7 @@ function sysctlsFor({ settings, endpoint }: Site, node: Node, { advertised }: Gr
   return [...(ipv4 ? four : []), ...(ipv6 ? six : [])];
 }
 
-export function sysctls(at: Attempt, site: Site, node: Node): Mend {
+export function sysctls(at: Attempt, site: Site, node: Node): LazyResource {
   return (found) => {
     const { now, atBoot } = found.sysctls;
     const wanted = sysctlsFor(site, node, found);

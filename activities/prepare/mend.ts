@@ -1,5 +1,5 @@
 // What the resources of preparation share: one look at the host, and a way to run a command there.
-import type { Groundwork } from '../../cluster/preparation.ts';
+import type { HostBaseline } from '../../cluster/preparation.ts';
 import { Failure, type FailureKind, type Problem } from '../../cluster/problem.ts';
 import type { Resource } from '../resources/converge.ts';
 import type { Attempt } from '../runtime/attempt.ts';
@@ -8,7 +8,7 @@ const TIMEOUT_MS = 20 * 60_000;
 const EVIDENCE_LINES = 12;
 
 /** A resource, given what the host looks like now. Undefined where there is nothing to do. */
-export type Mend = (found: Groundwork) => Resource | undefined | Promise<Resource | undefined>;
+export type LazyResource = (found: HostBaseline) => Resource | undefined | Promise<Resource | undefined>;
 
 interface Command {
   script: string;

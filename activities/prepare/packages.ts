@@ -1,11 +1,11 @@
 // The distribution's packages. Only what is missing is installed, and nothing is upgraded.
-import type { Groundwork } from '../../cluster/preparation.ts';
+import type { HostBaseline } from '../../cluster/preparation.ts';
 import { refusal } from '../../cluster/problem.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { atLeast } from '../../cluster/versions.ts';
 import type { Attempt } from '../runtime/attempt.ts';
-import { type Mend, runCommand } from './mend.ts';
+import { type LazyResource, runCommand } from './mend.ts';
 import { programsFor } from './programs.ts';
 import { proxyVariables } from './proxy.ts';
 import { ownsRuntime } from './record.ts';
@@ -15,7 +15,7 @@ interface Package {
   gives: string[];
   apt: string;
   dnf: string;
-  needed: (settings: Settings, node: Node, found: Groundwork) => boolean;
+  needed: (settings: Settings, node: Node, found: HostBaseline) => boolean;
   /** Its own unit, which must never start: Slipway runs the program under another. */
   unit?: string;
 }
@@ -57,7 +57,7 @@ const PACKAGES: Package[] = [
 ];
 
 /** Cloud images leave out modules that Kubernetes needs. The package must be that of the running kernel. */
-function extraModules({ kernel: { release, lacks } }: Groundwork): Package {
+function extraModules({ kernel: { release, lacks } }: HostBaseline): Package {
   const needed = () => lacks.some((name) => name !== 'overlay');
   return { gives: [], apt: `linux-modules-extra-${release}`, dnf: `kernel-modules-extra-${release}`, needed };
 }
@@ -83,7 +83,7 @@ apt-get $options -o Dpkg::Options::=--force-confold install -y --no-install-reco
 
 export const PACKAGE_SIGNS = [...PACKAGES.flatMap(({ gives }) => gives), ...MANAGERS.map(({ program }) => program)];
 
-export function packages(at: Attempt, { settings }: Site, node: Node): Mend {
+export function packages(at: Attempt, { settings }: Site, node: Node): LazyResource {
   return (found) => {
     const has = (name: string) => found.present.includes(name);
     const missing = [...PACKAGES, extraModules(found)].filter(

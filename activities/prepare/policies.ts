@@ -7,7 +7,7 @@ import { listOf } from '../../cluster/words.ts';
 import { firewallRules } from '../../render/firewalld.ts';
 import { files } from '../resources/files.ts';
 import type { Attempt } from '../runtime/attempt.ts';
-import { type Mend, runCommand } from './mend.ts';
+import { type LazyResource, runCommand } from './mend.ts';
 import { ownsRuntime } from './record.ts';
 
 // Swap that is not in fstab comes from a unit of its own or from a generator, such as zram's. Masking stops both.
@@ -28,7 +28,7 @@ if [ -e /etc/selinux/config ]; then
 fi
 setenforce 0`;
 
-export function swap(at: Attempt, { settings }: Site, node: Node): Mend {
+export function swap(at: Attempt, { settings }: Site, node: Node): LazyResource {
   return ({ swap: { now, atBoot } }) => {
     const areas = now.length > 0 ? now : atBoot;
     if (areas.length === 0 || !disablesSwap(settings, node)) return undefined;
@@ -41,7 +41,7 @@ export function swap(at: Attempt, { settings }: Site, node: Node): Mend {
   };
 }
 
-export function selinux(at: Attempt, { settings }: Site, node: Node): Mend {
+export function selinux(at: Attempt, { settings }: Site, node: Node): LazyResource {
   return (found) => {
     const policy = settings.preparation?.selinux ?? (ownsRuntime(settings, node, found) ? undefined : 'keep');
     if (policy === 'keep' || !(found.selinuxEnforcing.now || found.selinuxEnforcing.atBoot)) return undefined;
@@ -61,7 +61,7 @@ export function selinux(at: Attempt, { settings }: Site, node: Node): Mend {
   };
 }
 
-export function firewall(at: Attempt, site: Site, node: Node): Mend {
+export function firewall(at: Attempt, site: Site, node: Node): LazyResource {
   return ({ firewalld }) => {
     if (!firewalld || site.settings.preparation?.firewall === 'keep') return undefined;
     const rules = firewallRules(site, node);

@@ -1,13 +1,13 @@
 // containerd, runc and the CNI plugins, from their release artifacts.
 import { posix } from 'node:path';
 import { CNI_PLUGIN_DIR, CNI_PLUGINS } from '../../cluster/facts.ts';
-import type { Groundwork } from '../../cluster/preparation.ts';
+import type { HostBaseline } from '../../cluster/preparation.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { RUNTIME_PROGRAMS, type RuntimeProgram } from '../../cluster/sources.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import type { Attempt } from '../runtime/attempt.ts';
-import { type Mend, runCommand } from './mend.ts';
+import { type LazyResource, runCommand } from './mend.ts';
 import { runtimePlugins } from './plugin-folders.ts';
 import { ownsRuntime, preparedFile, recordIn } from './record.ts';
 import { INCOMING, programFor, send } from './send.ts';
@@ -25,7 +25,7 @@ const LAYOUTS: Record<RuntimeProgram, { title: string; folder: string; gives: st
 };
 
 const pathsOf = (name: RuntimeProgram) => LAYOUTS[name].gives.map((file) => `${LAYOUTS[name].folder}/${file}`);
-const isThere = (name: RuntimeProgram, { present }: Groundwork) =>
+const isThere = (name: RuntimeProgram, { present }: HostBaseline) =>
   pathsOf(name).every((path) => present.includes(path));
 
 /** The files of those of containerd and runc that have these titles in a plan. */
@@ -35,7 +35,7 @@ export const programsTitled = (titles: string[]) =>
 export const PROGRAM_SIGNS = RUNTIME_PROGRAMS.flatMap(pathsOf);
 
 /** Those that are Slipway's to install or keep. Plugins that came another way stay, if they are all there. */
-export function programsFor(settings: Settings, node: Node, found: Groundwork): RuntimeProgram[] {
+export function programsFor(settings: Settings, node: Node, found: HostBaseline): RuntimeProgram[] {
   const own = ownsRuntime(settings, node, found);
   const wantsPlugins = own || (settings.network === 'builtin' && !found.runtimePlugins?.complete);
   const plugins = wantsPlugins && (!isThere('cniPlugins', found) || 'cniPlugins' in recordIn(found).installed);
@@ -47,14 +47,14 @@ export async function withRuntimePlugins(
   at: Attempt,
   settings: Settings,
   node: Node,
-  found: Groundwork,
-): Promise<Groundwork> {
+  found: HostBaseline,
+): Promise<HostBaseline> {
   if (ownsRuntime(settings, node, found) || settings.network !== 'builtin' || isThere('cniPlugins', found))
     return found;
   return { ...found, runtimePlugins: await runtimePlugins(at.host, node.criSocket) };
 }
 
-export function program(name: RuntimeProgram, at: Attempt, site: Site, node: Node): Mend {
+export function program(name: RuntimeProgram, at: Attempt, site: Site, node: Node): LazyResource {
   return async (found) => {
     if (!programsFor(site.settings, node, found).includes(name)) return undefined;
     const { folders = [] } = found.runtimePlugins ?? {};

@@ -1,7 +1,7 @@
 // What Slipway has installed on a host, and so may change.
 import { z } from 'zod';
 import type { Host } from '../../access/host.ts';
-import { type Groundwork, mayGetRuntime, PREPARED_RECORD, runtimeSettingsIn } from '../../cluster/preparation.ts';
+import { type HostBaseline, mayGetRuntime, PREPARED_RECORD, runtimeSettingsIn } from '../../cluster/preparation.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { HostSpec, Settings } from '../../cluster/spec.ts';
 import { type Attempt, readFile } from '../runtime/attempt.ts';
@@ -15,7 +15,7 @@ const recordSchema = z.looseObject({
 });
 type PreparedRecord = z.output<typeof recordSchema>;
 
-export function recordIn({ record }: Pick<Groundwork, 'record'>): PreparedRecord {
+export function recordIn({ record }: Pick<HostBaseline, 'record'>): PreparedRecord {
   try {
     return record === undefined ? { format: 1, runtime: false, installed: {} } : recordSchema.parse(JSON.parse(record));
   } catch {
@@ -32,7 +32,7 @@ export function preparedFile(record: PreparedRecord) {
 }
 
 /** Slipway has installed the runtime, or is about to, perhaps in the place of another's. */
-export function ownsRuntime(settings: Settings, spec: HostSpec, found: Groundwork): boolean {
+export function ownsRuntime(settings: Settings, spec: HostSpec, found: HostBaseline): boolean {
   const isFree = !found.hasRuntime || settings.preparation?.runtime === 'adopt';
   return mayGetRuntime(spec) && (isFree || recordIn(found).runtime);
 }
@@ -46,5 +46,5 @@ export async function hasOwnRuntime(at: Attempt, spec: HostSpec): Promise<boolea
 export async function settingsNotApplied(host: Host, settings: Settings, spec: HostSpec): Promise<string[]> {
   const given = runtimeSettingsIn(settings);
   if (given.length === 0 || !mayGetRuntime(spec)) return given;
-  return ownsRuntime(settings, spec, await host.groundwork([], [])) ? [] : given;
+  return ownsRuntime(settings, spec, await host.baseline([], [])) ? [] : given;
 }

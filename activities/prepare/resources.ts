@@ -1,4 +1,4 @@
-import type { Groundwork } from '../../cluster/preparation.ts';
+import type { HostBaseline } from '../../cluster/preparation.ts';
 import type { Site } from '../../cluster/site.ts';
 import { RUNTIME_PROGRAMS } from '../../cluster/sources.ts';
 import type { Node } from '../../cluster/spec.ts';
@@ -7,7 +7,7 @@ import type { Attempt } from '../runtime/attempt.ts';
 import { adoptRuntime } from './adopt-runtime.ts';
 import { furtherImages } from './images.ts';
 import { modules, modulesFor, sysctls } from './kernel.ts';
-import type { Mend } from './mend.ts';
+import type { LazyResource } from './mend.ts';
 import { PACKAGE_SIGNS, packages } from './packages.ts';
 import { firewall, selinux, swap } from './policies.ts';
 import { program, PROGRAM_SIGNS, withRuntimePlugins } from './programs.ts';
@@ -23,12 +23,12 @@ export function preparation(
   site: Site,
   node: Node,
 ): { firewalls: Resource[]; policies: Resource[]; rest: Resource[] } {
-  let look: Promise<Groundwork> | undefined;
+  let look: Promise<HostBaseline> | undefined;
   const found = () =>
     (look ??= at.host
-      .groundwork(SIGNS, modulesFor(site.settings))
+      .baseline(SIGNS, modulesFor(site.settings))
       .then((seen) => withRuntimePlugins(at, site.settings, node, seen)));
-  const resourceOf = (mend: Mend): Resource => ({
+  const resourceOf = (mend: LazyResource): Resource => ({
     check: async (pending) => (await (await mend(await found()))?.check(pending)) ?? [],
     async apply(differences) {
       await (await mend(await found()))?.apply(differences);

@@ -1,5 +1,5 @@
 // Changing a containerd that runs. Its pods run on whatever becomes of it, and so prove nothing about the new one.
-import { type Groundwork, PREPARED_RECORD } from '../../cluster/preparation.ts';
+import { type HostBaseline, PREPARED_RECORD } from '../../cluster/preparation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { withCause } from '../../inspect/diagnosis/cause.ts';
@@ -15,7 +15,7 @@ const SOAK_POLLS = 10;
 export const UNPROVED_SIGN = indexOf(CONTAINERD_UNIT);
 
 interface Look {
-  found(): Promise<Groundwork>;
+  found(): Promise<HostBaseline>;
   forget(): void;
 }
 

@@ -1,7 +1,7 @@
 // The settings of a containerd that Slipway has installed. Any other runtime is left as it is.
 import { basename, dirname } from 'node:path/posix';
 import { readSecret } from '../../access/secret.ts';
-import { type Groundwork, mayGetRuntime } from '../../cluster/preparation.ts';
+import { type HostBaseline, mayGetRuntime } from '../../cluster/preparation.ts';
 import { Failure, GO, messageOf } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Registry } from '../../cluster/sources.ts';
@@ -22,7 +22,7 @@ import type { Resource } from '../resources/converge.ts';
 import { files } from '../resources/files.ts';
 import { runningService } from '../resources/service.ts';
 import { type Attempt, untilUp, wait } from '../runtime/attempt.ts';
-import type { Mend } from './mend.ts';
+import type { LazyResource } from './mend.ts';
 import { proxyVariables } from './proxy.ts';
 import { hasOwnRuntime, ownsRuntime } from './record.ts';
 
@@ -35,7 +35,7 @@ export const runtimeLog = (at: Attempt) => at.host.journal(CONTAINERD_UNIT, LINE
 /** Patterns for all that is in the folder of registries. */
 export const REGISTRY_SIGNS = [`${REGISTRY_FOLDER}/*`, `${REGISTRY_FOLDER}/.[!.]*`];
 
-function droppedRegistries(at: Attempt, registries: Registry[], { present }: Groundwork): Resource {
+function droppedRegistries(at: Attempt, registries: Registry[], { present }: HostBaseline): Resource {
   const dropped = present.filter(
     (path) => dirname(path) === REGISTRY_FOLDER && !registries.some(({ name }) => name === basename(path)),
   );
@@ -73,16 +73,16 @@ export async function ownRuntimeIsDown(at: Attempt, node: Node): Promise<boolean
   return hasOwnRuntime(at, node);
 }
 
-export function formerRegistries(at: Attempt, { settings }: Site, node: Node): Mend {
+export function formerRegistries(at: Attempt, { settings }: Site, node: Node): LazyResource {
   return (found) =>
     ownsRuntime(settings, node, found) ? droppedRegistries(at, settings.registries ?? [], found) : undefined;
 }
 
 /** In order: the files, and the running service. */
-export function runtime(at: Attempt, { settings }: Site, node: Node): Mend[] {
+export function runtime(at: Attempt, { settings }: Site, node: Node): LazyResource[] {
   const registries = at.locate(settings).registries ?? [];
 
-  async function ownFiles(found: Groundwork, version: string, secrets: boolean): Promise<File[]> {
+  async function ownFiles(found: HostBaseline, version: string, secrets: boolean): Promise<File[]> {
     const logins = [];
     for (const registry of registries) {
       const { login } = registry;
@@ -102,13 +102,13 @@ export function runtime(at: Attempt, { settings }: Site, node: Node): Mend[] {
   const inputs = [CONTAINERD_BINARY, ...CONTAINERD_FILES];
 
   /** The format follows what the installed program says it is. Only a plan has to go by the file's word. */
-  async function settingsFiles(found: Groundwork, replaced = false): Promise<Resource> {
+  async function settingsFiles(found: HostBaseline, replaced = false): Promise<Resource> {
     const installed = replaced ? undefined : found.containerd?.version;
     const version = installed ?? releaseOfProgram(settings, 'containerd').version;
     return files(at, await ownFiles(found, version, true), await ownFiles(found, version, false));
   }
 
-  const mends: Mend[] = [
+  const mends: LazyResource[] = [
     (found) => ({
       check: async (pending) => (await settingsFiles(found, pending.has('containerd'))).check(pending),
       apply: async (differences) => (await settingsFiles(found)).apply(differences),

@@ -5,7 +5,7 @@ import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { ufwRules } from '../../render/ufw.ts';
 import type { Attempt } from '../runtime/attempt.ts';
-import { type Mend, runCommand } from './mend.ts';
+import { type LazyResource, runCommand } from './mend.ts';
 
 const MARK = 'slipway';
 const RULES_SHOWN = 20;
@@ -17,7 +17,7 @@ printf '%s\\n' "$COMMANDS" | while read -r words; do ufw $words </dev/null || ex
 /** To ufw, two rules that differ only in their action or logging are one, and the later replaces the earlier. */
 const trafficOf = (rule: string) => rule.replace(/\b(allow|deny|reject|limit) (log(-all)? )?/, '');
 
-export function ufw(at: Attempt, site: Site, node: Node): Mend {
+export function ufw(at: Attempt, site: Site, node: Node): LazyResource {
   return ({ ufw: added }) => {
     if (!added || site.settings.preparation?.firewall === 'keep') return undefined;
     const found = added.map((line) => ({

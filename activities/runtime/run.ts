@@ -9,7 +9,7 @@ import type { Attempt } from './attempt.ts';
 import type { Args, Call, Name, Read, Reply, Result } from './contract.ts';
 import { assertEnrolled } from './enrolment.ts';
 
-export interface Surroundings {
+export interface ActivityDeps {
   host(contact: Contact): Host;
   cache: string;
   /** For an executor on another machine than the command: where it keeps what the operation names. */
@@ -54,14 +54,14 @@ function failureOf(error: unknown, host: string): Failure {
 }
 
 export async function runActivity<K extends Name>(
-  surroundings: Surroundings,
+  deps: ActivityDeps,
   supervision: Supervision,
   name: K,
   { contact, operation, epoch }: Call,
   args: Args<K>,
 ): Promise<Reply<Result<K>>> {
   const { token, signal } = supervision;
-  const host = surroundings.host(contact);
+  const host = deps.host(contact);
   const changed = new Set<string>();
   const at: Attempt = {
     host,
@@ -69,9 +69,9 @@ export async function runActivity<K extends Name>(
     operation,
     epoch,
     signal,
-    cache: surroundings.cache,
-    locate: surroundings.locate ?? ((settings) => settings),
-    pollMs: surroundings.pollMs,
+    cache: deps.cache,
+    locate: deps.locate ?? ((settings) => settings),
+    pollMs: deps.pollMs,
     changesBegun: 0,
     get change() {
       if (!token) throw new Error(`${name} tried to change a host without a claim on the cluster.`);
@@ -91,8 +91,8 @@ export async function runActivity<K extends Name>(
   }
 }
 
-export function reader(surroundings: Surroundings): Read {
+export function reader(deps: ActivityDeps): Read {
   const supervision = { signal: new AbortController().signal, waiting: () => undefined };
   return async (contact, name, ...args) =>
-    (await runActivity(surroundings, supervision, name, { contact, operation: '', epoch: 0 }, args)).value;
+    (await runActivity(deps, supervision, name, { contact, operation: '', epoch: 0 }, args)).value;
 }

@@ -47,7 +47,7 @@ async function hostKeys(call: Invocation): Promise<number> {
     import('../../workers/home/home.ts'),
   ]);
   const client = await call.open();
-  const { problems, ...pins } = await pinsOf(client.cluster, client.surroundings, homeOf(client.env));
+  const { problems, ...pins } = await pinsOf(client.cluster, client.deps, homeOf(client.env));
   if (problems.length > 0) throw new Failure('refused', ...problems);
   call.output.result('HostKeys', pins, [
     ...pins.bastions.map((bastion) => `# ssh.bastion: ${JSON.stringify(bastion)}`),

@@ -44,7 +44,7 @@ function cellsOf(host: HostStatus, status: Status): string[] {
     etcd && `${etcd.leader ? 'leader' : etcd.learner ? 'learner' : 'voter'}${etcd.healthy ? '' : ', unhealthy'}`;
   const external = components?.every(({ name }) => name !== 'etcd') ?? false;
   const noSeat = role === 'worker' || joined === false || external ? '-' : status.etcd ? 'no member' : 'unknown';
-  const ailing = (components ?? []).flatMap(({ name, state }) => (state === 'up' ? [] : [`${name} ${state}`]));
+  const unhealthy = (components ?? []).flatMap(({ name, state }) => (state === 'up' ? [] : [`${name} ${state}`]));
   const proxyless = status.findings.some((finding) => finding.host === address && finding.name === 'KubeProxy');
   const held = hold === undefined ? '' : ', held';
   return [
@@ -57,7 +57,7 @@ function cellsOf(host: HostStatus, status: Status): string[] {
     seat ?? noSeat,
     disks.length > 0 ? `${Math.floor(100 * Math.max(...disks.map(fullnessOf)))}%` : '-',
     components
-      ? [...ailing, ...(proxyless ? ['kube-proxy down'] : [])].join(', ') || 'all up'
+      ? [...unhealthy, ...(proxyless ? ['kube-proxy down'] : [])].join(', ') || 'all up'
       : reachable
         ? '-'
         : 'unknown',

@@ -17,13 +17,13 @@ import { Failure } from '../../cluster/problem.ts';
 import type { Claim } from '../../cluster/records.ts';
 import { isOvertaken } from '../../inspect/operation-on-hosts.ts';
 import { isDetached } from '../../workers/operator/queues.ts';
-import { grpcErrorOf, INVALID_ARGUMENT, type Link } from '../../workers/server/connection.ts';
+import { grpcErrorOf, INVALID_ARGUMENT, type TemporalConnection } from '../../workers/server/connection.ts';
 import {
   ask,
   describe,
   INTENT,
   outcome,
-  type Run,
+  type WorkflowRun,
   startedBy,
   SUPERSEDED,
   terminate,
@@ -35,7 +35,7 @@ import { assertServed } from './detached.ts';
 import { type Executors, ownRunner } from './executors.ts';
 import { type FollowOptions, needsOperator, type Runner, watch } from './follow.ts';
 import { reclaim } from './reclaim.ts';
-import { heldBy, heldUnreadably, heldWaiting, misfits, nothingOpen, notOurs, unattended } from './steering.ts';
+import { heldBy, heldUnreadably, heldWaiting, steeringProblems, nothingOpen, notOurs, unattended } from './steering.ts';
 
 /** Long enough for an executor that has just started an operation to bring up its worker. */
 const LIVENESS_PATIENCE_MS = 5000;
@@ -68,7 +68,7 @@ export class Operations {
   readonly server: string;
   readonly #cluster: string;
   readonly #workflowId: string;
-  readonly #link: Link;
+  readonly #temporal: TemporalConnection;
   readonly #executors: Executors;
   /** The run that this command started or steered. It keeps to that one, even when another takes its place. */
   #runId?: string;
@@ -76,11 +76,11 @@ export class Operations {
   #untouched?: string;
   #closed?: Promise<void>;
 
-  constructor(cluster: string, server: string, link: Link, executors: Executors) {
+  constructor(cluster: string, server: string, temporal: TemporalConnection, executors: Executors) {
     this.server = server;
     this.#cluster = cluster;
     this.#workflowId = workflowIdOf(cluster);
-    this.#link = link;
+    this.#temporal = temporal;
     this.#executors = executors;
   }
 
@@ -91,49 +91,49 @@ export class Operations {
 
   /** As `current`. It is `live` if it comes from a worker, and not from the memo. */
   async observe(): Promise<{ progress: Progress; live: boolean } | undefined> {
-    const run = await describe(this.#link, this.#workflowId);
+    const run = await describe(this.#temporal, this.#workflowId);
     if (!run) return undefined;
-    if (!run.open) return run.progress && { progress: await outcome(this.#link, run, run.progress), live: false };
+    if (!run.open) return run.progress && { progress: await outcome(this.#temporal, run, run.progress), live: false };
     const { progress } = await this.#observe(run);
     return { progress, live: progress !== run.progress };
   }
 
   /** The open operation, if `start` would resume it. */
   async resumable(purpose: Purpose): Promise<Progress | undefined> {
-    const run = await describe(this.#link, this.#workflowId);
+    const run = await describe(this.#temporal, this.#workflowId);
     return run && (await this.#resumes(run, purpose)) ? (await this.#observe(run)).progress : undefined;
   }
 
   /** The open operation, if `start` would replace it. */
   async replaced(purpose: Purpose): Promise<Progress | undefined> {
-    const run = await describe(this.#link, this.#workflowId);
+    const run = await describe(this.#temporal, this.#workflowId);
     return run?.open && !(await this.#resumes(run, purpose)) ? run.progress : undefined;
   }
 
   /** Like `start`, but needs no input, as it never starts anything. False if there is nothing to resume. */
   async resume(purpose: Purpose): Promise<boolean> {
-    const run = await describe(this.#link, this.#workflowId);
+    const run = await describe(this.#temporal, this.#workflowId);
     return run !== undefined && (await this.#resumes(run, purpose)) && this.#attach(run, purpose);
   }
 
   /** Whether this command can steer an operation that is open here. */
   async steersOpen(): Promise<boolean> {
-    const run = await describe(this.#link, this.#workflowId);
+    const run = await describe(this.#temporal, this.#workflowId);
     return run?.open === true && this.#maySteer(run);
   }
 
   /** Ends an open operation whose place another home has taken. `claimed` is asked only if there is one. */
   async endIfOvertaken(claimed: () => Promise<Claim | undefined>): Promise<void> {
-    const run = await describe(this.#link, this.#workflowId);
+    const run = await describe(this.#temporal, this.#workflowId);
     if (!run?.open || !run.progress || run.progress.state === 'running') return;
     const claim = await claimed();
     if (isOvertaken(run.progress, claim))
-      await terminate(this.#link, run, `${SUPERSEDED} operation ${claim.operation}.`);
+      await terminate(this.#temporal, run, `${SUPERSEDED} operation ${claim.operation}.`);
   }
 
   /** Refuses unless a long-lived worker answers, and has what it takes. */
   async assertServed(needs: Needs): Promise<void> {
-    await assertServed(this.#link, this.#cluster, await this.#executors.workersQueue(), needs);
+    await assertServed(this.#temporal, this.#cluster, await this.#executors.workersQueue(), needs);
   }
 
   /** For a program that exits when it is done: `follow` then begins sooner. */
@@ -153,7 +153,7 @@ export class Operations {
       this.#untouched = this.#runId = await this.#create(id, taskQueue, options);
       if (this.#runId) return { resumed: false, superseded };
 
-      const run = await describe(this.#link, this.#workflowId);
+      const run = await describe(this.#temporal, this.#workflowId);
       if (!run?.open) continue;
       if (run.progress?.id === id) {
         // The server took this command's request, and its answer was lost.
@@ -166,18 +166,18 @@ export class Operations {
       }
       await this.#executors.leave();
       await this.#mayReplace(run, options);
-      await terminate(this.#link, run, `${SUPERSEDED} operation ${id} (${options.kind}) of ${this.#actor}.`);
+      await terminate(this.#temporal, run, `${SUPERSEDED} operation ${id} (${options.kind}) of ${this.#actor}.`);
       superseded = run.progress?.id ?? run.runId;
     }
   }
 
   /** If no command is running the operation, this takes effect at the next `follow`. */
   async steer(command: Steering): Promise<void> {
-    const run = await describe(this.#link, this.#workflowId);
+    const run = await describe(this.#temporal, this.#workflowId);
     if (!run?.open) throw nothingOpen(this.#cluster);
     if (!(await this.#maySteer(run))) throw notOurs(this.#cluster);
     const { progress, attended } = await this.#observe(run);
-    const problems = misfits(command, progress, attended);
+    const problems = steeringProblems(command, progress, attended);
     if (problems.length > 0) throw new Failure('refused', ...problems);
     if (!(await this.#signal(run, command))) throw nothingOpen(this.#cluster);
     this.#runId = run.runId;
@@ -188,24 +188,24 @@ export class Operations {
    * Progress is returned.
    */
   async follow(onProgress: (progress: Progress) => void, options: FollowOptions = {}): Promise<Progress> {
-    const run = await describe(this.#link, this.#workflowId, this.#runId);
+    const run = await describe(this.#temporal, this.#workflowId, this.#runId);
     if (!run) throw nothingOpen(this.#cluster);
     if (!run.progress || (run.open && !options.onlyWatch && !(await this.#maySteer(run)))) throw notOurs(this.#cluster);
     const { signal } = options;
     let last = run.progress;
     if (!run.open) {
-      onProgress((last = await outcome(this.#link, run, last)));
+      onProgress((last = await outcome(this.#temporal, run, last)));
       return last;
     }
     const own = options.onlyWatch || isDetached(run) ? undefined : await this.#executors.enlist(run.taskQueue);
     if (own && this.#untouched !== run.runId && (await this.#executors.attend(run)) === false)
-      await reclaim(this.#link, run);
+      await reclaim(this.#temporal, run);
     this.#untouched = undefined;
     if (signal?.aborted) return last;
 
     const followed = async () => {
       const runner = own ? ownRunner(await own.start(run.keyId)) : this.#otherRunner(run, options);
-      for await (const progress of watch(this.#link, runner, run, last, options)) {
+      for await (const progress of watch(this.#temporal, runner, run, last, options)) {
         if (!signal?.aborted) onProgress((last = progress));
       }
     };
@@ -225,18 +225,18 @@ export class Operations {
   close(): Promise<void> {
     return (this.#closed ??= this.#executors
       .leave()
-      .finally(() => this.#link.close())
-      .finally(() => this.#link.server.release()));
+      .finally(() => this.#temporal.close())
+      .finally(() => this.#temporal.server.release()));
   }
 
   /** The certificate with which this process logs in to Temporal. */
   get certificate(): Uint8Array | undefined {
-    const { tls } = this.#link.server.connection;
+    const { tls } = this.#temporal.server.connection;
     return typeof tls === 'object' ? tls?.clientCertPair?.crt : undefined;
   }
 
   get #actor(): string {
-    return this.#link.workflows.options.identity;
+    return this.#temporal.workflows.options.identity;
   }
 
   /** The new run's id. Undefined if an operation is open. */
@@ -254,7 +254,7 @@ export class Operations {
     }));
     const start = async (typedSearchAttributes: typeof attributes): Promise<string | undefined> => {
       try {
-        const handle = await this.#link.workflows.start(kind, {
+        const handle = await this.#temporal.workflows.start(kind, {
           workflowId: this.#workflowId,
           workflowIdConflictPolicy: 'FAIL',
           taskQueue,
@@ -270,21 +270,21 @@ export class Operations {
         throw error;
       }
     };
-    return this.#link.call(() => start(attributes));
+    return this.#temporal.call(() => start(attributes));
   }
 
   /** A detached run that no worker answers for is superseded instead, so that lost workers block nothing. */
-  async #resumes(run: Run, purpose: Purpose): Promise<boolean> {
+  async #resumes(run: WorkflowRun, purpose: Purpose): Promise<boolean> {
     if (!run.open || run.progress?.kind !== purpose.kind) return false;
     if (run.intent !== intentOf(purpose, isDetached(run))) return false;
     return isDetached(run) ? (await this.#observe(run)).attended : !purpose.detach && this.#executors.canRun(run);
   }
 
-  async #maySteer(run: Run): Promise<boolean> {
+  async #maySteer(run: WorkflowRun): Promise<boolean> {
     return isDetached(run) ? run.progress !== undefined : this.#executors.canRun(run);
   }
 
-  #otherRunner({ keyId }: Run, options: FollowOptions): Runner {
+  #otherRunner({ keyId }: WorkflowRun, options: FollowOptions): Runner {
     return {
       hasLeft: async (run, unanswered) => {
         // After a command of one's own, the memo may be older than that command.
@@ -299,7 +299,7 @@ export class Operations {
   }
 
   /** False if the run has closed. */
-  async #attach(run: Run, { note }: Purpose): Promise<boolean> {
+  async #attach(run: WorkflowRun, { note }: Purpose): Promise<boolean> {
     if (!(await this.#signal(run, { command: 'retry', hosts: [], ...note }))) return false;
     if (!isDetached(run)) await this.#executors.enlist(run.taskQueue);
     this.#runId = run.runId;
@@ -310,7 +310,7 @@ export class Operations {
    * An open operation is replaced only if it is parked or waiting, or no command is running it. One that waits is in
    * nobody's way, so a command of another kind needs a person's word for it.
    */
-  async #mayReplace(run: Run, { takeOver, kind, replacing }: StartOptions): Promise<void> {
+  async #mayReplace(run: WorkflowRun, { takeOver, kind, replacing }: StartOptions): Promise<void> {
     if (takeOver) return;
     const { progress, attended } = await this.#observe(run);
     if (attended && progress.state === 'running') throw heldBy(this.#cluster, progress);
@@ -319,21 +319,21 @@ export class Operations {
   }
 
   /** The freshest Progress of an open run that can be had without a worker, and whether a command is running it. */
-  async #observe(run: Run): Promise<{ progress: Progress; attended: boolean }> {
-    if (!run.progress) throw heldUnreadably(this.#cluster, await startedBy(this.#link, run));
+  async #observe(run: WorkflowRun): Promise<{ progress: Progress; attended: boolean }> {
+    if (!run.progress) throw heldUnreadably(this.#cluster, await startedBy(this.#temporal, run));
     const local = await this.#executors.attend(run);
-    const answer = local === false ? undefined : await ask(this.#link, run, LIVENESS_PATIENCE_MS);
-    const progress = answer ? await withBatches(this.#link, withHeartbeats(answer, run)) : run.progress;
+    const answer = local === false ? undefined : await ask(this.#temporal, run, LIVENESS_PATIENCE_MS);
+    const progress = answer ? await withBatches(this.#temporal, withHeartbeats(answer, run)) : run.progress;
     return { progress, attended: local ?? answer !== undefined };
   }
 
   /** False if the run has closed. */
-  async #signal({ workflowId, runId, keyId }: Run, command: Steering): Promise<boolean> {
+  async #signal({ workflowId, runId, keyId }: WorkflowRun, command: Steering): Promise<boolean> {
     await this.#executors.settled();
     const signal: Signal = { ...command, run: runId, nonce: randomUUID() };
-    return this.#link.call(async () => {
+    return this.#temporal.call(async () => {
       try {
-        await this.#link.sealingWith(keyId).getHandle(workflowId, runId).signal(STEER, signal);
+        await this.#temporal.sealingWith(keyId).getHandle(workflowId, runId).signal(STEER, signal);
         return true;
       } catch (error) {
         if (error instanceof WorkflowNotFoundError) return false;

@@ -43,14 +43,14 @@ export async function connectOperations({
   const server = await useServer(env, load);
   try {
     if (server.warning) warn?.(server.warning);
-    const [{ Operations }, { Link }, { Executors }] = await load();
-    const link = new Link(server, keyring, login());
-    const serverId = await link.serverId().catch(async (error: unknown) => {
-      await link.close();
+    const [{ Operations }, { TemporalConnection }, { Executors }] = await load();
+    const temporal = new TemporalConnection(server, keyring, login());
+    const serverId = await temporal.serverId().catch(async (error: unknown) => {
+      await temporal.close();
       throw error;
     });
-    const executors = await Executors.of(link, { cluster, home, serverId, activities, bundle });
-    return new Operations(cluster, serverId, link, executors);
+    const executors = await Executors.of(temporal, { cluster, home, serverId, activities, bundle });
+    return new Operations(cluster, serverId, temporal, executors);
   } catch (error) {
     await server.release();
     throw error;

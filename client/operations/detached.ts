@@ -5,22 +5,27 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Needs, Probe } from '../../cluster/probe.ts';
 import { Failure, type Problem } from '../../cluster/problem.ts';
 import manifest from '../../package.json' with { type: 'json' };
-import type { Link } from '../../workers/server/connection.ts';
+import type { TemporalConnection } from '../../workers/server/connection.ts';
 
 /** Long enough for a worker to take up a key that it was just given. */
 const POLLER_PATIENCE_MS = 5000;
 /** For a worker that the server has seen lately. It may be busy, or may have died in the last few minutes. */
 const ANSWER_PATIENCE_MS = 60_000;
 
-async function wasPolled({ server, workflows }: Link, name: string): Promise<boolean> {
+async function wasPolled({ server, workflows }: TemporalConnection, name: string): Promise<boolean> {
   const request = { namespace: server.namespace, taskQueue: { name } };
   return (await workflows.workflowService.describeTaskQueue(request)).pollers.length > 0;
 }
 
 /** What the worker lacks. Undefined if none answers. */
-async function probe(link: Link, cluster: string, taskQueue: string, needs: Needs): Promise<Problem[] | undefined> {
-  const handle = await link.call(() =>
-    link.workflows.start<Probe>('probe', {
+async function probe(
+  temporal: TemporalConnection,
+  cluster: string,
+  taskQueue: string,
+  needs: Needs,
+): Promise<Problem[] | undefined> {
+  const handle = await temporal.call(() =>
+    temporal.workflows.start<Probe>('probe', {
       workflowId: `slipway-probe/${cluster}/${randomUUID()}`,
       workflowExecutionTimeout: ANSWER_PATIENCE_MS,
       taskQueue,
@@ -32,21 +37,26 @@ async function probe(link: Link, cluster: string, taskQueue: string, needs: Need
       if (error instanceof WorkflowFailedError) return undefined;
       throw error;
     });
-  const answer = link.call(result, 2 * ANSWER_PATIENCE_MS);
+  const answer = temporal.call(result, 2 * ANSWER_PATIENCE_MS);
   const early = await Promise.race([answer, sleep(POLLER_PATIENCE_MS, undefined, { ref: false })]);
-  return early ?? ((await link.call(() => wasPolled(link, taskQueue))) ? answer : undefined);
+  return early ?? ((await temporal.call(() => wasPolled(temporal, taskQueue))) ? answer : undefined);
 }
 
 /** Changes nothing on any host. */
-export async function assertServed(link: Link, cluster: string, taskQueue: string, needs: Needs): Promise<void> {
-  const lacks = await probe(link, cluster, taskQueue, needs);
+export async function assertServed(
+  temporal: TemporalConnection,
+  cluster: string,
+  taskQueue: string,
+  needs: Needs,
+): Promise<void> {
+  const lacks = await probe(temporal, cluster, taskQueue, needs);
   if (lacks?.length === 0) return;
   if (lacks) throw new Failure('refused', ...lacks);
   throw new Failure('refused', {
     name: 'NoWorker',
     reason:
-      `No worker with sealing key ${link.keyring[0].id} and this build of Slipway serves cluster ${cluster} ` +
-      `at ${link.server.connection.address} (namespace ${link.server.namespace}).`,
+      `No worker with sealing key ${temporal.keyring[0].id} and this build of Slipway serves cluster ${cluster} ` +
+      `at ${temporal.server.connection.address} (namespace ${temporal.server.namespace}).`,
     remedy:
       `Start \`slipway worker\` ${manifest.version} with the cluster's file. If one runs, compare the version and ` +
       'key in its log, and share the newer key with `slipway keys export`. Or leave out --detach.',

@@ -10,8 +10,8 @@ import { workflowBundle } from '../../workers/operator/bundle.ts';
 import type { WorkflowBundle } from '../../workers/operator/bundler.ts';
 import type { Executor } from '../../workers/operator/executor.ts';
 import { digest, workersQueue } from '../../workers/operator/queues.ts';
-import { executorFailure, type Link } from '../../workers/server/connection.ts';
-import type { Run } from '../../workers/server/workflow-run.ts';
+import { executorFailure, type TemporalConnection } from '../../workers/server/connection.ts';
+import type { WorkflowRun } from '../../workers/server/workflow-run.ts';
 import type { Runner } from './follow.ts';
 
 export interface ExecutorSetup {
@@ -24,7 +24,7 @@ export interface ExecutorSetup {
 
 /** This command's executor, and the others of its home. It serves one task queue at a time. */
 export class Executors {
-  readonly #link: Link;
+  readonly #temporal: TemporalConnection;
   readonly #setup: ExecutorSetup;
   readonly #homePrefix: string;
   #bundle?: Promise<WorkflowBundle>;
@@ -32,12 +32,12 @@ export class Executors {
   #warm?: { taskQueue: string; ready: Promise<() => Executor> };
   #leaving: Promise<unknown> = Promise.resolve();
 
-  static async of(link: Link, setup: ExecutorSetup): Promise<Executors> {
-    return new Executors(link, setup, `slipway-${digest(await homeId(setup.home), await realpath(setup.home))}-`);
+  static async of(temporal: TemporalConnection, setup: ExecutorSetup): Promise<Executors> {
+    return new Executors(temporal, setup, `slipway-${digest(await homeId(setup.home), await realpath(setup.home))}-`);
   }
 
-  private constructor(link: Link, setup: ExecutorSetup, homePrefix: string) {
-    this.#link = link;
+  private constructor(temporal: TemporalConnection, setup: ExecutorSetup, homePrefix: string) {
+    this.#temporal = temporal;
     this.#setup = setup;
     this.#homePrefix = homePrefix;
   }
@@ -51,22 +51,22 @@ export class Executors {
   }
 
   /** With the intent in the name, a superseded command that has not yet noticed gets none of its successor's work. */
-  async queueFor(intent: string, keyId = this.#link.keyring[0].id): Promise<string> {
+  async queueFor(intent: string, keyId = this.#temporal.keyring[0].id): Promise<string> {
     const { cluster } = this.#setup;
     return this.#homePrefix + digest(keyId, manifest.version, (await this.#workflows()).hash, cluster, intent);
   }
 
   async workersQueue(): Promise<string> {
-    return workersQueue(this.#setup.cluster, this.#link.keyring[0].id, await this.#workflows());
+    return workersQueue(this.#setup.cluster, this.#temporal.keyring[0].id, await this.#workflows());
   }
 
   /** Whether this command has the run's keys, files and code. */
-  async canRun(run: Run): Promise<boolean> {
+  async canRun(run: WorkflowRun): Promise<boolean> {
     return run.intent !== undefined && run.taskQueue === (await this.queueFor(run.intent, run.keyId));
   }
 
   /** Whether a command is running it. Undefined for a run from another home, where only a query can tell. */
-  async attend({ taskQueue }: Run): Promise<boolean | undefined> {
+  async attend({ taskQueue }: WorkflowRun): Promise<boolean | undefined> {
     if (!taskQueue.startsWith(this.#homePrefix)) return undefined;
     if (this.#own?.taskQueue === taskQueue && this.#own.started) return true;
     return (await othersPresent(this.#records(taskQueue), this.#own?.presence)).length > 0;
@@ -82,12 +82,12 @@ export class Executors {
   /** Gets an executor for this request ready, which takes no work yet. One that is never used is never freed. */
   async warm(intent: string): Promise<void> {
     const taskQueue = await this.queueFor(intent);
-    this.#warm = { taskQueue, ready: this.#prepare(taskQueue, this.#link.keyring[0].id) };
+    this.#warm = { taskQueue, ready: this.#prepare(taskQueue, this.#temporal.keyring[0].id) };
     await this.#warm.ready;
   }
 
   async #prepare(taskQueue: string, keyId: string): Promise<() => Executor> {
-    const { server, keyring, workflows } = this.#link;
+    const { server, keyring, workflows } = this.#temporal;
     const { prepareExecutor } = await import('../../workers/operator/executor.ts');
     return prepareExecutor({
       server,
@@ -105,7 +105,7 @@ export class Executors {
     const warm = this.#warm?.taskQueue === taskQueue ? this.#warm.ready : undefined;
     this.#warm = undefined;
     const run = await (warm ?? this.#prepare(taskQueue, keyId)).catch(async () => {
-      await this.#link.server.revive();
+      await this.#temporal.server.revive();
       return this.#prepare(taskQueue, keyId).catch((error: unknown) => {
         throw executorFailure(error);
       });

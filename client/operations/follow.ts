@@ -2,12 +2,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { isOpen, type Progress } from '../../cluster/operation.ts';
 import type { Failure } from '../../cluster/problem.ts';
-import type { Link } from '../../workers/server/connection.ts';
+import type { TemporalConnection } from '../../workers/server/connection.ts';
 import {
   ask,
   describe,
   outcome,
-  type Run,
+  type WorkflowRun,
   terminate,
   whenClosed,
   whyStuck,
@@ -42,7 +42,7 @@ export interface Runner {
   /** This process runs it, and so may end it if its code cannot go on. Watching changes nothing. */
   owns: boolean;
   /** Asked after each query that goes unanswered. True ends the watch with the Progress that the memo holds. */
-  hasLeft(run: Run, unanswered: number): Promise<boolean>;
+  hasLeft(run: WorkflowRun, unanswered: number): Promise<boolean>;
   /** For when it has been silent for too long. */
   silence(): Failure;
 }
@@ -54,19 +54,25 @@ export function needsOperator({ state, waiting }: Progress, { waitForWindow }: F
 }
 
 /** Yields each new Progress of the run. The last is the one in which it ended or came to rest. */
-export async function* watch(link: Link, runner: Runner, first: Run, memo: Progress, options: FollowOptions) {
+export async function* watch(
+  temporal: TemporalConnection,
+  runner: Runner,
+  first: WorkflowRun,
+  memo: Progress,
+  options: FollowOptions,
+) {
   const left = new AbortController();
   try {
-    yield* changesOf(link, runner, first, memo, { ...options, closed: whenClosed(link, first, left.signal) });
+    yield* changesOf(temporal, runner, first, memo, { ...options, closed: whenClosed(temporal, first, left.signal) });
   } finally {
     left.abort();
   }
 }
 
 async function* changesOf(
-  link: Link,
+  temporal: TemporalConnection,
   runner: Runner,
-  first: Run,
+  first: WorkflowRun,
   memo: Progress,
   options: FollowOptions & { closed: AbortSignal },
 ) {
@@ -78,17 +84,17 @@ async function* changesOf(
   while (run.open) {
     if (options.signal?.aborted) return;
     const askedAt = performance.now();
-    const answer = await ask(link, run, QUERY_PATIENCE_MS);
+    const answer = await ask(temporal, run, QUERY_PATIENCE_MS);
     if (options.signal?.aborted) return;
     if (!answer || askedAt - describedAt >= DESCRIBE_EVERY_MS) {
-      const now = await describe(link, run.workflowId, run.runId);
-      if (!now) throw link.failure('refused', "the operation's workflow no longer exists");
+      const now = await describe(temporal, run.workflowId, run.runId);
+      if (!now) throw temporal.failure('refused', "the operation's workflow no longer exists");
       [run, describedAt] = [now, askedAt];
     }
 
     if (answer) {
       unanswered = 0;
-      const progress = await withBatches(link, withHeartbeats(answer, run), runner);
+      const progress = await withBatches(temporal, withHeartbeats(answer, run), runner);
       if (!isDeepStrictEqual(progress, last)) yield (last = progress);
       if (needsOperator(progress, options)) return;
       const pause = Math.min(
@@ -103,12 +109,12 @@ async function* changesOf(
         yield run.progress ?? memo;
         return;
       }
-      const fault = await whyStuck(link, run);
+      const fault = await whyStuck(temporal, run);
       if (fault && !runner.owns) throw stuck(fault);
       // The fault itself may quote a secret, and the reason for a termination is not sealed.
       if (fault) {
-        await terminate(link, run, 'its code cannot go on');
-        const ended = await outcome(link, { ...run, endedAt: Date.now() }, last ?? memo);
+        await terminate(temporal, run, 'its code cannot go on');
+        const ended = await outcome(temporal, { ...run, endedAt: Date.now() }, last ?? memo);
         yield {
           ...ended,
           problems: ended.problems.map((p) => (p.name === 'Workflow' ? { ...p, evidence: [fault] } : p)),
@@ -120,6 +126,6 @@ async function* changesOf(
       await sleep(Math.min(unanswered * QUERY_EVERY_MS, Math.max(0, askedAt + QUERY_PATIENCE_MS - performance.now())));
     }
   }
-  const ended = await outcome(link, run, last ?? run.progress ?? memo);
+  const ended = await outcome(temporal, run, last ?? run.progress ?? memo);
   if (!isDeepStrictEqual(ended, last)) yield ended;
 }

@@ -12,7 +12,7 @@ import { basisOf, membersOf } from '../../inspect/survey.ts';
 import { proposeMaintenance } from '../../planner/maintain.ts';
 import type { ClusterClient } from '../cluster.ts';
 import type { Proposal } from '../proposals.ts';
-import { addressed, misfits } from './steering.ts';
+import { addressed, steeringProblems } from './steering.ts';
 
 const AGAIN = 'Run the command that started it again: it shows what it would do now, and replaces the operation.';
 
@@ -67,7 +67,7 @@ async function cancellation(client: ClusterClient, { id, kind }: Progress): Prom
   return client.propose(
     kind,
     ['cancel', id],
-    { summary: [`Cancel operation ${id}.`], warnings: [], empty: false, request },
+    { summary: [`Cancel operation ${id}.`], warnings: [], empty: false, params: request },
     {},
   );
 }
@@ -79,7 +79,8 @@ export async function handOver(client: ClusterClient, claim: Claim, given: Steer
   if (!record || (progress?.state !== 'parked' && progress?.state !== 'waiting')) throw heldBy(claim);
   const { id, steps, waiting } = progress;
   const steering = addressed(given, steps);
-  const problems = steering.command === 'resume' && waiting?.for === 'window' ? [] : misfits(steering, progress, true);
+  const problems =
+    steering.command === 'resume' && waiting?.for === 'window' ? [] : steeringProblems(steering, progress, true);
   if (problems.length > 0) throw new Failure('refused', ...problems);
   if (steering.command === 'pause')
     throw refusal(

@@ -1,14 +1,17 @@
 // Takes a run back from an executor that is known to be dead, where Temporal would wait for its timeouts.
-import type { Link } from '../../workers/server/connection.ts';
-import { describe, type Run } from '../../workers/server/workflow-run.ts';
+import type { TemporalConnection } from '../../workers/server/connection.ts';
+import { describe, type WorkflowRun } from '../../workers/server/workflow-run.ts';
 
 const PATIENCE_MS = 2000;
 
 /** It only saves time, so whatever fails is left to those timeouts. An attempt that does still run is fenced out. */
-export async function reclaim(link: Link, { workflowId, runId, begun, batches }: Run): Promise<void> {
-  const service = link.workflows.workflowService;
-  const { namespace } = link.server;
-  const attempt = (request: () => Promise<unknown>) => link.within(PATIENCE_MS, request).catch(() => undefined);
+export async function reclaim(
+  temporal: TemporalConnection,
+  { workflowId, runId, begun, batches }: WorkflowRun,
+): Promise<void> {
+  const service = temporal.workflows.workflowService;
+  const { namespace } = temporal.server;
+  const attempt = (request: () => Promise<unknown>) => temporal.within(PATIENCE_MS, request).catch(() => undefined);
   const failure = { message: 'Its executor is gone.', applicationFailureInfo: { type: 'Interrupted' } };
 
   await attempt(() => service.resetStickyTaskQueue({ namespace, execution: { workflowId, runId } }));
@@ -17,8 +20,8 @@ export async function reclaim(link: Link, { workflowId, runId, begun, batches }:
       attempt(() => service.respondActivityTaskFailedById({ namespace, workflowId, runId, activityId, failure })),
     ),
     ...batches.map(async (batch) => {
-      const run = await describe(link, batch.workflowId, batch.runId);
-      if (run?.open) await reclaim(link, run);
+      const run = await describe(temporal, batch.workflowId, batch.runId);
+      if (run?.open) await reclaim(temporal, run);
     }),
   ]);
 }

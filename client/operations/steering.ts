@@ -7,7 +7,7 @@ import { Failure, type Problem } from '../../cluster/problem.ts';
 const STATUS = 'See what it is doing with `slipway status`.';
 
 /** `attended` is whether a command is running the operation. */
-export function misfits(command: Command, progress: Progress, attended: boolean): Problem[] {
+export function steeringProblems(command: Command, progress: Progress, attended: boolean): Problem[] {
   const interrupted = progress.state === 'running' && !attended;
   const remedy = interrupted ? 'It was interrupted: run the command that started it again.' : STATUS;
   const misfit = (what: string) => ({ name: 'Steering', reason: `Operation ${progress.id} ${what}.`, remedy });

@@ -4,10 +4,10 @@ import { etcdPrefixOf } from '../etcd.ts';
 import { canonical } from '../json.ts';
 import { type Change } from '../plan.ts';
 import { SILENCE_REMEDY, type Problem, type Verdict } from '../problem.ts';
-import { type ClusterRecord, isMajority, keepersOf } from '../records.ts';
+import { type ClusterRecord, isMajority, recordHoldersOf } from '../records.ts';
 import { isControlPlane } from '../site.ts';
 import type { Settings } from '../spec.ts';
-import type { Sighting, Survey } from '../survey.ts';
+import type { HostObservation, Survey } from '../survey.ts';
 import { etcdVersionOf } from '../versions.ts';
 import { etcdStep, neverBackwards, etcdStopover } from './skew.ts';
 
@@ -33,7 +33,7 @@ export function externalCa(certificate: string): Problem {
 }
 
 /** Unknown is not absent: a control-plane host that is silent may hold a cluster. */
-export function whyNotCreate(survey: Survey, leftOut: (host: Sighting) => boolean): Problem[] {
+export function whyNotCreate(survey: Survey, leftOut: (host: HostObservation) => boolean): Problem[] {
   const { record, hosts } = survey;
   const silent = controlPlaneOf(survey).filter(({ seen }) => !seen);
   if (silent.length > 0) return silent.flatMap(({ problems }) => problems);
@@ -64,7 +64,7 @@ export function whyNotCreate(survey: Survey, leftOut: (host: Sighting) => boolea
 
 /** The record can be trusted, and a claim taken, only with a majority. */
 export function whyNoMajority(survey: Survey): Problem[] {
-  const keepers = keepersOf(
+  const keepers = recordHoldersOf(
     survey.record,
     controlPlaneOf(survey).map(({ spec }) => spec.address),
   );
@@ -126,7 +126,7 @@ export function whyNotChange(survey: Survey, record: ClusterRecord, wanted: Sett
   }
   const dataLost =
     !record.applied.kubeadm.etcd.external &&
-    keepersOf(record, []).every((address) => survey.hosts.some(({ spec }) => spec.address === address)) &&
+    recordHoldersOf(record, []).every((address) => survey.hosts.some(({ spec }) => spec.address === address)) &&
     controlPlaneOf(survey).every(({ seen }) => seen && !seen.etcdData);
   const lost = {
     name: 'EtcdDataLost',

@@ -2,10 +2,10 @@
 import { ENCRYPTION_FLAG } from '../encryption.ts';
 import type { Problem } from '../problem.ts';
 import type { HostSpec, Settings } from '../spec.ts';
-import type { Sighting } from '../survey.ts';
+import type { HostObservation } from '../survey.ts';
 
 /** An API server without that configuration could not read the Secrets, and would write new ones in the clear. */
-export function whyNotDropOwnEncryption(hosts: Sighting[], joining: HostSpec[], settings: Settings): Problem[] {
+export function whyNotDropOwnEncryption(hosts: HostObservation[], joining: HostSpec[], settings: Settings): Problem[] {
   const user = hosts.find(({ seen }) => seen?.ownEncryption);
   if (!user?.seen?.ownEncryption) return [];
   const found = `The API server on ${user.spec.address} runs with your own --${ENCRYPTION_FLAG}`;

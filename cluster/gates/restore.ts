@@ -1,10 +1,10 @@
 // From a survey and a backup's record: which hosts a restore takes, and the record that it gives them, or why it may not.
-import type { Basis } from '../plan.ts';
+import type { PlanBasis } from '../plan.ts';
 import { type Problem, refusal } from '../problem.ts';
 import { type ClusterRecord, type Member, withMember } from '../records.ts';
 import { isControlPlane } from '../site.ts';
 import type { Cluster, Settings } from '../spec.ts';
-import { identified, type Sighting, type Survey } from '../survey.ts';
+import { identified, type HostObservation, type Survey } from '../survey.ts';
 import { changedFixedSettings } from './lifecycle.ts';
 import { hostProblems } from './ownership.ts';
 import { duplicateIdentities, strayManifests } from './preflight.ts';
@@ -41,7 +41,7 @@ export function settingsToRestore({ applied, started, upgrade }: ClusterRecord, 
 }
 
 export interface Restoration {
-  hosts: Basis['hosts'];
+  hosts: PlanBasis['hosts'];
   members: Member[];
   /** Control-plane hosts, of the backup or of the cluster since, that the file does not list as such. */
   gone: Member[];
@@ -51,7 +51,7 @@ export interface Restoration {
   warnings: Problem[];
 }
 
-function absence({ spec, seen, problems: [problem] }: Sighting): Problem | undefined {
+function absence({ spec, seen, problems: [problem] }: HostObservation): Problem | undefined {
   if (seen && spec.hold === undefined) return undefined;
   const found = spec.hold === undefined ? (problem?.reason ?? 'It does not answer.') : 'It is held.';
   const mend = spec.hold === undefined ? (problem?.remedy ?? '') : 'Lift the hold.';
@@ -84,9 +84,9 @@ export function assessRestore(cluster: Cluster, survey: Survey, backup: ClusterR
   // What the surviving hosts know of keys and names is newer than the backup.
   const recorded = (survey.record?.id === backup.id ? survey.record.members : []).reduce(withMember, backup.members);
 
-  const hosts = survey.hosts.flatMap((sighting) => {
-    const { spec, seen } = sighting;
-    const absent = absence(sighting);
+  const hosts = survey.hosts.flatMap((observed) => {
+    const { spec, seen } = observed;
+    const absent = absence(observed);
     if (absent) (isControlPlane(spec) ? errors : warnings).push(absent);
     if (absent || !seen) return [];
     const member = recorded.find(({ address }) => address === spec.address);

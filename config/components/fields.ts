@@ -50,13 +50,13 @@ export function podFieldObjections(pod: JsonObject): Objection[] {
   ];
 }
 
-function misfits(schema: z.core.$ZodType, value: Json | undefined, path: string): Objection[] {
+function steeringProblems(schema: z.core.$ZodType, value: Json | undefined, path: string): Objection[] {
   const input = inputOf(schema);
   if (value === null || value === '') return [];
   if (input instanceof z.core.$ZodObject && isObject(value)) {
     const { shape } = input._zod.def;
     const inner = Object.entries(shape).flatMap(([field, each]) =>
-      field in value ? misfits(each, value[field], `${path}${field}.`) : [],
+      field in value ? steeringProblems(each, value[field], `${path}${field}.`) : [],
     );
     return [...strangers(value, Object.keys(shape), path), ...inner];
   }
@@ -70,5 +70,5 @@ function misfits(schema: z.core.$ZodType, value: Json | undefined, path: string)
 }
 
 export function kubeletFieldObjections({ apiVersion, kind, ...config }: JsonObject): Objection[] {
-  return misfits(kubeletDocument, config, '');
+  return steeringProblems(kubeletDocument, config, '');
 }

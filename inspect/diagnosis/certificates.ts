@@ -1,6 +1,13 @@
 import { EXPIRES_SOON_MS } from '../../cluster/overview.ts';
 import { moment } from '../../cluster/words.ts';
-import { type Chart, DEPENDANTS, type Effect, type Part, type Patient, type Sign } from './examination.ts';
+import {
+  type ClusterState,
+  DEPENDANTS,
+  type Effect,
+  type Part,
+  type ExaminedHost,
+  type Symptom,
+} from './examination.ts';
 
 /** What stops working with each file. admin.conf stops nothing. */
 const USERS: [path: RegExp, parts: Part[]][] = [
@@ -28,13 +35,13 @@ function effectsOf(files: { path: string; type: string }[]): Effect[] {
 }
 
 /** One sign for all the files of a kind: they are issued together, and so they expire together. */
-export function certificateSigns({ examination }: Patient, { now }: Chart): Sign[] {
+export function certificateSigns({ examination }: ExaminedHost, { now }: ClusterState): Symptom[] {
   const certificates = examination?.certificates ?? [];
   const dated = certificates
     .flatMap(({ expiresAt, ...file }) => (expiresAt === undefined ? [] : [{ ...file, expiresAt }]))
     .sort((a, b) => a.expiresAt - b.expiresAt);
 
-  function about(files: typeof dated, verb: string, sign: Omit<Sign, 'reason' | 'remedy'>): Sign[] {
+  function about(files: typeof dated, verb: string, sign: Omit<Symptom, 'reason' | 'remedy'>): Symptom[] {
     const [first, ...more] = files.map(({ path, expiresAt }) => `${path} ${verb} at ${moment(expiresAt)}`);
     if (first === undefined) return [];
     const reason = `The certificate ${first}${more.length > 0 ? `, and ${more.length} more` : ''}.`;
@@ -45,7 +52,7 @@ export function certificateSigns({ examination }: Patient, { now }: Chart): Sign
   const expired = dated.filter(({ expiresAt }) => expiresAt <= now);
   const soon = dated.filter(({ expiresAt }) => expiresAt > now && expiresAt < now + EXPIRES_SOON_MS);
   const unread = certificates.filter(({ expiresAt }) => expiresAt === undefined).map(({ path }) => path);
-  const lost: Sign = {
+  const lost: Symptom = {
     name: 'CertificateUnreadable',
     reason: `Missing, or holding no certificate: ${unread.join(', ')}.`,
     remedy: 'Run `slipway plan`, which shows whether `apply` would write it anew.',

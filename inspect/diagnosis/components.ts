@@ -3,7 +3,14 @@ import type { Problem } from '../../cluster/problem.ts';
 import { COMPONENTS } from '../../cluster/spec.ts';
 import { saying } from './cause.ts';
 import { cureFor } from './cures.ts';
-import { type ComponentHealth, DEPENDANTS, healthOfPart, type Part, type Patient, type Sign } from './examination.ts';
+import {
+  type ComponentHealth,
+  DEPENDANTS,
+  healthOfPart,
+  type Part,
+  type ExaminedHost,
+  type Symptom,
+} from './examination.ts';
 
 const PARTS: Record<Part, { name: string; title: string }> = {
   runtime: { name: 'Runtime', title: 'The container runtime' },
@@ -56,7 +63,7 @@ export function componentProblem(health: ComponentHealth, runtimeUnit: string): 
   };
 }
 
-export function componentSigns(host: Patient, part: Part): Sign[] {
+export function componentSigns(host: ExaminedHost, part: Part): Symptom[] {
   const health = healthOfPart(host, part);
   if (!health || health.state === 'up') return [];
   // A dead kubelet stops no pod. It accounts only for those that it should have started.

@@ -7,37 +7,37 @@ import { cureFor } from './cures.ts';
 import { diskSigns } from './disks.ts';
 import { alarmSigns, memberSigns, quorumSigns, slowSigns } from './etcd.ts';
 import {
-  type Chart,
+  type ClusterState,
   EVERYTHING,
   type Finding,
   healthOfPart,
   type Part,
-  type Patient,
-  type Sign,
+  type ExaminedHost,
+  type Symptom,
 } from './examination.ts';
 import { workloadSigns } from './workloads.ts';
 
 const CLOCK_TOLERANCE_MS = 60_000;
 
-type Rule = (chart: Chart) => Sign[];
+type Rule = (cluster: ClusterState) => Symptom[];
 
 const onHosts =
-  (rule: (host: Patient, chart: Chart) => Sign[]): Rule =>
-  (chart) =>
-    chart.hosts.flatMap((host) => rule(host, chart).map((sign) => ({ ...sign, host: host.address })));
+  (rule: (host: ExaminedHost, cluster: ClusterState) => Symptom[]): Rule =>
+  (cluster) =>
+    cluster.hosts.flatMap((host) => rule(host, cluster).map((sign) => ({ ...sign, host: host.address })));
 
 const whenRunning =
   (rule: Rule): Rule =>
-  (chart) =>
-    chart.running ? rule(chart) : [];
+  (cluster) =>
+    cluster.running ? rule(cluster) : [];
 
-const onMembers = (rule: (host: Patient, chart: Chart) => Sign[]) =>
-  whenRunning(onHosts((host, chart) => (host.joined ? rule(host, chart) : [])));
+const onMembers = (rule: (host: ExaminedHost, cluster: ClusterState) => Symptom[]) =>
+  whenRunning(onHosts((host, cluster) => (host.joined ? rule(host, cluster) : [])));
 
-const part = (name: Part, only: (host: Patient) => boolean = () => true) =>
+const part = (name: Part, only: (host: ExaminedHost) => boolean = () => true) =>
   onMembers((host) => (only(host) ? componentSigns(host, name) : []));
 
-const survives = (host: Patient) => awaitsQuorum(healthOfPart(host, 'etcd'));
+const survives = (host: ExaminedHost) => awaitsQuorum(healthOfPart(host, 'etcd'));
 
 /** Causes stand above their effects. */
 const RULES: Rule[] = [
@@ -68,20 +68,20 @@ const RULES: Rule[] = [
   policySigns,
 ];
 
-function clockSigns({ clock }: Patient): Sign[] {
+function clockSigns({ clock }: ExaminedHost): Symptom[] {
   if (!clock || Math.abs(clock.offsetMs) - clock.errorMs < CLOCK_TOLERANCE_MS) return [];
   const way = clock.offsetMs > 0 ? 'ahead of' : 'behind';
   const reason = `Its clock is ${Math.round(Math.abs(clock.offsetMs) / 1000)} s ${way} this machine's.`;
   return [{ name: 'Clock', reason, remedy: 'Turn on time synchronisation on whichever is wrong.', warning: true }];
 }
 
-function endpointSigns({ hosts, apiAnswers }: Chart): Sign[] {
+function endpointSigns({ hosts, apiAnswers }: ClusterState): Symptom[] {
   const seen = hosts.filter(isControlPlane).flatMap(({ examination }) => examination ?? []);
   const endpoint = seen[0]?.deadEndpoint;
   if (!apiAnswers) return [];
   if (!endpoint || seen.some(({ deadEndpoint }) => !deadEndpoint)) {
     const remedy = 'Let the host through to that address and port, in its own firewall and any on the way.';
-    return hosts.flatMap(({ address: host, examination: { deadEndpoint: dead } = {} }): Sign[] =>
+    return hosts.flatMap(({ address: host, examination: { deadEndpoint: dead } = {} }): Symptom[] =>
       dead
         ? [
             {
@@ -99,7 +99,7 @@ function endpointSigns({ hosts, apiAnswers }: Chart): Sign[] {
   return [{ name: 'Endpoint', reason, remedy: 'Check the load balancer, and its name in DNS.', explains: ['node'] }];
 }
 
-function nodeSigns({ node, name = '' }: Patient, { apiAnswers }: Chart): Sign[] {
+function nodeSigns({ node, name = '' }: ExaminedHost, { apiAnswers }: ClusterState): Symptom[] {
   if (!apiAnswers || node?.ready) return [];
   if (!node) return [{ name: 'NoNode', reason: 'It has no Node.', remedy: 'Run `slipway apply`.', is: 'node' }];
   const reason = `Its Node is not Ready${node.complaint ? `: ${node.complaint}` : '.'}`;
@@ -107,7 +107,7 @@ function nodeSigns({ node, name = '' }: Patient, { apiAnswers }: Chart): Sign[] 
   return [{ name: 'NodeNotReady', reason, remedy: cureFor(node.complaint) ?? remedy, is: 'node', explains: ['node'] }];
 }
 
-function operationSigns({ operation }: Chart): Sign[] {
+function operationSigns({ operation }: ClusterState): Symptom[] {
   if (!operation) return [];
   const { id, state, steps, waiting } = operation;
   const parked = steps.filter((step) => step.state === 'parked').map(({ name, host }) => name ?? host ?? 'the cluster');
@@ -127,7 +127,7 @@ function operationSigns({ operation }: Chart): Sign[] {
   return [{ name: 'OperationWaiting', reason: `Operation ${id} is waiting. ${waiting.reason}`, remedy, warning: true }];
 }
 
-function policySigns({ unenforcedPolicies = [] }: Chart): Sign[] {
+function policySigns({ unenforcedPolicies = [] }: ClusterState): Symptom[] {
   if (unenforcedPolicies.length === 0) return [];
   const reason = `The builtin network does not enforce these NetworkPolicies: ${listOf(unenforcedPolicies)}.`;
   const remedy =
@@ -144,13 +144,13 @@ const SILENT_API: Finding = {
 };
 
 /** Errors before warnings, the control plane before workers, and causes before what they may have led to. */
-export function diagnose(chart: Chart): Finding[] {
+export function diagnose(cluster: ClusterState): Finding[] {
   const findings: Finding[] = [];
   /** By host, with undefined for the whole cluster: the finding that accounts for each effect. */
-  const accounts = new Map<string | undefined, Map<Sign['is'], Finding>>();
-  for (const { is, explains = [], warning, ...problem } of RULES.flatMap((rule) => rule(chart))) {
+  const accounts = new Map<string | undefined, Map<Symptom['is'], Finding>>();
+  for (const { is, explains = [], warning, ...problem } of RULES.flatMap((rule) => rule(cluster))) {
     const { host, reason } = problem;
-    const own = accounts.get(host) ?? new Map<Sign['is'], Finding>();
+    const own = accounts.get(host) ?? new Map<Symptom['is'], Finding>();
     const cause = own.get(is) ?? accounts.get(undefined)?.get(is);
     const finding = cause ?? { ...problem, severity: warning ? 'warning' : 'error', symptoms: [] };
     if (cause) cause.symptoms.push({ host, reason });
@@ -159,9 +159,9 @@ export function diagnose(chart: Chart): Finding[] {
     accounts.set(host, own);
   }
   const workers = new Set<string | undefined>(
-    chart.hosts.filter((host) => !isControlPlane(host)).map((h) => h.address),
+    cluster.hosts.filter((host) => !isControlPlane(host)).map((h) => h.address),
   );
   const rank = ({ severity, host }: Finding) => (severity === 'error' ? 0 : 2) + Number(workers.has(host));
-  const unexplained = chart.running && !chart.apiAnswers && findings.every((finding) => rank(finding) > 0);
+  const unexplained = cluster.running && !cluster.apiAnswers && findings.every((finding) => rank(finding) > 0);
   return [...(unexplained ? [SILENT_API] : []), ...findings].sort((a, b) => rank(a) - rank(b));
 }

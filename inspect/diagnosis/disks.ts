@@ -1,7 +1,7 @@
 import type { Disk } from '../../cluster/facts.ts';
 import { shellWord } from '../../cluster/shell-word.ts';
 import { MIB, sizeOf } from '../../cluster/words.ts';
-import { EVERYTHING, type Patient, type Sign } from './examination.ts';
+import { EVERYTHING, type ExaminedHost, type Symptom } from './examination.ts';
 
 /**
  * Full is less than 1% free, and less than `floor`. `low` is the share at which a kubelet with default settings starts
@@ -29,9 +29,9 @@ export function fullnessOf(disk: Disk): number {
   return Math.max(...SUPPLIES.map(({ of }) => of(disk)).map(({ all, free }) => (all > 0 ? 1 - free / all : 0)));
 }
 
-export function diskSigns({ disks = [] }: Patient): Sign[] {
+export function diskSigns({ disks = [] }: ExaminedHost): Symptom[] {
   return disks.flatMap((disk) =>
-    SUPPLIES.flatMap(({ of, floor, low, words, finder }): Sign[] => {
+    SUPPLIES.flatMap(({ of, floor, low, words, finder }): Symptom[] => {
       const { all, free } = of(disk);
       if (free >= all * low) return [];
       const full = free < Math.min(all / 100, floor);

@@ -38,7 +38,7 @@ export interface Examination {
   deadEndpoint?: string;
 }
 
-export interface Patient {
+export interface ExaminedHost {
   address: string;
   name?: string;
   role: Role;
@@ -53,7 +53,7 @@ export interface Patient {
   etcdData?: boolean;
 }
 
-export interface Chart {
+export interface ClusterState {
   now: number;
   /** False while the cluster is created or restored, when components are down on purpose. */
   running: boolean;
@@ -63,7 +63,7 @@ export interface Chart {
   workloads?: Workload[] | Error;
   /** The open one. */
   operation?: Progress;
-  hosts: Patient[];
+  hosts: ExaminedHost[];
 }
 
 /** Without `host`, it concerns the whole cluster. */
@@ -78,9 +78,9 @@ export interface Finding extends Problem {
 export type Effect = Part | 'node' | 'member';
 
 /** A finding before causes and symptoms are told apart. */
-export interface Sign extends Problem {
+export interface Symptom extends Problem {
   warning?: true;
-  /** What has failed, if another sign may account for it. */
+  /** What has failed, if another symptom may account for it. */
   is?: Effect;
   /** What it accounts for: on its host, or everywhere if it has none. */
   explains?: readonly Effect[];
@@ -101,7 +101,7 @@ export const DEPENDANTS: Record<Part, Effect[]> = {
 
 export const EVERYTHING: Effect[] = ['runtime', ...DEPENDANTS.runtime];
 
-export function healthOfPart({ examination }: Patient, part: Part): ComponentHealth | undefined {
+export function healthOfPart({ examination }: ExaminedHost, part: Part): ComponentHealth | undefined {
   return examination?.components.find(({ name }) => name === part);
 }
 

@@ -2,7 +2,7 @@
 import type { Problem } from '../../cluster/problem.ts';
 import { saying } from './cause.ts';
 import { cureFor } from './cures.ts';
-import type { Chart, PodTrouble, Sign, Workload } from './examination.ts';
+import type { ClusterState, PodTrouble, Symptom, Workload } from './examination.ts';
 
 export function explained<P extends Problem>(problem: P, trouble: PodTrouble | undefined, unmade?: string): P {
   const cause = trouble ? trouble.cause : unmade;
@@ -20,7 +20,10 @@ export function explained<P extends Problem>(problem: P, trouble: PodTrouble | u
   };
 }
 
-function signsOf({ name, title, absent, wanted, ready, nodes, troubles, unmade }: Workload, { hosts }: Chart): Sign[] {
+function signsOf(
+  { name, title, absent, wanted, ready, nodes, troubles, unmade }: Workload,
+  { hosts }: ClusterState,
+): Symptom[] {
   if (absent) return [{ name, reason: `${title} is not installed.`, remedy: 'Run `slipway apply`.' }];
   if (name === 'CoreDNS' && wanted === 0) {
     const remedy =
@@ -57,8 +60,8 @@ function signsOf({ name, title, absent, wanted, ready, nodes, troubles, unmade }
   ];
 }
 
-export function workloadSigns(chart: Chart): Sign[] {
-  if (!(chart.workloads instanceof Error)) return (chart.workloads ?? []).flatMap((each) => signsOf(each, chart));
-  const reason = `CoreDNS, kube-proxy and the addons could not be examined: ${chart.workloads.message}`;
+export function workloadSigns(cluster: ClusterState): Symptom[] {
+  if (!(cluster.workloads instanceof Error)) return (cluster.workloads ?? []).flatMap((each) => signsOf(each, cluster));
+  const reason = `CoreDNS, kube-proxy and the addons could not be examined: ${cluster.workloads.message}`;
   return [{ name: 'Workloads', reason, remedy: 'Run `slipway status` again.', unknown: true }];
 }

@@ -1,5 +1,5 @@
-import type { AdoptRequest } from '../../cluster/adoption.ts';
-import type { Request } from '../../cluster/inputs.ts';
+import type { AdoptParams } from '../../cluster/adoption.ts';
+import type { OperationParams } from '../../cluster/inputs.ts';
 import type { Plan } from '../../cluster/plan.ts';
 import type { ClusterRecord } from '../../cluster/records.ts';
 import type { Draft } from '../repairs.ts';
@@ -7,9 +7,9 @@ import type { Draft } from '../repairs.ts';
 /** What `apply` does in place of a plan that has hosts to adopt. */
 export function draftAdoption(
   plan: Plan,
-  { cluster, basis }: Pick<Request, 'cluster' | 'basis'>,
+  { cluster, basis }: Pick<OperationParams, 'cluster' | 'basis'>,
   record: ClusterRecord,
-): Draft<AdoptRequest> {
+): Draft<AdoptParams> {
   const hosts = plan.adopts ?? [];
   const marked = plan.hosts
     .filter(
@@ -20,5 +20,5 @@ export function draftAdoption(
   const summary = [
     `Adopts ${hosts.length} of the hosts of cluster ${cluster.name}: it records whose they are, and nothing restarts.`,
   ];
-  return { summary, warnings: plan.warnings, empty: false, request: { cluster, basis, record, hosts, marked } };
+  return { summary, warnings: plan.warnings, empty: false, params: { cluster, basis, record, hosts, marked } };
 }

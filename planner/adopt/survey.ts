@@ -7,7 +7,7 @@ import { refusal } from '../../cluster/problem.ts';
 import type { ClusterRecord } from '../../cluster/records.ts';
 import { isControlPlane, siteOf } from '../../cluster/site.ts';
 import type { Cluster, HostSpec, Node, Settings } from '../../cluster/spec.ts';
-import { identified, type Sighting, type Survey } from '../../cluster/survey.ts';
+import { identified, type HostObservation, type Survey } from '../../cluster/survey.ts';
 import { eachHost, runningSite } from '../../inspect/survey.ts';
 import { hashOfCa } from '../../render/pki/x509.ts';
 import { etcdIdentity, mainContainer } from '../../render/reverse/manifest.ts';
@@ -109,17 +109,17 @@ export async function withAdoptees(
   }
   const names = new Set(live.nodes?.map(({ name }) => name));
   const adoptees: string[] = [];
-  const hosts = survey.hosts.map((sighting): Sighting => {
-    const { spec, seen } = sighting;
+  const hosts = survey.hosts.map((observed): HostObservation => {
+    const { spec, seen } = observed;
     const { ca, name, kubelet, manifests } = found.get(spec) ?? {};
-    if (!seen || ca !== record.ca || name === undefined || !names.has(name)) return sighting;
+    if (!seen || ca !== record.ca || name === undefined || !names.has(name)) return observed;
     adoptees.push(spec.address);
     const role = manifests?.['kube-apiserver'] ? 'control-plane' : 'worker';
     const criSocket = spec.criSocket ?? (seen.facts.criSockets.length > 1 ? kubelet?.criSocket : undefined);
     const { node } = identified({ ...spec, name, role, criSocket }, seen, undefined);
     if (manifests?.etcd) assertSameMember(manifests.etcd, record.applied, node);
     const owner = { id: record.id, name: record.name };
-    return { ...sighting, seen: { ...seen, record: hostRecordOf(record.applied, node, owner, true) } };
+    return { ...observed, seen: { ...seen, record: hostRecordOf(record.applied, node, owner, true) } };
   });
   return { survey: { ...live, hosts }, adoptees };
 }

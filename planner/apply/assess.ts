@@ -13,10 +13,10 @@ import { Failure, type Problem } from '../../cluster/problem.ts';
 import type { ClusterRecord, Member } from '../../cluster/records.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import type { Cluster, Node } from '../../cluster/spec.ts';
-import { etcdMemberAt, identified, type Sighting, type Survey } from '../../cluster/survey.ts';
+import { etcdMemberAt, identified, type HostObservation, type Survey } from '../../cluster/survey.ts';
 import { minorOf } from '../../cluster/versions.ts';
 
-export interface AssessedHost extends Sighting {
+export interface AssessedHost extends HostObservation {
   /** `change` stands for every member in scope, until a closer look shows that it needs none. */
   plan: HostPlan;
   /** Absent unless it answered and is, or is about to be, the cluster's. */
@@ -52,7 +52,7 @@ function upgradesOf(record: ClusterRecord, { settings: { version }, upgradePath 
 }
 
 function whyJoin(
-  { spec, seen }: Sighting,
+  { spec, seen }: HostObservation,
   node: Node,
   survey: Survey,
 ): Pick<HostPlan, 'note' | 'dropsMember'> | undefined {
@@ -70,7 +70,7 @@ function whyJoin(
     : undefined;
 }
 
-function namesOf({ spec, seen }: Sighting, member: Member | undefined): (string | undefined)[] {
+function namesOf({ spec, seen }: HostObservation, member: Member | undefined): (string | undefined)[] {
   return [
     seen?.record?.name ?? spec.name ?? member?.name ?? seen?.facts.hostname.trim().toLowerCase(),
     spec.address,
@@ -88,10 +88,10 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
   const partial = skip.some(isVital);
   const matched = new Set<string | undefined>();
 
-  const hosts = survey.hosts.map((sighting): AssessedHost => {
-    const { spec, seen } = sighting;
+  const hosts = survey.hosts.map((observed): AssessedHost => {
+    const { spec, seen } = observed;
     const member = members.get(spec.address);
-    const names = [...namesOf(sighting, member), spec.role];
+    const names = [...namesOf(observed, member), spec.role];
     for (const name of names) matched.add(name?.toLowerCase());
     const inScope =
       limit.length === 0 || names.some((name) => name !== undefined && limit.includes(name.toLowerCase()));
@@ -102,7 +102,7 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
     };
     const problems = seen
       ? hostProblems(spec, seen, { id: record?.id, name: cluster.name }, member)
-      : sighting.problems;
+      : observed.problems;
     let known: AssessedHost['known'];
     try {
       if (seen && problems.length === 0 && (!aside || seen.record)) known = identified(spec, seen, member);
@@ -110,27 +110,27 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
       if (!(error instanceof Failure)) throw error;
       problems.push(...error.problems);
     }
-    if (aside) return { ...sighting, known, plan: plan(aside, { note: spec.hold }) };
+    if (aside) return { ...observed, known, plan: plan(aside, { note: spec.hold }) };
     if (!seen || !known) {
-      if (seen || sighting.refused) errors.push(...problems);
+      if (seen || observed.refused) errors.push(...problems);
       return {
-        ...sighting,
+        ...observed,
         plan: plan(partial && !member?.joined ? 'excluded' : 'unreachable', { note: problems[0]?.reason }),
       };
     }
     if (seen.record?.joined) errors.push(...strayManifests(spec, seen.facts));
     if (member?.movedFrom !== undefined) {
       const note = `${member.name} has moved from ${member.movedFrom}. It keeps its data, and its certificates and Node follow at once.`;
-      return { ...sighting, known, plan: plan(partial ? 'excluded' : 'move', { note }) };
+      return { ...observed, known, plan: plan(partial ? 'excluded' : 'move', { note }) };
     }
-    const join = whyJoin(sighting, known.node, survey);
+    const join = whyJoin(observed, known.node, survey);
     if (join && partial)
       return {
-        ...sighting,
+        ...observed,
         known: seen.record && known,
         plan: plan('excluded', { note: 'A join needs every phase.' }),
       };
-    return { ...sighting, known, plan: join ? plan('join', join) : plan('change') };
+    return { ...observed, known, plan: join ? plan('join', join) : plan('change') };
   });
 
   for (const word of limit.filter((each) => !matched.has(each))) {

@@ -5,7 +5,7 @@ import { ANNOTATE, beyondKubeadms } from '../../cluster/adoption.ts';
 import { isEncrypted, withEncryptionDefault } from '../../cluster/encryption.ts';
 import { etcdCure } from '../../cluster/gates/etcd-space.ts';
 import { unknownChecks, waive } from '../../cluster/gates/preflight.ts';
-import type { ApplyRequest } from '../../cluster/inputs.ts';
+import type { ApplyParams } from '../../cluster/inputs.ts';
 import type { PlanOptions } from '../../cluster/intent.ts';
 import { canonical } from '../../cluster/json.ts';
 import { isVital, type Phase } from '../../cluster/phases.ts';
@@ -32,7 +32,7 @@ export function digestOf(value: unknown): string {
 const AFTER_A_MOVE: Phase[] = ['prepare', 'mark-control-plane', 'addon/network'];
 
 class Planner {
-  readonly ailing: string[] = [];
+  readonly unhealthy: string[] = [];
   readonly ignore: string[];
   readonly site: Site;
   readonly server: HostSpec | undefined;
@@ -111,10 +111,10 @@ class Planner {
       found.errors.push(...(await read(node, 'endpointProblems', site, true)));
     // Whatever is down also differs, unless its phase was left out.
     const suspect = isControlPlane(node) && plan.action !== 'move' && (changes.length > 0 || skip.some(isVital));
-    const ailments = suspect ? await read(node, 'ailments', site, node) : [];
-    if (ailments.length > 0) {
-      this.ailing.push(node.address);
-      plan.note = `Repaired first: ${ailments.join('; ')}.`;
+    const componentsDown = suspect ? await read(node, 'componentsDown', site, node) : [];
+    if (componentsDown.length > 0) {
+      this.unhealthy.push(node.address);
+      plan.note = `Repaired first: ${componentsDown.join('; ')}.`;
     }
     const cordon = live?.cordonedBySlipway
       ? 'still cordoned by Slipway'
@@ -216,7 +216,7 @@ export async function makePlan(
   survey: Survey,
   options: PlanOptions,
   adoptees: string[] = [],
-): Promise<{ plan: Plan; request: Omit<ApplyRequest, 'backoffMs' | 'audit'> }> {
+): Promise<{ plan: Plan; params: Omit<ApplyParams, 'backoffMs' | 'audit'> }> {
   const cluster = withEncryptionDefault(file, isEncrypted(survey.record));
   const found = assess(cluster, survey, options);
   const isNewcomer = ({ spec }: AssessedHost) =>
@@ -273,9 +273,9 @@ export async function makePlan(
   };
   if (faulty.size > 0) throw new RefusedPlan(plan, distinct(found.errors));
   const phasesOf = (all: Change[]) => [...new Set(all.map(({ phase }) => phase))];
-  const request = {
+  const params = {
     cluster,
-    basis: basisOf(survey, known, planner.ailing),
+    basis: basisOf(survey, known, planner.unhealthy),
     hosts: hosts.map(({ address, action, dropsMember, changes }) => ({
       address,
       action,
@@ -290,5 +290,5 @@ export async function makePlan(
     whole,
     ignorePreflightErrors: planner.ignore,
   };
-  return { plan, request };
+  return { plan, params };
 }

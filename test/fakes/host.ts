@@ -73,7 +73,7 @@ export function hostOf(machine: Machine): Host {
     hostKey: async () => machine.hostKey,
     facts: async () => machine.facts(),
     // A fake host comes with its runtime, and with all that lies beneath it.
-    groundwork: async (wanted) => ({
+    baseline: async (wanted) => ({
       present: wanted.filter((path) => !path.startsWith(PREVIOUS) || machine.disk.file(path)),
       hasRuntime: true,
       modules: [],

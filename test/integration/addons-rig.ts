@@ -44,11 +44,11 @@ export async function addonsRig(plane: ControlPlane, folder: string) {
     const work = { done: new Set(joinedBare ? [node.address] : []), allows: () => true, planOf: () => undefined };
     cluster.settings.kubeadm.controlPlaneEndpoint = `127.0.0.1:${port}`;
 
-    const surroundings = { host: ({ queue }) => (queue === node.queue ? host : {}), cache: folder, pollMs: 30 };
+    const deps = { host: ({ queue }) => (queue === node.queue ? host : {}), cache: folder, pollMs: 30 };
     const supervision = { signal: new AbortController().signal, waiting: () => undefined };
     const did: string[] = [];
     async function on(contact, name, ...args) {
-      const reply = await runActivity(surroundings, supervision, name, { contact, operation: '', epoch: 0 }, args);
+      const reply = await runActivity(deps, supervision, name, { contact, operation: '', epoch: 0 }, args);
       did.push(...reply.changed);
       return reply.value;
     }

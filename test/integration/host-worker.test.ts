@@ -18,7 +18,7 @@ import { hostRuntime } from '../../workers/host/runtime.ts';
 import { bundleWorkflows } from '../../workers/operator/bundler.ts';
 import { logSdkTo } from '../../workers/operator/sdk-log.ts';
 import { sharedServer } from '../../workers/server/choose.ts';
-import { Link } from '../../workers/server/connection.ts';
+import { TemporalConnection } from '../../workers/server/connection.ts';
 import { activityContract } from '../contract/activities.ts';
 import { startTlsTemporal } from '../harness/tls-temporal.ts';
 import { condaBin } from '../lab/tools.ts';
@@ -73,7 +73,7 @@ const executor = await Worker.create({
   maxHeartbeatThrottleInterval: '1s',
 });
 const ended = executor.run();
-const link = new Link(server, keyring, 'test');
+const link = new TemporalConnection(server, keyring, 'test');
 
 beforeEach(() => box.sh('rm -rf /var/lib/slipway /etc/kubernetes'));
 afterAll(async () => {

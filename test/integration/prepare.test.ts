@@ -98,14 +98,13 @@ function host(changes = {}, archive = 'cni.tgz') {
   const commands = [];
   const noting = { get: (real, name) => (commands.push(name), real[name]) };
   const connect = () => new Proxy(hostOver(localTransport(spec.address, box.prefix)), noting);
-  const surroundings = { host: connect, cache: folder, pollMs: 10 };
+  const deps = { host: connect, cache: folder, pollMs: 10 };
   const supervision = { token: { epoch: 1, attempt: 1 }, signal: new AbortController().signal, waiting() {} };
   const call = { contact: node, operation: 'test', epoch: 1 };
   return {
     commands,
-    plan: async () =>
-      (await reader(surroundings)(node, 'inspectNewcomer', site, node, ['endpoint'])).map(({ what }) => what),
-    prepare: (planned = true) => runActivity(surroundings, supervision, 'prepare', call, [site, node, planned]),
+    plan: async () => (await reader(deps)(node, 'inspectNewcomer', site, node, ['endpoint'])).map(({ what }) => what),
+    prepare: (planned = true) => runActivity(deps, supervision, 'prepare', call, [site, node, planned]),
   };
 }
 
@@ -203,11 +202,11 @@ test('a host that is prepared is looked at with one command', async () => {
   await box.sh('rm /run/faulty');
   const { plan, prepare, commands } = host({ preparation: { firewall: 'keep' } });
   expect([await plan(), (await prepare()).changed]).toEqual([[], []]);
-  expect(commands).toEqual(['groundwork', 'groundwork']);
+  expect(commands).toEqual(['baseline', 'baseline']);
 });
 
 test('an empty file hides a setting of the same name, and a last line needs no line end', async () => {
-  const look = () => hostOver(localTransport('10.77.0.11', box.prefix)).groundwork([], []);
+  const look = () => hostOver(localTransport('10.77.0.11', box.prefix)).baseline([], []);
   await box.sh(`mkdir -p /run/sysctl.d /etc/sysctl.d/folder.conf; printf 'a.b = 1' >'/run/sysctl.d/zzz own.conf'`);
   expect((await look()).sysctls.atBoot['a/b']).toBe('1');
   await box.sh(`ln -s /dev/null '/etc/sysctl.d/zzz own.conf'`);

@@ -14,7 +14,7 @@ const answering = {
   }),
   probe: async () => 'closed',
   list: async () => [],
-  groundwork: async () => ({ hasRuntime: true }),
+  baseline: async () => ({ hasRuntime: true }),
 };
 const findings = ({ host, ...changes }) => preflightFindings({ ...answering, ...host }, candidate(changes));
 
@@ -55,12 +55,12 @@ const passes = {
     spec: prepared,
     facts: { criSockets: [], cniPlugins: [], swap, forwarding: { ipv4: false, ipv6: false }, programs: ['flock', 'sha256sum'] },
     settings: { proxy: { variables: {} } },
-    host: { ...stopped, groundwork: async () => ({ hasRuntime: false }) },
+    host: { ...stopped, baseline: async () => ({ hasRuntime: false }) },
   },
   'a half-prepared host': {
     spec: prepared,
     facts: { criSockets: [] },
-    host: { ...stopped, groundwork: async () => ({ hasRuntime: true, record: '{"format":1,"runtime":true,"installed":{}}' }) },
+    host: { ...stopped, baseline: async () => ({ hasRuntime: true, record: '{"format":1,"runtime":true,"installed":{}}' }) },
   },
   'a small worker': { spec: worker, facts: { cpus: 1, memoryMiB: 512 } },
   'the smallest control-plane host': { facts: { cpus: 2, memoryMiB: 1700, arch: 'arm64' } },
@@ -173,7 +173,7 @@ for (const [outcome, rows] of Object.entries(outcomes)) {
 }
 
 test('a lost connection is not mistaken for a dead runtime or an empty etcd folder', async () => {
-  await expect(findings({ host: { runtime: () => ({ version: down }), groundwork: down } })).rejects.toThrow();
+  await expect(findings({ host: { runtime: () => ({ version: down }), baseline: down } })).rejects.toThrow();
   await expect(findings({ host: { list: down } })).rejects.toThrow();
 });
 

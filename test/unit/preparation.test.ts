@@ -28,10 +28,10 @@ function setting(changes = {}) {
   const node = nodeOf(spec, facts);
   const machine = new World().add(node.name, node.address);
   const host = hostOf(machine);
-  const surroundings = { host: () => host, cache: '', pollMs: 1 };
+  const deps = { host: () => host, cache: '', pollMs: 1 };
   const supervision = { token: { epoch: 1, attempt: 1 }, signal: new AbortController().signal, waiting() {} };
   const call = { contact: node, operation: 'test', epoch: 1 };
-  const run = (name, ...more) => runActivity(surroundings, supervision, name, call, [site, node, ...more]);
+  const run = (name, ...more) => runActivity(deps, supervision, name, call, [site, node, ...more]);
   return { settings, machine, host, run };
 }
 
@@ -43,8 +43,8 @@ function voter(swap: string[], down: string[]) {
   machine.disk.write(paths.key, ca.key);
   machine.disk.write(manifestPath('etcd'), manifestText({ metadata: { name: 'etcd' }, spec: { containers: [] } }));
   const swapNow = () => (machine.world.events.some(({ did }) => did === 'script') ? [] : swap);
-  const { groundwork } = host;
-  host.groundwork = async (...args) => ({ ...(await groundwork(...args)), swap: { now: swapNow(), atBoot: [] } });
+  const { baseline } = host;
+  host.baseline = async (...args) => ({ ...(await baseline(...args)), swap: { now: swapNow(), atBoot: [] } });
   host.etcd = (address) => ({
     status: async () => ({ id: address, leader: VOTERS[0], healthy: !down.includes(address) }),
     members: async () => VOTERS.map((id) => ({ id, name: id, peerUrls: [peerUrl(id)], learner: false })),
@@ -75,8 +75,8 @@ test.each([
   const { settings, machine, host, run } = setting(spec);
   const record = JSON.stringify({ format: 1, runtime, installed: {} });
   machine.disk.write(PREPARED_RECORD, record);
-  const { groundwork } = host;
-  host.groundwork = async (...args) => ({ ...(await groundwork(...args)), record });
+  const { baseline } = host;
+  host.baseline = async (...args) => ({ ...(await baseline(...args)), record });
   await run('stageImages');
   expect(machine.images.has(imagesOf(settings).pause)).toBe(pulled);
 });

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { ALL_PHASES, skippedPhases } from '../../cluster/phases.ts';
-import { isMajority, keepersOf, newestRecord, openClaim } from '../../cluster/records.ts';
+import { isMajority, recordHoldersOf, newestRecord, openClaim } from '../../cluster/records.ts';
 import { withoutCredentials } from '../../cluster/log-text.ts';
 
 const seeded = { seed: 11, numRuns: 200 };
@@ -22,8 +22,11 @@ describe('the record and the claim', () => {
   test('voters keep the record, and all listed hosts do before there are any', () => {
     const member = (address, fields) => ({ address, role: 'control-plane', joined: false, ...fields });
     const members = [member('a', { joined: true }), member('b', { voter: true }), member('c', {})];
-    expect(keepersOf({ members: [...members, member('w', { role: 'worker', joined: true })] }, [])).toEqual(['a', 'b']);
-    expect(keepersOf({ members: members.slice(2) }, ['c', 'd'])).toEqual(['c', 'd']);
+    expect(recordHoldersOf({ members: [...members, member('w', { role: 'worker', joined: true })] }, [])).toEqual([
+      'a',
+      'b',
+    ]);
+    expect(recordHoldersOf({ members: members.slice(2) }, ['c', 'd'])).toEqual(['c', 'd']);
   });
 
   test('any two majorities share a keeper', () => {

@@ -79,8 +79,8 @@ test('of a CA file only the certificates are kept, and a mirror gets the root of
   const certificate = '-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n';
   const pem = `-----BEGIN PRIVATE KEY-----\nBBBB\n-----END PRIVATE KEY-----\n${certificate}`.replaceAll('\n', '\r\n');
   const cluster = 'registries: {R.test: {caFile: ca.pem, mirrors: [M.test/, "http://m.test/k8s", m.test/v2/hub]}}';
-  const surroundings = { file: '/cluster.yaml', home: '/', listFiles: () => [], readText: () => pem };
-  expect(parseFile(file({ cluster }), surroundings).settings.registries).toEqual([
+  const deps = { file: '/cluster.yaml', home: '/', listFiles: () => [], readText: () => pem };
+  expect(parseFile(file({ cluster }), deps).settings.registries).toEqual([
     {
       name: 'r.test',
       ca: certificate,

@@ -162,7 +162,7 @@ export class Operator {
     const client = await openCluster(path, { env: this.env, hosts: this.line.host, ...this.pace });
     const propose = client.propose.bind(client);
     client.propose = (kind, detail, draft, how) =>
-      propose(kind, detail, { ...draft, request: { ...draft.request, batchSize: this.batchSize } }, how);
+      propose(kind, detail, { ...draft, params: { ...draft.params, batchSize: this.batchSize } }, how);
     [this.#client, this.#path] = [client, path];
     await earlier?.close();
     return client;

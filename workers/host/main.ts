@@ -22,8 +22,8 @@ async function main([, , path = '', cache = '']: string[]): Promise<void> {
   });
   const host = hostOver(localTransport(settings.address));
   const build = buildOf(readFileSync(__filename));
-  const surroundings = { host: () => host, cache, pollMs: 300 };
-  const worker = await startHostWorker({ settings, build, surroundings, failureConverterPath: __filename });
+  const deps = { host: () => host, cache, pollMs: 300 };
+  const worker = await startHostWorker({ settings, build, deps, failureConverterPath: __filename });
   console.log(`Build ${build} serves ${settings.queue} at ${settings.temporal.address}, with key ${settings.key.id}.`);
   await worker.ended;
 }

@@ -1,14 +1,14 @@
 // The worker on a host. It runs the activities of its own task queue, and no workflow.
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { createActivities } from '../../activities/index.ts';
-import type { Surroundings } from '../../activities/runtime/run.ts';
+import type { ActivityDeps } from '../../activities/runtime/run.ts';
 import { hostCodec } from '../codec/host-codec.ts';
 import type { HostSettings, HostTemporal } from './settings.ts';
 
 export interface HostWorkerOptions {
   settings: HostSettings;
   build: string;
-  surroundings: Omit<Surroundings, 'queue'>;
+  deps: Omit<ActivityDeps, 'queue'>;
   failureConverterPath: string;
 }
 
@@ -23,7 +23,7 @@ export function connectionOf({ address, apiKey, tls }: HostTemporal) {
 }
 
 /** `ended` settles once the worker has stopped, after `stop` or by itself. */
-export async function startHostWorker({ settings, build, surroundings, failureConverterPath }: HostWorkerOptions) {
+export async function startHostWorker({ settings, build, deps, failureConverterPath }: HostWorkerOptions) {
   const { address, queue, key, temporal } = settings;
   const codec = hostCodec(address, { id: key.id, secret: Buffer.from(key.secret, 'base64') }, build);
   const connection = await NativeConnection.connect(connectionOf(temporal));
@@ -33,7 +33,7 @@ export async function startHostWorker({ settings, build, surroundings, failureCo
     taskQueue: queue,
     identity: `slipway-host-worker:${address}:${build}`,
     dataConverter: { payloadCodecs: [codec], failureConverterPath },
-    activities: createActivities({ ...surroundings, queue }),
+    activities: createActivities({ ...deps, queue }),
     // One control-plane host may be waiting for every node at once, and a call left in the queue reads as an outage.
     maxConcurrentActivityTaskExecutions: 2000,
     // After a power cut, each poll that the server still believes in swallows one attempt.

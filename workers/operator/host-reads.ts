@@ -8,13 +8,13 @@ import type { Args, Name, Result } from '../../activities/runtime/contract.ts';
 import type { Env } from '../../cluster/env.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import { type Contact, contactOf } from '../../cluster/site.ts';
-import type { Answer, Question } from '../../workflows/runtime/read.ts';
+import type { ReadResult, ReadRequest } from '../../workflows/runtime/read.ts';
 import { SealError, sealingConverter } from '../codec/codec.ts';
 import { openKeyring } from '../codec/keyring.ts';
 import { homeOf, privateFolder } from '../home/home.ts';
 import { hostProgram } from '../host/program.ts';
 import { sharedServer } from '../server/choose.ts';
-import { executorFailure, Link } from '../server/connection.ts';
+import { executorFailure, TemporalConnection } from '../server/connection.ts';
 import { workflowBundle } from './bundle.ts';
 import { type Executor, startExecutor } from './executor.ts';
 
@@ -22,7 +22,7 @@ import { type Executor, startExecutor } from './executor.ts';
 const READ_PATIENCE_MS = 15 * 60_000;
 
 export class HostReads {
-  readonly #link: Link;
+  readonly #temporal: TemporalConnection;
   readonly #cluster: string;
   readonly #home: string;
   readonly #taskQueue = `slipway-read/${randomUUID()}`;
@@ -32,11 +32,11 @@ export class HostReads {
 
   static async open(cluster: string, env: Env): Promise<HostReads> {
     const [server, keyring] = await Promise.all([sharedServer(env), openKeyring(homeOf(env))]);
-    return new HostReads(new Link(server, keyring, `slipway-read@${hostname()}`), cluster, homeOf(env));
+    return new HostReads(new TemporalConnection(server, keyring, `slipway-read@${hostname()}`), cluster, homeOf(env));
   }
 
-  private constructor(link: Link, cluster: string, home: string) {
-    this.#link = link;
+  private constructor(temporal: TemporalConnection, cluster: string, home: string) {
+    this.#temporal = temporal;
     this.#cluster = cluster;
     this.#home = home;
   }
@@ -50,7 +50,7 @@ export class HostReads {
       return answer.value;
     } catch (error) {
       if (!(error instanceof WorkflowFailedError || error instanceof SealError)) throw error;
-      throw this.#link.failure('transient', `a read of ${contact.address} was cut off (${messageOf(error)})`);
+      throw this.#temporal.failure('transient', `a read of ${contact.address} was cut off (${messageOf(error)})`);
     } finally {
       this.#awaited.delete(workflowId);
     }
@@ -58,14 +58,14 @@ export class HostReads {
 
   async close(): Promise<void> {
     await (await this.#executor?.catch(() => undefined))?.stop();
-    await this.#link.close();
-    await this.#link.server.release();
+    await this.#temporal.close();
+    await this.#temporal.server.release();
   }
 
-  async #ask<K extends Name>(workflowId: string, question: Question<K>): Promise<Answer<K>> {
-    const { workflows } = this.#link;
+  async #ask<K extends Name>(workflowId: string, question: ReadRequest<K>): Promise<ReadResult<K>> {
+    const { workflows } = this.#temporal;
     const options = { workflowId, taskQueue: this.#taskQueue, workflowExecutionTimeout: READ_PATIENCE_MS };
-    await this.#link.call(() =>
+    await this.#temporal.call(() =>
       workflows
         .start('read', { ...options, args: [question], workflowIdReusePolicy: 'REJECT_DUPLICATE' })
         .catch((error: unknown) => {
@@ -73,12 +73,12 @@ export class HostReads {
         }),
     );
     await (this.#executor ??= this.#start());
-    const handle = workflows.getHandle<() => Promise<Answer<K>>>(workflowId);
-    return this.#link.call(() => handle.result(), 2 * READ_PATIENCE_MS);
+    const handle = workflows.getHandle<() => Promise<ReadResult<K>>>(workflowId);
+    return this.#temporal.call(() => handle.result(), 2 * READ_PATIENCE_MS);
   }
 
   async #start(): Promise<Executor> {
-    const { server, codec, keyring, workflows } = this.#link;
+    const { server, codec, keyring, workflows } = this.#temporal;
     // A question that was copied out of a history finds nobody to ask it again.
     const awaitedOnly: PayloadCodec = {
       encode: (payloads, context) => codec.encode(payloads, context),

@@ -1,7 +1,7 @@
 // The task queues of the long-lived workers.
 import { createHash } from 'node:crypto';
 import manifest from '../../package.json' with { type: 'json' };
-import type { Run } from '../server/workflow-run.ts';
+import type { WorkflowRun } from '../server/workflow-run.ts';
 import type { WorkflowBundle } from './bundler.ts';
 
 export const digest = (...parts: string[]) =>
@@ -15,4 +15,4 @@ export function workersQueue(cluster: string, keyId: string, bundle: WorkflowBun
 }
 
 /** Whether long-lived workers run it. Commands then only steer and watch. */
-export const isDetached = ({ taskQueue }: Run) => taskQueue.startsWith(WORKERS_PREFIX);
+export const isDetached = ({ taskQueue }: WorkflowRun) => taskQueue.startsWith(WORKERS_PREFIX);

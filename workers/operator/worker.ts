@@ -13,7 +13,7 @@ import { sealingConverter } from '../codec/codec.ts';
 import { existingKeyring, keyringText, sealingWith } from '../codec/keyring.ts';
 import { homeOf } from '../home/home.ts';
 import { useServer } from '../server/choose.ts';
-import { Link } from '../server/connection.ts';
+import { TemporalConnection } from '../server/connection.ts';
 import { describe, outcome, workflowIdOf } from '../server/workflow-run.ts';
 import { workflowBundle } from './bundle.ts';
 import type { WorkflowBundle } from './bundler.ts';
@@ -57,7 +57,7 @@ class OperatorWorker {
     readonly files: ServedFile[],
     readonly bundle: WorkflowBundle,
     readonly telemetry: Telemetry,
-    public link: Link,
+    public link: TemporalConnection,
   ) {
     this.#home = homeOf(options.env);
     this.#pool = hostPool({ home: this.#home });
@@ -99,7 +99,7 @@ class OperatorWorker {
     if (keyringText(keyring) === keyringText(link.keyring)) return;
     this.options.log('info', 'keys changed', { keys: keyring.map(({ id }) => id) });
     for (const taskQueue of this.#executors.keys()) this.#retire(taskQueue);
-    this.link = new Link(link.server, keyring, login());
+    this.link = new TemporalConnection(link.server, keyring, login());
     await link.close();
   }
 
@@ -190,7 +190,13 @@ export async function runWorker(options: WorkerOptions): Promise<void> {
   try {
     const server = await useServer(env);
     if (server.warning) log('warn', server.warning.reason, { remedy: server.warning.remedy });
-    const worker = new OperatorWorker(options, files, bundle, telemetry, new Link(server, keyring, login()));
+    const worker = new OperatorWorker(
+      options,
+      files,
+      bundle,
+      telemetry,
+      new TemporalConnection(server, keyring, login()),
+    );
     const temporal = { address: server.connection.address, namespace: server.namespace };
     log('info', 'started', { version: manifest.version, build: bundle.hash, url: endpoint.url, temporal });
     try {

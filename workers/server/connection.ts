@@ -46,7 +46,7 @@ export function grpcErrorOf(error: unknown): { code: number; details: string } |
   return error instanceof Error ? grpcErrorOf(error.cause) : undefined;
 }
 
-export class Link {
+export class TemporalConnection {
   readonly server: TemporalServer;
   readonly keyring: Keyring;
   readonly codec: PayloadCodec;

@@ -9,13 +9,13 @@ import type { Env } from '../../cluster/env.ts';
 import { Failure } from '../../cluster/problem.ts';
 import { homeOf, privateFolder } from '../home/home.ts';
 
-export interface Release {
+export interface TemporalRelease {
   version: string;
   /** The SHA-256 of each archive, by `PLATFORM_ARCH`. */
   checksums: Record<string, string>;
 }
 
-export const RELEASE: Release = {
+export const RELEASE: TemporalRelease = {
   version: '1.7.0',
   checksums: {
     linux_amd64: '8b5de72e622f4ae062d0d5d948ca398de6212d63b2f25766a1cb810a3dc2d0ed',

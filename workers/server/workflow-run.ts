@@ -13,7 +13,7 @@ import { callIdOf } from '../../cluster/calls.ts';
 import { FAILED, type Heartbeat, PROGRESS, type Progress } from '../../cluster/operation.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import { SealError } from '../codec/codec.ts';
-import { grpcErrorOf, type Link, NOT_FOUND } from './connection.ts';
+import { grpcErrorOf, type TemporalConnection, NOT_FOUND } from './connection.ts';
 
 /** The memo that holds the digest of what the operation was asked to do. */
 export const INTENT = 'intent';
@@ -27,7 +27,7 @@ export interface RunId {
   runId: string;
 }
 
-export interface Run extends RunId {
+export interface WorkflowRun extends RunId {
   open: boolean;
   taskQueue: string;
   endedAt?: number;
@@ -47,12 +47,12 @@ export interface Run extends RunId {
 
 /** The seal proves that Slipway wrote it, so its shape is not checked again. */
 async function unsealed<T>(
-  link: Link,
+  temporal: TemporalConnection,
   payload: Payload | undefined,
   place?: SerializationContext,
 ): Promise<T | undefined> {
   try {
-    const [plain] = await link.codec.decode(payload ? [payload] : [], place);
+    const [plain] = await temporal.codec.decode(payload ? [payload] : [], place);
     return plain && defaultPayloadConverter.fromPayload<T>(plain);
   } catch (error) {
     if (error instanceof SealError) return undefined;
@@ -63,10 +63,14 @@ async function unsealed<T>(
 const isKnownFormat = (value: { format: number } | undefined) => value?.format === 1;
 
 /** Without a run id, the latest run. */
-export async function describe(link: Link, workflowId: string, runId?: string): Promise<Run | undefined> {
-  const request = { namespace: link.server.namespace, execution: { workflowId, runId } };
-  const found = await link.call(() =>
-    link.workflows.workflowService.describeWorkflowExecution(request).catch((error: unknown) => {
+export async function describe(
+  temporal: TemporalConnection,
+  workflowId: string,
+  runId?: string,
+): Promise<WorkflowRun | undefined> {
+  const request = { namespace: temporal.server.namespace, execution: { workflowId, runId } };
+  const found = await temporal.call(() =>
+    temporal.workflows.workflowService.describeWorkflowExecution(request).catch((error: unknown) => {
       const status = grpcErrorOf(error);
       if (status?.code === NOT_FOUND && !/^namespace /i.test(status.details)) return undefined;
       throw error;
@@ -84,11 +88,11 @@ export async function describe(link: Link, workflowId: string, runId?: string): 
       activityId: activityId ?? '',
       isLocal: false,
     } as const;
-    const heartbeat = await unsealed<Heartbeat | null>(link, heartbeatDetails?.payloads?.[0], place);
+    const heartbeat = await unsealed<Heartbeat | null>(temporal, heartbeatDetails?.payloads?.[0], place);
     if (typeof heartbeat?.waitingFor === 'string')
       waitingFor.set(Number.parseInt(activityId ?? ''), heartbeat.waitingFor);
   }
-  const progress = await unsealed<Progress>(link, info.memo?.fields?.[PROGRESS]);
+  const progress = await unsealed<Progress>(temporal, info.memo?.fields?.[PROGRESS]);
   return {
     workflowId,
     runId: info.execution?.runId ?? '',
@@ -97,7 +101,7 @@ export async function describe(link: Link, workflowId: string, runId?: string): 
     endedAt: info.closeTime
       ? Number(info.closeTime.seconds) * 1000 + Math.ceil((info.closeTime.nanos ?? 0) / 1e6)
       : undefined,
-    ...(isKnownFormat(progress) && { progress, intent: await unsealed<string>(link, info.memo?.fields?.[INTENT]) }),
+    ...(isKnownFormat(progress) && { progress, intent: await unsealed<string>(temporal, info.memo?.fields?.[INTENT]) }),
     keyId: Buffer.from(info.memo?.fields?.[INTENT]?.metadata?.keyId ?? []).toString(),
     waitingFor,
     taskAttempts: found.pendingWorkflowTask?.attempt ?? 0,
@@ -111,12 +115,16 @@ export async function describe(link: Link, workflowId: string, runId?: string): 
 }
 
 /** The full Progress, with every earlier signal taken into account. Undefined if no worker gives it in time. */
-export function ask(link: Link, { workflowId, runId }: RunId, milliseconds: number): Promise<Progress | undefined> {
-  const handle = link.workflows.getHandle(workflowId, runId);
-  return link.within(milliseconds, () => handle.query<Progress>(PROGRESS)).catch(() => undefined);
+export function ask(
+  temporal: TemporalConnection,
+  { workflowId, runId }: RunId,
+  milliseconds: number,
+): Promise<Progress | undefined> {
+  const handle = temporal.workflows.getHandle(workflowId, runId);
+  return temporal.within(milliseconds, () => handle.query<Progress>(PROGRESS)).catch(() => undefined);
 }
 
-export function withHeartbeats(progress: Progress, { waitingFor }: Run): Progress {
+export function withHeartbeats(progress: Progress, { waitingFor }: WorkflowRun): Progress {
   const steps = progress.steps.map(({ index, ...step }, place) => {
     const reason = step.state === 'running' && !step.batched ? waitingFor.get(index ?? place) : undefined;
     return reason === undefined ? step : { ...step, waitingFor: reason };
@@ -138,9 +146,9 @@ function whyCutOff(cause: Error | undefined): [Progress['state'], Problem] {
 }
 
 /** How a closed run ended. `last` stands in for the result of one that was cut off. */
-export async function outcome(link: Link, run: Run, last: Progress): Promise<Progress> {
-  const handle = link.workflows.getHandle<() => Promise<Progress>>(run.workflowId, run.runId);
-  const ending = await link.call(() =>
+export async function outcome(temporal: TemporalConnection, run: WorkflowRun, last: Progress): Promise<Progress> {
+  const handle = temporal.workflows.getHandle<() => Promise<Progress>>(run.workflowId, run.runId);
+  const ending = await temporal.call(() =>
     handle.result().catch((error: unknown) => {
       if (error instanceof WorkflowFailedError) return error;
       throw error;
@@ -160,9 +168,13 @@ export async function outcome(link: Link, run: Run, last: Progress): Promise<Pro
 const CLOSE_EVENT = 2;
 
 /** Aborts when the run is seen to close. It only spares a watcher its pause, so after any fault it stays silent. */
-export function whenClosed(link: Link, { workflowId, runId }: RunId, signal: AbortSignal): AbortSignal {
+export function whenClosed(
+  temporal: TemporalConnection,
+  { workflowId, runId }: RunId,
+  signal: AbortSignal,
+): AbortSignal {
   const closed = new AbortController();
-  const { workflows, server } = link;
+  const { workflows, server } = temporal;
   const request = {
     namespace: server.namespace,
     execution: { workflowId, runId },
@@ -184,9 +196,11 @@ export function whenClosed(link: Link, { workflowId, runId }: RunId, signal: Abo
 }
 
 /** `user@machine`, which the server holds in the clear. */
-export async function startedBy(link: Link, { workflowId, runId }: RunId): Promise<string> {
-  const request = { namespace: link.server.namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
-  const { history } = await link.call(() => link.workflows.workflowService.getWorkflowExecutionHistory(request));
+export async function startedBy(temporal: TemporalConnection, { workflowId, runId }: RunId): Promise<string> {
+  const request = { namespace: temporal.server.namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
+  const { history } = await temporal.call(() =>
+    temporal.workflows.workflowService.getWorkflowExecutionHistory(request),
+  );
   return history?.events?.[0]?.workflowExecutionStartedEventAttributes?.identity ?? 'an unknown operator';
 }
 
@@ -194,23 +208,32 @@ export async function startedBy(link: Link, { workflowId, runId }: RunId): Promi
  * Why the workflow cannot go on, if it cannot. Temporal retries a failing workflow task for ever: after a bug in the
  * workflow, say, or a signal that is not sealed.
  */
-export async function whyStuck(link: Link, { workflowId, runId, taskAttempts }: Run): Promise<string | undefined> {
+export async function whyStuck(
+  temporal: TemporalConnection,
+  { workflowId, runId, taskAttempts }: WorkflowRun,
+): Promise<string | undefined> {
   if (taskAttempts < 3) return undefined;
-  const request = { namespace: link.server.namespace, execution: { workflowId, runId }, maximumPageSize: 100 };
-  const { history } = await link.call(() => link.workflows.workflowService.getWorkflowExecutionHistoryReverse(request));
+  const request = { namespace: temporal.server.namespace, execution: { workflowId, runId }, maximumPageSize: 100 };
+  const { history } = await temporal.call(() =>
+    temporal.workflows.workflowService.getWorkflowExecutionHistoryReverse(request),
+  );
   const last = history?.events?.find(
     (event) => event.workflowTaskFailedEventAttributes ?? event.workflowTaskCompletedEventAttributes,
   );
   const failure = last?.workflowTaskFailedEventAttributes?.failure;
   if (!failure) return undefined;
-  const sealed = await unsealed<{ message: string }>(link, failure.encodedAttributes ?? undefined);
+  const sealed = await unsealed<{ message: string }>(temporal, failure.encodedAttributes ?? undefined);
   return sealed?.message ?? failure.message ?? 'no reason was recorded';
 }
 
 /** The reason is stored in the clear. A run that has closed in the meantime is left as it is. */
-export async function terminate(link: Link, { workflowId, runId }: RunId, reason: string): Promise<void> {
-  const handle = link.workflows.getHandle(workflowId, runId);
-  await link.call(() =>
+export async function terminate(
+  temporal: TemporalConnection,
+  { workflowId, runId }: RunId,
+  reason: string,
+): Promise<void> {
+  const handle = temporal.workflows.getHandle(workflowId, runId);
+  await temporal.call(() =>
     handle.terminate(reason).catch((error: unknown) => {
       if (!(error instanceof WorkflowNotFoundError)) throw error;
     }),

@@ -1,6 +1,6 @@
 // Writes an operation to the audit trail: at its start and end, and in between beside the work, never in its way.
 import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
-import { firstWithin, type Keeper, type Report, writeEntry, type Written } from '../../audit/write.ts';
+import { firstWithin, type TrailCopy, type Report, writeEntry, type Written } from '../../audit/write.ts';
 import { isOpen, type OperationState, type Step } from '../../cluster/operation.ts';
 import { withoutOutput } from '../../cluster/problem.ts';
 import { runningVersion } from '../../cluster/records.ts';
@@ -15,9 +15,9 @@ const TRIES = 3;
 
 const markOf = ({ state, attempts, changed }: Step) => `${state} ${attempts} ${changed.length}`;
 
-export class Recorder {
+export class AuditRecorder {
   readonly #op: Operation;
-  /** What is on no host yet: the request, the steps whose mark has changed, and the happenings from this index on. */
+  /** What is on no host yet: the request, the steps whose mark has changed, and the events from this index on. */
   #asked?: Report['asked'];
   readonly #marks: string[] = [];
   #happenings = 0;
@@ -32,19 +32,19 @@ export class Recorder {
 
   constructor(op: Operation) {
     this.#op = op;
-    this.#asked = { ...op.input.audit, startedAt: op.board.progress.startedAt };
+    this.#asked = { ...op.input.audit, startedAt: op.status.progress.startedAt };
   }
 
   /** The request is on the hosts before anything changes there, and a new host has the whole history by then. */
   async start(): Promise<void> {
-    this.#op.board.recording = () => this.#ending || this.#writing || this.#isDue();
+    this.#op.status.recording = () => this.#ending || this.#writing || this.#isDue();
     await CancellationScope.nonCancellable(() => this.#write('running'));
     this.#loop = CancellationScope.nonCancellable(async () => {
       for (;;) {
         await condition(() => this.#ending || this.#isDue());
         if (this.#ending) return;
         this.#writing = true;
-        await this.#write(this.#op.board.standing());
+        await this.#write(this.#op.status.standing());
         this.#writing = false;
       }
     });
@@ -57,7 +57,7 @@ export class Recorder {
     this.#silent.clear();
     const { on, problems } = await CancellationScope.nonCancellable(() => this.#write(state));
     if (on.length > 0) return;
-    this.#op.board.progress.warnings.push({
+    this.#op.status.progress.warnings.push({
       name: 'Trail',
       reason: 'No control-plane host took the end of this operation, so the audit trail lacks it.',
       remedy: 'Keep this output.',
@@ -66,27 +66,27 @@ export class Recorder {
   }
 
   #isDue(): boolean {
-    const { board } = this.#op;
-    const state = board.standing();
-    if (board.turns > this.#tried.turns || state !== this.#tried.state) return true;
-    const news = board.progress.steps.length > this.#marks.length || board.happenings.length > this.#happenings;
+    const { status } = this.#op;
+    const state = status.standing();
+    if (status.turns > this.#tried.turns || state !== this.#tried.state) return true;
+    const news = status.progress.steps.length > this.#marks.length || status.events.length > this.#happenings;
     return state === 'running' && news && Date.now() - this.#tried.at >= CHECKPOINT_MS;
   }
 
   /** As many entries as it takes. Only the last has the state. */
   async #write(state: OperationState): Promise<Written> {
-    const { board, stored } = this.#op;
-    this.#tried = { state, turns: board.turns, at: Date.now() };
-    const steps = board.progress.steps.flatMap((step, index) => {
+    const { status, stored } = this.#op;
+    this.#tried = { state, turns: status.turns, at: Date.now() };
+    const steps = status.progress.steps.flatMap((step, index) => {
       if (markOf(step) === this.#marks[index]) return [];
       const { problems, batched, ...rest } = step;
       return [{ ...rest, changed: [...step.changed], index }];
     });
-    const happenings = board.happenings.map((each, index) => ({ ...each, index })).slice(this.#happenings);
-    const gone = board.progress.kind === 'reset' && state === 'done';
+    const happenings = status.events.map((each, index) => ({ ...each, index })).slice(this.#happenings);
+    const gone = status.progress.kind === 'reset' && state === 'done';
     const known = stored ? runningVersion(stored) : this.#op.input.basis.version;
-    const { problems, warnings, left } = board.progress;
-    const ending = isOpen(state) ? undefined : { problems, warnings, left: [...left, ...board.leftBy(state)] };
+    const { problems, warnings, left } = status.progress;
+    const ending = isOpen(state) ? undefined : { problems, warnings, left: [...left, ...status.leftBy(state)] };
     for (;;) {
       const some = {
         steps: steps.splice(0, firstWithin(steps, REPORT_SIZE).length),
@@ -125,7 +125,7 @@ export class Recorder {
     }
   }
 
-  #keeperAt(host: Node): Keeper {
+  #keeperAt(host: Node): TrailCopy {
     const op = this.#op;
     const { name } = op.input.cluster;
     return {

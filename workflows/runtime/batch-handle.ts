@@ -1,53 +1,56 @@
 // The operation's side of one batch: it passes the steering down, and takes the batch's steps in as its own.
 import { CancellationScope, ChildWorkflowFailure, setHandler, startChild, workflowInfo } from '@temporalio/workflow';
 import type { Steering } from '../../cluster/audit.ts';
-import type { Input, Request } from '../../cluster/inputs.ts';
+import type { Input, OperationParams } from '../../cluster/inputs.ts';
 import { canonical } from '../../cluster/json.ts';
 import type { Progress } from '../../cluster/operation.ts';
 import { Failure } from '../../cluster/problem.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import type { ChangeWindow, HostSpec } from '../../cluster/spec.ts';
 import {
-  ACCOUNT,
-  type Account,
-  type Assignment,
+  REPORT,
+  type BatchReport,
+  type BatchInput,
   ORDER,
-  type Order,
-  type Terms,
+  type BatchCommand,
+  type BatchLimits,
   whenSettled,
 } from './batch-messages.ts';
-import type { Chore } from './host-task.ts';
+import type { HostTask } from './host-task.ts';
 import type { Operation } from './operation.ts';
 import { type Batch, Cancelled } from './status.ts';
 import type { Turn } from './turns.ts';
 
-export interface Task {
-  chore: Chore;
+export interface BatchWork {
+  hostTask: HostTask;
   width: number;
   windows: ChangeWindow[];
 }
 
 /** What a request says of each host, it says in `hosts`. A batch gets that of its own. */
-function narrowed<R extends Request>(request: R & { hosts?: (string | { address: string })[] }, own: Set<string>): R {
+function narrowed<R extends OperationParams>(
+  params: R & { hosts?: (string | { address: string })[] },
+  own: Set<string>,
+): R {
   return {
-    ...request,
-    hosts: request.hosts?.filter((each) => own.has(typeof each === 'string' ? each : each.address)),
+    ...params,
+    hosts: params.hosts?.filter((each) => own.has(typeof each === 'string' ? each : each.address)),
   };
 }
 
-export class Delegate implements Turn, Batch {
+export class BatchHandle implements Turn, Batch {
   readonly hosts: HostSpec[];
   readonly #op: Operation;
-  readonly #task: Task;
+  readonly #task: BatchWork;
   /** By the index of a step in the batch, its index in the operation. */
   readonly #indexes: number[] = [];
   readonly #commands: Steering[] = [];
   #allowance = () => 0;
-  #sent: Terms & { number: number } = { paused: false, stop: false, allowance: 0, number: 0 };
-  #known?: Account;
+  #sent: BatchLimits & { number: number } = { paused: false, stop: false, allowance: 0, number: 0 };
+  #known?: BatchReport;
   #ended = false;
 
-  constructor(op: Operation, hosts: HostSpec[], task: Task) {
+  constructor(op: Operation, hosts: HostSpec[], task: BatchWork) {
     [this.#op, this.hosts, this.#task] = [op, hosts, task];
   }
 
@@ -69,39 +72,39 @@ export class Delegate implements Turn, Batch {
     if (named || command.hosts.length === 0) this.#commands.push({ command: command.command, hosts: command.hosts });
   }
 
-  /** An account from before the latest order would show a host as parked that has been retried since. */
-  hear(account: Account): void {
-    const current = account.heard === this.#sent.number && this.#commands.length === 0;
-    if (current && account.number > (this.#known?.number ?? 0)) this.#takeIn(account);
+  /** A report from before the latest order would show a host as parked that has been retried since. */
+  hear(report: BatchReport): void {
+    const current = report.heard === this.#sent.number && this.#commands.length === 0;
+    if (current && report.number > (this.#known?.number ?? 0)) this.#takeIn(report);
   }
 
   async take(allowance: () => number): Promise<void> {
-    const { board, input } = this.#op;
-    const id = `${workflowInfo().workflowId}/${input.id}/${++board.batchCount}`;
+    const { status, input } = this.#op;
+    const id = `${workflowInfo().workflowId}/${input.id}/${++status.batchCount}`;
     this.#allowance = allowance;
     this.#sent = { ...this.#terms(), number: 0 };
-    board.batches.set(id, this);
-    setHandler(ACCOUNT, (account) => account && board.batches.get(account.from)?.hear(account));
+    status.batches.set(id, this);
+    setHandler(REPORT, (report) => report && status.batches.get(report.from)?.hear(report));
     // The batch is stopped by an order, so that it cleans up and tells what it has done.
-    CancellationScope.current().cancelRequested.catch(() => board.stop(new Cancelled()));
+    CancellationScope.current().cancelRequested.catch(() => status.stop(new Cancelled()));
     try {
       const last = await CancellationScope.nonCancellable(() => this.#run(id));
       this.#takeIn(last);
       if (last.failure) throw new Failure(last.failure, ...last.problems);
-      if (last.state === 'cancelled') throw board.stopping ?? new Cancelled();
+      if (last.state === 'cancelled') throw status.stopping ?? new Cancelled();
     } catch (error) {
       if (!(error instanceof ChildWorkflowFailure)) throw error;
-      for (const index of this.#indexes) board.cutOff(index);
+      for (const index of this.#indexes) status.cutOff(index);
       const remedy = 'Run the command again: it looks at the hosts afresh and goes on.';
       throw new Failure('outdated', { name: 'Workflow', reason: `The child workflow ${id} was cut off.`, remedy });
     } finally {
       this.#ended = true;
-      board.batches.delete(id);
+      status.batches.delete(id);
     }
   }
 
-  async #run(workflowId: string): Promise<Account> {
-    const child = await startChild<(input: object) => Promise<Account>>(workflowInfo().workflowType, {
+  async #run(workflowId: string): Promise<BatchReport> {
+    const child = await startChild<(input: object) => Promise<BatchReport>>(workflowInfo().workflowType, {
       workflowId,
       args: [this.#input()],
       parentClosePolicy: 'TERMINATE',
@@ -111,7 +114,7 @@ export class Delegate implements Turn, Batch {
     return child.result();
   }
 
-  async #pass(send: (order: Order) => Promise<void>): Promise<void> {
+  async #pass(send: (order: BatchCommand) => Promise<void>): Promise<void> {
     for (;;) {
       await whenSettled(() => this.#ended || this.#hasOrders() || undefined);
       if (this.#ended) return;
@@ -120,8 +123,8 @@ export class Delegate implements Turn, Batch {
     }
   }
 
-  #terms(): Terms {
-    const { paused, stopping } = this.#op.board;
+  #terms(): BatchLimits {
+    const { paused, stopping } = this.#op.status;
     const allowance = this.#known?.queued === false ? this.#sent.allowance : this.#allowance();
     return { paused, stop: stopping !== undefined, allowance };
   }
@@ -132,9 +135,9 @@ export class Delegate implements Turn, Batch {
   }
 
   /** Its size does not grow with the fleet. A host that shares a name with one of the batch comes along, to be refused. */
-  #input(): Input<Request> & { batch: Assignment<unknown> } {
+  #input(): Input<OperationParams> & { batch: BatchInput<unknown> } {
     const { input, epoch, stored, hosts: known, nodes } = this.#op;
-    const { chore, width, windows } = this.#task;
+    const { hostTask, width, windows } = this.#task;
     const own = new Set(this.hosts.map(({ address }) => address));
     const names = new Set(nodes.filter(({ address }) => own.has(address)).map(({ name }) => name));
     const matters = (host: Pick<HostSpec, 'address' | 'role' | 'name'>) =>
@@ -147,29 +150,29 @@ export class Delegate implements Turn, Batch {
       audit: { ...audit, plan: undefined, summary: [] },
       batch: {
         ...this.#sent,
-        ...{ parent: workflowInfo().runId, epoch, chore: chore.name, width, windows },
+        ...{ parent: workflowInfo().runId, epoch, hostTask: hostTask.name, width, windows },
         record: stored && { ...stored, members: stored.members.filter(matters) },
-        items: this.hosts.map((host) => ({ host, args: chore.argsOf(host) })),
+        items: this.hosts.map((host) => ({ host, args: hostTask.argsOf(host) })),
       },
     };
   }
 
-  #takeIn(account: Account): void {
-    const { board, hosts, skipped } = this.#op;
+  #takeIn(report: BatchReport): void {
+    const { status, hosts, skipped } = this.#op;
     const before = this.#known;
-    const added = (key: 'happenings' | 'done' | 'left' | 'warnings') => before?.[key].length ?? 0;
-    this.#known = account;
-    for (const [own, step] of account.steps.entries()) this.#indexes[own] = board.mirror(step, this.#indexes[own]);
-    for (const each of account.happenings.slice(added('happenings'))) {
-      board.happenings.push('step' in each ? { ...each, step: this.#indexes[each.step] ?? 0 } : each);
+    const added = (key: 'events' | 'done' | 'left' | 'warnings') => before?.[key].length ?? 0;
+    this.#known = report;
+    for (const [own, step] of report.steps.entries()) this.#indexes[own] = status.mirror(step, this.#indexes[own]);
+    for (const each of report.events.slice(added('events'))) {
+      status.events.push('step' in each ? { ...each, step: this.#indexes[each.step] ?? 0 } : each);
     }
     // One entry in the trail for a batch that has come to rest, not one for each host that parks.
-    if (account.idle && account.active.length > 0) board.turns++;
-    board.progress.left.push(...account.left.slice(added('left')));
-    board.progress.warnings.push(...account.warnings.slice(added('warnings')));
-    for (const host of account.hosts) hosts.set(host.node.address, host);
-    for (const address of account.skipped) skipped.add(address);
-    const done = account.done.slice(added('done'));
-    for (const host of this.hosts) if (done.includes(host.address)) this.#task.chore.done(host);
+    if (report.idle && report.active.length > 0) status.turns++;
+    status.progress.left.push(...report.left.slice(added('left')));
+    status.progress.warnings.push(...report.warnings.slice(added('warnings')));
+    for (const host of report.hosts) hosts.set(host.node.address, host);
+    for (const address of report.skipped) skipped.add(address);
+    const done = report.done.slice(added('done'));
+    for (const host of this.hosts) if (done.includes(host.address)) this.#task.hostTask.done(host);
   }
 }

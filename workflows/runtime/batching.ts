@@ -1,8 +1,8 @@
-// Shares a chore out among batches, where the cluster is too large for one history.
+// Shares a host task out among batches, where the cluster is too large for one history.
 import { isControlPlane } from '../../cluster/site.ts';
 import type { ChangeWindow, HostSpec } from '../../cluster/spec.ts';
-import { Delegate } from './batch-handle.ts';
-import type { Chore } from './host-task.ts';
+import { BatchHandle } from './batch-handle.ts';
+import type { HostTask } from './host-task.ts';
 import type { Operation } from './operation.ts';
 import { takeTurns, type Turn, turnOf } from './turns.ts';
 
@@ -24,7 +24,7 @@ export function lanesOf(op: Operation, slots: number): { lanes: number; width: n
 export function turnsOf(
   op: Operation,
   hosts: HostSpec[],
-  chore: Chore,
+  hostTask: HostTask,
   width: number,
   windows: ChangeWindow[],
 ): Turn[] {
@@ -37,17 +37,19 @@ export function turnsOf(
     else runs.push([host]);
   }
   return runs.map((run) =>
-    Array.isArray(run) ? new Delegate(op, run, { chore, width, windows }) : turnOf(op, run, () => chore.run(op, run)),
+    Array.isArray(run)
+      ? new BatchHandle(op, run, { hostTask, width, windows })
+      : turnOf(op, run, () => hostTask.run(op, run)),
   );
 }
 
 /** As `op.everywhere`, at any size. */
-export function spread(op: Operation, hosts: HostSpec[], chore: Chore): Promise<void> {
+export function spread(op: Operation, hosts: HostSpec[], hostTask: HostTask): Promise<void> {
   const batched = hosts.filter((host) => isBatched(op, host) && !op.skipped.has(host.address));
   const own = hosts.filter((host) => !isBatched(op, host));
   const limits = { slots: BATCHES_AT_ONCE, maxFailures: () => Infinity, windows: [] };
   return op.together([
-    op.everywhere(own, (host) => chore.run(op, host)),
-    takeTurns(op, turnsOf(op, batched, chore, op.batchSize, []), limits),
+    op.everywhere(own, (host) => hostTask.run(op, host)),
+    takeTurns(op, turnsOf(op, batched, hostTask, op.batchSize, []), limits),
   ]);
 }

@@ -17,7 +17,7 @@ import { areTexts, isReply, ownFailure, problemsIn } from '../../cluster/replies
 export class Abandoned extends Error {}
 
 /** A Call's `before`. `Run.after` has checked its arguments. */
-export interface Errand {
+export interface PriorCall {
   name: Name;
   args: unknown;
 }
@@ -48,7 +48,7 @@ function silence(host: string, { cause }: ActivityFailure): Problem {
 export async function call<K extends Name>(
   label: string,
   name: K,
-  first: Omit<Call, 'before'> & { before?: Errand },
+  first: Omit<Call, 'before'> & { before?: PriorCall },
   args: Args<K>,
   trusted: boolean,
 ): Promise<Reply<Result<K>>> {

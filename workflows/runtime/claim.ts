@@ -8,7 +8,7 @@ import {
   type ClusterRecord,
   isMajority,
   isNewer,
-  keepersOf,
+  recordHoldersOf,
   newestRecord,
   openClaim,
 } from '../../cluster/records.ts';
@@ -19,7 +19,7 @@ import type { Operation, Run } from './operation.ts';
 
 /** In one order for every operator. A member that did not answer the plan is tried only when the others fall short. */
 function keepers(op: Operation, run: Run): HostSpec[] {
-  const members = run.attempt > 1 ? keepersOf(op.stored, []) : [];
+  const members = run.attempt > 1 ? recordHoldersOf(op.stored, []) : [];
   const silent = op.input.cluster.hosts.filter(({ address }) => !op.hosts.has(address) && members.includes(address));
   return [...op.nodes.filter(isControlPlane), ...silent].sort((a, b) => (a.address < b.address ? -1 : 1));
 }
@@ -61,7 +61,7 @@ export function claimCluster(op: Operation, quorum?: string[]): Promise<void> {
   const attempt = async (run: Run) => {
     const before = await answers(keepers(op, run), (host) => run.on(host, 'readBookkeeping'));
     op.stored = recordIn(before);
-    const needed = quorum ?? keepersOf(op.stored, listed(op));
+    const needed = quorum ?? recordHoldersOf(op.stored, listed(op));
     assertMajority(before.keys(), needed);
     const others = [...before.values()].flatMap(({ claim }) => (claim && claim.operation !== id ? [claim] : []));
     const holder = openClaim(others);
@@ -78,7 +78,7 @@ export function claimCluster(op: Operation, quorum?: string[]): Promise<void> {
       actor,
       since: Date.now(),
       released: false,
-      kind: op.board.progress.kind,
+      kind: op.status.progress.kind,
       request,
     };
     const after = new Map<HostSpec, Bookkeeping>();
@@ -134,7 +134,7 @@ export function saveRecord(
     next.revision = [op.epoch, (op.stored?.revision[1] ?? 0) + 1];
     const save = async (run: Run) => {
       const saved = await answers(keepers(op, run), (host) => run.on(host, 'saveRecord', next));
-      assertMajority(saved.keys(), keepersOf(next, listed(op)));
+      assertMajority(saved.keys(), recordHoldersOf(next, listed(op)));
     };
     await op.step(undefined, 'record', save, 'committed');
     op.stored = next;

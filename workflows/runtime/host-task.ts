@@ -4,7 +4,7 @@ import type { Operation } from './operation.ts';
 
 type Body<A> = (op: Operation, host: HostSpec, args: A) => Promise<unknown>;
 
-export interface Chore {
+export interface HostTask {
   name: string;
   argsOf(host: HostSpec): unknown;
   /** Does it in this workflow. */
@@ -19,9 +19,9 @@ const BODIES = new Map<string, Body<never>>();
  * Call it at the top level of a module. In a batch, `op` knows the control plane and the batch's own hosts only, and
  * may not save the record.
  */
-export function defineChore<A>(name: string, body: Body<A>) {
+export function defineHostTask<A>(name: string, body: Body<A>) {
   BODIES.set(name, body);
-  return (argsOf: (host: HostSpec) => A, done: Chore['done'] = () => undefined): Chore => ({
+  return (argsOf: (host: HostSpec) => A, done: HostTask['done'] = () => undefined): HostTask => ({
     name,
     argsOf,
     done,
@@ -34,6 +34,6 @@ export function defineChore<A>(name: string, body: Body<A>) {
 
 export function bodyOf(name: string): Body<never> {
   const body = BODIES.get(name);
-  if (!body) throw new Error(`There is no chore ${name}.`);
+  if (!body) throw new Error(`There is no host task ${name}.`);
   return body;
 }

@@ -1,14 +1,14 @@
 import { ApplicationFailure, isCancellation } from '@temporalio/workflow';
-import type { Input, Request } from '../../cluster/inputs.ts';
+import type { Input, OperationParams } from '../../cluster/inputs.ts';
 import { FAILED, type OperationKind, type OperationState, type Progress } from '../../cluster/operation.ts';
 import { Failure, type Problem, unforeseen } from '../../cluster/problem.ts';
 import { inherit, windUp } from '../steps/hand-over.ts';
-import { Recorder } from './audit-recorder.ts';
-import type { Assignment } from './batch-messages.ts';
+import { AuditRecorder } from './audit-recorder.ts';
+import type { BatchInput } from './batch-messages.ts';
 import { runBatch } from './batch.ts';
 import { releaseCluster } from './claim.ts';
 import { Operation } from './operation.ts';
-import { Board, Cancelled, Skipped } from './status.ts';
+import { OperationStatus, Cancelled, Skipped } from './status.ts';
 
 function outcomeOf(error: unknown, { steps }: Progress): [OperationState, Problem[]] {
   if (error instanceof Cancelled || isCancellation(error)) return ['cancelled', []];
@@ -25,19 +25,19 @@ function outcomeOf(error: unknown, { steps }: Progress): [OperationState, Proble
  * Runs a runbook. However it ends, the claim is released, and what happened is recorded and returned. An operation's
  * batches are workflows of its own type, so they come through here too.
  */
-export async function operate<R extends Request>(
+export async function operate<R extends OperationParams>(
   kind: OperationKind,
-  input: Input<R> & { batch?: Assignment<never> },
+  input: Input<R> & { batch?: BatchInput<never> },
   runbook: (op: Operation<R>) => Promise<void>,
 ): Promise<Progress> {
   const { id, actor } = input;
   const empty = { steps: [], problems: [], warnings: [], left: [] };
-  const board = new Board({ format: 1, id, kind, actor, state: 'running', startedAt: Date.now(), ...empty });
-  const op = new Operation(input, board, input.batch !== undefined);
+  const status = new OperationStatus({ format: 1, id, kind, actor, state: 'running', startedAt: Date.now(), ...empty });
+  const op = new Operation(input, status, input.batch !== undefined);
   inherit(op);
   if (input.batch) return runBatch(op, input.batch);
-  board.open();
-  const recorder = new Recorder(op);
+  status.open();
+  const recorder = new AuditRecorder(op);
   await recorder.start();
   let state: OperationState;
   try {
@@ -46,11 +46,11 @@ export async function operate<R extends Request>(
     await runbook(op);
     state = op.skipped.size > 0 ? 'incomplete' : 'done';
   } catch (error) {
-    [state, board.progress.problems] = outcomeOf(error, board.progress);
+    [state, status.progress.problems] = outcomeOf(error, status.progress);
   }
   await releaseCluster(op);
   await recorder.end(state);
-  const last = board.finish(state);
+  const last = status.finish(state);
   if (!FAILED.states.includes(state)) return last;
   throw ApplicationFailure.nonRetryable(`The operation has ended as ${state}.`, FAILED.type, last);
 }

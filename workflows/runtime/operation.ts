@@ -1,14 +1,14 @@
 // What a runbook works with: steps, the hosts that run them, and the cluster's record.
 import type { Args, Name, Result } from '../../activities/runtime/contract.ts';
-import type { Input, Request } from '../../cluster/inputs.ts';
+import type { Input, OperationParams } from '../../cluster/inputs.ts';
 import type { Step } from '../../cluster/operation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { ClusterRecord, Member } from '../../cluster/records.ts';
 import { type Contact, contactOf, isControlPlane, recordedSite, type Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
-import { Abandoned, call, type Errand } from './call.ts';
+import { Abandoned, call, type PriorCall } from './call.ts';
 import { Locks } from './locks.ts';
-import { type Board, Skipped } from './status.ts';
+import { type OperationStatus, Skipped } from './status.ts';
 import { ABANDONED_TRIES, failureOf, type Mode, runStep, type Subject } from './step.ts';
 
 /** The hosts of a cluster that needs no batch, and of one batch. A batch's history then stays near 2,000 events. */
@@ -25,9 +25,9 @@ export interface Run {
   after<K extends Name>(name: K, ...args: Args<K>): Pick<Run, 'on' | 'anywhere'>;
 }
 
-export class Operation<R extends Request = Request> {
+export class Operation<R extends OperationParams = OperationParams> {
   readonly input: Input<R>;
-  readonly board: Board;
+  readonly status: OperationStatus;
   readonly locks = new Locks();
   /** The hosts that have been identified, by address. */
   readonly hosts: Map<string, { node: Node; member: Member }>;
@@ -35,7 +35,7 @@ export class Operation<R extends Request = Request> {
   readonly skipped = new Set<string>();
   readonly isBatch: boolean;
   readonly batchSize: number;
-  /** Its workers' chores go to batches. */
+  /** Its workers' host tasks go to batches. */
   readonly isLarge: boolean;
   epoch = 0;
   /** Absent only until a new cluster's first record is saved. */
@@ -46,9 +46,9 @@ export class Operation<R extends Request = Request> {
   #calls = 0;
   #confirmed = 0;
 
-  constructor(input: Input<R>, board: Board, isBatch = false) {
+  constructor(input: Input<R>, status: OperationStatus, isBatch = false) {
     this.input = input;
-    this.board = board;
+    this.status = status;
     this.isBatch = isBatch;
     this.batchSize = input.batchSize ?? BATCH_SIZE;
     this.isLarge = !isBatch && input.cluster.hosts.length > this.batchSize;
@@ -77,23 +77,23 @@ export class Operation<R extends Request = Request> {
     mode: Mode = 'safe',
   ): Promise<T> {
     const options = { subject, phase, mode, backoffMs: this.input.backoffMs };
-    return runStep(this.board, options, async (step, index) => {
+    return runStep(this.status, options, async (step, index) => {
       const run = this.#runOf(step, index);
       if (mode !== 'cleanup') await this.#confirmClaim(run);
       return body(run);
     });
   }
 
-  /** A host's fence stops this operation only once a successor has changed that host, so after a standstill it asks. */
+  /** A host's fence stops this operation only once a successor has changed that host, so after a resumption it asks. */
   async #confirmClaim(run: Run): Promise<void> {
-    const { standstills } = this.board;
-    if (this.epoch === 0 || this.#confirmed === standstills) return;
+    const { resumptions } = this.status;
+    if (this.epoch === 0 || this.#confirmed === resumptions) return;
     await this.locks.holding('claim', async () => {
-      if (this.#confirmed >= standstills) return;
+      if (this.#confirmed >= resumptions) return;
       await run.anywhere('assertClaim').catch((error: unknown) => {
         if (!(error instanceof Failure) || error.kind === 'held') throw error;
       });
-      this.#confirmed = standstills;
+      this.#confirmed = resumptions;
     });
   }
 
@@ -105,7 +105,7 @@ export class Operation<R extends Request = Request> {
     body: (run: Run) => Promise<unknown>,
   ): Promise<void> {
     await this.step(subject, phase, body, 'cleanup').catch((error: unknown) => {
-      this.board.progress.left.push(`${left} (${messageOf(error)})`);
+      this.status.progress.left.push(`${left} (${messageOf(error)})`);
     });
   }
 
@@ -134,7 +134,7 @@ export class Operation<R extends Request = Request> {
 
   #stop(error: unknown): Error {
     this.#failure ??= error instanceof Error ? error : new Error(String(error));
-    this.board.stop(this.#failure);
+    this.status.stop(this.#failure);
     return this.#failure;
   }
 
@@ -149,12 +149,12 @@ export class Operation<R extends Request = Request> {
     }
   }
 
-  #call<K extends Name>(owner: number | 'aside', host: Contact, name: K, args: Args<K>, before?: Errand) {
+  #call<K extends Name>(owner: number | 'aside', host: Contact, name: K, args: Args<K>, before?: PriorCall) {
     const first = { contact: contactOf(host), operation: this.input.id, epoch: this.epoch, before };
     return call(`${owner}.${++this.#calls}`, name, first, args, this.#controlPlane.has(host.address));
   }
 
-  #runOf(step: Step, index: number, before?: Errand): Run {
+  #runOf(step: Step, index: number, before?: PriorCall): Run {
     const note = (changed: string[]) => step.changed.push(...changed.filter((what) => !step.changed.includes(what)));
     const at = async <K extends Name>(host: Contact, name: K, args: Args<K>) => {
       try {

@@ -4,19 +4,19 @@ import { Failure, type FailureKind, messageOf, type Problem } from '../../cluste
 import type { Contact } from '../../cluster/site.ts';
 import { call } from './call.ts';
 
-export interface Question<K extends Name> {
+export interface ReadRequest<K extends Name> {
   format: 1;
   contact: Contact;
   name: K;
   args: Args<K>;
 }
 
-export type Answer<K extends Name> = { value: Result<K> } | { kind: FailureKind; problems: Problem[] };
+export type ReadResult<K extends Name> = { value: Result<K> } | { kind: FailureKind; problems: Problem[] };
 
 /** After a power cut, the server hands a call to each of the two polls that the worker had open before. */
 const TRIES = 3;
 
-export async function read<K extends Name>({ contact, name, args }: Question<K>): Promise<Answer<K>> {
+export async function read<K extends Name>({ contact, name, args }: ReadRequest<K>): Promise<ReadResult<K>> {
   for (let tries = 1; ; tries++) {
     try {
       return { value: (await call(`0.${tries}`, name, { contact, operation: '', epoch: 0 }, args, false)).value };

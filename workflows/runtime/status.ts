@@ -9,7 +9,7 @@ import {
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { Happening, Steering } from '../../cluster/audit.ts';
+import type { OperationEvent, Steering } from '../../cluster/audit.ts';
 import type { ParkedStep } from '../../cluster/hand-over.ts';
 import {
   isNamed,
@@ -22,7 +22,7 @@ import {
   type Step,
 } from '../../cluster/operation.ts';
 import { abridged } from './abridge.ts';
-import type { Account } from './batch-messages.ts';
+import type { BatchReport } from './batch-messages.ts';
 
 /** Unwinds the work on one host, after `skip`. */
 export class Skipped extends Error {}
@@ -35,7 +35,7 @@ export interface Batch {
   waiting: Progress['waiting'];
   isIdle(): boolean;
   obey(command: Steering): void;
-  hear(account: Account): void;
+  hear(report: BatchReport): void;
 }
 
 /** A search attribute that the server lacks would stop the workflow, so only one that it started with is set. */
@@ -45,21 +45,21 @@ function indexAs(state: OperationState): void {
   if (now !== undefined && now !== state) upsertSearchAttributes([{ key, value: state }]);
 }
 
-export class Board {
+export class OperationStatus {
   readonly progress: Progress;
   /** Why all work is being unwound. */
   stopping?: Error;
   paused = false;
   approvals = 0;
   /** Counts the commands and the waits that have ended: after each, much time may have passed. */
-  standstills = 0;
+  resumptions = 0;
   /** The running steps that may be cut short. */
   readonly interruptible = new Set<CancellationScope>();
   /** Sentences on what would be left if the operation stopped now. */
   leaves: () => string[] = () => [];
   /** For the audit trail: what Progress forgets. */
-  readonly happenings: Happening[] = [];
-  /** Counts the happenings that are written to the trail at once: all but failed attempts. */
+  readonly events: OperationEvent[] = [];
+  /** Counts the events that are written to the trail at once: all but failed attempts. */
   turns = 0;
   /** A command exits when the operation comes to rest, so it counts as running until the trail says why it rests. */
   recording = () => false;
@@ -118,9 +118,9 @@ export class Board {
     if (step && this.#open.has(step)) this.end(step, 'stopped');
   }
 
-  note(happening: Happening): void {
-    this.happenings.push(happening);
-    if (happening.type !== 'failed') this.turns++;
+  note(event: OperationEvent): void {
+    this.events.push(event);
+    if (event.type !== 'failed') this.turns++;
   }
 
   /** Throws when the operation stops. */
@@ -146,7 +146,7 @@ export class Board {
       await this.until(ready, waiting.until === undefined ? undefined : Math.max(1, waiting.until - Date.now()));
     } finally {
       this.progress.waiting = undefined;
-      this.standstills++;
+      this.resumptions++;
     }
   }
 
@@ -232,7 +232,7 @@ export class Board {
 
   obey(command: Steering): void {
     const moved = new Set<string>();
-    this.standstills++;
+    this.resumptions++;
     if (command.command === 'retry' || command.command === 'skip') {
       for (const step of this.#open) {
         if (step.state !== 'parked' || !isNamed(step, command.hosts)) continue;

@@ -3,7 +3,7 @@ import { CancellationScope, isCancellation, sleep } from '@temporalio/workflow';
 import type { Step } from '../../cluster/operation.ts';
 import { Failure, type Problem } from '../../cluster/problem.ts';
 import { Abandoned } from './call.ts';
-import { type Board, Cancelled, Skipped } from './status.ts';
+import { type OperationStatus, Cancelled, Skipped } from './status.ts';
 
 const TRIES = 6;
 export const ABANDONED_TRIES = 30;
@@ -57,25 +57,25 @@ async function tries<T>(
 }
 
 export async function runStep<T>(
-  board: Board,
+  status: OperationStatus,
   { subject, phase, mode, backoffMs }: { subject?: Subject; phase: string; mode: Mode; backoffMs: number },
   body: (step: Step, index: number) => Promise<T>,
 ): Promise<T> {
   const interruptible = mode !== 'committed' && mode !== 'cleanup';
-  if (interruptible) await (mode === 'begun' ? board.until(() => true) : board.safePoint());
+  if (interruptible) await (mode === 'begun' ? status.until(() => true) : status.safePoint());
   const where = { host: subject?.address, name: subject?.name, phase };
   const step: Step = { ...where, state: 'running', startedAt: Date.now(), attempts: 0, problems: [], changed: [] };
-  const index = board.begin(step);
+  const index = status.begin(step);
   const note = (problems: Problem[]) =>
-    board.note({ type: 'failed', at: Date.now(), step: index, attempt: step.attempts, problems });
+    status.note({ type: 'failed', at: Date.now(), step: index, attempt: step.attempts, problems });
   const park = async () => {
     step.state = 'parked';
-    board.note({ type: 'parked', at: Date.now(), step: index });
-    await board.until(() => step.state !== 'parked');
+    status.note({ type: 'parked', at: Date.now(), step: index });
+    await status.until(() => step.state !== 'parked');
     if (isSkipped(step)) throw new Skipped();
   };
-  const inherited = board.inherited.find((each) => each.host === step.host && each.phase === phase);
-  board.inherited = board.inherited.filter((each) => each !== inherited);
+  const inherited = status.inherited.find((each) => each.host === step.host && each.phase === phase);
+  status.inherited = status.inherited.filter((each) => each !== inherited);
   try {
     if (inherited?.skipped) throw new Skipped();
     if (inherited) {
@@ -84,23 +84,23 @@ export async function runStep<T>(
     }
     for (;;) {
       const scope = new CancellationScope({ cancellable: interruptible });
-      if (interruptible) board.interruptible.add(scope);
+      if (interruptible) status.interruptible.add(scope);
       try {
         const result = await scope.run(() => tries(step, mode, backoffMs, () => body(step, index), note));
-        board.end(step, 'done');
+        status.end(step, 'done');
         return result;
       } catch (error) {
-        if (isCancellation(error)) throw board.stopping ?? new Cancelled();
+        if (isCancellation(error)) throw status.stopping ?? new Cancelled();
         if (!(error instanceof Failure) || error.kind === 'held' || error.kind === 'outdated' || mode === 'cleanup')
           throw error;
         if (mode === 'decisive' && error.kind === 'refused') throw error;
       } finally {
-        board.interruptible.delete(scope);
+        status.interruptible.delete(scope);
       }
       await park();
     }
   } catch (error) {
-    board.end(step, error instanceof Skipped ? 'skipped' : 'stopped');
+    status.end(step, error instanceof Skipped ? 'skipped' : 'stopped');
     throw error;
   }
 }

@@ -23,11 +23,11 @@ export interface Limits {
 /** Returns when the operation is not paused and a change window is open. */
 export async function mayDisrupt(op: Operation, windows: ChangeWindow[]): Promise<void> {
   for (;;) {
-    await op.board.safePoint();
+    await op.status.safePoint();
     const window = windowAt(windows, Date.now());
     if (window.open) return;
     const reason = `The next change window opens at ${new Date(window.opensAt).toISOString()}.`;
-    await op.board.waitFor({ for: 'window', reason, until: window.opensAt }, () => false);
+    await op.status.waitFor({ for: 'window', reason, until: window.opensAt }, () => false);
   }
 }
 
@@ -37,14 +37,14 @@ export function turnOf(op: Operation, host: Subject, work: () => Promise<unknown
 
 /** A parked host counts against `maxFailures`, and frees its slot. A skipped one counts against neither. */
 export async function takeTurns(op: Operation, turns: Turn[], limits: Limits): Promise<void> {
-  const { board } = op;
+  const { status } = op;
   const { slots, windows, gate } = limits;
   const active = new Set<Turn>();
   const taken: Promise<void>[] = [];
 
   /** What the other turns leave to this one. A retry can make them fill every slot again. */
   function allowanceOf(turn: Turn): number {
-    const parked = board.parked();
+    const parked = status.parked();
     const others = [...active].filter((each) => each !== turn);
     if (others.filter((each) => each.isBusy(parked)).length >= slots) return -1;
     const failures = others.flatMap(({ hosts }) => hosts).filter(({ address }) => parked.has(address)).length;
@@ -54,10 +54,10 @@ export async function takeTurns(op: Operation, turns: Turn[], limits: Limits): P
   async function launch(): Promise<void> {
     let started = 0;
     for (const turn of turns) {
-      if (started === gate?.after) await board.until(() => active.size === 0).then(() => gate.pass());
+      if (started === gate?.after) await status.until(() => active.size === 0).then(() => gate.pass());
       const hasRoom = () => allowanceOf(turn) >= 0;
       do {
-        await board.until(hasRoom);
+        await status.until(hasRoom);
         await mayDisrupt(op, windows);
       } while (!hasRoom());
       started += turn.hosts.length;

@@ -1,5 +1,5 @@
 // The kubelets' serving certificates, the file's addons in their order, and then whatever has left the file.
-import type { Route } from '../../activities/custom-addons/connection.ts';
+import type { ApiAccess } from '../../activities/custom-addons/connection.ts';
 import { servingNode } from '../../cluster/kubelet-setting.ts';
 import { Failure } from '../../cluster/problem.ts';
 import { type Contact, isControlPlane } from '../../cluster/site.ts';
@@ -55,7 +55,7 @@ function onOperator(
   op: Applying,
   phase: string,
   waitSeconds: number,
-  body: (run: Run, here: Contact, route: Route) => Promise<void>,
+  body: (run: Run, here: Contact, route: ApiAccess) => Promise<void>,
 ): Promise<void> {
   const site = op.site();
   return op.step(undefined, phase, async (run) => {

@@ -14,8 +14,8 @@ function saveCanaries(op: Operation, change: (canaries: Canary[]) => Canary[]): 
 
 /** Undefined where no approval is needed. `due` has those of the canary's hosts that still have their turn to come. */
 export async function canaryOf(op: Operation, group: string, hosts: HostSpec[], size: number) {
-  const { board } = op;
-  const { kind } = board.progress;
+  const { status } = op;
+  const { kind } = status.progress;
   const isOurs = (canary: Canary) => canary.kind === kind && canary.group === group;
   const owed = op.record.unapproved?.find(isOurs);
   const addresses = owed?.hosts ?? hosts.slice(0, size).map(({ address }) => address);
@@ -26,10 +26,10 @@ export async function canaryOf(op: Operation, group: string, hosts: HostSpec[], 
   async function awaitApproval(): Promise<void> {
     const names = addresses.map((address) => op.hosts.get(address)?.node.name ?? address);
     const reason = `The canary of ${group} has had its turn (${listOf(names)}); ${hosts.length - due.length} more to go.`;
-    const given = board.approvals;
-    const approved = owed !== undefined && board.approvedAhead;
-    board.approvedAhead = false;
-    await board.waitFor({ for: 'approval', reason }, () => approved || board.approvals > given);
+    const given = status.approvals;
+    const approved = owed !== undefined && status.approvedAhead;
+    status.approvedAhead = false;
+    await status.waitFor({ for: 'approval', reason }, () => approved || status.approvals > given);
     await saveCanaries(op, (all) => all.filter((canary) => !isOurs(canary)));
   }
   return { due, awaitApproval };
@@ -37,7 +37,7 @@ export async function canaryOf(op: Operation, group: string, hosts: HostSpec[], 
 
 /** For an operation that has left no host behind: a canary that it did not meet was taken back. */
 export async function forgetApprovals(op: Operation): Promise<void> {
-  const isOthers = ({ kind }: Canary) => kind !== op.board.progress.kind;
+  const isOthers = ({ kind }: Canary) => kind !== op.status.progress.kind;
   if (op.record.unapproved && !op.record.unapproved.every(isOthers))
     await saveCanaries(op, (all) => all.filter(isOthers));
 }

@@ -77,7 +77,7 @@ export async function changeNode(
       await op.step(node, 'mark-node', (run) => run.anywhere('markNode', site, node), 'committed');
     await hook(op, site, node, rollout, 'after');
   } catch (error) {
-    op.board.progress.left.push(
+    op.status.progress.left.push(
       `The change to ${node.name} did not finish. If it is still cordoned, it stays so until an \`apply\` does.`,
     );
     throw error;

@@ -14,7 +14,7 @@ import type { Applying, Work } from './work.ts';
 async function allServers(op: Applying): Promise<Node[]> {
   const members = op.record.members.filter(isControlPlane);
   if (members.some(({ address }) => op.skipped.has(address))) {
-    op.board.progress.left.push(
+    op.status.progress.left.push(
       'Secrets are not all encrypted yet, because that needs every control-plane host. Repair or remove the skipped one.',
     );
     throw new Skipped();

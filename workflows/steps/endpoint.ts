@@ -1,4 +1,4 @@
-import type { ApplyRequest, Request } from '../../cluster/inputs.ts';
+import type { ApplyParams, OperationParams } from '../../cluster/inputs.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import type { Operation } from '../runtime/operation.ts';
@@ -9,7 +9,7 @@ import type { Mode } from '../runtime/step.ts';
  * dropped. Hosts go one at a time, so that each finds the address held and can tell whether it hears the holder.
  */
 export async function endpoint(
-  op: Operation<Request & Partial<Pick<ApplyRequest, 'hosts'>>>,
+  op: Operation<OperationParams & Partial<Pick<ApplyParams, 'hosts'>>>,
   site: Site,
   node: Node,
   mode?: Mode,

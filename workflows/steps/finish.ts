@@ -14,7 +14,7 @@ export async function finishInWaves(op: Applying, work: Work, flows: Promise<voi
 
   async function waves(): Promise<void> {
     for (;;) {
-      await condition(() => state.ended || (op.board.isIdle() && joined() > state.served));
+      await condition(() => state.ended || (op.status.isIdle() && joined() > state.served));
       if (state.ended) return;
       state.served = joined();
       await finish(op, work);
@@ -26,7 +26,7 @@ export async function finishInWaves(op: Applying, work: Work, flows: Promise<voi
     // A member that changes may get another address, and a step that parks beside its change would free its slot.
     if (op.input.upgrades.length > 0 || work.members.some((host) => work.planOf(host)?.action !== 'none')) return;
     const due = () => work.registered.size > 0 && work.registered.size === work.newcomers.length;
-    await op.board.until(() => state.ended || due());
+    await op.status.until(() => state.ended || due());
     if (!due() || !work.allows('addon/network')) return;
     const last = [...work.registered].at(-1);
     const nodes = atWork(op, ({ joined, address }) => joined || work.registered.has(address));
@@ -43,7 +43,7 @@ export async function finishInWaves(op: Applying, work: Work, flows: Promise<voi
 }
 
 function atWork(op: Applying, counts: (member: Member) => boolean): Node[] {
-  const parked = op.board.parked();
+  const parked = op.status.parked();
   return [...op.hosts.values()]
     .filter(({ node, member }) => counts(member) && node.hold === undefined && !parked.has(node.address))
     .map(({ node }) => node);

@@ -7,27 +7,27 @@ import { Cancelled } from '../runtime/status.ts';
 import { dropLearner } from './join-control-plane.ts';
 
 /** Takes on what was decided. A parked step that the command does not name stays parked. */
-export function inherit({ input: { handOver }, board, skipped, isBatch }: Operation): void {
+export function inherit({ input: { handOver }, status, skipped, isBatch }: Operation): void {
   if (!handOver) return;
   const { steering, parked } = handOver;
   const hosts = 'hosts' in steering ? steering.hosts : undefined;
   const named = parked.filter((step) => hosts && isNamed(step, hosts));
   const moved = named.flatMap(({ host }) => host ?? []);
-  board.inherited = parked
+  status.inherited = parked
     .filter((step) => steering.command !== 'retry' || !named.includes(step))
     .map((step) => ({ ...step, skipped: named.includes(step) }));
-  board.approvedAhead = steering.command === 'approve';
+  status.approvedAhead = steering.command === 'approve';
   // A removal goes on past a wipe that is skipped, so its host is not left out ahead.
-  if (board.progress.kind !== 'remove') for (const address of handOver.skipped) skipped.add(address);
+  if (status.progress.kind !== 'remove') for (const address of handOver.skipped) skipped.add(address);
   const { command, actor, reason } = steering;
-  if (!isBatch) board.note({ type: 'steered', at: Date.now(), command, hosts: moved, actor, reason });
+  if (!isBatch) status.note({ type: 'steered', at: Date.now(), command, hosts: moved, actor, reason });
 }
 
 /** Undoes what the parked steps that are given up would have undone themselves. After `cancel`, that is all. */
 export async function windUp(op: Operation): Promise<void> {
   const { handOver, cluster } = op.input;
   if (!handOver) return;
-  const { kind } = op.board.progress;
+  const { kind } = op.status.progress;
   const cancelled = handOver.steering.command === 'cancel';
   const abandoned = handOver.parked.filter(({ host = '' }) => cancelled || op.skipped.has(host));
   if (!cancelled && abandoned.length === 0) return;
@@ -48,6 +48,6 @@ export async function windUp(op: Operation): Promise<void> {
       if (round) await run.on(node, 'saveRound', { ...round, operation: op.input.id, epoch: op.epoch, ended: true });
     });
   }
-  op.board.leaves = () => [`Operation ${handOver.operation} is ended. \`slipway plan\` shows what it left undone.`];
+  op.status.leaves = () => [`Operation ${handOver.operation} is ended. \`slipway plan\` shows what it left undone.`];
   throw new Cancelled();
 }

@@ -1,12 +1,12 @@
 // Joining workers in batches. They start once the cluster runs, so they wait for nothing on their way.
 import type { HostSpec } from '../../cluster/spec.ts';
 import { spread } from '../runtime/batching.ts';
-import { defineChore } from '../runtime/host-task.ts';
+import { defineHostTask } from '../runtime/host-task.ts';
 import { arrive, enlist, markJoined, startKubelet } from './join-steps.ts';
 import { kubeletCertificate, preflight } from './shared.ts';
 import type { Applying, Work } from './work.ts';
 
-const joinWorker = defineChore(
+const joinWorker = defineHostTask(
   'join',
   async (op, host, { ignore, prepared, marked }: { ignore: string[]; prepared: boolean; marked: boolean }) => {
     const site = op.site();

@@ -37,7 +37,7 @@ export class Joining {
     await arrive(op, site, node, this.#work.allows('mark-control-plane'), () =>
       this.#work.registered.add(node.address),
     );
-    await op.board.until(() => op.record.stage === 'running');
+    await op.status.until(() => op.record.stage === 'running');
     await markJoined(op, site, node);
     this.#work.done.add(node.address);
   }
@@ -61,11 +61,11 @@ export class Joining {
 
   async #worker(node: Node): Promise<void> {
     const op = this.#op;
-    await op.board.until(() => op.record.ca !== undefined);
+    await op.status.until(() => op.record.ca !== undefined);
     await this.#reachOpenedHosts(node);
     await kubeletCertificate(op, op.site(), node);
     // A kubelet that starts before the API answers backs off for long.
-    await op.board.until(() => this.serving);
+    await op.status.until(() => this.serving);
     await startKubelet(op, op.site(), node);
   }
 
@@ -76,13 +76,13 @@ export class Joining {
       const ca = await op.step(node, 'certs/ca', (run) => run.on(node, 'createAuthorities', op.site()));
       await saveRecord(op, () => ({ ca }));
     }
-    await op.board.until(() => op.record.ca !== undefined);
+    await op.status.until(() => op.record.ca !== undefined);
     await this.#reachOpenedHosts(node);
     const site = op.site();
     await credentials(op, site, node);
     const { external } = site.settings.kubeadm.etcd;
-    const founded = () => op.board.until(() => founder || op.record.stage !== 'new');
-    await (external ? founded() : op.board.until(() => founder || this.#founding || op.record.stage !== 'new'));
+    const founded = () => op.status.until(() => founder || op.record.stage !== 'new');
+    await (external ? founded() : op.status.until(() => founder || this.#founding || op.record.stage !== 'new'));
     if (founder || external) await startKubelet(op, op.site(), node);
     if (external) {
       if (founder) await checkExternalEtcd(op, node, 'none');
@@ -120,7 +120,7 @@ export class Joining {
 /** A new cluster's API objects, as soon as there is an API. */
 export async function bootstrap(op: Applying, work: Work, joining: Joining): Promise<void> {
   if (op.record.stage === 'running') return;
-  await op.board.until(() => joining.serving || op.skipped.has(op.record.seed));
+  await op.status.until(() => joining.serving || op.skipped.has(op.record.seed));
   if (!joining.serving) throw new Skipped();
   await applyObjects(
     op,

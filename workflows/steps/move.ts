@@ -3,7 +3,7 @@ import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { spread } from '../runtime/batching.ts';
 import { saveRecord } from '../runtime/claim.ts';
-import { defineChore } from '../runtime/host-task.ts';
+import { defineHostTask } from '../runtime/host-task.ts';
 import { identify } from './change-host.ts';
 import { endpoint } from './endpoint.ts';
 import { startControlPlane } from './join-control-plane.ts';
@@ -11,7 +11,7 @@ import { credentials, startKubelet } from './join-steps.ts';
 import { applyObjects, awaitNode, CONFIG, kubeletCertificate, routes } from './shared.ts';
 import type { Applying, Work } from './work.ts';
 
-const reconnect = defineChore('reconnect', async (op, host, site: Site) => {
+const reconnect = defineHostTask('reconnect', async (op, host, site: Site) => {
   const node = await identify(op, host);
   await op.step(node, 'restart/kubelet', (run) => run.on(node, 'reconnectKubelet', site, node), 'committed');
 });

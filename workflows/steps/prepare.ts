@@ -1,13 +1,13 @@
-import type { ApplyRequest, Request } from '../../cluster/inputs.ts';
+import type { ApplyParams, OperationParams } from '../../cluster/inputs.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { spread } from '../runtime/batching.ts';
-import { defineChore } from '../runtime/host-task.ts';
+import { defineHostTask } from '../runtime/host-task.ts';
 import type { Operation } from '../runtime/operation.ts';
 import type { Mode } from '../runtime/step.ts';
 import type { Applying, Work } from './work.ts';
 
-const isApply = (request: Request): request is ApplyRequest => 'upgrades' in request;
+const isApply = (params: OperationParams): params is ApplyParams => 'upgrades' in params;
 
 const withHosts = (op: Operation, site: Site): Site => ({ ...site, hostRanges: op.input.basis.hostRanges });
 
@@ -20,7 +20,7 @@ export async function prepare(op: Operation, site: Site, node: Node, mode?: Mode
   await op.step(node, 'prepare', (run) => run.on(node, 'prepare', withHosts(op, site), node, planned), mode);
 }
 
-const opening = defineChore('firewall', async (op, { address }, site: Site) => {
+const opening = defineHostTask('firewall', async (op, { address }, site: Site) => {
   const node = op.hosts.get(address)?.node;
   if (node) await op.step(node, 'prepare/firewall', (run) => run.on(node, 'openFirewall', withHosts(op, site), node));
 });

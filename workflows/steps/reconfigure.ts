@@ -6,7 +6,7 @@ import type { HostSpec, Rollout } from '../../cluster/spec.ts';
 import { imagesOf } from '../../cluster/versions.ts';
 import { spread } from '../runtime/batching.ts';
 import { saveRecord } from '../runtime/claim.ts';
-import { defineChore } from '../runtime/host-task.ts';
+import { defineHostTask } from '../runtime/host-task.ts';
 import { changeControlPlane, changeNode, CONTROL_PLANE_PHASES, identify, NODE_PHASES } from './change-host.ts';
 import { passEtcdStopover } from './etcd-stopover.ts';
 import { controlPlaneGroup, type Group, mayDisrupt, rolling, workerGroups } from './rolling.ts';
@@ -16,8 +16,8 @@ import type { Applying, Work } from './work.ts';
 /** What is already down on the control plane is mended first, at once, and outside any window. */
 export function repair(op: Applying, work: Work): Promise<void> {
   const { basis, skip } = op.input;
-  const ailing = op.nodes.filter(({ address }) => basis.ailing.includes(address));
-  return op.everywhere(ailing, async (node) => {
+  const unhealthy = op.nodes.filter(({ address }) => basis.unhealthy.includes(address));
+  return op.everywhere(unhealthy, async (node) => {
     const site = op.site();
     if (work.allows('certs')) await certs(op, site, node);
     if (work.allows('kubeconfig')) await kubeconfig(op, site, node);
@@ -28,7 +28,7 @@ export function repair(op: Applying, work: Work): Promise<void> {
   });
 }
 
-const stageImages = defineChore('images', async (op, host, site: Site) => {
+const stageImages = defineHostTask('images', async (op, host, site: Site) => {
   const node = await identify(op, host);
   await op.step(node, 'stage', (run) => run.on(node, 'stageImages', site, node));
 });
@@ -42,7 +42,7 @@ export async function snapshotBeforeEtcdChange(op: Applying, work: Work): Promis
 }
 
 /** A worker whose endpoint was Slipway's own has just lost it, so it moves at once and under no policy. */
-const proveEndpoint = defineChore('endpoint', async (op, host, site: Site) => {
+const proveEndpoint = defineHostTask('endpoint', async (op, host, site: Site) => {
   const node = await identify(op, host);
   await op.step(node, 'endpoint/prove', (run) => run.on(node, 'proveEndpoint', site));
   const { applied } = op.record;
@@ -102,7 +102,7 @@ export async function rollWorkers(op: Applying, work: Work, site: Site, hosts: H
   for (const group of workerGroups(op, hosts)) await rollNodes(op, work, site, group);
 }
 
-const change = defineChore(
+const change = defineHostTask(
   'change',
   (op, host, { site, due, rollout }: { site: Site; due: Phase[]; rollout: Rollout }) =>
     changeNode(op, { needs: (_, ...phases) => phases.some((phase) => due.includes(phase)) }, site, host, rollout),
@@ -110,11 +110,11 @@ const change = defineChore(
 
 function rollNodes(op: Applying, work: Work, site: Site, group: Group): Promise<void> {
   const hosts = group.hosts.filter((host) => work.needs(host, ...NODE_PHASES));
-  const chore = change(
+  const hostTask = change(
     (host) => ({ site, due: ALL_PHASES.filter((phase) => work.needs(host, phase)), rollout: group.rollout }),
     ({ address }) => {
       if (site.settings.version === op.input.cluster.settings.version) work.done.add(address);
     },
   );
-  return rolling(op, { ...group, hosts }, chore);
+  return rolling(op, { ...group, hosts }, hostTask);
 }

@@ -1,5 +1,5 @@
 // What a restore does to one host.
-import type { RestoreRequest } from '../../cluster/inputs.ts';
+import type { RestoreParams } from '../../cluster/inputs.ts';
 import { type Phase, skippedPhases } from '../../cluster/phases.ts';
 import { withMember } from '../../cluster/records.ts';
 import type { Site } from '../../cluster/site.ts';
@@ -14,7 +14,7 @@ import { arrive, credentials, enlist, markJoined, startKubelet } from './join-st
 import { prepare as prepareHost } from './prepare.ts';
 import { kubeletCertificate } from './shared.ts';
 
-type Restoring = Operation<RestoreRequest>;
+type Restoring = Operation<RestoreParams>;
 
 export function allows({ settings }: Site, phase: Phase): boolean {
   return !skippedPhases({ only: [], skip: [], skippedInFile: settings.skipPhases }).includes(phase);
@@ -24,7 +24,7 @@ export function allows({ settings }: Site, phase: Phase): boolean {
 export async function onAll(op: Restoring, nodes: Node[], work: (node: Node) => Promise<void>): Promise<void> {
   await op.everywhere(nodes, work);
   if (op.skipped.size === 0) return;
-  op.board.progress.left.push(
+  op.status.progress.left.push(
     'The restore stopped at the skipped host. Repair it, or shut it down and take it out of the file.',
   );
   throw new Skipped();
@@ -110,7 +110,7 @@ export async function catchUp(op: Restoring, site: Site, node: Node): Promise<No
   await kubeletCertificate(op, site, node);
   if (!joined) await startKubelet(op, site, node);
   else if (!(await op.step(node, 'restart/kubelet', (run) => run.on(node, 'reconnectKubelet', site, node)))) {
-    op.board.progress.warnings.push({
+    op.status.progress.warnings.push({
       name: 'KubeletVersion',
       host: node.address,
       reason: `The kubelet on ${node.name} is not ${site.settings.version}, the version of the restored control plane.`,
@@ -125,5 +125,5 @@ export async function catchUp(op: Restoring, site: Site, node: Node): Promise<No
 export async function recordRunning(op: Restoring): Promise<void> {
   const members = [...op.hosts.values()].map(({ member }) => member);
   await saveRecord(op, (record) => ({ stage: 'running', members: members.reduce(withMember, record.members) }));
-  op.board.leaves = () => ['The control plane is restored. `slipway apply` finishes the hosts that are left.'];
+  op.status.leaves = () => ['The control plane is restored. `slipway apply` finishes the hosts that are left.'];
 }

@@ -1,7 +1,7 @@
 // The rollout policy: how many hosts change at once, when, and who must agree first.
 import type { HostSpec, Rollout } from '../../cluster/spec.ts';
 import { isBatched, lanesOf, turnsOf } from '../runtime/batching.ts';
-import type { Chore } from '../runtime/host-task.ts';
+import type { HostTask } from '../runtime/host-task.ts';
 import type { Operation } from '../runtime/operation.ts';
 import { takeTurns, turnOf } from '../runtime/turns.ts';
 import { canaryOf } from './canary.ts';
@@ -22,11 +22,11 @@ function slotsOf({ rollout: { maxUnavailable }, size }: Group): number {
     : Math.max(1, Math.floor((size * parseFloat(maxUnavailable)) / 100));
 }
 
-/** Only a chore can go to batches. A plain function runs in the operation's own history, whatever the size. */
+/** Only a host task can go to batches. A plain function runs in the operation's own history, whatever the size. */
 export async function rolling(
   op: Operation,
   group: Group,
-  change: Chore | ((host: HostSpec) => Promise<void>),
+  change: HostTask | ((host: HostSpec) => Promise<void>),
 ): Promise<void> {
   const { maxFailures, windows } = group.rollout;
   const due = group.hosts.filter(({ address }) => !op.skipped.has(address));

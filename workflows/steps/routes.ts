@@ -3,7 +3,7 @@ import type { PodRange } from '../../activities/node/network.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { spread } from '../runtime/batching.ts';
-import { defineChore } from '../runtime/host-task.ts';
+import { defineHostTask } from '../runtime/host-task.ts';
 import type { Operation, Run } from '../runtime/operation.ts';
 
 const listings = new WeakMap<Operation, { begun: number; last?: { number: number; ranges: PodRange[] } }>();
@@ -31,7 +31,7 @@ export function network(op: Operation, site: Site, node: Node, alone = false): P
   });
 }
 
-const route = defineChore('routes', async (op, { address }, site: Site) => {
+const route = defineHostTask('routes', async (op, { address }, site: Site) => {
   const node = op.hosts.get(address)?.node;
   if (node) await network(op, site, node);
 });

@@ -26,7 +26,7 @@ export function preflight(op: Operation, spec: HostSpec, ignore: string[] = []):
       );
       const duplicates = duplicateIdentities([...known.values()]);
       if (duplicates.length > 0) throw new Failure('refused', ...duplicates);
-      op.board.progress.warnings.push(...warnings);
+      op.status.progress.warnings.push(...warnings);
     }
     op.hosts.set(spec.address, { node, member });
     return node;

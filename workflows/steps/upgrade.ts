@@ -5,7 +5,7 @@ import { isControlPlane, type Site } from '../../cluster/site.ts';
 import { atLeast, minorOf } from '../../cluster/versions.ts';
 import { spread } from '../runtime/batching.ts';
 import { saveRecord } from '../runtime/claim.ts';
-import { defineChore } from '../runtime/host-task.ts';
+import { defineHostTask } from '../runtime/host-task.ts';
 import { Skipped } from '../runtime/status.ts';
 import { identify } from './change-host.ts';
 import { passEtcdStopover } from './etcd-stopover.ts';
@@ -14,7 +14,7 @@ import { mayDisrupt } from './rolling.ts';
 import { applyObjects } from './shared.ts';
 import type { Applying, Work } from './work.ts';
 
-const stage = defineChore('stage', async (op, host, { site, due }: { site: Site; due: boolean }) => {
+const stage = defineHostTask('stage', async (op, host, { site, due }: { site: Site; due: boolean }) => {
   const node = await identify(op, host);
   if (due) await op.step(node, 'stage', (run) => run.on(node, 'stage', site, node));
 });
@@ -43,7 +43,7 @@ export async function upgrade(op: Applying, work: Work, version: string): Promis
 /** No kubelet may get ahead of an API server, so an upgrade cannot go on without a control-plane host. */
 function assertNoneSkipped(op: Applying): void {
   if (!op.input.cluster.hosts.some((host) => isControlPlane(host) && op.skipped.has(host.address))) return;
-  op.board.progress.left.push(
+  op.status.progress.left.push(
     'The upgrade stopped, because it needs every control-plane host. Repair or remove the skipped one.',
   );
   throw new Skipped();
@@ -72,7 +72,7 @@ async function passPointOfNoReturn(op: Applying, site: Site): Promise<void> {
   const snapshot = resumed
     ? begun.snapshot
     : await op.step(undefined, 'upgrade/snapshot', (run) => run.anywhere('snapshotEtcd', site, op.record, to));
-  await op.board.safePoint();
+  await op.status.safePoint();
   await saveRecord(op, () => ({
     started: to,
     upgrade: resumed ? { ...begun, to } : { from, to, startedAt: Date.now(), snapshot },

@@ -13,7 +13,7 @@ export interface Owner {
 export async function wipe(op: Operation, host: Contact & Subject, owner: Owner, mode?: Mode): Promise<void> {
   const left = await op.step(host, 'reset', (run) => run.on(host, 'reset', owner), mode);
   if (left.length === 0) return;
-  op.board.progress.warnings.push({
+  op.status.progress.warnings.push({
     name: 'FilesKept',
     host: host.address,
     reason: `These are not Slipway's, and stay: ${listOf(left)}.`,

@@ -1,10 +1,10 @@
-import type { ApplyRequest } from '../../cluster/inputs.ts';
+import type { ApplyParams } from '../../cluster/inputs.ts';
 import type { Phase } from '../../cluster/phases.ts';
 import type { HostSpec } from '../../cluster/spec.ts';
 import { listOf } from '../../cluster/words.ts';
 import type { Operation } from '../runtime/operation.ts';
 
-export type Applying = Operation<ApplyRequest>;
+export type Applying = Operation<ApplyParams>;
 
 /** Which hosts an `apply` has work for, and how far it has got with them. */
 export class Work {
@@ -19,7 +19,7 @@ export class Work {
   /** Those of the hosts that have a route to every newcomer. */
   readonly routed = new Set<string>();
   readonly #op: Applying;
-  readonly #plans: Map<string, ApplyRequest['hosts'][number]>;
+  readonly #plans: Map<string, ApplyParams['hosts'][number]>;
 
   constructor(op: Applying) {
     this.#op = op;
@@ -31,7 +31,7 @@ export class Work {
     this.newcomers = [...planned('join'), ...silent.filter(({ address }) => !joined.has(address))];
     this.movers = planned('move');
     this.members = [...planned('change', 'move', 'none'), ...silent.filter(({ address }) => joined.has(address))];
-    op.board.leaves = () => this.#leaves();
+    op.status.leaves = () => this.#leaves();
   }
 
   planOf({ address }: Pick<HostSpec, 'address'>) {

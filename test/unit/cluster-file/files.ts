@@ -23,8 +23,8 @@ export function file({
   return `apiVersion: slipway/v1\nkind: Cluster\nname: test\nhosts:\n${list}${cluster}\n${configuration}${more}`;
 }
 
-const surroundings = { file: '/site/cluster.yaml', home: '/home/me', listFiles: () => [], readText: () => undefined };
-export const parse = (text: string, options = {}) => parseFile(text, surroundings, options);
+const context = { file: '/site/cluster.yaml', home: '/home/me', listFiles: () => [], readText: () => undefined };
+export const parse = (text: string, options = {}) => parseFile(text, context, options);
 export const clusterOf = (parts = {}) => parse(file(parts)).cluster;
 
 export function faultsOf(action: () => unknown) {

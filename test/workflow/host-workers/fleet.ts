@@ -45,7 +45,7 @@ export async function startWorker(operator, host: string, options = {}) {
   const { stop, ended } = await startHostWorker({
     settings: await settingsOf(operator, host),
     build,
-    surroundings: surroundingsOver(line),
+    deps: surroundingsOver(line),
     failureConverterPath: FAILURE_CONVERTER,
     ...options,
   });
