@@ -4,22 +4,27 @@ import { builtinModules } from 'node:module';
 import tseslint from 'typescript-eslint';
 
 /** The folders that each folder may import. */
+const base = ['cluster', 'render', 'config', 'access', 'audit', 'inspect', 'activities'];
 const layers = {
   cluster: [],
   render: ['cluster'],
+  config: ['cluster', 'render'],
   access: ['cluster'],
-  activities: ['cluster', 'render', 'access'],
-  workflows: ['cluster'],
-  workers: ['cluster', 'render', 'access', 'activities'],
-  client: ['cluster', 'render', 'access', 'activities', 'workers'],
-  cli: ['cluster', 'render', 'access', 'activities', 'workers', 'client', 'console'],
-  console: ['cluster', 'client'],
+  audit: ['cluster'],
+  inspect: ['cluster', 'audit'],
+  activities: base,
+  planner: base,
+  workflows: ['cluster', 'audit', 'inspect'],
+  workers: [...base, 'planner'],
+  client: [...base, 'planner', 'workers'],
+  cli: [...base, 'planner', 'workers', 'client', 'console'],
+  console: ['cluster', 'audit', 'inspect', 'client'],
 };
 const folders = [...Object.keys(layers), 'scripts', 'test'];
 const source = [...Object.keys(layers), 'scripts'].map((folder) => `${folder}/**/*.{ts,tsx}`);
 
 /** The folders of which only types may be imported. */
-const typesOnly = { workflows: ['activities'], client: ['workflows'] };
+const typesOnly = { workflows: ['activities'], audit: ['activities'], inspect: ['activities'], workers: ['workflows'] };
 
 function layering(folder) {
   return folders
@@ -80,10 +85,11 @@ export default defineConfig(
     },
   },
   Object.keys(layers).map((folder) => restrict([`${folder}/**/*.ts`], layering(folder))),
-  restrict(['console/web/**/*.{ts,tsx}'], [...layering('cluster'), noNode]),
-  restrict(['cluster/**/*.ts'], [...layering('cluster'), noTemporal]),
-  restrict(['cluster/*.ts', 'cluster/gates/**/*.ts'], [...layering('cluster'), noTemporal, noNode]),
+  restrict(['console/web/**/*.{ts,tsx}'], [...layering('inspect'), noNode]),
+  restrict(['cluster/**/*.ts'], [...layering('cluster'), noTemporal, noNode]),
+  ['config', 'access', 'audit', 'inspect', 'planner'].map((folder) =>
+    restrict([`${folder}/**/*.ts`], [...layering(folder), noTemporal]),
+  ),
   restrict(['workflows/**/*.ts'], [...layering('workflows'), noNode]),
   restrict(['render/**/*.ts'], [...layering('render'), noTemporal, noIo]),
-  restrict(['access/**/*.ts'], [...layering('access'), noTemporal]),
 );

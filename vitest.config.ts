@@ -19,7 +19,6 @@ export default defineConfig({
       project('unit', 1, 5),
       project('integration', 5, 15),
       project('workflow', 5, 15, { globalSetup: 'test/workflow/setup.ts' }),
-      project('replay', 2, 5),
       project('e2e', 30, 30, alone(1)),
       project('scenarios', 90, 30, alone(2)),
     ],

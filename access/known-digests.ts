@@ -10,7 +10,7 @@ version_of() { stat -L -c ${VERSION_FORMAT} -- "$1"; }
 `;
 
 const LEAST_BYTES = 2 ** 20;
-const KEPT = 32;
+const KEPT = 128;
 
 /** A second write within the same tick of the file system's clock would not show, so a fresh file is not remembered. */
 export function isSettled(version: string, nowSeconds: number): boolean {
@@ -24,6 +24,7 @@ const savedSchema = z.object({ format: z.literal(1), digests: z.array(z.tuple([z
 export class KnownDigests {
   readonly #file?: string;
   readonly #digests: Map<string, string>;
+  readonly #hashing = new Map<string, Promise<string>>();
 
   constructor(file?: string) {
     this.#file = file;
@@ -36,6 +37,17 @@ export class KnownDigests {
 
   of(version: string): string | undefined {
     return this.#digests.get(version);
+  }
+
+  /** All who ask at the same time share one call of `hash`. Only a `settled` file is remembered. */
+  async once(version: string, settled: boolean, hash: () => Promise<string>): Promise<string> {
+    const known = this.of(version);
+    if (known !== undefined) return known;
+    const hashing = this.#hashing.get(version) ?? hash().finally(() => this.#hashing.delete(version));
+    this.#hashing.set(version, hashing);
+    const digest = await hashing;
+    if (settled && this.of(version) === undefined) this.learn(version, digest);
+    return digest;
   }
 
   learn(version: string, digest: string): void {

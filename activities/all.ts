@@ -1,6 +1,6 @@
-// Every activity, under the name that histories record. Each takes an Attempt first. Renaming one breaks replay.
+// Every activity, by name. Each takes an Attempt first.
 
-export { awaitDns, coredns, kubeProxy } from './addons/rollout.ts';
+export { awaitDns } from './addons/rollout.ts';
 export {
   createAuthorities,
   exportAuthorities,
@@ -54,13 +54,14 @@ export {
   clearAlarms,
   restoreAuthorities,
   restoreSnapshot,
+  restoreTrail,
   stopControlPlane,
   trySnapshot,
 } from './backup/restore.ts';
 export { snapshotBeforeEtcd, snapshotEtcd, upgradeSnapshots } from './etcd/snapshot.ts';
 export { stage, stageImages } from './node/stage.ts';
 export { appendTrail, listTrail, readTrail, takeTrail, trailBeyond, trailTip } from './state/trail.ts';
-export { bootstrapToken, uploadConfig } from './control-plane/upload-config.ts';
+export { applyObjects } from './object-phases.ts';
 export { verify } from './control-plane/verify.ts';
 export * from './acceptance/index.ts';
 export * from './adoption/index.ts';

@@ -1,22 +1,20 @@
 // What converging would change. It runs the checks of the very resources that the phases apply.
 import { removedApisInUse } from '../access/kubernetes/removed-apis.ts';
 import { KUBELET_UNIT } from '../cluster/paths.ts';
-import { type Phase, PHASE_OF_COMPONENT } from '../cluster/phases.ts';
+import { type Phase, PHASE_OF_COMPONENT, phasesIn } from '../cluster/phases.ts';
 import type { Change } from '../cluster/plan.ts';
 import type { Problem } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import { componentsOf, type Node } from '../cluster/spec.ts';
-import { networkPolicyGuard } from './addons/network-policies.ts';
-import { corednsResource, kubeProxyResource } from './addons/resources.ts';
 import { keepsFoundKubelet } from './adoption/kubelet.ts';
 import { componentPods } from './control-plane/pods.ts';
-import { bootstrapResource, configResource } from './control-plane/upload-config.ts';
 import { encryptionCheck } from './encryption/resources.ts';
 import { endpointResources } from './endpoint/resources.ts';
 import { owedHook } from './node/hook.ts';
 import { kubeletResources } from './node/kubelet.ts';
 import { networkResources, type PodRange } from './node/network.ts';
 import { marks } from './node/nodes.ts';
+import { OBJECT_PHASES } from './object-phases.ts';
 import { missingAuthorities } from './pki/authorities.ts';
 import { kubeconfigs, leafCertificates } from './pki/certs.ts';
 import { kubeletCertificateDifferences } from './pki/kubelet-certificate.ts';
@@ -122,14 +120,10 @@ export async function inspectNode(at: Attempt, site: Site, node: Node, skip: Pha
 
 export async function inspectObjects(at: Attempt, site: Site, skip: Phase[]): Promise<Change[]> {
   const api = await apiOf(at, site);
-  const checks: Check[] = [
-    ['upload-config', configResource(api, site)],
-    ['upload-config', networkPolicyGuard(api, site)],
-    ['bootstrap-token', bootstrapResource(api, site)],
-    ['addon/coredns', corednsResource(api, site)],
-    ['addon/kube-proxy', kubeProxyResource(api, site)],
-    ['encryption', encryptionCheck(at, site)],
-  ];
+  const checks = phasesIn('config', 'addon').flatMap((phase) =>
+    OBJECT_PHASES[phase].resources(api, site).map((resource): Check => [phase, resource]),
+  );
+  checks.push(['encryption', encryptionCheck(at, site)]);
   return changesOf([[checks]], skip);
 }
 

@@ -1,11 +1,6 @@
-import {
-  type HistoryFilter,
-  ISSUED_KINDS,
-  OPERATION_KINDS,
-  type OperationRecord,
-  type Outcome,
-} from '../cluster/audit.ts';
+import { type HistoryFilter, ISSUED_KINDS, type OperationRecord, type Outcome } from '../cluster/audit.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
+import { OPERATION_KINDS } from '../cluster/operation.ts';
 import { isWork } from '../cluster/plan.ts';
 import { refusal } from '../cluster/problem.ts';
 

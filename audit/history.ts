@@ -1,24 +1,19 @@
 // The audit trail, straight from the control-plane hosts: none of this needs Temporal or the home folder.
-import type { Read } from '../activities/runtime/contract.ts';
+import type { ClusterReader } from '../activities/runtime/contract.ts';
 import type { AuditRequest, HistoryFilter, OperationRecord, Verification } from '../cluster/audit.ts';
+import { membersOf } from '../cluster/members.ts';
 import { trailFolder } from '../cluster/paths.ts';
 import { Failure, type Problem } from '../cluster/problem.ts';
+import { runningVersion } from '../cluster/records.ts';
 import { type Contact, isControlPlane } from '../cluster/site.ts';
-import type { Cluster } from '../cluster/spec.ts';
-import { type Entry, merged, NOTHING, readSheet, sealedText } from './chain.ts';
-import { CURRENT, pack, readCopy, unpack } from './copy.ts';
+import type { Survey } from '../cluster/survey.ts';
+import { type Entry, merged, NOTHING, sealedText } from './chain.ts';
+import { CURRENT, readCopy, unpack } from './copy.ts';
 import { matcherOf } from './filter.ts';
 import { newRecordId } from './origin.ts';
 import { recordsOf } from './reports.ts';
 import { type Examined, verifyCopies } from './verify.ts';
-import { firstWithin, type TrailCopy, writeEntry } from './write.ts';
-
-const PARCEL_SIZE = 1024 * 1024;
-
-export interface ClusterReader {
-  cluster: Cluster;
-  read: Read;
-}
+import { type TrailCopy, writeEntry } from './write.ts';
 
 async function examine({ cluster: { name: cluster }, read }: ClusterReader, host: Contact): Promise<Examined> {
   const file = async (name: string) => {
@@ -85,7 +80,8 @@ export class Trail {
   }
 }
 
-export async function lastBackup({ cluster, read }: ClusterReader): Promise<number | undefined> {
+/** When the latest backup was taken, as far as the hosts that answer know. */
+export async function lastBackupOf({ cluster, read }: ClusterReader): Promise<number | undefined> {
   const tips = await Promise.allSettled(
     cluster.hosts.filter(isControlPlane).map((host) => read(host, 'trailTip', cluster.name)),
   );
@@ -103,8 +99,17 @@ function keeperAt({ cluster: { name }, read }: ClusterReader, host: Contact): Tr
   };
 }
 
+export function recordIssue(
+  reach: ClusterReader,
+  found: Survey,
+  issued: Omit<AuditRequest, 'summary' | 'versionBefore'>,
+): Promise<string> {
+  const hosts = membersOf(reach.cluster, found).flatMap(({ node }) => (isControlPlane(node) ? [node] : []));
+  return writeIssue(reach, hosts, { ...issued, summary: [], versionBefore: runningVersion(found.record) });
+}
+
 /** Resolves to the record's id once at least one of the hosts has it. */
-export async function recordIssue(reach: ClusterReader, hosts: Contact[], asked: AuditRequest): Promise<string> {
+export async function writeIssue(reach: ClusterReader, hosts: Contact[], asked: AuditRequest): Promise<string> {
   const at = Date.now();
   // Unlike operations, many of these may share a second.
   const id = newRecordId(at, 4);
@@ -118,13 +123,4 @@ export async function recordIssue(reach: ClusterReader, hosts: Contact[], asked:
     reason: `No control-plane host could add this ${asked.kind} to the audit trail.`,
     remedy: 'Bring back any one, with room on its disk, and run the command again.',
   });
-}
-
-/** Gives the hosts the sound entries of an export, beside whatever they hold. */
-export async function importTrail(reach: ClusterReader, hosts: Contact[], text: string): Promise<void> {
-  const { entries } = readSheet(text);
-  while (entries.length > 0) {
-    const packed = pack(sealedText(entries.splice(0, firstWithin(entries, PARCEL_SIZE).length)));
-    await Promise.all(hosts.map((host) => keeperAt(reach, host).take(packed)));
-  }
 }

@@ -1,13 +1,7 @@
 // From the trail's entries to one record for each operation.
 import { z } from 'zod';
-import {
-  type OperationEvent,
-  ISSUED_KINDS,
-  OPERATION_KINDS,
-  type OperationRecord,
-  type StepRecord,
-} from '../cluster/audit.ts';
-import { isOpen } from '../cluster/operation.ts';
+import { ISSUED_KINDS, type OperationEvent, type OperationRecord, type StepRecord } from '../cluster/audit.ts';
+import { isOpen, OPERATION_KINDS } from '../cluster/operation.ts';
 import type { Plan } from '../cluster/plan.ts';
 import type { Entry } from './chain.ts';
 import type { Report } from './write.ts';

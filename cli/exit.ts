@@ -1,7 +1,7 @@
 import type { OperationState } from '../cluster/operation.ts';
-import type { Health } from '../cluster/overview.ts';
 import { Failure } from '../cluster/problem.ts';
 import { InvalidFile } from '../config/diagnostic.ts';
+import type { Health } from '../inspect/overview.ts';
 
 export const EXIT = {
   done: 0,

@@ -1,7 +1,9 @@
-// From a proposal to an exit code. A command that changes a cluster needs nothing but `carryOut`.
+// From an intent to an exit code.
 import { InvalidArgumentError, Option } from 'commander';
-import type { ClusterClient, Proposal } from '../client/cluster.ts';
+import type { ClusterClient } from '../client/cluster.ts';
+import type { Proposal } from '../client/proposals.ts';
 import { type Confirmation, LONGEST_REASON } from '../cluster/audit.ts';
+import type { Intent } from '../cluster/intent.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { valueOption } from './command.ts';
 import { confirm, type Question } from './confirm.ts';
@@ -34,6 +36,7 @@ export const windowOption = () =>
 export const proposalOptions = () => [
   new Option('-y, --yes', 'do not ask for confirmation'),
   new Option('--take-over', 'displace the operation of an operator who is gone'),
+  new Option('--detach', 'leave the operation to `slipway worker`, and exit').conflicts('waitForWindow'),
   reasonOption(),
 ];
 
@@ -68,6 +71,18 @@ export async function carryOut(
   if (resumed) call.output.note(['Resuming the open operation.']);
   if (detach) return leave(call, client);
   return follow(call, client, { since: resumed ? since : 0, waitForWindow, warned: proposal.warnings });
+}
+
+/** All that a command which changes a cluster needs. `question` gets the cluster's name. */
+export async function operate(
+  call: Invocation,
+  intent: Intent,
+  flags: ProposalFlags,
+  question: (cluster: string) => Question,
+): Promise<number> {
+  const client = await call.open();
+  const proposal = await client.propose(intent, { takeOver: flags.takeOver, detach: flags.detach });
+  return carryOut(call, client, proposal, { ...flags, question: question(client.cluster.name) });
 }
 
 function replacementLine({ id, kind, actor, state, waiting }: Progress): string {

@@ -2,6 +2,7 @@
 import { posix } from 'node:path';
 import type { Read } from '../activities/runtime/contract.ts';
 import type { FoundNode, Installation } from '../cluster/adoption.ts';
+import { EVERYTHING } from '../cluster/intent.ts';
 import { canonicalIp, isIp, isIpv6 } from '../cluster/net.ts';
 import type { Change } from '../cluster/plan.ts';
 import { Failure, messageOf, type Problem, refusal } from '../cluster/problem.ts';
@@ -26,7 +27,6 @@ export interface AdoptOptions {
 }
 
 const HEAD = { apiVersion: 'slipway/v1', kind: 'Cluster' };
-const WHOLE = { limit: [], phases: [], skipPhases: [], ignorePreflightErrors: [] };
 const STAND_IN = { apiVersion: 'kubeadm.k8s.io/v1beta4', kind: 'ClusterConfiguration' };
 
 const note = (reason: string, remedy: string, host?: string): Problem => ({
@@ -134,7 +134,7 @@ const changeNote = ({ what, reason, diff }: Omit<Change, 'phase'>, when: string,
 async function unsaid(client: ClusterClient, first: HostSpec): Promise<Problem[]> {
   try {
     const [{ plan }, addons] = await Promise.all([
-      client.proposeApply(WHOLE, { readOnly: true }),
+      client.proposeApply(EVERYTHING, { readOnly: true }),
       client.read(first, 'editedAddons', siteOf(client.cluster)),
     ]);
     return [

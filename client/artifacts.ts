@@ -8,12 +8,12 @@ import { hopsOf, neverBackwards, stopoverSettings } from '../cluster/gates/skew.
 import { fullNameOf } from '../cluster/image.ts';
 import { Failure } from '../cluster/problem.ts';
 import { RUNTIME_PROGRAMS } from '../cluster/sources.ts';
-import type { Cluster, Node, Settings } from '../cluster/spec.ts';
+import type { Cluster, Settings } from '../cluster/spec.ts';
 import { allImagesOf, type ProgramName, releaseOfProgram, sourceOf } from '../cluster/supply.ts';
 import { imagesOf, restoreImageOf } from '../cluster/versions.ts';
 
 export interface ArtifactScope {
-  archs: Node['arch'][];
+  archs: ('amd64' | 'arm64')[];
   /** The version that the cluster runs, if the artifacts are for an upgrade. */
   from?: string;
 }

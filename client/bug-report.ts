@@ -6,12 +6,13 @@ import { createGzip } from 'node:zlib';
 import tar from 'tar-stream';
 import type { Evidence } from '../activities/diagnosis/evidence.ts';
 import { scrubText, scrubValue, scrubYaml } from '../activities/diagnosis/scrub.ts';
+import { membersOf } from '../cluster/members.ts';
 import { messageOf } from '../cluster/problem.ts';
 import { privateValuesIn, withoutValues } from '../cluster/redact.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { type Status, statusOf } from '../inspect/status.ts';
-import { eachHost, membersOf } from '../inspect/survey.ts';
+import { eachHost } from '../inspect/survey.ts';
 import manifest from '../package.json' with { type: 'json' };
 import type { ClusterClient } from './cluster.ts';
 

@@ -12,7 +12,7 @@ import { withoutCredentials } from '../cluster/log-text.ts';
 import { Failure, messageOf, type Problem, refusal } from '../cluster/problem.ts';
 import { siteOf } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
-import { memberNamed } from '../planner/repairs.ts';
+import { memberNamed } from '../planner/draft.ts';
 import { bundleScript, HOST_WORKER, publishedName } from '../render/host-worker.ts';
 import { hostKey } from '../workers/codec/host-codec.ts';
 import { type Keyring, openKeyring } from '../workers/codec/keyring.ts';

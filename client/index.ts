@@ -1,25 +1,42 @@
 // The package's one export. Whatever is named here has been released, and must keep working.
+import { type BackupOptions, type BackupReport, takeBackup } from '../activities/backup/take.ts';
 import type { HistoryFilter, OperationRecord, Steering, Verification } from '../cluster/audit.ts';
-import type { PlanOptions } from '../cluster/intent.ts';
+import type { Intent, PlanOptions } from '../cluster/intent.ts';
 import type { Progress } from '../cluster/operation.ts';
 import type { Plan } from '../cluster/plan.ts';
+import type { Problem } from '../cluster/problem.ts';
+import type { BootstrapToken, TokenRequest } from '../cluster/tokens.ts';
 import type { Diagnostic } from '../config/diagnostic.ts';
+import { type Acceptance, checkCluster } from '../inspect/acceptance.ts';
 import { type CertificateReport, checkCertificates } from '../inspect/certificates.ts';
+import { describe } from '../inspect/describe/describe.ts';
+import type { Description } from '../inspect/describe/description.ts';
+import { subjectOf } from '../inspect/describe/kinds.ts';
 import { type Status, statusOf } from '../inspect/status.ts';
-import { type ApplyOptions, openCluster as openClient, type Proposal, type ProposalOptions } from './cluster.ts';
+import { homeOf } from '../workers/home/home.ts';
+import { type ArtifactScope, bundleArtifacts, listArtifacts, type Needed } from './artifacts.ts';
+import { bugReportOf } from './bug-report.ts';
+import { openCluster as openClient } from './cluster.ts';
+import { type Pins, pinsOf } from './host-keys.ts';
+import {
+  hostWorkerBundle,
+  type HostWorkerOutcome,
+  installHostWorkers,
+  type InstallOptions,
+  uninstallHostWorkers,
+} from './host-workers.ts';
 import { type PersonalKubeconfig, personalKubeconfig } from './kubeconfig.ts';
 import type { FollowOptions } from './operations/follow.ts';
+import type { Proposal, ProposalOptions } from './proposals.ts';
+import type { OpenOptions } from './standalone.ts';
+import { createToken, deleteTokens, listTokens, verifyToken } from './tokens.ts';
 
 export { InvalidFile } from '../config/diagnostic.ts';
 export type { Step } from '../cluster/operation.ts';
 export { Failure, type Problem } from '../cluster/problem.ts';
 export type { CertificateReport, Diagnostic, HistoryFilter, OperationRecord, PersonalKubeconfig, Plan };
-export type { Progress, Proposal, Status, Steering, Verification };
-
-export interface OpenOptions {
-  /** Where `SLIPWAY_HOME` and the `TEMPORAL_*` settings are read. Default: `process.env`. */
-  env?: Record<string, string | undefined>;
-}
+export type { BackupReport, Description, Intent, Progress, Proposal, Status, Steering, Verification };
+export * from './standalone.ts';
 
 /** One cluster file, as it was when opened. */
 export interface Cluster {
@@ -39,13 +56,43 @@ export interface Cluster {
   /** A personal admin kubeconfig that is valid for so many seconds. */
   kubeconfig(request: { user: string; seconds: number; reason?: string }): Promise<PersonalKubeconfig>;
 
+  /** The JSON Lines that `verifyExport` checks. */
+  exportHistory(filter?: HistoryFilter): Promise<string>;
+  backup(options: BackupOptions): Promise<BackupReport>;
+  /** An acceptance test on these nodes, or on a sample. */
+  check(nodes?: string[]): Promise<Acceptance>;
+  describe(kind: string, name: string, namespace?: string): Promise<Description>;
+  /** `archive` is a .tar.gz with secrets removed, and `gaps` says what it lacks. */
+  bugReport(): Promise<{ status: Status; archive: Uint8Array; gaps: string[] }>;
+  hostKeys(): Promise<Pins>;
+  tokens: {
+    create(
+      request?: TokenRequest & { token?: string; reason?: string },
+    ): Promise<BootstrapToken & { joinCommand: string }>;
+    list(): Promise<{ tokens: BootstrapToken[]; warnings: Problem[] }>;
+    delete(ids: string[], reason?: string): Promise<{ deleted: string[]; unknown: string[]; warnings: Problem[] }>;
+    verify(token: string): Promise<{ id: string; ok: boolean; problems: Problem[] }>;
+  };
+  hostWorkers: {
+    install(hosts?: string[], options?: InstallOptions): Promise<HostWorkerOutcome[]>;
+    uninstall(hosts: string[]): Promise<HostWorkerOutcome[]>;
+    /** `content` is the script, which holds the host's keys. */
+    bundle(host: string, options: InstallOptions & { url: string; folder: string }): Promise<{ content: string }>;
+  };
+  artifacts: {
+    list(scope: ArtifactScope): Needed[];
+    bundle(path: string, scope: ArtifactScope): Promise<{ sha256: string }>;
+  };
+
   /** If this very request is open already, its `start` resumes it. */
-  proposeApply(options?: Partial<PlanOptions> & ApplyOptions): Promise<Proposal & { plan: Plan }>;
+  proposeApply(options?: Partial<PlanOptions> & ProposalOptions): Promise<Proposal & { plan: Plan }>;
   /** `host` is an address or a node name. */
   proposeRemove(host: string, options?: ProposalOptions): Promise<Proposal>;
   proposeReset(options?: ProposalOptions): Promise<Proposal>;
   proposeRenewal(options?: ProposalOptions): Promise<Proposal>;
 
+  /** Any operation, `maintain` and `restore` among them. */
+  propose(intent: Intent, options?: ProposalOptions): Promise<Proposal>;
   /** The open operation, or else the latest. */
   current(): Promise<Progress | undefined>;
   /** If nothing is running the operation, this takes effect at the next `follow`. */
@@ -68,6 +115,8 @@ function scopeOf(options: Partial<PlanOptions> = {}): PlanOptions {
 /** Reads the file, and connects to nothing yet. Rejects with `InvalidFile`. */
 export async function openCluster(file: string, { env = process.env }: OpenOptions = {}): Promise<Cluster> {
   const client = await openClient(file, { env });
+  const propose: Cluster['propose'] = (intent, { takeOver, detach } = {}) =>
+    client.propose(intent, { takeOver, detach });
   return {
     name: client.cluster.name,
     warnings: client.warnings,
@@ -79,9 +128,32 @@ export async function openCluster(file: string, { env = process.env }: OpenOptio
     kubeconfig: (request) => personalKubeconfig(client, request),
     proposeApply: (options) =>
       client.proposeApply(scopeOf(options), { takeOver: options?.takeOver, detach: options?.detach }),
-    proposeRemove: (host, options) => client.proposeRemove(host, options),
-    proposeReset: (options) => client.proposeReset(options),
-    proposeRenewal: (options) => client.proposeRenewal(options),
+    proposeRemove: (host, options) => propose({ command: 'remove', host }, options),
+    proposeReset: (options) => propose({ command: 'reset' }, options),
+    proposeRenewal: (options) => propose({ command: 'renew' }, options),
+    propose,
+    exportHistory: async (filter) => (await client.trail()).export(filter),
+    backup: (options) => takeBackup(client, options),
+    check: (nodes = []) => checkCluster(client, nodes, (work) => work),
+    describe: (kind, name, namespace) => describe(client, subjectOf([kind, name], namespace)),
+    bugReport: () => bugReportOf(client, file),
+    hostKeys: () => pinsOf(client.cluster, client.deps, homeOf(env)),
+    tokens: {
+      create: (request = {}) => createToken(client, request),
+      list: () => listTokens(client),
+      delete: (ids, reason) => deleteTokens(client, ids, { reason }),
+      verify: (token) => verifyToken(client, token),
+    },
+    hostWorkers: {
+      install: (hosts = [], options) => installHostWorkers(client, hosts, options),
+      uninstall: (hosts) => uninstallHostWorkers(client, hosts),
+      bundle: (host, options) => hostWorkerBundle(client, host, options),
+    },
+    artifacts: {
+      list: (scope) => listArtifacts(client.cluster, scope),
+      bundle: (path, scope) =>
+        bundleArtifacts(client.cluster, scope, { path, cache: client.deps.cache, progress: () => undefined }),
+    },
     current: () => client.current(),
     steer: (command) => client.steer(command),
     follow: (onProgress = () => undefined, options) => client.follow(onProgress, options),

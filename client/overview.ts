@@ -1,8 +1,8 @@
 // Every known cluster at a glance. One that cannot be read is reported, and hides no other.
 import { isOpen } from '../cluster/operation.ts';
-import type { Overview } from '../cluster/overview.ts';
 import { Failure, type Problem, refusal } from '../cluster/problem.ts';
 import { type CertificateReport, checkCertificates } from '../inspect/certificates.ts';
+import type { Overview } from '../inspect/overview.ts';
 import { statusOf } from '../inspect/status.ts';
 import { troublesOf } from '../inspect/troubles.ts';
 import { type ClientOptions, type ClusterClient, openCluster } from './cluster.ts';
@@ -35,16 +35,8 @@ function firstExpiry({ hosts }: CertificateReport): Overview['certificates'] {
 /** Surveys the hosts once. */
 export async function overviewOf(client: ClusterClient, file: string): Promise<Overview> {
   const found = client.survey();
-  const { cluster, read } = client;
-  const once = {
-    cluster,
-    read,
-    survey: () => found,
-    site: client.site.bind(client),
-    current: () => client.current(),
-    lastBackup: () => client.lastBackup(),
-  };
-  const status = await statusOf(once);
+  const { cluster } = client;
+  const status = await statusOf(client, found);
   const { operation, claim, version, upgrade, etcd } = status;
   const exists = version !== undefined;
   const wide = status.findings.filter(({ host, severity }) => host === undefined && severity === 'error');
@@ -71,7 +63,7 @@ export async function overviewOf(client: ClusterClient, file: string): Promise<O
       troubles: troublesOf(host, status),
     })),
     etcd,
-    certificates: exists ? firstExpiry(await checkCertificates(once)) : undefined,
+    certificates: exists ? firstExpiry(await checkCertificates(client, found)) : undefined,
     lastBackup: status.lastBackup,
     operation: open && {
       id: open.id,

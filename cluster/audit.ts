@@ -1,11 +1,4 @@
 // The audit trail as its readers see it. Nothing here holds a secret, and all times are milliseconds since 1970.
-//
-//   new ClusterClient(loaded, { env, actor })   who acts, unless a call says otherwise
-//   proposal.start({ reason, actor })           a Note, as are the same fields of a steering command:
-//   client.steer({ command: 'retry', hosts, reason, actor })
-//   client.history(filter?)                     Promise<OperationRecord[]>, newest first
-//   client.verifyHistory(heads?)                Promise<Verification>
-//   client.lastBackup()                         Promise<number | undefined>, when it was taken
 import type { Command, OperationKind, OperationState, Step } from './operation.ts';
 import type { Plan } from './plan.ts';
 import type { Problem } from './problem.ts';
@@ -44,17 +37,6 @@ export interface Source {
 export const ISSUED_KINDS = ['kubeconfig', 'backup', 'token'] as const;
 export type IssuedKind = (typeof ISSUED_KINDS)[number];
 export type RecordKind = OperationKind | IssuedKind;
-
-/** A kind of operation that is missing here is a type error. */
-export const OPERATION_KINDS = Object.values({
-  apply: 'apply',
-  remove: 'remove',
-  reset: 'reset',
-  renewCertificates: 'renewCertificates',
-  maintain: 'maintain',
-  adopt: 'adopt',
-  restore: 'restore',
-} satisfies { [K in OperationKind]: K });
 
 /** unfinished: it has recorded no end, so it still runs or was cut off. superseded: a later one took its place. */
 export type Outcome = Exclude<OperationState, 'running'> | 'unfinished' | 'superseded';

@@ -61,3 +61,13 @@ export function etcdPrefixOf({ kubeadm }: Settings): string {
 }
 
 export const majorityOf = (voters: unknown[]) => Math.floor(voters.length / 2) + 1;
+
+/** etcd's flags that decide who a member is, whom it joins or where its data lies. A final `*` is any ending. */
+export const RESERVED_ETCD_FLAGS = [
+  ...['name', 'data-dir', 'wal-dir', 'initial-cluster*', 'initial-advertise-peer-urls', 'advertise-client-urls'],
+  ...['listen-peer-urls', 'force-new-cluster*', 'discovery*', 'config-file'],
+];
+
+export function isReservedEtcdFlag(name: string): boolean {
+  return RESERVED_ETCD_FLAGS.some((flag) => (flag.endsWith('*') ? name.startsWith(flag.slice(0, -1)) : name === flag));
+}

@@ -1,4 +1,4 @@
-// The argument of each workflow. They are stored in histories, so fields are only ever added, and as optional ones.
+// The argument of each operation's workflow: what its plan found, and so good for one start only.
 import type { AuditRequest } from './audit.ts';
 import type { HandOver } from './hand-over.ts';
 import type { StoredRequest } from './intent.ts';

@@ -13,15 +13,33 @@ export interface Script {
   timeoutSeconds: number;
 }
 
-/** A command, with all that it was given beside the cluster file. */
+export interface MaintenanceOptions {
+  /** A host must be in one of `pools`, and match one of `limit`. Empty: any. */
+  pools?: string[];
+  limit?: string[];
+  /** `title` is how the summary and the audit trail name it. */
+  script?: Script & { title: string };
+  reboot?: boolean;
+  /** Begins a new round even if this command has left one unfinished. */
+  afresh?: boolean;
+}
+
+/** The paths are those of the machine that runs the restore. */
+export interface RestoreOptions {
+  path: string;
+  keyFile: string;
+  ignorePreflightErrors?: string[];
+}
+
+/** A command, with all that it was given beside the cluster file. `dead` is how a removal was confirmed. */
 export type Intent =
   | { command: 'apply'; options: PlanOptions }
-  | { command: 'remove'; host: string; dead: boolean }
-  | {
-      command: 'maintain';
-      options: { pools: string[]; limit: string[]; script?: Script & { title: string }; reboot: boolean };
-    }
+  | { command: 'remove'; host: string; dead?: boolean }
+  | { command: 'maintain'; options: MaintenanceOptions }
+  | { command: 'restore'; options: RestoreOptions }
   | { command: 'reset' | 'renew' };
+
+export const EVERYTHING: PlanOptions = { limit: [], phases: [], skipPhases: [], ignorePreflightErrors: [] };
 
 /** In the claim. */
 export interface StoredRequest {

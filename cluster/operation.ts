@@ -1,7 +1,24 @@
 // How the client and a running workflow talk to each other.
 import type { Problem } from './problem.ts';
 
-export type OperationKind = 'apply' | 'remove' | 'reset' | 'renewCertificates' | 'restore' | 'maintain' | 'adopt';
+/** Every kind of operation, with the command that starts it. */
+export const OPERATIONS = {
+  apply: 'apply',
+  remove: 'remove',
+  reset: 'reset',
+  renewCertificates: 'certs renew',
+  maintain: 'maintain',
+  adopt: 'apply',
+  restore: 'restore',
+} as const;
+
+export type OperationKind = keyof typeof OPERATIONS;
+export const OPERATION_KINDS: OperationKind[] = Object.keys(OPERATIONS).filter(
+  (kind): kind is OperationKind => kind in OPERATIONS,
+);
+
+/** All operations on a cluster share it, so the server lets only one be open. */
+export const workflowIdOf = (cluster: string): string => `slipway/${cluster}`;
 
 /** Every operation's workflow has the name of its kind, takes one such argument and returns its last Progress. */
 export interface OperationInput {
@@ -14,7 +31,7 @@ export interface OperationInput {
   actor: string;
   takeOver: boolean;
   /** The name of a workflow is not sealed, and this is. */
-  kind?: OperationKind;
+  kind: OperationKind;
 }
 
 export type OperationState =
@@ -95,6 +112,9 @@ export const STEER = 'steer';
 /** A query that gives Progress. The memo of the same name holds it too, updated at each change of `state`. */
 export const PROGRESS = 'progress';
 
+/** The memo that holds the digest of what the operation was asked to do. */
+export const INTENT = 'intent';
+
 /** An activity's heartbeat. Its activity id starts with the index of its step and a dot. */
 export interface Heartbeat {
   waitingFor?: string;
@@ -118,3 +138,26 @@ export const FAILED = { type: 'OperationFailed', states: ['failed', 'refused', '
 
 /** Keywords, set where the server has all three. */
 export const SEARCH_ATTRIBUTES = { cluster: 'SlipwayCluster', kind: 'SlipwayKind', state: 'SlipwayState' } as const;
+
+export function searchAttributesOf(cluster: string, kind: string) {
+  const values = { cluster, kind, state: 'running' };
+  return (['cluster', 'kind', 'state'] as const).map((field) => ({
+    key: { name: SEARCH_ATTRIBUTES[field], type: 'KEYWORD' as const },
+    value: values[field],
+  }));
+}
+
+export function firstProgress({ id, kind, actor }: OperationInput): Progress {
+  return {
+    format: 1,
+    id,
+    kind,
+    actor,
+    state: 'running',
+    startedAt: Date.now(),
+    steps: [],
+    problems: [],
+    warnings: [],
+    left: [],
+  };
+}

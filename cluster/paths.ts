@@ -1,4 +1,5 @@
 // Where things live on a host. All but STATE and the kubelet's binary and units are where kubeadm puts them.
+
 export const KUBERNETES = '/etc/kubernetes';
 export const MANIFESTS = `${KUBERNETES}/manifests`;
 export const KUBELET_DIR = '/var/lib/kubelet';
@@ -24,3 +25,5 @@ export const trailFolder = (cluster: string) => `${AUDIT}/${cluster}`;
 export const LOGS = '/var/log/slipway';
 /** Cleared by a reboot. */
 export const RUN = '/run/slipway';
+
+export const isWithin = (path: string, parent: string) => `${path}/`.startsWith(`${parent}/`);

@@ -1,32 +1,43 @@
 import { Failure } from './problem.ts';
 
-/** The phases that `--phase` and `--skip-phases` choose from. `vital` ones cannot be left out of a join or an upgrade. */
+/**
+ * The phases that `--phase` and `--skip-phases` choose from. `vital` ones cannot be left out of a join or an upgrade.
+ * A rollout changes a host's `control-plane` and then its `node`. `config` and `addon` are API objects, from before
+ * and after the control plane's kubelets. `cluster` is other work on the cluster as a whole.
+ */
 const PHASES = {
-  preflight: { vital: false },
-  prepare: { vital: false },
-  endpoint: { vital: false },
-  certs: { vital: true },
-  kubeconfig: { vital: true },
-  'etcd/local': { vital: true },
-  'control-plane/apiserver': { vital: true },
-  'control-plane/controller-manager': { vital: true },
-  'control-plane/scheduler': { vital: true },
-  'kubelet-start': { vital: true },
-  'upload-config': { vital: true },
-  'mark-control-plane': { vital: false },
-  'bootstrap-token': { vital: false },
-  'addon/coredns': { vital: false },
-  'addon/kube-proxy': { vital: false },
-  'addon/network': { vital: true },
-  'addon/custom': { vital: false },
-  'kubelet-serving': { vital: false },
-  encryption: { vital: false },
+  preflight: { scope: 'join', vital: false },
+  prepare: { scope: 'node', vital: false },
+  endpoint: { scope: 'control-plane', vital: false },
+  certs: { scope: 'control-plane', vital: true },
+  kubeconfig: { scope: 'control-plane', vital: true },
+  'etcd/local': { scope: 'control-plane', vital: true },
+  'control-plane/apiserver': { scope: 'control-plane', vital: true },
+  'control-plane/controller-manager': { scope: 'control-plane', vital: true },
+  'control-plane/scheduler': { scope: 'control-plane', vital: true },
+  'kubelet-start': { scope: 'node', vital: true },
+  'upload-config': { scope: 'config', vital: true },
+  'mark-control-plane': { scope: 'node', vital: false },
+  'bootstrap-token': { scope: 'config', vital: false },
+  'addon/coredns': { scope: 'addon', vital: false },
+  'addon/kube-proxy': { scope: 'addon', vital: false },
+  'addon/network': { scope: 'join', vital: true },
+  'addon/custom': { scope: 'cluster', vital: false },
+  'kubelet-serving': { scope: 'join', vital: false },
+  encryption: { scope: 'cluster', vital: false },
 } as const;
 
 export type Phase = keyof typeof PHASES;
 
 const isPhase = (name: string): name is Phase => name in PHASES;
 export const ALL_PHASES = Object.keys(PHASES).filter(isPhase);
+
+type Scope = (typeof PHASES)[Phase]['scope'];
+export type PhaseIn<S extends Scope> = { [P in Phase]: (typeof PHASES)[P]['scope'] extends S ? P : never }[Phase];
+
+export function phasesIn<S extends Scope>(...scopes: S[]): PhaseIn<S>[] {
+  return ALL_PHASES.filter((phase): phase is PhaseIn<S> => scopes.some((scope) => scope === PHASES[phase].scope));
+}
 
 export const PHASE_OF_COMPONENT = {
   etcd: 'etcd/local',

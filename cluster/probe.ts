@@ -1,4 +1,5 @@
 // What a command asks a long-lived worker before it leaves an operation to it.
+import type { Addon } from './addons.ts';
 import type { Problem } from './problem.ts';
 
 export interface Needs {
@@ -7,6 +8,8 @@ export interface Needs {
   hosts: string[];
   /** Those that the plan took from files on the command's machine. */
   kubelets: { version: string; arch: string; sha256: string }[];
+  /** All of the file's, if the plan changes any. */
+  addons: Addon[];
 }
 
 /** What the worker lacks. */

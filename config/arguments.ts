@@ -1,16 +1,12 @@
 // Flags that would break a rule of safety, or that the program is known to refuse.
+import { isReservedEtcdFlag } from '../cluster/etcd.ts';
 import type { Argument, LocalEtcd } from '../cluster/spec.ts';
 import { atLeast, minorOf, OLDEST_MINOR, releaseOf } from '../cluster/versions.ts';
 import type { Place } from './diagnostic.ts';
-import { RESERVED_ETCD_FLAGS } from './fields.ts';
 
 /** Whether the flags were written as a list or as a map. */
 export function placeOfArgument(list: Place, { name }: Argument, index: number): Place {
   return list.children.get(index) ?? list.at(name);
-}
-
-export function isReservedEtcdFlag(name: string): boolean {
-  return RESERVED_ETCD_FLAGS.some((flag) => (flag.endsWith('*') ? name.startsWith(flag.slice(0, -1)) : name === flag));
 }
 
 export function refuseReservedEtcdFlag(name: string, place: Place): void {

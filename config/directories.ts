@@ -1,6 +1,6 @@
 // `reset` deletes the certificates folder and etcd's data folder, so each must be one that holds nothing else.
 import { posix } from 'node:path';
-import { KUBELET_DIR, KUBERNETES, MANIFESTS, STATE } from '../cluster/paths.ts';
+import { isWithin, KUBELET_DIR, KUBERNETES, MANIFESTS, STATE } from '../cluster/paths.ts';
 import { type Place, quoted } from './diagnostic.ts';
 
 /** Nothing at or under these will do. */
@@ -14,8 +14,6 @@ const TAKEN = [
 const SHARED =
   /^\/(etc(\/ssl|\/pki(\/tls)?)?|var(\/lib|\/log)?|usr(\/local)?(\/share|\/etc)?|root|home\/[^/]+|mnt|media)?$/;
 const OURS = /etcd|kube|k8s/i;
-
-export const isWithin = (path: string, parent: string) => `${path}/`.startsWith(`${parent}/`);
 
 /** The path in its one spelling. */
 export function ownDirectory(given: string, example: string, place: Place): string {

@@ -2,10 +2,9 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
 import { splitHostPort } from '../cluster/net.ts';
-import { KUBELET_DIR, MANIFESTS, STATE } from '../cluster/paths.ts';
+import { isWithin, KUBELET_DIR, MANIFESTS, STATE } from '../cluster/paths.ts';
 import type { ExternalEtcd } from '../cluster/spec.ts';
 import { type Place, quoted } from './diagnostic.ts';
-import { isWithin } from './directories.ts';
 import * as is from './formats.ts';
 
 const url = is.format(

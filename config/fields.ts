@@ -157,9 +157,3 @@ export const SKIPPABLE_PHASES = [
   ...['addon', 'addon/coredns', 'addon/kube-proxy', 'preflight', 'mark-control-plane'],
   ...['show-join-command', 'upload-certs', 'bootstrap-token'],
 ];
-
-/** etcd's flags that decide who a member is, whom it joins or where its data lies. A final `*` is any ending. */
-export const RESERVED_ETCD_FLAGS = [
-  ...['name', 'data-dir', 'wal-dir', 'initial-cluster*', 'initial-advertise-peer-urls', 'advertise-client-urls'],
-  ...['listen-peer-urls', 'force-new-cluster*', 'discovery*', 'config-file'],
-];

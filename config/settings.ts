@@ -1,11 +1,12 @@
 // What all hosts share, gathered from every document.
 import { parseDuration } from '../cluster/duration.ts';
+import { isWithin } from '../cluster/paths.ts';
 import type { ClusterConfiguration, Settings, Timeouts } from '../cluster/spec.ts';
 import { defaultPatchOf, OLDEST_MINOR } from '../cluster/versions.ts';
 import { checkEtcdArguments } from './arguments.ts';
 import type { FileContext } from './context.ts';
 import { type Place, quoted } from './diagnostic.ts';
-import { isWithin, ownDirectory } from './directories.ts';
+import { ownDirectory } from './directories.ts';
 import type { Documents } from './documents.ts';
 import { readEncryption } from './encryption.ts';
 import { readExternalEtcd } from './external-etcd.ts';

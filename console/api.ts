@@ -1,8 +1,8 @@
 // What the page and its server say to each other. They ship together, so none of this is a public format.
 import type { OperationRecord } from '../cluster/audit.ts';
 import type { Command, Progress } from '../cluster/operation.ts';
-import type { Overview } from '../cluster/overview.ts';
 import type { Problem } from '../cluster/problem.ts';
+import type { Overview } from '../inspect/overview.ts';
 
 export interface ClusterView {
   name: string;

@@ -1,6 +1,6 @@
 // A short acceptance test of a live cluster.
 import { randomBytes } from 'node:crypto';
-import type { ClusterClient } from '../client/cluster.ts';
+import type { ClusterReader } from '../activities/runtime/contract.ts';
 import { CHECK_IMAGE, MOST_NODES, sampleOf, type TrialResult } from '../cluster/acceptance.ts';
 import { some } from '../cluster/lists.ts';
 import { Failure, type Problem, refusal } from '../cluster/problem.ts';
@@ -37,7 +37,7 @@ function nodesToCheck(all: LiveNode[], words: string[]): LiveNode[] {
 
 /** `stopped` ends it early. Either way it clears its pods away. */
 export async function checkCluster(
-  client: Pick<ClusterClient, 'cluster' | 'read'>,
+  client: ClusterReader,
   words: string[],
   stopped: <T>(work: Promise<T>) => Promise<T>,
 ): Promise<Acceptance> {

@@ -1,9 +1,9 @@
 // When the certificates on all hosts expire. It needs SSH only, so it works after they all have.
 import type { Expiry } from '../activities/pki/credentials.ts';
-import type { ClusterClient } from '../client/cluster.ts';
+import type { ClusterReader } from '../activities/runtime/contract.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
 import { Failure, type Problem, refusal } from '../cluster/problem.ts';
-import { eachHost } from './survey.ts';
+import { eachHost, runningSite, survey as surveyHosts } from './survey.ts';
 
 export type { Expiry };
 
@@ -27,16 +27,17 @@ export interface CertificateReport {
 const isMovedAway = ({ name, fault }: Expiry) => name === 'super-admin.conf' && fault === 'missing';
 
 export async function checkCertificates(
-  client: Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read'>,
+  client: ClusterReader,
+  found = surveyHosts(client.read, client.cluster),
 ): Promise<CertificateReport> {
-  const survey = await client.survey();
+  const survey = await found;
   const { record } = survey;
   const cluster = client.cluster.name;
   if (survey.hosts.every(({ seen }) => seen && !seen.record) && !record) {
     const reason = `No host belongs to cluster ${cluster} yet.`;
     throw refusal('NoCluster', reason, 'Create it with `slipway apply`.');
   }
-  const site = client.site(survey);
+  const site = runningSite(client.cluster, survey);
   const hosts = await eachHost(survey.hosts, async ({ spec, seen, problems }): Promise<HostCertificates> => {
     const member = record?.members.find(({ address }) => address === spec.address);
     const host = {
@@ -49,8 +50,8 @@ export async function checkCertificates(
     const foreign = hostProblems(spec, seen, { id: record?.id, name: cluster }, member);
     if (foreign.length > 0 || !(member?.joined || seen.record?.joined)) return { ...host, problems: foreign };
     try {
-      const found = await client.read(spec, 'readExpiries', site, spec);
-      return { ...host, certificates: found.filter((each) => !isMovedAway(each)) };
+      const expiries = await client.read(spec, 'readExpiries', site, spec);
+      return { ...host, certificates: expiries.filter((each) => !isMovedAway(each)) };
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       return { ...host, problems: error.problems };

@@ -1,7 +1,8 @@
 // The latest operation as the hosts know it: its claim says which it is, and the audit trail how it stands.
-import { type ClusterReader, Trail } from '../audit/history.ts';
-import { OPERATION_KINDS, type OperationRecord } from '../cluster/audit.ts';
-import { isOpen, type Progress } from '../cluster/operation.ts';
+import type { ClusterReader } from '../activities/runtime/contract.ts';
+import { Trail } from '../audit/history.ts';
+import type { OperationRecord } from '../cluster/audit.ts';
+import { isOpen, OPERATION_KINDS, type Progress } from '../cluster/operation.ts';
 import { Failure } from '../cluster/problem.ts';
 import { type Claim, openClaim } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';

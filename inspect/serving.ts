@@ -1,5 +1,5 @@
 // Finds an API server for a command that takes no lock. Workers are not asked, so one that is down costs no time.
-import type { ClusterClient } from '../client/cluster.ts';
+import type { ClusterReader } from '../activities/runtime/contract.ts';
 import { Failure } from '../cluster/problem.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { HostSpec } from '../cluster/spec.ts';
@@ -14,7 +14,7 @@ export interface Serving {
   server: HostSpec;
 }
 
-export async function serving({ cluster, read }: Pick<ClusterClient, 'cluster' | 'read'>): Promise<Serving> {
+export async function serving({ cluster, read }: ClusterReader): Promise<Serving> {
   const hosts = cluster.hosts.filter(isControlPlane);
   const found = await survey(read, { ...cluster, hosts });
   const server = hosts.find(({ address }) => address === found.server);

@@ -1,20 +1,22 @@
 // How a cluster stands. Whatever does not answer is reported as unknown, so this works in any outage.
-import type { ClusterClient } from '../client/cluster.ts';
+import type { ClusterReader } from '../activities/runtime/contract.ts';
+import { lastBackupOf } from '../audit/history.ts';
 import { alarmsOf, type EtcdAlarm } from '../cluster/etcd.ts';
 import type { Disk } from '../cluster/facts.ts';
 import { hostProblems } from '../cluster/gates/ownership.ts';
+import { membersOf } from '../cluster/members.ts';
 import { isOpen, type Progress } from '../cluster/operation.ts';
-import type { Health } from '../cluster/overview.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import type { Canary, Claim, ClusterRecord, Upgrade } from '../cluster/records.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { Node, Role } from '../cluster/spec.ts';
-import { etcdMemberAt, type LiveNode, type HostObservation, type Survey } from '../cluster/survey.ts';
+import { etcdMemberAt, type HostObservation, type LiveNode, type Survey } from '../cluster/survey.ts';
 import { diagnose } from './diagnosis/diagnose.ts';
 import { type EtcdState, etcdStateOf } from './diagnosis/etcd.ts';
-import type { ClusterState, ComponentHealth, Examination, Finding, ExaminedHost } from './diagnosis/examination.ts';
+import type { ClusterState, ComponentHealth, Examination, ExaminedHost, Finding } from './diagnosis/examination.ts';
 import { isOvertaken, operationOnHosts } from './operation-on-hosts.ts';
-import { eachHost, membersOf } from './survey.ts';
+import type { Health } from './overview.ts';
+import { eachHost, runningSite, survey as surveyHosts } from './survey.ts';
 
 export interface HostStatus {
   address: string;
@@ -67,14 +69,17 @@ export interface Status {
   findings: Finding[];
 }
 
-type Client = Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read' | 'current' | 'lastBackup'>;
+interface Client extends ClusterReader {
+  /** The open operation, or else the latest. */
+  current(): Promise<Progress | undefined>;
+}
 
-export async function statusOf(client: Client, found = client.survey()): Promise<Status> {
+export async function statusOf(client: Client, found = surveyHosts(client.read, client.cluster)): Promise<Status> {
   const { cluster } = client;
   const warnings: Problem[] = [];
   const [survey, lastBackup, own] = await Promise.all([
     found,
-    client.lastBackup(),
+    lastBackupOf(client),
     client.current().catch((error: unknown) => {
       const remedy = error instanceof Failure ? (error.problems[0]?.remedy ?? '') : '';
       warnings.push({ name: 'Operation', reason: `The latest operation is unknown: ${messageOf(error)}`, remedy });
@@ -83,7 +88,7 @@ export async function statusOf(client: Client, found = client.survey()): Promise
   ]);
   const { record, claim, etcd } = survey;
   const nodes = new Map(membersOf(cluster, survey).map(({ node }) => [node.address, node]));
-  const site = client.site(survey);
+  const site = runningSite(cluster, survey);
   const server = cluster.hosts.find(({ address }) => address === survey.server);
   // A failure of the API is a finding of its own.
   const policies = server && client.read(server, 'unenforcedPolicies', site).catch(() => undefined);

@@ -3,7 +3,6 @@ import pLimit from 'p-limit';
 import type { Read } from '../activities/runtime/contract.ts';
 import { isEncrypted } from '../cluster/encryption.ts';
 import type { Membership } from '../cluster/etcd.ts';
-import { hostProblems } from '../cluster/gates/ownership.ts';
 import { afterMoves, type Move, movesIn, newMoves } from '../cluster/move.ts';
 import { addressesOf, KUBELET_PORT, rangesOf } from '../cluster/net.ts';
 import type { PlanBasis } from '../cluster/plan.ts';
@@ -11,7 +10,7 @@ import { Failure } from '../cluster/problem.ts';
 import { lastClaim, newestRecord, openClaim, runningVersion } from '../cluster/records.ts';
 import { isControlPlane, recordedSite, type Site, siteOf } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
-import { etcdMemberAt, identified, type HostObservation, type Survey } from '../cluster/survey.ts';
+import { etcdMemberAt, type HostObservation, type Survey } from '../cluster/survey.ts';
 import { firstAnswer } from './first-answer.ts';
 
 const HOSTS_AT_ONCE = 32;
@@ -124,25 +123,4 @@ export function basisOf(survey: Survey, known: PlanBasis['hosts'], unhealthy: st
     holder: survey.claim,
     moves: movesIn(survey.record),
   };
-}
-
-/** The hosts that answered and are this cluster's, for an operation that joins none. */
-export function membersOf(cluster: Cluster, { hosts, record }: Survey): PlanBasis['hosts'] {
-  return hosts.flatMap(({ spec, seen }) => {
-    const member = record?.members.find(({ address }) => address === spec.address);
-    if (!seen || !(seen.record ?? seen.cluster ?? member)) return [];
-    // The file's edits to a name or a role are for `apply` to refuse; here the host is taken as it joined.
-    const joined = {
-      ...spec,
-      name: seen.record?.name ?? member?.name,
-      role: seen.record?.role ?? member?.role ?? spec.role,
-    };
-    if (hostProblems(joined, seen, { id: record?.id, name: cluster.name }, member).length > 0) return [];
-    try {
-      return [identified(joined, seen, member)];
-    } catch (error) {
-      if (error instanceof Failure) return [];
-      throw error;
-    }
-  });
 }

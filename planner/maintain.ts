@@ -1,8 +1,8 @@
 // What `maintain` would do, from a survey and the hosts' own records of the latest round.
 import { createHash } from 'node:crypto';
-import type { ClusterClient, Proposal, ProposalOptions } from '../client/cluster.ts';
-import type { Script } from '../cluster/intent.ts';
+import type { MaintenanceOptions } from '../cluster/intent.ts';
 import { type MaintainParams, stageOf, type TurnStage, unfinishedRound } from '../cluster/maintenance.ts';
+import { membersOf } from '../cluster/members.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
 import { type Problem, refusal } from '../cluster/problem.ts';
 import { type ClusterRecord, isMajority, recordHoldersOf } from '../cluster/records.ts';
@@ -10,20 +10,8 @@ import { isControlPlane } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
 import { etcdMemberAt, type Survey } from '../cluster/survey.ts';
 import { listOf } from '../cluster/words.ts';
-import { basisOf, eachHost, membersOf } from '../inspect/survey.ts';
-import { digestOf } from './apply/plan.ts';
-import { type Draft, settledRecord } from './repairs.ts';
-
-export interface MaintenanceOptions extends ProposalOptions {
-  /** A host must be in one of `pools`, and match one of `limit`. Empty: any. */
-  pools?: string[];
-  limit?: string[];
-  /** `title` is how the summary and the audit trail name it. */
-  script?: Script & { title: string };
-  reboot?: boolean;
-  /** Begins a new round even if this command has left one unfinished. */
-  afresh?: boolean;
-}
+import { basisOf, eachHost } from '../inspect/survey.ts';
+import { digestOf, type Draft, type Planning, settledRecord } from './draft.ts';
 
 type Named = HostSpec & { name: string };
 
@@ -77,10 +65,10 @@ function summaryOf(cluster: Cluster, hosts: Named[], { script, reboot }: Mainten
 }
 
 /** The unfinished round of this task, if there is one, and how far it got on each host that answers. */
-async function progressOf(client: ClusterClient, survey: Survey, hosts: Named[], task: string) {
-  const known = membersOf(client.cluster, survey).map(({ node }) => node);
+async function progressOf(planning: Planning, survey: Survey, hosts: Named[], task: string) {
+  const known = membersOf(planning.cluster, survey).map(({ node }) => node);
   const keepers = known.filter(isControlPlane);
-  const books = await Promise.allSettled(keepers.map((host) => client.read(host, 'readMaintenance')));
+  const books = await Promise.allSettled(keepers.map((host) => planning.read(host, 'readMaintenance')));
   const heard = keepers.filter((_, index) => books[index]?.status === 'fulfilled').map(({ address }) => address);
   for (const book of books) {
     if (book.status === 'rejected' && !isMajority(heard, recordHoldersOf(survey.record, heard))) throw book.reason;
@@ -91,18 +79,21 @@ async function progressOf(client: ClusterClient, survey: Survey, hosts: Named[],
   const asked = round === undefined ? [] : known.filter(({ address }) => chosen.has(address));
   const stages = await eachHost(asked, async (host): Promise<[string, TurnStage][]> => {
     // The workflow asks again, and parks a host that cannot say.
-    const book = await client.read(host, 'readMaintenance').catch(() => undefined);
+    const book = await planning.read(host, 'readMaintenance').catch(() => undefined);
     return book ? [[host.address, stageOf(book.turn, round)]] : [];
   });
   return { round, stages: new Map(stages.flat()) };
 }
 
-export async function proposeMaintenance(client: ClusterClient, options: MaintenanceOptions): Promise<Proposal> {
-  const { cluster } = client;
+export async function draftMaintenance(
+  planning: Planning,
+  options: MaintenanceOptions,
+): Promise<Draft<MaintainParams>> {
+  const { cluster } = planning;
   const { reboot = false, afresh = false } = options;
   const script = options.script && { text: options.script.text, timeoutSeconds: options.script.timeoutSeconds };
   if (!script && !reboot) throw refusal('Maintain', 'There is nothing to do.', 'Give --run SCRIPT, --reboot or both.');
-  const survey = await client.surveyUnclaimed(options);
+  const survey = await planning.survey();
   const record = settledRecord(cluster, survey);
   const [pools, limit] = [wordsOf(options.pools), wordsOf(options.limit)];
   const chosen = chosenHosts(cluster, record, pools, limit);
@@ -111,7 +102,7 @@ export async function proposeMaintenance(client: ClusterClient, options: Mainten
   const task = digestOf([record.id, pools, limit, script?.text ?? null, reboot]);
   const { round, stages } = afresh
     ? { stages: new Map<string, TurnStage>(), round: undefined }
-    : await progressOf(client, survey, eligible, task);
+    : await progressOf(planning, survey, eligible, task);
   const basis = basisOf(survey, membersOf(cluster, survey));
   const answered = new Set(basis.hosts.map(({ node }) => node.address));
 
@@ -147,12 +138,13 @@ export async function proposeMaintenance(client: ClusterClient, options: Mainten
     warnings.push({ name: 'Outage', reason, remedy: 'Workloads keep running. Three control-plane hosts avoid this.' });
   }
   const empty = hosts.length === 0 && round === undefined;
-  const draft: Draft<MaintainParams> = {
+  return {
+    kind: 'maintain',
+    detail: [task, script?.timeoutSeconds ?? null, afresh],
     summary: empty ? ['No host is left to maintain.'] : summaryOf(cluster, hosts, options),
     warnings,
     empty,
     invoked: { command: 'maintain', options: { pools, limit, script: options.script, reboot } },
     params: { cluster, basis, hosts: hosts.map(({ address }) => address), script, reboot, task, round },
   };
-  return client.propose('maintain', [task, script?.timeoutSeconds ?? null, afresh], draft, options);
 }

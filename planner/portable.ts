@@ -1,11 +1,12 @@
 // What of a request stays the same on another machine, and what that machine must have of its own.
 import { openProgram } from '../access/artifacts/programs.ts';
 import { portableAddon } from '../cluster/addons.ts';
-import type { ApplyParams } from '../cluster/inputs.ts';
+import type { Plan } from '../cluster/plan.ts';
 import type { Needs } from '../cluster/probe.ts';
 import { Failure } from '../cluster/problem.ts';
 import type { Cluster } from '../cluster/spec.ts';
 import { isLocal, withoutPaths } from '../cluster/supply.ts';
+import type { Draft } from './draft.ts';
 
 /** Without the logins and local paths, which a long-lived worker takes from its own copy of the file. */
 export function portable({ settings, hosts, ...rest }: Cluster): object {
@@ -17,14 +18,13 @@ export function portable({ settings, hosts, ...rest }: Cluster): object {
   };
 }
 
-export async function needsOf(
-  { cluster, basis, upgrades }: Omit<ApplyParams, 'backoffMs' | 'audit'>,
-  cache: string,
-): Promise<Needs> {
+export const changesAddons = (plan?: Plan) => plan?.changes.some(({ phase }) => phase === 'addon/custom') ?? false;
+
+export async function needsOf({ params: { cluster, basis }, plan }: Draft, cache: string): Promise<Needs> {
   const { settings } = cluster;
   const local = settings.artifacts?.bundle !== undefined || isLocal(settings.kubeletArtifact);
   const kubelets: Needs['kubelets'] = [];
-  for (const version of local ? new Set([...upgrades, settings.version]) : []) {
+  for (const version of local && plan ? new Set([...plan.upgrades, settings.version]) : []) {
     for (const arch of new Set(basis.hosts.map(({ node }) => node.arch))) {
       try {
         const { sha256 } = await openProgram({ ...settings, version }, 'kubelet', arch, cache);
@@ -35,5 +35,6 @@ export async function needsOf(
       }
     }
   }
-  return { format: 1, hosts: cluster.hosts.map(({ address }) => address), kubelets };
+  const addons = changesAddons(plan) ? (cluster.addons ?? []) : [];
+  return { format: 1, hosts: cluster.hosts.map(({ address }) => address), kubelets, addons };
 }

@@ -3,25 +3,17 @@ import { resolve } from 'node:path';
 import { type Backup, flagFilesFor, openBackup } from '../activities/backup/archive.ts';
 import { needsSsh } from '../activities/backup/take.ts';
 import type { Read } from '../activities/runtime/contract.ts';
-import { unpack } from '../audit/copy.ts';
-import { importTrail } from '../audit/history.ts';
-import type { ClusterClient, Proposal, ProposalOptions } from '../client/cluster.ts';
 import { isEncrypted, withEncryptionDefault } from '../cluster/encryption.ts';
 import { assessRestore, etcdOffsetAt, type Restoration, settingsToRestore } from '../cluster/gates/restore.ts';
 import type { RestoreParams } from '../cluster/inputs.ts';
+import type { RestoreOptions } from '../cluster/intent.ts';
 import { hostPort } from '../cluster/net.ts';
 import type { Problem } from '../cluster/problem.ts';
 import { isControlPlane, type Site, siteOf } from '../cluster/site.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { basisOf, eachHost, firewalledOf } from '../inspect/survey.ts';
-import { refuseIfAny } from './apply/plan.ts';
-
-export interface RestoreOptions extends ProposalOptions {
-  path: string;
-  keyFile: string;
-  ignorePreflightErrors?: string[];
-}
+import { type Draft, type Planning, refuseIfAny } from './draft.ts';
 
 const ETCD_PORTS = [2379, 2380];
 
@@ -82,13 +74,13 @@ function summaryOf(backup: Backup, { settings }: Site, { hosts, replaced }: Rest
   ];
 }
 
-export async function proposeRestore(client: ClusterClient, options: RestoreOptions): Promise<Proposal> {
-  const { read } = client;
+export async function draftRestore(planning: Planning, options: RestoreOptions): Promise<Draft<RestoreParams>> {
+  const { read } = planning;
   const { ignorePreflightErrors = [] } = options;
   const files = { path: resolve(options.path), keyFile: resolve(options.keyFile) };
   const backup = await openBackup(files);
-  const cluster = withEncryptionDefault(client.cluster, isEncrypted(backup.record));
-  const survey = await client.surveyUnclaimed(options);
+  const cluster = withEncryptionDefault(planning.cluster, isEncrypted(backup.record));
+  const survey = await planning.survey();
   const found = assessRestore(cluster, survey, backup.record);
   const { hosts, members, replaced, errors, warnings } = found;
   refuseIfAny(errors);
@@ -140,19 +132,5 @@ export async function proposeRestore(client: ClusterClient, options: RestoreOpti
   };
   const summary = summaryOf(backup, site, found, survey);
   if (fresh.some(({ spec }) => isControlPlane(spec))) warnings.push(...filesLeftOut(backup, applied));
-  const proposal = client.propose(
-    'restore',
-    [params.backup, ignorePreflightErrors],
-    { summary, warnings, empty: false, params },
-    options,
-  );
-  const keepers = hosts.map(({ node }) => node).filter(isControlPlane);
-  return {
-    ...proposal,
-    // The trail is never rolled back: the backup's entries are added to whatever the hosts have kept.
-    async start(note) {
-      if (backup.trail !== undefined) await importTrail(client, keepers, unpack(backup.trail));
-      return proposal.start(note);
-    },
-  };
+  return { kind: 'restore', detail: [params.backup, ignorePreflightErrors], summary, warnings, empty: false, params };
 }

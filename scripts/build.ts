@@ -8,6 +8,7 @@ import { hasCode } from '../workers/home/state-file.ts';
 import { BUILT_HOST_PROGRAM, hostProgram } from '../workers/host/program.ts';
 import { BUILT_BUNDLE } from '../workers/operator/bundle.ts';
 import { bundleWorkflows } from '../workers/operator/bundler.ts';
+import { withoutUnusedModels } from '../workers/tree-shaking.ts';
 import { inlining, notices, REQUIRE } from './inlining.ts';
 
 const root = join(import.meta.dirname, '..');
@@ -24,7 +25,7 @@ const { metafile } = await build({
   platform: 'node',
   target: 'node20.19',
   format: 'esm',
-  plugins: [inlining],
+  plugins: [withoutUnusedModels, inlining],
   // What the source imports lazily stays in a file of its own, with the packages that it loads.
   splitting: true,
   chunkNames: 'part-[name]-[hash]',

@@ -1,16 +1,28 @@
 // Which packages the build takes in. Loading these, file by file, would take most of the time of `--help` and `validate`.
-import type { Plugin } from 'esbuild';
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Plugin } from 'esbuild';
+import { KUBERNETES_CLIENT } from '../workers/tree-shaking.ts';
 
-/** They depend on nothing, and are development dependencies: an installed Slipway does not load them. */
-const INLINED = ['commander', 'dataloader', 'fastest-levenshtein', 'ipaddr.js', 'smol-toml', 'yaml', 'zod'];
+/** They are development dependencies, which an installed Slipway does not load. The last needs node-fetch. */
+const INLINED = [
+  'commander',
+  'dataloader',
+  'fastest-levenshtein',
+  'ipaddr.js',
+  'smol-toml',
+  'yaml',
+  'zod',
+  KUBERNETES_CLIENT,
+];
 
 export const inlining: Plugin = {
   name: 'inlining',
   setup(bundler) {
     bundler.onResolve({ filter: /^[^./]/ }, ({ path, kind }) =>
-      kind === 'entry-point' || INLINED.includes(path.replace(/\/.*/, '')) ? undefined : { path, external: true },
+      kind === 'entry-point' || INLINED.some((name) => `${path}/`.startsWith(`${name}/`))
+        ? undefined
+        : { path, external: true },
     );
     // Some fifty translations of messages that Slipway never shows.
     bundler.onLoad({ filter: /\/zod\/v4\/locales\/index\.js$/ }, () => ({

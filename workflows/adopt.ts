@@ -8,7 +8,7 @@ import { claimCluster, saveRecord } from './runtime/claim.ts';
 import { operate } from './runtime/operate.ts';
 
 export function adopt(input: Input<AdoptParams>): Promise<Progress> {
-  return operate('adopt', input, async (op) => {
+  return operate(input, async (op) => {
     const { record, hosts, marked } = input;
     await claimCluster(op);
     const adoptees = [...op.hosts.values()].filter(({ node }) => hosts.includes(node.address));

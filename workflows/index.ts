@@ -1,9 +1,13 @@
 export { adopt } from './adopt.ts';
 export { apply } from './apply.ts';
+export { backup } from './backup.ts';
+export { drift } from './drift.ts';
 export { maintain } from './maintain.ts';
-export { probe } from './runtime/probe.ts';
-export { read } from './runtime/read.ts';
 export { remove } from './remove.ts';
 export { renewCertificates } from './renew-certificates.ts';
+export { request } from './request.ts';
 export { reset } from './reset.ts';
 export { restore } from './restore.ts';
+export { batch } from './runtime/batch.ts';
+export { probe } from './runtime/probe.ts';
+export { read } from './runtime/read.ts';

@@ -8,13 +8,13 @@ import { claimCluster, saveRecord } from './runtime/claim.ts';
 import { operate } from './runtime/operate.ts';
 import { drain } from './steps/change-host.ts';
 import { endpoint } from './steps/endpoint.ts';
-import { routes } from './steps/shared.ts';
+import { routes } from './steps/routes.ts';
 import { wipe } from './steps/wipe.ts';
 
 const UNWIPED_KEPT = 100;
 
 export function remove(input: Input<RemoveParams>): Promise<Progress> {
-  return operate('remove', input, async (op) => {
+  return operate(input, async (op) => {
     const { host, dead, cluster } = input;
     await claimCluster(op);
     const { id, name, applied } = op.record;
@@ -50,7 +50,7 @@ export function remove(input: Input<RemoveParams>): Promise<Progress> {
     }));
     // The kubelet goes before its Node, which it would otherwise register again.
     await wipeIt();
-    await op.step(host, 'delete-node', (run) => run.anywhere('deleteNode', site, host.name), 'committed');
+    await op.anywhere(host, 'delete-node', 'committed').deleteNode(site, host.name);
     await strikeOff();
 
     op.status.leaves = () => [

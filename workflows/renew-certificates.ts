@@ -22,13 +22,13 @@ const write = defineHostTask('renew', async (op, host, { site, since }: { site: 
 
 const reload = defineHostTask('reload', async (op, host, site: Site) => {
   const node = await identify(op, host);
-  await op.step(node, 'restart/kubelet', (run) => run.on(node, 'reloadKubelet', site, node), 'committed');
+  await op.on(node, 'restart/kubelet', 'committed').reloadKubelet(site, node);
   if (!isControlPlane(node)) return;
-  await op.step(node, 'restart/control-plane', (run) => run.on(node, 'reloadControlPlane', site, node), 'committed');
+  await op.on(node, 'restart/control-plane', 'committed').reloadControlPlane(site, node);
 });
 
 export function renewCertificates(input: Input<OperationParams>): Promise<Progress> {
-  return operate('renewCertificates', input, async (op) => {
+  return operate(input, async (op) => {
     await claimCluster(op);
     const since = op.status.progress.startedAt;
     // What the cluster runs, so that a renewal applies none of the file's pending changes.

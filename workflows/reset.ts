@@ -14,7 +14,7 @@ const wiping = defineHostTask('reset', (op, host, owner: Owner) =>
 );
 
 export function reset(input: Input<ResetParams>): Promise<Progress> {
-  return operate('reset', input, async (op) => {
+  return operate(input, async (op) => {
     // It must work on a cluster that has lost its majority. The epoch still shuts others out of each host it wipes.
     await claimCluster(op, []);
     const owner = {

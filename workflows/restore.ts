@@ -1,6 +1,7 @@
 // `slipway restore`: builds the control plane anew from a backup. No host's etcd data is ever deleted.
 import type { Input, RestoreParams } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
+import { phasesIn } from '../cluster/phases.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Node } from '../cluster/spec.ts';
 import { claimCluster, saveRecord } from './runtime/claim.ts';
@@ -13,14 +14,16 @@ import {
   onAll,
   prepare,
   recordRunning,
+  restoreTrail,
   startFromBackup,
   stop,
   trySnapshot,
 } from './steps/restore.ts';
-import { ADDONS, applyObjects, CONFIG, routes } from './steps/shared.ts';
+import { routes } from './steps/routes.ts';
+import { applyObjects } from './steps/shared.ts';
 
 export function restore(input: Input<RestoreParams>): Promise<Progress> {
-  return operate('restore', input, async (op) => {
+  return operate(input, async (op) => {
     const servers = op.nodes.filter(isControlPlane);
     const workers = op.nodes.filter((node) => !isControlPlane(node));
     const isSeed = ({ address }: Node) => address === input.record.seed;
@@ -31,6 +34,7 @@ export function restore(input: Input<RestoreParams>): Promise<Progress> {
       op,
       servers.map(({ address }) => address),
     );
+    await onAll(op, servers.filter(isSeed), (node) => restoreTrail(op, node));
     await onAll(op, servers, (node) => prepare(op, site, node));
     await trySnapshot(op, site, servers);
     await op.status.safePoint();
@@ -43,10 +47,9 @@ export function restore(input: Input<RestoreParams>): Promise<Progress> {
     await applyObjects(
       op,
       site,
-      [...CONFIG, ...ADDONS].filter((phase) => allows(site, phase)),
+      phasesIn('config', 'addon').filter((phase) => allows(site, phase)),
     );
-    for (const name of input.replaced)
-      await op.step(undefined, 'delete-node', (run) => run.anywhere('deleteNode', site, name));
+    for (const name of input.replaced) await op.anywhere(undefined, 'delete-node').deleteNode(site, name);
 
     const controlPlane = op.everywhere(servers, async (node) => {
       if (!isSeed(node)) await joinControlPlane(op, site, node);
@@ -64,8 +67,8 @@ export function restore(input: Input<RestoreParams>): Promise<Progress> {
       op.nodes.filter(({ address }) => op.hosts.get(address)?.member.joined),
     );
     const names = working.map(({ name }) => name);
-    await op.step(undefined, 'restart/kube-proxy', (run) => run.anywhere('restartKubeProxy', site, names));
-    await op.step(undefined, 'restart/coredns', (run) => run.anywhere('rescueDns', site, names));
-    await op.step(undefined, 'verify', (run) => run.anywhere('verify', site, names));
+    await op.anywhere(undefined, 'restart/kube-proxy').restartKubeProxy(site, names);
+    await op.anywhere(undefined, 'restart/coredns').rescueDns(site, names);
+    await op.anywhere(undefined, 'verify').verify(site, names);
   });
 }

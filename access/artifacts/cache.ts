@@ -8,7 +8,7 @@ import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { Failure } from '../../cluster/problem.ts';
 import type { Content } from '../host.ts';
-import type { KnownDigests } from '../known-digests.ts';
+import { KnownDigests } from '../known-digests.ts';
 import { type WebResponse, artifactFailure, shown, unexpected } from './web.ts';
 
 const CHUNK_BYTES = 2 ** 20;
@@ -18,7 +18,7 @@ const ABANDONED_MS = 24 * 60 * 60_000;
 /** Several times as long as a live download stays silent. */
 const DEAD_MS = 5 * 60_000;
 
-const digests = new Map<string, Promise<string>>();
+const inMemory = new KnownDigests();
 const downloads = new Map<string, Promise<Content>>();
 
 export function mismatch(source: string, found: string, wanted: string): Failure {
@@ -37,7 +37,7 @@ export function mismatch(source: string, found: string, wanted: string): Failure
 export async function contentAt(
   path: string,
   range?: { start: number; size: number },
-  known?: KnownDigests,
+  known = inMemory,
 ): Promise<Content> {
   const { size: whole, mtimeNs, ctimeNs, ino } = await stat(path, { bigint: true });
   const { start, size } = range ?? { start: 0, size: Number(whole) };
@@ -46,15 +46,9 @@ export async function contentAt(
       ? Readable.from([])
       : createReadStream(path, { start: start + offset, end: start + size - 1, highWaterMark: CHUNK_BYTES });
   const key = [size, path, start, mtimeNs, ctimeNs, ino].join(' ');
-  const remembered = known?.of(key);
-  if (remembered !== undefined) return { sha256: remembered, size, open };
   const settled = Date.now() - Number(ctimeNs / 1_000_000n) > SETTLED_MS;
   const hash = createHash('sha256');
-  const digest = digests.get(key) ?? pipeline(open(), hash).then(() => hash.digest('hex'));
-  digests.set(key, digest);
-  digest.catch(() => digests.delete(key));
-  const sha256 = await digest;
-  if (settled) known?.learn(key, sha256);
+  const sha256 = await known.once(key, settled, () => pipeline(open(), hash).then(() => hash.digest('hex')));
   return { sha256, size, open };
 }
 

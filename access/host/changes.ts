@@ -2,9 +2,9 @@
 // all, and which only the shell's own printf ever touches.
 import { createHash, randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
+import { LINES_SEARCHED, withCause } from '../../cluster/cause.ts';
 import { STATE } from '../../cluster/paths.ts';
 import { Failure } from '../../cluster/problem.ts';
-import { LINES_SEARCHED, withCause } from '../../inspect/diagnosis/cause.ts';
 import type { Changes, FileToWrite } from '../host.ts';
 import { type KnownDigests, VERSION_OF } from '../known-digests.ts';
 import type { ExecOptions, Shell } from '../transport.ts';

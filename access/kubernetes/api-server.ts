@@ -115,8 +115,7 @@ export function apiServerOver(
   }
 
   async function sendThrough(agent: TunnelAgent, request: Request): Promise<Reply> {
-    // The package's index loads every generated model, which takes half a second, and those models drop fields.
-    const client = await import('@kubernetes/client-node/dist/gen/http/http.js');
+    const client = await import('./http.ts');
     const context = new client.RequestContext(origin + request.path, client.HttpMethod[request.method]);
     for (const [name, value] of Object.entries(request.query ?? {})) if (value) context.setQueryParam(name, value);
     context.setHeaderParam('Accept', 'application/json, */*');

@@ -23,6 +23,7 @@ import { previousPaths } from '../resources/previous-manifest.ts';
 import { apiIsReady, halt, sandboxesOf } from '../resources/swap.ts';
 import { type Attempt, until, wait } from '../runtime/attempt.ts';
 import { etcdOf } from '../runtime/clients.ts';
+import { takeTrail } from '../state/trail.ts';
 import { openBackup } from './archive.ts';
 
 /** Unpacking takes as long as the snapshot is large. */
@@ -143,4 +144,10 @@ export async function restoreSnapshot(
   }
   await clearRestorePod(at, site, node);
   await at.change.service(KUBELET_UNIT, 'restart');
+}
+
+/** Gives the host the sound entries of the backup's audit trail, beside whatever it holds. */
+export async function restoreTrail(at: Attempt, cluster: string, backup: BackupRef): Promise<void> {
+  const { trail } = await openBackup(backup);
+  if (trail !== undefined) await takeTrail(at, cluster, trail);
 }

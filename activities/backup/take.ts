@@ -6,8 +6,8 @@ import { resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { badBackup, recipientOf } from '../../access/crypto/age.ts';
 import { pack } from '../../audit/copy.ts';
+import { Trail } from '../../audit/history.ts';
 import { reasonOf } from '../../audit/origin.ts';
-import type { ClusterClient } from '../../client/cluster.ts';
 import type { Note } from '../../cluster/audit.ts';
 import { hostProblems } from '../../cluster/gates/ownership.ts';
 import { Failure, type Problem, refusal } from '../../cluster/problem.ts';
@@ -15,11 +15,10 @@ import { type ClusterRecord, newestRecord } from '../../cluster/records.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { HostSpec } from '../../cluster/spec.ts';
 import { etcdMemberAt, type Survey } from '../../cluster/survey.ts';
+import { runningSite, survey as surveyHosts } from '../../inspect/survey.ts';
 import type { UpgradeSnapshot } from '../etcd/snapshot.ts';
-import type { Read } from '../runtime/contract.ts';
+import type { ClusterReader, Read } from '../runtime/contract.ts';
 import { type FlagFiles, openBackup, readKeyFile } from './archive.ts';
-
-export { newBackupKey } from '../../access/crypto/age.ts';
 
 export interface BackupOptions extends Note {
   path: string;
@@ -45,6 +44,10 @@ export interface BackupReport {
   /** Without the secret key, the file can only be compared with what was written to it. */
   verified: 'decrypted' | 'checksum';
   warnings: Problem[];
+}
+
+interface Client extends ClusterReader {
+  recordIssue(kind: 'backup', details: Record<string, string>, note: Note, found: Survey): Promise<string>;
 }
 
 interface Source {
@@ -162,9 +165,9 @@ async function assertRecordHolds(read: Read, { host, snapshot }: Source): Promis
 }
 
 /** A backup is needed most when the hosts are failing, so a trail that cannot be read or written is only a warning. */
-async function trailToKeep(client: Pick<ClusterClient, 'trail'>): Promise<{ trail?: string; unread: Problem[] }> {
+async function trailToKeep(client: Client): Promise<{ trail?: string; unread: Problem[] }> {
   try {
-    return { trail: pack((await client.trail()).export()), unread: [] };
+    return { trail: pack((await Trail.of(client)).export()), unread: [] };
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     return { unread: error.problems };
@@ -172,7 +175,7 @@ async function trailToKeep(client: Pick<ClusterClient, 'trail'>): Promise<{ trai
 }
 
 async function recorded(
-  client: Pick<ClusterClient, 'recordIssue'>,
+  client: Client,
   report: BackupReport,
   recipient: string,
   note: Note,
@@ -190,10 +193,7 @@ async function recorded(
 }
 
 /** The file is there only if this resolves. */
-export async function takeBackup(
-  client: Pick<ClusterClient, 'cluster' | 'survey' | 'site' | 'read' | 'trail' | 'recordIssue'>,
-  options: BackupOptions,
-): Promise<BackupReport> {
+export async function takeBackup(client: Client, options: BackupOptions): Promise<BackupReport> {
   const { cluster, read } = client;
   const { key } = options;
   // Refused now, or it would cost the backup its record.
@@ -203,7 +203,7 @@ export async function takeBackup(
   const controlPlane = cluster.hosts.filter(isControlPlane);
   if (controlPlane.every(({ queue }) => queue !== undefined))
     throw new Failure('refused', ...controlPlane.map(needsSsh));
-  const survey = await client.survey();
+  const survey = await surveyHosts(read, cluster);
   const record = recordToBackUp(cluster.name, survey);
   const problems: Problem[] = [];
   const servers = survey.hosts.flatMap(({ spec, seen, problems: silence }) => {
@@ -222,12 +222,17 @@ export async function takeBackup(
     ? await upgradeSources(read, servers, record)
     : liveSources(servers, survey, record);
   const { trail, unread } = await trailToKeep(client);
-  const { flagFiles, unkept } = await gatherFlagFiles(read, client.site(survey), servers);
+  const { flagFiles, unkept } = await gatherFlagFiles(read, runningSite(cluster, survey), servers);
   for (const source of sources) {
     const { host, snapshot, warnings } = source;
     let written;
     try {
-      written = await read(host, 'writeBackup', client.site(survey), snapshot, { path, recipient, trail, flagFiles });
+      written = await read(host, 'writeBackup', runningSite(cluster, survey), snapshot, {
+        path,
+        recipient,
+        trail,
+        flagFiles,
+      });
       await assertRecordHolds(read, source);
       const report = {
         ...written,

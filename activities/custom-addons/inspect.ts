@@ -176,7 +176,7 @@ export async function inspectAddons(
   async function inspect(cluster?: Connection): Promise<Difference[]> {
     const inventory = cluster ? await readInventory(cluster.api) : NOTHING;
     const inspection = new Inspection(at, cluster, inventory, route.site.settings.version, stage !== 'running');
-    for (const addon of addons) await inspection.addon(addon);
+    for (const addon of addons) await inspection.addon(at.locateAddon(addon));
     await inspection.removals(addons);
     return inspection.changes;
   }

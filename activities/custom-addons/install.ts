@@ -7,7 +7,8 @@ import { installManifests } from './manifests.ts';
 import { awaitReady } from './readiness.ts';
 
 /** An addon that was ready once and has not changed since is not waited for: its health is not this operation's. */
-export function installAddon(at: Attempt, route: ApiAccess, addon: Addon, deleted: string[]): Promise<void> {
+export function installAddon(at: Attempt, route: ApiAccess, planned: Addon, deleted: string[]): Promise<void> {
+  const addon = at.locateAddon(planned);
   return connected(at, route, addon.timeoutSeconds, async (cluster) => {
     const { api } = cluster;
     const objects =

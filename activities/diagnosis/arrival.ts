@@ -1,9 +1,9 @@
 // Why a Node does not arrive, seen from its own host.
+import { causeIn } from '../../cluster/cause.ts';
 import { hostPort, splitHostPort } from '../../cluster/net.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { causeIn } from '../../inspect/diagnosis/cause.ts';
 import { componentProblem } from '../../inspect/diagnosis/components.ts';
 import { kubeletEntryOf } from '../../render/pki/kubeconfigs.ts';
 import { kubeletLog } from '../node/kubelet-health.ts';

@@ -1,10 +1,10 @@
 // A host's components, seen without the API server. It only reads, so it works on a full disk.
+import { causeIn, type Fate, LINES_SEARCHED } from '../../cluster/cause.ts';
 import { hostPort } from '../../cluster/net.ts';
 import { KUBELET_UNIT, NETWORK_UNIT } from '../../cluster/paths.ts';
 import { messageOf } from '../../cluster/problem.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import { type Component, componentsOf, type Node } from '../../cluster/spec.ts';
-import { causeIn, type Fate, LINES_SEARCHED } from '../../inspect/diagnosis/cause.ts';
 import type { ComponentHealth, Examination, Part } from '../../inspect/diagnosis/examination.ts';
 import { HAPROXY, KEEPALIVED } from '../../render/endpoint.ts';
 import { kubeletHealthUrl } from '../../render/kubelet.ts';

@@ -1,7 +1,7 @@
 // Why a workload's pods are not Ready, from their state, their events and their own logs.
 import { z } from 'zod';
 import type { ApiObject, Kubernetes } from '../../access/host.ts';
-import { causeIn, LINES_SEARCHED } from '../../inspect/diagnosis/cause.ts';
+import { causeIn, LINES_SEARCHED } from '../../cluster/cause.ts';
 import type { PodTrouble } from '../../inspect/diagnosis/examination.ts';
 import { scrubLines, scrubText } from './scrub.ts';
 

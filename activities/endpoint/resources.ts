@@ -1,9 +1,9 @@
 // The managed endpoint on one control-plane host.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LINES_SEARCHED, withCause } from '../../cluster/cause.ts';
 import { Failure, refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { LINES_SEARCHED, withCause } from '../../inspect/diagnosis/cause.ts';
 import {
   addressLine,
   ENDPOINT_FILES,
@@ -20,7 +20,7 @@ import type { Resource } from '../resources/converge.ts';
 import { files } from '../resources/files.ts';
 import { restartReason, runningService } from '../resources/service.ts';
 import { type Attempt, readFile } from '../runtime/attempt.ts';
-import { type ProbeResult, assertAddressFree, assertPortFree, assertPrograms, deviceOf } from './checks.ts';
+import { assertAddressFree, assertPortFree, assertPrograms, deviceOf, type ProbeResult } from './checks.ts';
 
 const SETTLE_MS = 500;
 const SYSTEMCTL_TIMEOUT_MS = 120_000;

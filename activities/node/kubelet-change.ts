@@ -1,9 +1,9 @@
 // Changing the kubelet of a host that is in service. The new one is proved, or else the former is put back.
+import { withCause } from '../../cluster/cause.ts';
 import { HOST_RECORD, KUBELET_BINARY, KUBELET_UNIT } from '../../cluster/paths.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { COMPONENTS, type Node } from '../../cluster/spec.ts';
-import { withCause } from '../../inspect/diagnosis/cause.ts';
 import { KUBELET_SETTINGS } from '../../render/kubelet.ts';
 import { converge } from '../resources/converge.ts';
 import { READ_THE_LOG } from '../resources/instance.ts';

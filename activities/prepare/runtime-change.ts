@@ -1,8 +1,8 @@
 // Changing a containerd that runs. Its pods run on whatever becomes of it, and so prove nothing about the new one.
+import { withCause } from '../../cluster/cause.ts';
 import { type HostBaseline, PREPARED_RECORD } from '../../cluster/preparation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { withCause } from '../../inspect/diagnosis/cause.ts';
 import { CONTAINERD_CONFIG, CONTAINERD_UNIT } from '../../render/containerd.ts';
 import { converge, type Difference, type Resource } from '../resources/converge.ts';
 import { changeOrPutBack, indexOf, leftoverOf } from '../resources/previous-unit.ts';

@@ -1,13 +1,13 @@
 // The settings of a containerd that Slipway has installed. Any other runtime is left as it is.
 import { basename, dirname } from 'node:path/posix';
 import { readSecret } from '../../access/secret.ts';
+import { LINES_SEARCHED } from '../../cluster/cause.ts';
 import { type HostBaseline, mayGetRuntime } from '../../cluster/preparation.ts';
 import { Failure, GO, messageOf } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Registry } from '../../cluster/sources.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { releaseOfProgram } from '../../cluster/supply.ts';
-import { LINES_SEARCHED } from '../../inspect/diagnosis/cause.ts';
 import {
   CONTAINERD_BINARY,
   CONTAINERD_FILES,

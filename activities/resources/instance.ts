@@ -1,10 +1,10 @@
 // Which instance of a static pod runs on a host, and whether it is healthy. None of this asks the API server.
 import type { RuntimeContainer } from '../../access/host.ts';
+import { LINES_SEARCHED } from '../../cluster/cause.ts';
 import { KUBELET_UNIT } from '../../cluster/paths.ts';
 import { GO } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Component, Node } from '../../cluster/spec.ts';
-import { LINES_SEARCHED } from '../../inspect/diagnosis/cause.ts';
 import { healthUrl, manifestPath } from '../../render/static-pods.ts';
 import { type Attempt, complaintOf, untilUp } from '../runtime/attempt.ts';
 import { etcdOf } from '../runtime/clients.ts';

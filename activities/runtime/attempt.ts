@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Changes, Host } from '../../access/host.ts';
+import type { Addon } from '../../cluster/addons.ts';
+import { withCause } from '../../cluster/cause.ts';
 import { Failure, messageOf, type Verdict } from '../../cluster/problem.ts';
 import type { Contact } from '../../cluster/site.ts';
 import type { Settings } from '../../cluster/spec.ts';
-import { withCause } from '../../inspect/diagnosis/cause.ts';
 
 /** One try of one activity on one host. */
 export interface Attempt {
@@ -21,6 +22,7 @@ export interface Attempt {
   cache: string;
   /** The same settings, with the places where the executor's machine has their artifacts and secrets. */
   locate(settings: Settings): Settings;
+  locateAddon(addon: Addon): Addon;
   /** Tells the operator what a wait is for. */
   waiting(reason: string | undefined): void;
   /** Tells the operator what was changed. */

@@ -11,7 +11,18 @@ import type { Attempt } from './attempt.ts';
 
 const VALID_SECONDS = 24 * 3600;
 const RECENT_MS = 5000;
-const minted = new Map<string, { credentials: Promise<Credentials>; until: number }>();
+function expiring<T>(milliseconds: number) {
+  const kept = new Map<string, { value: T; until: number }>();
+  return {
+    get: (key: string) => ((kept.get(key)?.until ?? 0) > Date.now() ? kept.get(key)?.value : undefined),
+    set: (key: string, value: T) => (kept.set(key, { value, until: Date.now() + milliseconds }), value),
+  };
+}
+
+/** Equal credentials share their connections, so all who ask at once get the same. */
+const minted = expiring<Promise<Credentials>>(VALID_SECONDS * 500);
+/** By host and CA, for a wait that polls. The files may be mended, so they are soon read again. */
+const recent = expiring<Credentials>(RECENT_MS);
 
 /** Transient, because another control-plane host may well have it. */
 export async function authorityOf(at: Attempt, { settings, ca }: Site, name: AuthorityName): Promise<Pair> {
@@ -27,28 +38,18 @@ export async function authorityOf(at: Attempt, { settings, ca }: Site, name: Aut
   });
 }
 
-/** By host and CA, for a wait that polls. The files may be mended, so they are soon read again. */
-const recent = new Map<string, { credentials: Credentials; until: number }>();
-
 async function credentialsOf(at: Attempt, site: Site, name: AuthorityName): Promise<Credentials> {
   const key = `${at.contact.address} ${name} ${site.ca}`;
   const known = site.ca === undefined ? undefined : recent.get(key);
-  if (known && known.until > Date.now()) return known.credentials;
-  const credentials = await mint(await authorityOf(at, site, name));
-  recent.set(key, { credentials, until: Date.now() + RECENT_MS });
-  return credentials;
+  if (known) return known;
+  const authority = await authorityOf(at, site, name);
+  const id = sha256(authority.cert + authority.key);
+  return recent.set(key, await (minted.get(id) ?? minted.set(id, mint(authority))));
 }
 
-/** Equal credentials share their connections, so all who ask at once get the same. */
-function mint(authority: Pair): Promise<Credentials> {
-  const key = sha256(authority.cert + authority.key);
-  const known = minted.get(key);
-  if (known && known.until > Date.now()) return known.credentials;
-  const credentials = issue(clientIdentity('slipway', 'system:masters'), 'ECDSA-P256', authority, VALID_SECONDS).then(
-    (pair) => ({ ca: authority.cert, ...pair }),
-  );
-  minted.set(key, { credentials, until: Date.now() + VALID_SECONDS * 500 });
-  return credentials;
+async function mint(authority: Pair): Promise<Credentials> {
+  const pair = await issue(clientIdentity('slipway', 'system:masters'), 'ECDSA-P256', authority, VALID_SECONDS);
+  return { ca: authority.cert, ...pair };
 }
 
 /** This host's own API server. */

@@ -1,5 +1,6 @@
 // How workflows and the client call activities.
 import type { Contact } from '../../cluster/site.ts';
+import type { Cluster } from '../../cluster/spec.ts';
 import type * as all from '../all.ts';
 import type { Attempt } from './attempt.ts';
 
@@ -26,3 +27,9 @@ export interface Reply<T> {
 
 /** Runs an activity that only reads or adds to the audit trail, outside any operation. */
 export type Read = <K extends Name>(contact: Contact, name: K, ...args: Args<K>) => Promise<Result<K>>;
+
+/** A cluster file, and the means to look at its hosts. */
+export interface ClusterReader {
+  cluster: Cluster;
+  read: Read;
+}

@@ -1,5 +1,6 @@
 // Runs one activity on one host, with or without Temporal.
 import type { FencingToken, Host } from '../../access/host.ts';
+import type { Addon } from '../../cluster/addons.ts';
 import { withoutCredentials } from '../../cluster/log-text.ts';
 import { Failure, type Problem, unforeseen } from '../../cluster/problem.ts';
 import type { Contact } from '../../cluster/site.ts';
@@ -14,6 +15,7 @@ export interface ActivityDeps {
   cache: string;
   /** For an executor on another machine than the command: where it keeps what the operation names. */
   locate?: (settings: Settings) => Settings;
+  locateAddon?: (addon: Addon) => Addon;
   pollMs: number;
   /** On a host worker, its task queue. */
   queue?: string;
@@ -71,6 +73,7 @@ export async function runActivity<K extends Name>(
     signal,
     cache: deps.cache,
     locate: deps.locate ?? ((settings) => settings),
+    locateAddon: deps.locateAddon ?? ((addon) => addon),
     pollMs: deps.pollMs,
     changesBegun: 0,
     get change() {

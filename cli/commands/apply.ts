@@ -140,7 +140,6 @@ export function applyCommands(commands: Commands): void {
       valueOption('--plan <file>', 'run this saved plan without asking, or refuse if it is stale').conflicts(
         scopeOptions().map((option) => option.attributeName()),
       ),
-      new Option('--detach', 'leave the operation to `slipway worker`, and exit').conflicts('waitForWindow'),
       windowOption(),
       ...scopeOptions(),
     ],

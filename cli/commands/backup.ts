@@ -1,9 +1,10 @@
+import { resolve } from 'node:path';
 import { Option } from 'commander';
 import { refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { carryOut, type ProposalFlags, proposalOptions, reasonOption } from '../operate.ts';
+import { operate, type ProposalFlags, proposalOptions, reasonOption } from '../operate.ts';
 import { piped, save, STANDARD_OUTPUT } from '../save.ts';
 
 interface BackupFlags {
@@ -22,7 +23,7 @@ const VERIFIED = {
 };
 
 async function newKey(call: Invocation, file: string): Promise<number> {
-  const { newBackupKey } = await import('../../activities/backup/take.ts');
+  const { newBackupKey } = await import('../../access/crypto/age.ts');
   const { identity, recipient } = await newBackupKey();
   const path = await save(file, identity, { mode: 0o600, flag: '--new-key' });
   call.output.result('BackupKey', { path, recipient }, [
@@ -84,13 +85,16 @@ export function backupCommands(commands: Commands): void {
       listOption('--ignore-preflight-errors <checks>', 'checks of new hosts that only warn, or all'),
       ...proposalOptions(),
     ],
-    async run(call, flags, [path = '']) {
-      const { key: keyFile, takeOver, ignorePreflightErrors } = flags;
-      const { proposeRestore } = await import('../../planner/restore.ts');
-      const client = await call.open();
-      const proposal = await proposeRestore(client, { path, keyFile, takeOver, ignorePreflightErrors });
-      const question = { text: "Replace this cluster's data with the backup's?", name: client.cluster.name };
-      return carryOut(call, client, proposal, { ...flags, question });
+    run(call, flags, [path = '']) {
+      const options = {
+        path: resolve(path),
+        keyFile: resolve(flags.key),
+        ignorePreflightErrors: flags.ignorePreflightErrors,
+      };
+      return operate(call, { command: 'restore', options }, flags, (name) => ({
+        text: "Replace this cluster's data with the backup's?",
+        name,
+      }));
     },
   });
 }

@@ -5,7 +5,7 @@ import { moment } from '../../cluster/words.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { carryOut, type ProposalFlags, proposalOptions, reasonOption } from '../operate.ts';
+import { operate, type ProposalFlags, proposalOptions, reasonOption } from '../operate.ts';
 import { save } from '../save.ts';
 import { certificateLines } from '../views/certificates.ts';
 
@@ -99,11 +99,7 @@ export function credentialCommands(commands: Commands): void {
     summary: 'Renew all but the CAs, with rolling restarts',
     example: 'slipway certs renew --yes',
     options: proposalOptions(),
-    async run(call, flags) {
-      const client = await call.open();
-      const proposal = await client.proposeRenewal({ takeOver: flags.takeOver });
-      const question = { text: `Renew the certificates of cluster ${client.cluster.name}?` };
-      return carryOut(call, client, proposal, { ...flags, question });
-    },
+    run: (call, flags) =>
+      operate(call, { command: 'renew' }, flags, (name) => ({ text: `Renew the certificates of cluster ${name}?` })),
   });
 }

@@ -2,9 +2,8 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Option } from 'commander';
-import { withEncryptionDefault } from '../../cluster/encryption.ts';
 import { count } from '../../cluster/lists.ts';
-import { Failure, refusal } from '../../cluster/problem.ts';
+import { refusal } from '../../cluster/problem.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import { RENDER_FLAGS } from '../../config/init-flags.ts';
 import { clusterFileFromFlags, INIT_FLAGS, type InitFlags } from '../../config/init.ts';
@@ -34,31 +33,16 @@ async function init({ output }: Invocation, flags: InitFlags & { out?: string })
 }
 
 async function load({ file, output }: Invocation) {
-  const { loadFile } = await import('../../config/load.ts');
-  const loaded = await loadFile(file);
+  const loaded = await (await import('../../config/offline.ts')).loadOffline(file);
   output.warnOfFile(loaded.warnings);
-  // No host is asked, so the cluster counts as new.
-  return {
-    ...loaded,
-    settings: loaded.cluster ? withEncryptionDefault(loaded.cluster, undefined).settings : loaded.settings,
-  };
+  return loaded;
 }
 
 async function validate(call: Invocation, flags: { ignorePreflightErrors?: string[] }): Promise<number> {
-  const { cluster, settings, warnings, hostFor } = await load(call);
-  const { checkComponents } = await import('../../config/components/check.ts');
-  const anyHost = () =>
-    hostFor(
-      'node',
-      settings.kubeadm.networking.serviceSubnet.split(',')[0]?.includes(':') ? '2001:db8::1' : '192.0.2.1',
-    );
-  const judged = checkComponents(
-    { settings, hosts: cluster?.hosts ?? [anyHost()] },
-    [],
-    flags.ignorePreflightErrors ?? [],
-  );
-  if (judged.errors.length > 0) throw new Failure('refused', ...judged.errors);
-  call.output.warn(judged.warnings);
+  const loaded = await load(call);
+  const { cluster, settings, warnings } = loaded;
+  const { validateComponents } = await import('../../config/offline.ts');
+  call.output.warn(validateComponents(loaded, flags.ignorePreflightErrors ?? []));
   const path = resolve(call.file);
   const hosts = cluster?.hosts ?? [];
   const controlPlane = hosts.filter(isControlPlane).length;

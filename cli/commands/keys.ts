@@ -47,11 +47,7 @@ async function readExport(file: string): Promise<string> {
 }
 
 async function importKeys(call: Invocation, _flags: unknown, [file = '-']: string[]): Promise<number> {
-  const { importKeyring, parseKeyring } = await load();
-  const imported = parseKeyring(await readExport(file));
-  if (imported) return show(call, await importKeyring(home(), imported));
-  const reason = 'That is no export of sealing keys, or it is damaged, or a newer Slipway wrote it.';
-  throw refusal('Keyring', reason, 'Run `slipway keys export` again, and keep its output as UTF-8.');
+  return show(call, await (await load()).importExport(home(), await readExport(file)));
 }
 
 async function exportKeys(call: Invocation, { out }: { out?: string }): Promise<number> {

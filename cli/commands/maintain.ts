@@ -2,7 +2,7 @@ import { Option } from 'commander';
 import { parseDuration } from '../../cluster/duration.ts';
 import { refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
-import { carryOut, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
+import { operate, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
 
 interface Flags extends ProposalFlags {
   pool?: string[];
@@ -43,15 +43,12 @@ export function maintainCommands(commands: Commands): void {
       ...proposalOptions(),
     ],
     async run(call, flags) {
-      const { pool: pools, limit, run, reboot, afresh, takeOver } = flags;
+      const { pool: pools, limit, run, reboot, afresh } = flags;
       const timeoutSeconds = secondsOf(flags);
       const { scriptOf } = await import('../script.ts');
       const script = run === undefined ? undefined : { ...(await scriptOf(run)), timeoutSeconds };
-      const { proposeMaintenance } = await import('../../planner/maintain.ts');
-      const client = await call.open();
-      const proposal = await proposeMaintenance(client, { pools, limit, script, reboot, afresh, takeOver });
-      const question = { text: `Maintain these hosts of cluster ${client.cluster.name}?` };
-      return carryOut(call, client, proposal, { ...flags, question });
+      const intent = { command: 'maintain', options: { pools, limit, script, reboot, afresh } } as const;
+      return operate(call, intent, flags, (name) => ({ text: `Maintain these hosts of cluster ${name}?` }));
     },
   });
 }

@@ -1,8 +1,7 @@
 // Progress as one screen: a row for each host, those in trouble first.
 import { count, groupedBy } from '../../cluster/lists.ts';
-import { type Progress, type Step, tally } from '../../cluster/operation.ts';
+import { OPERATIONS, type Progress, type Step, tally } from '../../cluster/operation.ts';
 import { reasonOf, whoOf } from './journal.ts';
-import { TITLES } from './outcome.ts';
 import { columns, type Line, oneLine, reworded, span, type Tone, toned } from './text.ts';
 
 /** In the order of the rows. */
@@ -48,7 +47,7 @@ export function boardLines(
     .sort((a, b) => rankOf(a.step) - rankOf(b.step));
   const done = count(tally(steps.filter(({ state }) => state === 'done')).steps, 'step');
   const head = [
-    toned('strong', oneLine(`${TITLES[kind]} ${id}: ${span(endedAt - startedAt)}, ${done} done`)),
+    toned('strong', oneLine(`${OPERATIONS[kind]} ${id}: ${span(endedAt - startedAt)}, ${done} done`)),
     ...(waiting ? [toned('notice', oneLine(waiting.reason))] : []),
   ];
   const room = height - head.length;

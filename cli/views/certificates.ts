@@ -1,7 +1,7 @@
 import { count } from '../../cluster/lists.ts';
-import { EXPIRES_SOON_MS } from '../../cluster/overview.ts';
 import { moment } from '../../cluster/words.ts';
 import type { CertificateReport, Expiry } from '../../inspect/certificates.ts';
+import { EXPIRES_SOON_MS } from '../../inspect/overview.ts';
 import type { Spell } from './outcome.ts';
 import { problemLines } from './problem.ts';
 import { columns, type Line, paragraphs, span, type Tone, toned } from './text.ts';

@@ -1,22 +1,12 @@
 // How an operation stands, and what to type next.
 import { count, groupedBy, some } from '../../cluster/lists.ts';
-import { type OperationKind, type OperationState, type Progress, type Step, tally } from '../../cluster/operation.ts';
+import { OPERATIONS, type OperationState, type Progress, type Step, tally } from '../../cluster/operation.ts';
 import { kindOf, type Parking, parkingsOf } from '../../inspect/diagnosis/parked.ts';
 import { detailLines, problemLines } from './problem.ts';
 import { hostTitle, indented, type Line, paragraphs, span, type Tone, toned } from './text.ts';
 
 /** Turns the words of a command into one that can be pasted. */
 export type Spell = (...words: string[]) => string;
-
-export const TITLES: Record<OperationKind, string> = {
-  apply: 'apply',
-  remove: 'remove',
-  reset: 'reset',
-  renewCertificates: 'certs renew',
-  maintain: 'maintain',
-  adopt: 'apply',
-  restore: 'restore',
-};
 
 const STANDINGS: Record<OperationState, [Tone, string]> = {
   running: ['strong', 'is under way'],
@@ -51,7 +41,7 @@ export function outcomeLines(progress: Progress, spell: Spell, details: Line[] =
     otherParkedLines(others, spell),
     problemLines('error', problems),
     [
-      toned(tone, `Operation ${id} (${TITLES[kind]}) ${standing}${took}.`),
+      toned(tone, `Operation ${id} (${OPERATIONS[kind]}) ${standing}${took}.`),
       ...indented([
         ...details,
         ...(waiting ? [waiting.reason] : []),

@@ -1,7 +1,7 @@
 import { firstLines } from '../../cluster/lists.ts';
-import { EXPIRES_SOON_MS, HEALTH_TITLES, type Overview } from '../../cluster/overview.ts';
+import { OPERATIONS } from '../../cluster/operation.ts';
 import { isControlPlane } from '../../cluster/site.ts';
-import { TITLES } from './outcome.ts';
+import { EXPIRES_SOON_MS, HEALTH_TITLES, type Overview } from '../../inspect/overview.ts';
 import { detailLines } from './problem.ts';
 import { columns, hostTitle, indented, type Line, paragraphs, span, type Tone, toned } from './text.ts';
 
@@ -30,7 +30,7 @@ function cellsOf(overview: Overview, now: number): string[] {
     hosts.length > 0 ? `${hosts.filter(({ ready }) => ready).length}/${hosts.length}` : '-',
     expiry + (certificates?.complete === false ? ', some unread' : ''),
     lastBackup === undefined ? '-' : `${span(now - lastBackup)} ago`,
-    operation ? `${TITLES[operation.kind]}, ${operation.state}` : '-',
+    operation ? `${OPERATIONS[operation.kind]}, ${operation.state}` : '-',
     file,
   ];
 }

@@ -1,7 +1,7 @@
 import { count, groupedBy, some } from '../../cluster/lists.ts';
+import { OPERATIONS } from '../../cluster/operation.ts';
 import { type Change, hasWork, type HostPlan, type Plan } from '../../cluster/plan.ts';
 import { minorOf } from '../../cluster/versions.ts';
-import { TITLES } from './outcome.ts';
 import { hostTitle, indented, type Line, paragraphs, type Tone, toned } from './text.ts';
 
 const ACTIONS: Record<HostPlan['action'], { mark: string; tone?: Tone; told: string; tally: string }> = {
@@ -76,7 +76,7 @@ export function planLines(plan: Plan, pools: string[]): Line[] {
 }
 
 function unfinishedLine({ operation, actor, kind = 'apply' }: NonNullable<Plan['unfinished']>): string {
-  const title = TITLES[kind];
+  const title = OPERATIONS[kind];
   if (title === 'apply') return `Operation ${operation} of ${actor} did not end. Applying finishes it.`;
   return `Operation ${operation} (${title}) of ${actor} did not end. Applying would drop it unfinished: \`slipway retry\` or \`slipway ${title}\` finishes it.`;
 }

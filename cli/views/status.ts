@@ -1,7 +1,7 @@
 import { firstLines, some } from '../../cluster/lists.ts';
 import { isOpen, type Progress } from '../../cluster/operation.ts';
-import { HEALTH_TITLES } from '../../cluster/overview.ts';
 import { moment } from '../../cluster/words.ts';
+import { HEALTH_TITLES } from '../../inspect/overview.ts';
 import type { Status } from '../../inspect/status.ts';
 import { findingParagraphs } from './findings.ts';
 import { hostLines } from './host-table.ts';

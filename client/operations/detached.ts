@@ -1,16 +1,23 @@
-// Whether a long-lived worker can take an operation.
+// Leaving an operation to the long-lived workers.
 import { WorkflowFailedError } from '@temporalio/client';
+import { rootCause } from '@temporalio/common';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { searchAttributesOf } from '../../cluster/operation.ts';
 import type { Needs, Probe } from '../../cluster/probe.ts';
 import { Failure, type Problem } from '../../cluster/problem.ts';
+import type { RequestInput, RequestResult } from '../../cluster/request.ts';
 import manifest from '../../package.json' with { type: 'json' };
 import type { TemporalConnection } from '../../workers/server/connection.ts';
+import { startWorkflow } from '../../workers/server/workflow-run.ts';
 
 /** Long enough for a worker to take up a key that it was just given. */
 const POLLER_PATIENCE_MS = 5000;
 /** For a worker that the server has seen lately. It may be busy, or may have died in the last few minutes. */
 const ANSWER_PATIENCE_MS = 60_000;
+
+/** A plan makes each host download the kubelet. */
+const PLAN_PATIENCE_MS = 20 * 60_000;
 
 async function wasPolled({ server, workflows }: TemporalConnection, name: string): Promise<boolean> {
   const request = { namespace: server.namespace, taskQueue: { name } };
@@ -61,4 +68,31 @@ export async function assertServed(
       `Start \`slipway worker\` ${manifest.version} with the cluster's file. If one runs, compare the version and ` +
       'key in its log, and share the newer key with `slipway keys export`. Or leave out --detach.',
   });
+}
+
+/** The id of the operation's run. Undefined if another operation was started first. */
+export async function runRequest(
+  temporal: TemporalConnection,
+  taskQueue: string,
+  input: RequestInput,
+  typedSearchAttributes: ReturnType<typeof searchAttributesOf>,
+): Promise<string | undefined> {
+  const workflowId = `slipway-request/${input.cluster}/${randomUUID()}`;
+  const options = { workflowId, taskQueue, workflowExecutionTimeout: PLAN_PATIENCE_MS, typedSearchAttributes };
+  await startWorkflow(temporal, 'request', { ...options, args: [input] });
+  const handle = temporal.workflows.getHandle<() => Promise<RequestResult>>(workflowId);
+  const result = await temporal
+    .call(() => handle.result(), 2 * PLAN_PATIENCE_MS)
+    .catch((error: unknown) => {
+      if (!(error instanceof WorkflowFailedError)) throw error;
+      const reason = `No worker finished planning the operation: ${rootCause(error.cause) ?? error.message}`;
+      throw new Failure('transient', {
+        name: 'NoWorker',
+        reason,
+        remedy: "Read the worker's log, and run the command again.",
+      });
+    });
+  if ('problems' in result && result.state !== 'busy')
+    throw new Failure(result.state === 'failed' ? 'transient' : 'refused', ...result.problems);
+  return result.state === 'started' ? result.runId : undefined;
 }

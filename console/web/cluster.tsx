@@ -1,5 +1,5 @@
 // One cluster: how it stands, its operation and its hosts.
-import type { HostOverview } from '../../cluster/overview.ts';
+import type { HostOverview } from '../../inspect/overview.ts';
 import { Operation } from './operation.tsx';
 import { usePage } from './paging.tsx';
 import { Alert, Title } from './parts.tsx';

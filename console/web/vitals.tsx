@@ -1,4 +1,4 @@
-import { EXPIRES_SOON_MS, HEALTH_TITLES, type Overview } from '../../cluster/overview.ts';
+import { EXPIRES_SOON_MS, HEALTH_TITLES, type Overview } from '../../inspect/overview.ts';
 import { Badge, Fact } from './parts.tsx';
 import { span } from './words.ts';
 

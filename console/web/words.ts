@@ -2,7 +2,7 @@
 import type { Outcome, RecordKind } from '../../cluster/audit.ts';
 import { some } from '../../cluster/lists.ts';
 import type { OperationState, Step } from '../../cluster/operation.ts';
-import type { Health } from '../../cluster/overview.ts';
+import type { Health } from '../../inspect/overview.ts';
 
 type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'idle';
 

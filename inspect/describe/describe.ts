@@ -1,6 +1,7 @@
 // One object of the cluster. A node also gets what the API does not know of it.
+import type { ClusterReader } from '../../activities/runtime/contract.ts';
 import { kindsOf } from '../../audit/filter.ts';
-import type { ClusterClient } from '../../client/cluster.ts';
+import { Trail } from '../../audit/history.ts';
 import { canonicalIp, isIp } from '../../cluster/net.ts';
 import { Failure, refusal } from '../../cluster/problem.ts';
 import type { Member } from '../../cluster/records.ts';
@@ -11,8 +12,6 @@ import { moment } from '../../cluster/words.ts';
 import { type Serving, serving } from '../serving.ts';
 import { age, type Description, type Fact, fact, section } from './description.ts';
 import type { Subject } from './kinds.ts';
-
-type Client = Pick<ClusterClient, 'cluster' | 'read' | 'history'>;
 
 const OPERATIONS_SHOWN = 5;
 const NAMESPACES_SHOWN = 5;
@@ -37,7 +36,7 @@ function etcdMemberText({ found, site }: Serving, host: Member): string | undefi
 }
 
 /** Soonest first. */
-async function expiries({ read }: Client, { site }: Serving, host: HostSpec): Promise<string[]> {
+async function expiries({ read }: ClusterReader, { site }: Serving, host: HostSpec): Promise<string[]> {
   const now = Date.now();
   return (await read(host, 'readExpiries', site, host))
     .sort((a, b) => (a.expiresAt ?? 0) - (b.expiresAt ?? 0))
@@ -47,15 +46,18 @@ async function expiries({ read }: Client, { site }: Serving, host: HostSpec): Pr
     });
 }
 
-async function operations(client: Client, address: string): Promise<string[]> {
-  return (await client.history({ hosts: [address] })).slice(0, OPERATIONS_SHOWN).map((record) => {
-    const parked = record.steps.find(({ host, state }) => host === address && state === 'parked');
-    const outcome = `${record.outcome}${parked ? `, this host at ${parked.phase}` : ''}`;
-    return `${record.id} ${kindsOf(record).join('/')} by ${record.actor.name}: ${outcome}`;
-  });
+async function operations(client: ClusterReader, address: string): Promise<string[]> {
+  return (await Trail.of(client))
+    .records({ hosts: [address] })
+    .slice(0, OPERATIONS_SHOWN)
+    .map((record) => {
+      const parked = record.steps.find(({ host, state }) => host === address && state === 'parked');
+      const outcome = `${record.outcome}${parked ? `, this host at ${parked.phase}` : ''}`;
+      return `${record.id} ${kindsOf(record).join('/')} by ${record.actor.name}: ${outcome}`;
+    });
 }
 
-async function hostFacts(client: Client, through: Serving, member: Member): Promise<Fact[]> {
+async function hostFacts(client: ClusterReader, through: Serving, member: Member): Promise<Fact[]> {
   const listed = client.cluster.hosts.find(({ address }) => address === member.address);
   const later = await Promise.all([
     listed ? orUnknown('Certificates', expiries(client, through, { ...listed, role: member.role })) : [],
@@ -83,7 +85,7 @@ function notFound({ kind, name, namespace }: Subject, elsewhere: string[], { fou
 }
 
 /** A node may be given by its host's address. A host whose Node has not registered is described all the same. */
-async function describeNode(client: Client, through: Serving, given: string): Promise<Description> {
+async function describeNode(client: ClusterReader, through: Serving, given: string): Promise<Description> {
   const { found, server, site } = through;
   const address = isIp(given) ? canonicalIp(given) : undefined;
   const member = found.record?.members.find((each) => each.name === given || each.address === address);
@@ -98,7 +100,7 @@ async function describeNode(client: Client, through: Serving, given: string): Pr
   return { ...subject, facts: [...fact('Name', member.name), ...fact('Status', 'not registered'), ...own], events: [] };
 }
 
-export async function describe(client: Client, subject: Subject): Promise<Description> {
+export async function describe(client: ClusterReader, subject: Subject): Promise<Description> {
   const through = await serving(client);
   if (subject.kind === 'Node') return describeNode(client, through, subject.name);
   const answer = await client.read(through.server, 'describeObject', through.site, subject);

@@ -1,11 +1,11 @@
-import { EXPIRES_SOON_MS } from '../../cluster/overview.ts';
 import { moment } from '../../cluster/words.ts';
+import { EXPIRES_SOON_MS } from '../overview.ts';
 import {
   type ClusterState,
   DEPENDANTS,
   type Effect,
-  type Part,
   type ExaminedHost,
+  type Part,
   type Symptom,
 } from './examination.ts';
 

@@ -1,14 +1,14 @@
+import { saying } from '../../cluster/cause.ts';
+import { cureFor } from '../../cluster/cures.ts';
 import { NETWORK_UNIT } from '../../cluster/paths.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import { COMPONENTS } from '../../cluster/spec.ts';
-import { saying } from './cause.ts';
-import { cureFor } from './cures.ts';
 import {
   type ComponentHealth,
   DEPENDANTS,
+  type ExaminedHost,
   healthOfPart,
   type Part,
-  type ExaminedHost,
   type Symptom,
 } from './examination.ts';
 

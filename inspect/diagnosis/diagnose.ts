@@ -1,18 +1,18 @@
 // From what was seen to what is wrong. Each sign is either a finding, or a symptom of one that stands above it.
+import { cureFor } from '../../cluster/cures.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import { listOf } from '../../cluster/words.ts';
 import { certificateSigns } from './certificates.ts';
 import { awaitsQuorum, componentSigns } from './components.ts';
-import { cureFor } from './cures.ts';
 import { diskSigns } from './disks.ts';
 import { alarmSigns, memberSigns, quorumSigns, slowSigns } from './etcd.ts';
 import {
   type ClusterState,
   EVERYTHING,
+  type ExaminedHost,
   type Finding,
   healthOfPart,
   type Part,
-  type ExaminedHost,
   type Symptom,
 } from './examination.ts';
 import { workloadSigns } from './workloads.ts';

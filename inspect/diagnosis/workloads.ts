@@ -1,7 +1,7 @@
 // Signs from the cluster's own pods: CoreDNS, kube-proxy and the addons.
+import { saying } from '../../cluster/cause.ts';
+import { cureFor } from '../../cluster/cures.ts';
 import type { Problem } from '../../cluster/problem.ts';
-import { saying } from './cause.ts';
-import { cureFor } from './cures.ts';
 import type { ClusterState, PodTrouble, Symptom, Workload } from './examination.ts';
 
 export function explained<P extends Problem>(problem: P, trouble: PodTrouble | undefined, unmade?: string): P {

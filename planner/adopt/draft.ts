@@ -2,7 +2,7 @@ import type { AdoptParams } from '../../cluster/adoption.ts';
 import type { OperationParams } from '../../cluster/inputs.ts';
 import type { Plan } from '../../cluster/plan.ts';
 import type { ClusterRecord } from '../../cluster/records.ts';
-import type { Draft } from '../repairs.ts';
+import type { Draft } from '../draft.ts';
 
 /** What `apply` does in place of a plan that has hosts to adopt. */
 export function draftAdoption(
@@ -20,5 +20,13 @@ export function draftAdoption(
   const summary = [
     `Adopts ${hosts.length} of the hosts of cluster ${cluster.name}: it records whose they are, and nothing restarts.`,
   ];
-  return { summary, warnings: plan.warnings, empty: false, params: { cluster, basis, record, hosts, marked } };
+  return {
+    kind: 'adopt',
+    detail: hosts,
+    plan,
+    summary,
+    warnings: plan.warnings,
+    empty: false,
+    params: { cluster, basis, record, hosts, marked },
+  };
 }

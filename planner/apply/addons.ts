@@ -65,13 +65,3 @@ export async function addonChanges(
     skip.includes(phase) ? [] : (await look(read, cluster, survey, site, server)).map((each) => ({ phase, ...each }));
   return (await Promise.all([changesOf('kubelet-serving', serving), changesOf('addon/custom', custom)])).flat();
 }
-
-/** `phases` are those in which the plan changes API objects. */
-export function assertAddonsDetachable(phases: Phase[]): void {
-  if (!phases.includes('addon/custom')) return;
-  throw new Failure('refused', {
-    name: 'DetachedAddons',
-    reason: "The plan changes addons, which are installed from this machine's files and with its helm.",
-    remedy: 'Leave out --detach. Or add --skip-phases addon/custom, and apply the addons afterwards.',
-  });
-}

@@ -7,13 +7,13 @@ import { duplicateIdentities, strayManifests } from '../../cluster/gates/preflig
 import { hopsOf, kubeletSkew } from '../../cluster/gates/skew.ts';
 import type { PlanOptions } from '../../cluster/intent.ts';
 import { whyNotMove } from '../../cluster/move.ts';
-import { ALL_PHASES, isVital, type Phase, skippedPhases } from '../../cluster/phases.ts';
+import { ALL_PHASES, isVital, type Phase, phasesIn, skippedPhases } from '../../cluster/phases.ts';
 import type { Change, HostPlan } from '../../cluster/plan.ts';
 import { Failure, type Problem } from '../../cluster/problem.ts';
 import type { ClusterRecord, Member } from '../../cluster/records.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import type { Cluster, Node } from '../../cluster/spec.ts';
-import { etcdMemberAt, identified, type HostObservation, type Survey } from '../../cluster/survey.ts';
+import { etcdMemberAt, type HostObservation, identified, type Survey } from '../../cluster/survey.ts';
 import { minorOf } from '../../cluster/versions.ts';
 
 export interface AssessedHost extends HostObservation {
@@ -34,15 +34,6 @@ export interface Assessment {
   warnings: Problem[];
   etcdStopovers?: Change[];
 }
-
-const CLUSTER_WIDE: Phase[] = [
-  'upload-config',
-  'bootstrap-token',
-  'addon/coredns',
-  'addon/kube-proxy',
-  'addon/custom',
-  'encryption',
-];
 
 /** An unfinished upgrade is finished first. Within its minor, the file may still correct the release. */
 function upgradesOf(record: ClusterRecord, { settings: { version }, upgradePath }: Cluster): string[] {
@@ -207,7 +198,7 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
     hosts,
     present: record.started,
     upgrades,
-    skip: narrowed ? [...new Set([...skip, ...CLUSTER_WIDE])] : skip,
+    skip: narrowed ? [...new Set([...skip, ...phasesIn('config', 'addon', 'cluster')])] : skip,
     unlisted,
     errors,
     warnings: [],

@@ -1,5 +1,4 @@
 // The second half of a plan: a closer look at each host in scope, and at the API.
-import { createHash } from 'node:crypto';
 import type { Read } from '../../activities/runtime/contract.ts';
 import { ANNOTATE, beyondKubeadms } from '../../cluster/adoption.ts';
 import { isEncrypted, withEncryptionDefault } from '../../cluster/encryption.ts';
@@ -7,8 +6,7 @@ import { etcdCure } from '../../cluster/gates/etcd-space.ts';
 import { unknownChecks, waive } from '../../cluster/gates/preflight.ts';
 import type { ApplyParams } from '../../cluster/inputs.ts';
 import type { PlanOptions } from '../../cluster/intent.ts';
-import { canonical } from '../../cluster/json.ts';
-import { isVital, type Phase } from '../../cluster/phases.ts';
+import { isVital, type Phase, phasesIn } from '../../cluster/phases.ts';
 import { type Change, type Plan, RefusedPlan, removalsIn, UNCOMPARED } from '../../cluster/plan.ts';
 import { runtimeSettingsIn } from '../../cluster/preparation.ts';
 import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
@@ -18,15 +16,12 @@ import type { Survey } from '../../cluster/survey.ts';
 import { minorOf } from '../../cluster/versions.ts';
 import { checkComponents } from '../../config/components/check.ts';
 import { basisOf, eachHost, firewalledOf, hostRangesOf } from '../../inspect/survey.ts';
+import { digestOf, distinct, type Planning, refuseIfAny } from '../draft.ts';
 import { portable } from '../portable.ts';
 import { addonChanges } from './addons.ts';
 import { assess, type AssessedHost, type Assessment } from './assess.ts';
 import { cautions, recordChanges } from './notes.ts';
 import { checkPrerequisites } from './prerequisites.ts';
-
-export function digestOf(value: unknown): string {
-  return createHash('sha256').update(canonical(value)).digest('hex');
-}
 
 /** A move makes the host's other changes itself. */
 const AFTER_A_MOVE: Phase[] = ['prepare', 'mark-control-plane', 'addon/network'];
@@ -152,9 +147,7 @@ class Planner {
         survey.record.applied,
         site.settings,
       );
-    const phases = (['upload-config', 'bootstrap-token', 'addon/coredns', 'addon/kube-proxy'] as const).filter(
-      (phase) => !found.skip.includes(phase),
-    );
+    const phases = phasesIn('config', 'addon').filter((phase) => !found.skip.includes(phase));
     return phases.map((phase) => ({ phase, what: 'API objects', reason: UNCOMPARED }));
   }
 
@@ -203,16 +196,8 @@ class Planner {
   }
 }
 
-/** The same fault, such as a missing kubelet, is found once for each host. */
-const distinct = (errors: Problem[]) => [...new Map(errors.map((problem) => [canonical(problem), problem])).values()];
-
-export function refuseIfAny(errors: Problem[]): void {
-  if (errors.length > 0) throw new Failure('refused', ...distinct(errors));
-}
-
 export async function makePlan(
-  read: Read,
-  file: Cluster,
+  { read, cluster: file, addonsUnchanged }: Omit<Planning, 'survey'>,
   survey: Survey,
   options: PlanOptions,
   adoptees: string[] = [],
@@ -233,7 +218,7 @@ export async function makePlan(
   refuseUnlessNewcomers();
   const [builtin, custom] = await Promise.all([
     planner.objects(),
-    addonChanges(read, cluster, survey, found.skip),
+    addonChanges(read, cluster, survey, addonsUnchanged ? [...found.skip, 'addon/custom'] : found.skip),
     eachHost(found.hosts, (host) => planner.look(host)),
     planner.removedApis(),
     planner.podCreation(),

@@ -1,7 +1,7 @@
 // From a manifest that kubeadm wrote and someone may have edited, to the patches that reproduce it.
+import { isReservedEtcdFlag } from '../../cluster/etcd.ts';
 import { canonical, isObject, type Json, type JsonObject } from '../../cluster/json.ts';
 import type { Component, Patch } from '../../cluster/spec.ts';
-import { isReservedEtcdFlag } from '../../config/arguments.ts';
 import { argumentsIn, byName } from '../flags.ts';
 import { MERGE_KEYS } from '../strategic-merge.ts';
 

@@ -12,12 +12,13 @@ export async function copyTo(host: LabHost, target: string, folder: string, ...p
 }
 
 /** No script of a package runs, so none of its services starts. */
-async function unpackPackages(host: LabHost, ...packages: string[]): Promise<void> {
-  await copyTo(host, '/', (await unpacked(packages)).root, 'etc', 'usr');
+export async function unpackPackages(hosts: LabHost[], ...packages: string[]): Promise<void> {
+  const { root } = await unpacked(packages);
+  await Promise.all(hosts.map((host) => copyTo(host, '/', root, 'etc', 'usr')));
 }
 
 export async function startFirewalld(host: LabHost): Promise<void> {
-  await unpackPackages(host, 'firewalld', 'dbus');
+  await unpackPackages([host], 'firewalld', 'dbus');
   // polkit does not start in the lab, and root needs none.
   await host.sh(`set -e; rm /usr/share/dbus-1/system-services/*PolicyKit*
     systemd-sysusers; systemctl daemon-reload; systemctl restart dbus; systemctl start firewalld`);
@@ -25,7 +26,7 @@ export async function startFirewalld(host: LabHost): Promise<void> {
 
 /** With a rule for SSH, and the user's further `rules`, which are commands. */
 export async function startUfw(host: LabHost, ...rules: string[]): Promise<void> {
-  await unpackPackages(host, 'ufw');
+  await unpackPackages([host], 'ufw');
   await host.sh(`set -e; cp /usr/share/ufw/ufw.conf /usr/share/ufw/iptables/*.rules /etc/ufw
     sed -i 's|^IPT_SYSCTL=.*|IPT_SYSCTL=|' /etc/default/ufw
     ufw logging off; ufw allow 22/tcp; ${rules.join('\n')}
@@ -58,7 +59,7 @@ install -D /usr/bin/gzip %{buildroot}/usr/bin/gzip
 
 /** dnf takes the place of apt-get. The host then lacks gzip, which one of its two repositories has. The other is gone. */
 export async function useDnf(host: LabHost): Promise<void> {
-  await unpackPackages(host, 'dnf', 'rpm', 'createrepo-c');
+  await unpackPackages([host], 'dnf', 'rpm', 'createrepo-c');
   await host.sh(
     `set -e; cat >/tmp/gzip.spec; mkdir -p /srv/rpms /etc/yum.repos.d /etc/dnf/vars
     rpmbuild --quiet -bb --define '_rpmdir /srv/rpms' /tmp/gzip.spec; createrepo_c -q /srv/rpms

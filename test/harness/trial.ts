@@ -21,7 +21,7 @@ export class Trial {
 
   private constructor(
     readonly lab: Lab,
-    private readonly programs: Programs,
+    readonly programs: Programs,
     readonly log: Log,
     shape: Shape,
   ) {

@@ -42,7 +42,7 @@ test('five hosts become a cluster that runs a Service', async (trial) => {
   temporal = await startTlsTemporal({ lab: trial.lab });
 });
 
-test('a detached upgrade is finished by the second worker when the first is killed, with no one acting', async (trial) => {
+test('a detached upgrade is finished by the second worker when the first is killed, and so is maintain', async (trial) => {
   const startWorker = async (name: string, port: number) => {
     const command = (await teammate(trial, name)).start('worker', '--listen', `127.0.0.1:${port}`);
     const get = async (page: string) => (await trial.lab.run('curl', ['-qsf', `127.0.0.1:${port}${page}`])).stdout;
@@ -84,6 +84,11 @@ test('a detached upgrade is finished by the second worker when the first is kill
   expect(steps.filter(({ attempts }) => attempts > 1)).toContainEqual(
     expect.objectContaining({ phase: 'control-plane', state: 'done' }),
   );
+
+  const script = 'echo patched >>/root/patches';
+  await laptop.start('maintain', '--limit', 'worker', '--run', script, '--yes', '--detach').exits(0);
+  expect(await laptop.start('status', '--wait').exits(0)).toContain('(maintain) is done');
+  for (const host of trial.workers) expect(await host.sh('cat /root/patches')).toBe('patched\n');
 
   const survivor = workers[1].command;
   await survivor.kill('SIGTERM');

@@ -1,17 +1,20 @@
 // What the first release wrote, in the hands of this one: a cluster, a home, a trail, a backup and a saved plan.
-import { writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { expect } from 'vitest';
 import { chain } from '../harness/chain.ts';
 import { assertConverged } from '../harness/health.ts';
 import { authorities, instances, onEach } from '../harness/hosts.ts';
-import { Operator } from '../harness/operator.ts';
-import { buildRelease } from '../harness/program.ts';
+import { Operator, operatorEnvironment } from '../harness/operator.ts';
+import { buildRelease, root } from '../harness/program.ts';
+import { command } from '../lab/process.ts';
 
 /** It defines format 1 of all that is stored. */
 const RELEASE = '1de7b74';
 
-const test = chain('from-release', { version: '1.34.3', controlPlane: 1, workers: 1 });
+const test = chain('from-release', { version: '1.33.4', controlPlane: 1, workers: 1 });
+
+let released: Operator;
 
 /** As its users wrote it, with no word on host keys or encryption. */
 const write = (trial, cluster = {}) => trial.writeFile({ cluster: { ssh: { hostKeys: undefined }, ...cluster } });
@@ -29,7 +32,7 @@ async function policy(trial, name: string) {
 }
 
 test('the release builds a cluster, backs it up, saves a plan and leaves an operation parked', async (trial) => {
-  const released = new Operator(trial.lab, await buildRelease(RELEASE, trial.lab.dir), trial.log);
+  released = new Operator(trial.lab, await buildRelease(RELEASE, trial.lab.dir), trial.log);
   await write(trial);
   await released.run('apply', '--yes');
   await released.run('kubeconfig', '--out', trial.kubeconfig);
@@ -68,9 +71,35 @@ test("a new home is refused until one host's key is pinned, and then knows the o
   await other.run('plan', '--exit-code');
 });
 
+test("an upgrade that the release began is finished, and the release's example program runs", async (trial) => {
+  const { operator, lab } = trial;
+  trial.version = '1.34.3';
+  await write(trial, { hosts: labelled(trial) });
+  const upgrade = released.start('apply', '--yes');
+  expect(await upgrade.progress(({ phase, what }) => phase === 'control-plane' && what === 'done')).toBeDefined();
+  await released.crash();
+  expect(await operator.run('apply', '--yes')).toContain('This replaces operation');
+  await assertConverged(trial);
+  await operator.run('history', '--verify');
+
+  const [, example] = /```ts\n(.*?)```/s.exec(
+    await command('git', ['show', `${RELEASE}:docs/library.md`], { cwd: root }),
+  );
+  const library = join(dirname(trial.programs.slipway), 'index.js');
+  await mkdir(join(lab.dir, 'node_modules/slipway'), { recursive: true });
+  await writeFile(join(lab.dir, 'node_modules/slipway/index.js'), `export * from ${JSON.stringify(library)};`);
+  await writeFile(join(lab.dir, 'node_modules/slipway/package.json'), '{"type": "module"}');
+  await writeFile(join(lab.dir, 'example.mjs'), example);
+  await write(trial, { hosts: labelled(trial).map((host) => ({ ...host, labels: { rack: 'b' } })) });
+  const env = operatorEnvironment(lab, trial.programs, operator.home);
+  const { stdout } = await lab.run(process.execPath, ['example.mjs'], { cwd: lab.dir, env });
+  expect(stdout).toBe('lab: 2 of 2 hosts answer\nThe operation is done.\n');
+});
+
 test("the release's backup is restored", async (trial) => {
   await trial.kubectl('delete', 'secret', 'kept');
   await trial.operator.run('restore', 'old.backup', '--key', 'backup.key', '--yes');
   expect(await secret(trial)).toBe('swordfish');
+  await trial.operator.run('apply', '--yes');
   await assertConverged(trial);
 });

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { causeIn } from '../../inspect/diagnosis/cause.ts';
-import { cureFor } from '../../inspect/diagnosis/cures.ts';
+import { causeIn } from '../../cluster/cause.ts';
+import { cureFor } from '../../cluster/cures.ts';
 
 const USAGE = ['Usage:', ...Array(300).fill("  --error-flag 'x'"), '    Error codes are listed here.'];
 const klog = (level: string, text: string) => `${level}1231 05:00:00.000000    1234 run.go:72] ${text}`;

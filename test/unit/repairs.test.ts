@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { settingsToRestore } from '../../cluster/gates/restore.ts';
-import { withMemberListed } from '../../planner/repairs.ts';
+import { withMemberListed } from '../../planner/remove.ts';
 import { nodeWith, settingsWith } from '../fixtures/render.ts';
 
 const kubeletArtifact = { source: '/bin/{version}/kubelet', checksums: {} };

@@ -4,7 +4,8 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { reader } from '../../activities/runtime/run.ts';
 import { hashed, merged, readSheet, sealedText } from '../../audit/chain.ts';
-import { importTrail, lastBackup, recordIssue, Trail } from '../../audit/history.ts';
+import { pack } from '../../audit/copy.ts';
+import { lastBackupOf, Trail, writeIssue } from '../../audit/history.ts';
 import { recordsOf } from '../../audit/reports.ts';
 import { verifyExport } from '../../audit/verify.ts';
 import { trailFolder } from '../../cluster/paths.ts';
@@ -31,7 +32,7 @@ function site(size = 3) {
     hosts,
     reach,
     trail,
-    write: (reason, to = hosts, kind?) => recordIssue(reach, to, asked(reason, kind)),
+    write: (reason, to = hosts, kind?) => writeIssue(reach, to, asked(reason, kind)),
     reasons: async (some?) =>
       (await trail(some))
         .records()
@@ -128,8 +129,8 @@ test('an export passes with other line ends, a byte order mark, blank lines and 
 
 test("a backup of an earlier upgrade's snapshot does not count as the last backup", async () => {
   const { reach, hosts } = site(1);
-  await recordIssue(reach, hosts, { ...asked('old', 'backup'), details: { beforeUpgradeTo: '1.34.3' } });
-  expect(await lastBackup(reach)).toBeUndefined();
+  await writeIssue(reach, hosts, { ...asked('old', 'backup'), details: { beforeUpgradeTo: '1.34.3' } });
+  expect(await lastBackupOf(reach)).toBeUndefined();
 });
 
 test('a filtered export passes as a selection, and says so', async () => {
@@ -217,7 +218,7 @@ describe('a long trail', () => {
     expect(await reasons([hosts[2]])).toEqual([...all, 'x', 'x']);
     expect(await states()).toEqual(['whole', 'whole', 'whole']);
     expect(machines[0].disk.list(FOLDER).length).toBeGreaterThan(5);
-    expect(await lastBackup(reach)).toBe((await trail()).records().at(-1).startedAt);
+    expect(await lastBackupOf(reach)).toBe((await trail()).records().at(-1).startedAt);
   });
 
   test.each(['part-000001.jsonl', 'part-000002.jsonl', 'trail.jsonl'])('fails the check without %s', async (name) => {
@@ -229,7 +230,8 @@ describe('a long trail', () => {
   test('moves to fresh hosts through an export, however often it is imported', async () => {
     const old = await (await written(reasonsOf(), 1)).trail();
     const { hosts, reach, trail } = site(2);
-    for (let round = 0; round < 2; round++) await importTrail(reach, hosts, old.export());
+    for (let round = 0; round < 2; round++)
+      for (const host of hosts) await reach.read(host, 'takeTrail', reach.cluster.name, pack(old.export()));
     const { ok, heads, copies } = (await trail()).verify();
     expect({ ok, heads, copies }).toMatchObject({
       ok: true,

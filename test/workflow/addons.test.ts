@@ -6,7 +6,7 @@ import { expectNoWork, expectState, office, setting } from './rig.ts';
 async function planning(operator, file) {
   const client = await operator.open(file);
   const options = { limit: [], phases: [], skipPhases: [], ignorePreflightErrors: [] };
-  return [client.read, client.cluster, await client.survey(), options];
+  return [client, await client.survey(), options];
 }
 
 test('a cluster is created with an addon too large for a payload, which is pruned when it leaves the file', async () => {
@@ -21,8 +21,8 @@ test('a cluster is created with an addon too large for a payload, which is prune
   expect(found()).toEqual(names);
   await expectNoWork(operator, file);
   // What goes is in the request itself, whatever the plan's copy for the audit trail says.
-  const { request } = await makePlan(...(await planning(operator, { hosts: ['cp1'] })));
-  expect(request.removals).toEqual({ deleted: names.map((name) => `ConfigMap default/${name}`), left: [] });
+  const { params } = await makePlan(...(await planning(operator, { hosts: ['cp1'] })));
+  expect(params.removals).toEqual({ deleted: names.map((name) => `ConfigMap default/${name}`), left: [] });
   expectState(await operator.apply({ hosts: ['cp1'] }), 'done');
   expect(found()).toEqual([]);
   await expectNoWork(operator, { hosts: ['cp1'] });

@@ -2,8 +2,9 @@
 import { temporal } from '@temporalio/proto';
 import { existsSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
-import { newBackupKey } from '../../activities/backup/take.ts';
-import { draftRenewal } from '../../planner/repairs.ts';
+import { newBackupKey } from '../../access/crypto/age.ts';
+import { proposalOf } from '../../client/proposals.ts';
+import { draftRenewal } from '../../planner/renew.ts';
 import { ENDPOINT } from '../fakes/world.ts';
 import { expectState, office, problemsOf, running } from './rig.ts';
 import { saying, slipway } from './terminal.ts';
@@ -139,9 +140,9 @@ test('an operation that fails is Failed in Temporal, with its cluster, kind and 
 test('an unforeseen error in a workflow keeps its stack', async () => {
   const { operator } = await running(FILE);
   const client = await operator.open(FILE);
-  const { request, ...draft } = draftRenewal(client.cluster, await client.survey());
+  const draft = draftRenewal(client.cluster, await client.survey());
   // It lacks the list of hosts that this kind of operation has.
-  await client.propose('maintain', [], { ...draft, request }, {}).start();
+  await proposalOf(client, { ...draft, kind: 'maintain' }).start();
   const [problem] = expectState(await operator.follow(), 'failed').problems;
   expect(problem).toMatchObject({
     name: 'Internal',

@@ -2,7 +2,8 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { newBackupKey, takeBackup } from '../../activities/backup/take.ts';
+import { newBackupKey } from '../../access/crypto/age.ts';
+import { takeBackup } from '../../activities/backup/take.ts';
 import { at, CONTROL_PLANE, expectNoWork, membersIn, nodesIn, office, OLD, running } from './rig.ts';
 
 export const file = { hosts: [...CONTROL_PLANE, 'w1', 'w2'] };

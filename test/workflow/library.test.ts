@@ -7,8 +7,8 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { hostPool } from '../../access/pool.ts';
-import { openCluster } from '../../client/index.ts';
-import { at, nodesIn, office, OLD, setting } from './rig.ts';
+import * as library from '../../client/index.ts';
+import { at, NEW, nodesIn, office, OLD, setting } from './rig.ts';
 
 vi.mock('../../access/pool.ts');
 
@@ -45,10 +45,12 @@ test('the example type-checks against the built package, and reports a host that
   expect([stdout, stderr]).toEqual(['fake: 0 of 1 hosts answer\n', expect.stringMatching(/^\[SshAgent\]/m)]);
 });
 
-test('the package exports these three values, and types that need no other package', async () => {
+test('the package exports these values, and types that need no other package', async () => {
   const list = "console.log(Object.keys(await import('slipway')).join())";
   const { stdout } = await run(process.execPath, ['--input-type=module', '-e', list]);
-  expect(stdout).toBe('Failure,InvalidFile,openCluster\n');
+  expect(stdout).toBe(
+    'Failure,InvalidFile,adopt,forgetCluster,generateToken,init,installTemporal,newBackupKey,openCluster,render,runWorker,sealingKeys,statusOfAll,validate,verifyExport\n',
+  );
   const code = (await readFile(join(installed, 'dist/index.d.ts'), 'utf8')).replace(/\/\*.*?\*\//gs, '');
   expect(code).not.toMatch(/\b(any|import|reference|ClusterClient|Site|Survey)\b/);
 });
@@ -78,6 +80,32 @@ test('the example creates a cluster, with its reason in the history', async () =
   await import(source);
 
   expect(nodesIn(world)).toEqual(at(OLD, ['cp1']));
-  const cluster = await openCluster(file);
+  const cluster = await library.openCluster(file);
   expect(await cluster.history().finally(cluster.close)).toMatchObject([{ outcome: 'done', reason: 'Nightly run' }]);
+});
+
+test('it does what the command line does: a file, a backup, tokens, maintenance and an export', async () => {
+  const { operator } = setting();
+  vi.mocked(hostPool).mockReturnValue({ host: operator.line.host, close: async () => undefined });
+  const path = (name) => join(office.folder, `library-${name}`);
+  await writeFile(path('init.yaml'), library.init({ controlPlane: ['192.0.2.11'], kubernetesVersion: NEW }));
+  expect(await library.validate(path('init.yaml'))).toEqual([]);
+  expect(
+    await library.render(path('init.yaml'), { nodeName: 'cp1', address: '192.0.2.11', out: path('out') }),
+  ).toContain(path('out/etc/kubernetes/manifests/etcd.yaml'));
+
+  await operator.apply({ hosts: ['cp1'] });
+  const cluster = await library.openCluster(await operator.write({ hosts: ['cp1'] }), { env: operator.env });
+  onTestFinished(cluster.close);
+  const { recipient } = await library.newBackupKey();
+  expect(await cluster.backup({ path: path('backup'), key: { recipient } })).toMatchObject({ version: OLD });
+  const { token } = await cluster.tokens.create();
+  expect((await cluster.tokens.list()).tokens).toMatchObject([{ token }]);
+  expect(await cluster.describe('no', 'cp1')).toMatchObject({ kind: 'Node' });
+  expect((await cluster.propose({ command: 'maintain', options: { reboot: true } })).summary).toContain('  reboot it');
+  expect(library.verifyExport('export', await cluster.exportHistory()).ok).toBe(true);
+  const keys = library.sealingKeys({ env: operator.env });
+  expect(await library.sealingKeys({ env: { SLIPWAY_HOME: path('home') } }).import(await keys.export())).toEqual(
+    await keys.list(),
+  );
 });

@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
 import { LAUNCH, REBOOT } from '../../activities/maintenance/host-scripts.ts';
-import { proposeMaintenance } from '../../planner/maintain.ts';
 import {
   CONTROL_PLANE,
   expectState,
@@ -17,7 +16,7 @@ import {
 const FILE = { hosts: [...CONTROL_PLANE, 'w1'] };
 
 async function maintain(operator, options, file = FILE) {
-  await (await proposeMaintenance(await operator.open(file), options)).start();
+  await (await (await operator.open(file)).propose({ command: 'maintain', options }, options)).start();
   return operator.follow();
 }
 

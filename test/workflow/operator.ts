@@ -5,8 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { openCluster } from '../../client/cluster.ts';
-import { digestOf } from '../../planner/apply/plan.ts';
-import { proposeRestore } from '../../planner/restore.ts';
+import { digestOf } from '../../planner/draft.ts';
 import { useServer } from '../../workers/server/choose.ts';
 import { Line } from '../fakes/line.ts';
 import { kubeletProgram } from '../fakes/machine.ts';
@@ -159,10 +158,8 @@ export class Operator {
     const path = await this.write(file);
     if (this.#client && path === this.#path) return this.#client;
     const earlier = this.#client;
-    const client = await openCluster(path, { env: this.env, hosts: this.line.host, ...this.pace });
-    const propose = client.propose.bind(client);
-    client.propose = (kind, detail, draft, how) =>
-      propose(kind, detail, { ...draft, params: { ...draft.params, batchSize: this.batchSize } }, how);
+    const options = { env: this.env, hosts: this.line.host, ...this.pace };
+    const client = await openCluster(path, Object.defineProperty(options, 'batchSize', { get: () => this.batchSize }));
     [this.#client, this.#path] = [client, path];
     await earlier?.close();
     return client;
@@ -180,19 +177,19 @@ export class Operator {
   }
 
   async remove(file: File, host: string, options = {}) {
-    return this.#carryOut(await (await this.open(file)).proposeRemove(host, options));
+    return this.#carryOut(await (await this.open(file)).propose({ command: 'remove', host }, options));
   }
 
   async reset(file: File) {
-    return this.#carryOut(await (await this.open(file)).proposeReset());
+    return this.#carryOut(await (await this.open(file)).propose({ command: 'reset' }));
   }
 
   async renew(file: File) {
-    return this.#carryOut(await (await this.open(file)).proposeRenewal());
+    return this.#carryOut(await (await this.open(file)).propose({ command: 'renew' }));
   }
 
   async restore(file: File, options) {
-    return this.#carryOut(await proposeRestore(await this.open(file), options));
+    return this.#carryOut(await (await this.open(file)).propose({ command: 'restore', options }, options));
   }
 
   /** Sends the command, as from a second terminal. */

@@ -3,8 +3,8 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { describe, expect, test } from 'vitest';
 import { readArchive, writeArchive } from '../../access/crypto/backup-archive.ts';
+import { lastBackupOf } from '../../audit/history.ts';
 import { FENCE } from '../../cluster/paths.ts';
-import { proposeRestore } from '../../planner/restore.ts';
 import { CA } from '../fakes/machine.ts';
 import {
   backedUp,
@@ -33,7 +33,7 @@ describe('a backup', () => {
     const client = await operator.open(file);
     const [record] = await client.history();
     expect(record).toMatchObject({ kind: 'backup', details: { sha256: report.sha256, recipient } });
-    expect(await client.lastBackup()).toBe(record.startedAt);
+    expect(await lastBackupOf(client)).toBe(record.startedAt);
     const { files } = await readArchive(report.path, identity);
     expect(files).toHaveLength(11);
     expect(files.find(({ path }) => path === CA)?.content).toBe(world.machine('cp2').disk.text(CA));
@@ -66,7 +66,7 @@ describe('a restore', () => {
   test('rebuilds a cluster of which every host is lost, on other control-plane hosts', async () => {
     const { world, operator, backup } = await backedUp();
     wipe(world, ...file.hosts);
-    const { summary } = await proposeRestore(await operator.open(moved), backup);
+    const { summary } = await (await operator.open(moved)).propose({ command: 'restore', options: backup });
     expect(summary).toContain('  delete the Nodes of the replaced control-plane hosts cp1, cp3');
     expectState(await operator.restore(moved, backup), 'done');
     await expectRestored(world, moved);

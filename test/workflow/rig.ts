@@ -8,7 +8,7 @@ import type { Progress } from '../../cluster/operation.ts';
 import { CLUSTER_RECORD } from '../../cluster/paths.ts';
 import { hasWork } from '../../cluster/plan.ts';
 import { Failure } from '../../cluster/problem.ts';
-import { digestOf } from '../../planner/apply/plan.ts';
+import { digestOf } from '../../planner/draft.ts';
 import { loaded, saved } from '../fakes/saved.ts';
 import type { World } from '../fakes/world.ts';
 import { type File, newWorld, openOffice } from './operator.ts';

@@ -55,7 +55,7 @@ describe('an approval that is owed', () => {
       { reason: expect.stringContaining('The canary'), remedy: expect.stringContaining('--take-over') },
     ]);
 
-    const proposal = await (await operator.open(careful)).proposeRenewal();
+    const proposal = await (await operator.open(careful)).propose({ command: 'renew' });
     expect(await proposal.replaces()).toMatchObject({ id, state: 'waiting' });
     expect(await proposal.start({ confirmation: 'prompt' })).toMatchObject({ superseded: id });
     expectState(await operator.follow(), 'done');

@@ -6,7 +6,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, vi } from 'vitest';
 import { importKeyring, openKeyring } from '../../workers/codec/keyring.ts';
+import { workflowBundle } from '../../workers/operator/bundle.ts';
+import { workersQueue } from '../../workers/operator/queues.ts';
 import { runWorker } from '../../workers/operator/worker.ts';
+import { useServer } from '../../workers/server/choose.ts';
+import { TemporalConnection } from '../../workers/server/connection.ts';
 import { kubeletProgram } from '../fakes/machine.ts';
 import { startTlsTemporal } from '../harness/tls-temporal.ts';
 import { type File, NEW, newWorld, OLD, Operator } from './operator.ts';
@@ -43,14 +47,15 @@ async function cable() {
   return { address: `127.0.0.1:${port}`, cut, mend: () => server.listen(port, '127.0.0.1') };
 }
 
-export async function newTeam(name: string) {
+/** Teams with the same `company` share their sealing keys. */
+export async function newTeam(name: string, company = name) {
   const world = newWorld();
-  const keyring = await openKeyring(join(root, name));
+  const keyring = await openKeyring(join(root, company));
 
   async function machine(who: string, env = {}) {
     const folder = join(root, name, who);
     const [home, keyFile] = [join(folder, 'home'), join(folder, 'id')];
-    await mkdir(folder);
+    await mkdir(folder, { recursive: true });
     await writeFile(keyFile, '');
     for (const version of [OLD, NEW]) await writeFile(join(folder, `kubelet-${version}`), kubeletProgram(version));
     await importKeyring(home, keyring);
@@ -94,5 +99,12 @@ export async function newTeam(name: string) {
     return { ...place, operator, own, path, line, log, logs, logins, get, holdAt, stop, kill, cut, mend };
   }
 
-  return { world, keyring, machine, worker };
+  /** A program that talks to Temporal by itself, with the team's keys. */
+  async function program() {
+    const connection = new TemporalConnection(await useServer(temporal.env), keyring, 'program');
+    cleanups.push(() => connection.close());
+    return { connection, taskQueue: workersQueue(name, keyring[0].id, await workflowBundle()) };
+  }
+
+  return { world, keyring, machine, worker, program };
 }

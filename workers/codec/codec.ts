@@ -3,6 +3,7 @@
 import type { DataConverter, Payload, PayloadCodec, SerializationContext } from '@temporalio/common';
 import { join } from 'node:path';
 import { callIdOf } from '../../cluster/calls.ts';
+import { sealedIdOf } from '../../cluster/request.ts';
 import { hostProgram } from '../host/program.ts';
 import { hostKey, openReply, sealCall } from './host-codec.ts';
 import type { Key, Keyring } from './keyring.ts';
@@ -39,7 +40,7 @@ function unseal(sealed: Payload, keyring: Keyring, place: string | undefined): P
 
 function placeOf(context: SerializationContext | undefined, index: number, count: number): string | undefined {
   if (context?.type === 'activity') return placeIn(context, index, count);
-  return context && JSON.stringify([context.type === 'workflow' ? context.workflowId : null]);
+  return context && JSON.stringify([context.type === 'workflow' ? sealedIdOf(context.workflowId) : null]);
 }
 
 export function sealingCodec(keyring: Keyring): PayloadCodec {

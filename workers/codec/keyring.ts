@@ -118,6 +118,13 @@ export async function importKeyring(home: string, imported: Keyring): Promise<Ke
 }
 
 /** The keyring that `removeKey` would leave. */
+export async function importExport(home: string, text: string): Promise<Keyring> {
+  const imported = parseKeyring(text);
+  if (imported) return importKeyring(home, imported);
+  const reason = 'That is no export of sealing keys, or it is damaged, or a newer Slipway wrote it.';
+  throw refusal(reason, 'Run `slipway keys export` again, and keep its output as UTF-8.');
+}
+
 export function withoutKey(keyring: Keyring, id: string): Keyring {
   const [first, ...rest] = keyring.filter((each) => each.id !== id);
   if (!first) throw refusal(`${id} is the only key.`, 'Run `slipway keys rotate` first.');

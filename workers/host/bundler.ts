@@ -1,6 +1,7 @@
 // Bundles the host worker from source, for the build and for tests. A release does not contain this file.
-import { build, type Plugin } from 'esbuild';
 import { join } from 'node:path';
+import { build, type Plugin } from 'esbuild';
+import { withoutUnusedModels } from '../tree-shaking.ts';
 
 /** The SDK's modules that cannot be bundled, and what takes their place. */
 const REPLACEMENTS = [
@@ -33,7 +34,7 @@ export async function bundleHostProgram(): Promise<Uint8Array> {
     legalComments: 'none',
     // The SDK resolves the paths of its workflow code as it loads, and those files are not on a host.
     define: { 'require.resolve': 'String' },
-    plugins: [replacing],
+    plugins: [replacing, withoutUnusedModels],
     write: false,
     logLevel: 'error',
   });

@@ -3,11 +3,14 @@
 import { access, constants, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { openProgram } from '../../access/artifacts/programs.ts';
+import { type Addon, isLocalChart } from '../../cluster/addons.ts';
 import type { Needs } from '../../cluster/probe.ts';
 import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
 import type { Contact } from '../../cluster/site.ts';
 import type { Cluster, Settings } from '../../cluster/spec.ts';
 import { isLocal, relocated } from '../../cluster/supply.ts';
+import { readAddon } from '../../config/addon-files.ts';
+import { Place, Report } from '../../config/diagnostic.ts';
 import { loadCluster } from '../../config/load.ts';
 
 async function stampOf(path: string): Promise<string> {
@@ -46,6 +49,15 @@ export class ServedFile {
     return true;
   }
 
+  /** Read anew, with the patches and addons that it names. Rejects if it is not valid now. */
+  async current(): Promise<Cluster> {
+    const { cluster } = await loadCluster(this.path).catch((error: unknown) => {
+      throw new Failure('refused', this.#problem(`cannot use its cluster file: ${messageOf(error)}`, 'Correct it'));
+    });
+    if (cluster.name === this.name) return cluster;
+    throw new Failure('refused', this.#problem(`now has cluster ${cluster.name} in its file.`, 'Correct the name'));
+  }
+
   /** The worker's key goes only to hosts that its own file lists. A host key that the operation pins still holds. */
   contactFor(contact: Contact): Contact {
     const own = this.#cluster.hosts.find(({ address }) => address === contact.address);
@@ -55,13 +67,32 @@ export class ServedFile {
 
   readonly locate = (settings: Settings): Settings => relocated(settings, this.#cluster.settings);
 
-  async lacks({ hosts, kubelets }: Needs, cache: string): Promise<Problem[]> {
+  /** With this machine's paths. Whoever reads the files checks that they are the ones that were planned. */
+  readonly locateAddon = (addon: Addon): Addon => {
+    const own = this.#cluster.addons?.find(({ name }) => name === addon.name);
+    if (!own) return addon;
+    if ('manifests' in own) return 'manifests' in addon ? { ...addon, manifests: own.manifests } : addon;
+    return 'chart' in addon
+      ? { ...addon, valuesFiles: own.valuesFiles, chart: (isLocalChart(addon) ? own : addon).chart }
+      : addon;
+  };
+
+  async lacks({ hosts, kubelets, addons }: Needs, cache: string): Promise<Problem[]> {
     const listed = new Map(this.#cluster.hosts.map(({ address, ssh }) => [address, ssh]));
     const problems = hosts.filter((address) => !listed.has(address)).map((address) => this.#unlisted(address));
     for (const keyFile of new Set(hosts.flatMap((address) => listed.get(address)?.keyFile ?? []))) {
       await access(keyFile, constants.R_OK).catch((error: unknown) => {
         problems.push(this.#problem(`cannot read its SSH key: ${messageOf(error)}`, 'Correct ssh.keyFile'));
       });
+    }
+    for (const addon of addons) {
+      if (readAddon(this.locateAddon(addon), new Place(new Report(), addon.name)).digest === addon.digest) continue;
+      problems.push(
+        this.#problem(
+          `lacks the files of addon ${addon.name} that this plan was made with.`,
+          'Copy them, and list the addon',
+        ),
+      );
     }
     const { settings } = this.#cluster;
     const { source } = settings.kubeletArtifact;

@@ -1,10 +1,12 @@
 // The long-lived worker, which runs the detached operations of some clusters.
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Host } from '../../access/host.ts';
 import { type HostPool, hostPool } from '../../access/pool.ts';
 import { createActivities } from '../../activities/index.ts';
 import { login } from '../../audit/origin.ts';
-import type { ClientOptions } from '../../client/cluster.ts';
+import type { Env } from '../../cluster/env.ts';
+import { workflowIdOf } from '../../cluster/operation.ts';
 import type { Needs } from '../../cluster/probe.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { Contact } from '../../cluster/site.ts';
@@ -14,17 +16,22 @@ import { existingKeyring, keyringText, sealingWith } from '../codec/keyring.ts';
 import { homeOf } from '../home/home.ts';
 import { useServer } from '../server/choose.ts';
 import { TemporalConnection } from '../server/connection.ts';
-import { describe, outcome, workflowIdOf } from '../server/workflow-run.ts';
+import { describe, outcome } from '../server/workflow-run.ts';
 import { workflowBundle } from './bundle.ts';
 import type { WorkflowBundle } from './bundler.ts';
 import { type Executor, startExecutor } from './executor.ts';
 import { workersQueue } from './queues.ts';
 import { ServedFile } from './served-file.ts';
 import { type Log, Telemetry } from './telemetry.ts';
+import { unattendedActivities } from './unattended.ts';
 
 const LOOK_EVERY_MS = 2000;
 
-export interface WorkerOptions extends ClientOptions {
+export interface WorkerOptions {
+  env: Env;
+  /** Hosts to use in place of SSH, and the pace to match them. */
+  hosts?: (contact: Contact) => Host;
+  pollMs?: number;
   files: string[];
   listen: { host: string; port: number };
   /** How long running steps get to finish when it stops. */
@@ -148,7 +155,9 @@ class OperatorWorker {
       await this.#reload(file);
       return file.lacks(needs, cache);
     };
-    return { ...createActivities({ host, cache, pollMs, locate: file.locate }), checkNeeds };
+    const deps = { host, cache, pollMs, locate: file.locate, locateAddon: file.locateAddon };
+    const unattended = unattendedActivities(file, deps, this.options.env, () => this.link.serverId());
+    return { ...createActivities(deps), ...unattended, checkNeeds };
   }
 
   #retire(taskQueue: string): void {

@@ -1,5 +1,10 @@
 // What the server knows of one operation's workflow. Only `ask` needs a worker.
-import { WorkflowFailedError, WorkflowNotFoundError } from '@temporalio/client';
+import {
+  WorkflowExecutionAlreadyStartedError,
+  WorkflowFailedError,
+  WorkflowNotFoundError,
+  type WorkflowStartOptions,
+} from '@temporalio/client';
 import {
   ApplicationFailure,
   CancelledFailure,
@@ -10,17 +15,13 @@ import {
   TerminatedFailure,
 } from '@temporalio/common';
 import { callIdOf } from '../../cluster/calls.ts';
-import { FAILED, type Heartbeat, PROGRESS, type Progress } from '../../cluster/operation.ts';
+import { FAILED, type Heartbeat, INTENT, PROGRESS, type Progress } from '../../cluster/operation.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import { SealError } from '../codec/codec.ts';
-import { grpcErrorOf, type TemporalConnection, NOT_FOUND } from './connection.ts';
+import { grpcErrorOf, INVALID_ARGUMENT, NOT_FOUND, type TemporalConnection } from './connection.ts';
 
-/** The memo that holds the digest of what the operation was asked to do. */
-export const INTENT = 'intent';
 /** How the reason for a termination starts when another operation took this one's place. */
 export const SUPERSEDED = 'Superseded by';
-
-export const workflowIdOf = (cluster: string) => `slipway/${cluster}`;
 
 export interface RunId {
   workflowId: string;
@@ -201,7 +202,7 @@ export async function startedBy(temporal: TemporalConnection, { workflowId, runI
   const { history } = await temporal.call(() =>
     temporal.workflows.workflowService.getWorkflowExecutionHistory(request),
   );
-  return history?.events?.[0]?.workflowExecutionStartedEventAttributes?.identity ?? 'an unknown operator';
+  return history?.events?.[0]?.workflowExecutionStartedEventAttributes?.identity || 'an unknown operator';
 }
 
 /**
@@ -238,4 +239,23 @@ export async function terminate(
       if (!(error instanceof WorkflowNotFoundError)) throw error;
     }),
   );
+}
+
+/** The new run's id. Undefined if a workflow with this id is open. */
+export function startWorkflow(
+  temporal: TemporalConnection,
+  type: string,
+  options: WorkflowStartOptions,
+): Promise<string | undefined> {
+  async function start(given: WorkflowStartOptions): Promise<string | undefined> {
+    try {
+      return (await temporal.workflows.start(type, { ...given, workflowIdConflictPolicy: 'FAIL' })).firstExecutionRunId;
+    } catch (error) {
+      if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
+      // Listing a server's attributes takes rights that starting a workflow does not.
+      if (!given.typedSearchAttributes || grpcErrorOf(error)?.code !== INVALID_ARGUMENT) throw error;
+      return start({ ...given, typedSearchAttributes: undefined });
+    }
+  }
+  return temporal.call(() => start(options));
 }

@@ -1,6 +1,6 @@
 // Writes an operation to the audit trail: at its start and end, and in between beside the work, never in its way.
 import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
-import { firstWithin, type TrailCopy, type Report, writeEntry, type Written } from '../../audit/write.ts';
+import { firstWithin, type Report, type TrailCopy, writeEntry, type Written } from '../../audit/write.ts';
 import { isOpen, type OperationState, type Step } from '../../cluster/operation.ts';
 import { withoutOutput } from '../../cluster/problem.ts';
 import { runningVersion } from '../../cluster/records.ts';

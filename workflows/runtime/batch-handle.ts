@@ -8,12 +8,12 @@ import { Failure } from '../../cluster/problem.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import type { ChangeWindow, HostSpec } from '../../cluster/spec.ts';
 import {
-  REPORT,
-  type BatchReport,
-  type BatchInput,
-  ORDER,
   type BatchCommand,
+  type BatchInput,
   type BatchLimits,
+  type BatchReport,
+  ORDER,
+  REPORT,
   whenSettled,
 } from './batch-messages.ts';
 import type { HostTask } from './host-task.ts';
@@ -104,7 +104,7 @@ export class BatchHandle implements Turn, Batch {
   }
 
   async #run(workflowId: string): Promise<BatchReport> {
-    const child = await startChild<(input: object) => Promise<BatchReport>>(workflowInfo().workflowType, {
+    const child = await startChild<(input: object) => Promise<BatchReport>>('batch', {
       workflowId,
       args: [this.#input()],
       parentClosePolicy: 'TERMINATE',

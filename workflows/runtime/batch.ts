@@ -6,16 +6,22 @@ import {
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
+import type { Input, OperationParams } from '../../cluster/inputs.ts';
+import { firstProgress } from '../../cluster/operation.ts';
 import { Failure, unforeseen } from '../../cluster/problem.ts';
-import { REPORT, type BatchReport, type BatchInput, ORDER, type BatchLimits, whenSettled } from './batch-messages.ts';
+import { type BatchInput, type BatchLimits, type BatchReport, ORDER, REPORT, whenSettled } from './batch-messages.ts';
 import { bodyOf } from './host-task.ts';
-import type { Operation } from './operation.ts';
-import { Cancelled } from './status.ts';
+import { inherit } from './inherit.ts';
+import { Operation } from './operation.ts';
+import { Cancelled, OperationStatus } from './status.ts';
 import { takeTurns, turnOf } from './turns.ts';
 
 /** The arguments are those of the host task that is named, as the operation sealed them. */
-export async function runBatch(op: Operation, batch: BatchInput<never>): Promise<BatchReport> {
-  const { status } = op;
+export async function batch(input: Input<OperationParams> & { batch: BatchInput<never> }): Promise<BatchReport> {
+  const { batch } = input;
+  const status = new OperationStatus(firstProgress(input));
+  const op = new Operation(input, status, true);
+  inherit(op);
   const { items, width, windows } = batch;
   const { workflowId, parent } = workflowInfo();
   const [active, done] = [new Set<string>(), new Set<string>()];

@@ -8,9 +8,9 @@ import {
   type ClusterRecord,
   isMajority,
   isNewer,
-  recordHoldersOf,
   newestRecord,
   openClaim,
+  recordHoldersOf,
 } from '../../cluster/records.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import type { HostSpec } from '../../cluster/spec.ts';
@@ -120,6 +120,16 @@ export async function releaseCluster(op: Operation): Promise<void> {
   });
 }
 
+/** Fails unless a majority of the hosts that hold this record have taken the write. */
+export async function onMajority(
+  op: Operation,
+  run: Run,
+  record: ClusterRecord,
+  write: (host: HostSpec) => Promise<unknown>,
+): Promise<void> {
+  assertMajority((await answers(keepers(op, run), write)).keys(), recordHoldersOf(record, listed(op)));
+}
+
 /** Changes the cluster's record on a majority. The operation acts on a change only once this has returned. */
 export function saveRecord(
   op: Operation,
@@ -132,11 +142,12 @@ export function saveRecord(
     const next = { ...before, ...change(before) };
     if (op.stored?.revision[0] === op.epoch && canonical(next) === canonical(op.stored)) return;
     next.revision = [op.epoch, (op.stored?.revision[1] ?? 0) + 1];
-    const save = async (run: Run) => {
-      const saved = await answers(keepers(op, run), (host) => run.on(host, 'saveRecord', next));
-      assertMajority(saved.keys(), recordHoldersOf(next, listed(op)));
-    };
-    await op.step(undefined, 'record', save, 'committed');
+    await op.step(
+      undefined,
+      'record',
+      (run) => onMajority(op, run, next, (host) => run.on(host, 'saveRecord', next)),
+      'committed',
+    );
     op.stored = next;
   });
 }

@@ -1,14 +1,13 @@
-import { ApplicationFailure, isCancellation } from '@temporalio/workflow';
+import { ApplicationFailure, isCancellation, workflowInfo } from '@temporalio/workflow';
 import type { Input, OperationParams } from '../../cluster/inputs.ts';
-import { FAILED, type OperationKind, type OperationState, type Progress } from '../../cluster/operation.ts';
+import { FAILED, firstProgress, type OperationState, type Progress } from '../../cluster/operation.ts';
 import { Failure, type Problem, unforeseen } from '../../cluster/problem.ts';
-import { inherit, windUp } from '../steps/hand-over.ts';
+import { windUp } from '../steps/hand-over.ts';
 import { AuditRecorder } from './audit-recorder.ts';
-import type { BatchInput } from './batch-messages.ts';
-import { runBatch } from './batch.ts';
 import { releaseCluster } from './claim.ts';
+import { inherit } from './inherit.ts';
 import { Operation } from './operation.ts';
-import { OperationStatus, Cancelled, Skipped } from './status.ts';
+import { Cancelled, OperationStatus, Skipped } from './status.ts';
 
 function outcomeOf(error: unknown, { steps }: Progress): [OperationState, Problem[]] {
   if (error instanceof Cancelled || isCancellation(error)) return ['cancelled', []];
@@ -21,27 +20,22 @@ function outcomeOf(error: unknown, { steps }: Progress): [OperationState, Proble
   ];
 }
 
-/**
- * Runs a runbook. However it ends, the claim is released, and what happened is recorded and returned. An operation's
- * batches are workflows of its own type, so they come through here too.
- */
+/** Runs a runbook. However it ends, the claim is released, and what happened is recorded and returned. */
 export async function operate<R extends OperationParams>(
-  kind: OperationKind,
-  input: Input<R> & { batch?: BatchInput<never> },
+  input: Input<R>,
   runbook: (op: Operation<R>) => Promise<void>,
 ): Promise<Progress> {
-  const { id, actor } = input;
-  const empty = { steps: [], problems: [], warnings: [], left: [] };
-  const status = new OperationStatus({ format: 1, id, kind, actor, state: 'running', startedAt: Date.now(), ...empty });
-  const op = new Operation(input, status, input.batch !== undefined);
+  const kind = workflowInfo().workflowType;
+  const status = new OperationStatus(firstProgress(input));
+  const op = new Operation(input, status);
   inherit(op);
-  if (input.batch) return runBatch(op, input.batch);
   status.open();
   const recorder = new AuditRecorder(op);
   await recorder.start();
   let state: OperationState;
   try {
-    if ((input.kind ?? kind) !== kind) throw new Error(`The request for ${input.kind ?? ''} was started as ${kind}.`);
+    if (input.kind !== kind || 'batch' in input)
+      throw new Error(`The request for ${input.kind} was started as ${kind}.`);
     await windUp(op);
     await runbook(op);
     state = op.skipped.size > 0 ? 'incomplete' : 'done';

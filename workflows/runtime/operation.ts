@@ -21,8 +21,21 @@ export interface Run {
   on<K extends Name>(host: Contact, name: K, ...args: Args<K>): Promise<Result<K>>;
   /** On any control-plane host that can do it. For work on etcd and the API. */
   anywhere<K extends Name>(name: K, ...args: Args<K>): Promise<Result<K>>;
+  /** With the first control-plane host for which the work does not fail for a passing reason. */
+  withServer<T>(work: (server: Node) => Promise<T>): Promise<T>;
   /** Has the next call do this first, on the same host and within the same activity. */
   after<K extends Name>(name: K, ...args: Args<K>): Pick<Run, 'on' | 'anywhere'>;
+}
+
+type Activities = { [K in Name]: (...args: Args<K>) => Promise<Result<K>> };
+
+function activitiesOver(call: <K extends Name>(name: K, args: Args<K>) => Promise<Result<K>>): Activities {
+  return new Proxy({} as Activities, {
+    get:
+      (_, name: Name) =>
+      (...args: Args<Name>) =>
+        call(name, args),
+  });
 }
 
 export class Operation<R extends OperationParams = OperationParams> {
@@ -82,6 +95,16 @@ export class Operation<R extends OperationParams = OperationParams> {
       if (mode !== 'cleanup') await this.#confirmClaim(run);
       return body(run);
     });
+  }
+
+  /** A step that is one activity on its host: `op.on(node, 'certs').certs(site, node)`. */
+  on(host: Contact & Subject, phase: string, mode?: Mode): Activities {
+    return activitiesOver((name, args) => this.step(host, phase, (run) => run.on(host, name, ...args), mode));
+  }
+
+  /** A step that is one activity on any control-plane host. */
+  anywhere(subject: Subject | undefined, phase: string, mode?: Mode): Activities {
+    return activitiesOver((name, args) => this.step(subject, phase, (run) => run.anywhere(name, ...args), mode));
   }
 
   /** A host's fence stops this operation only once a successor has changed that host, so after a resumption it asks. */
@@ -170,28 +193,25 @@ export class Operation<R extends OperationParams = OperationParams> {
       attempt: step.attempts,
       after: (name, ...args) => this.#runOf(step, index, { name, args }),
       on: (host, name, ...args) => this.locks.holding(host.address, () => at(host, name, args)),
-      anywhere: async (name, ...args) => {
-        let first: Failure | undefined;
-        for (const server of this.#servers()) {
-          try {
-            const result = await at(server, name, args);
-            this.#server = server.address;
-            return result;
-          } catch (error) {
-            if (!(error instanceof Failure) || error.kind !== 'transient') throw error;
-            first ??= error;
-          }
-        }
-        throw (
-          first ??
-          new Failure('transient', {
-            name: 'ControlPlane',
-            reason: 'No control-plane host has answered.',
-            remedy: 'Bring one back, then apply again.',
-          })
-        );
-      },
+      anywhere: (name, ...args) => this.#withServer((server) => at(server, name, args)),
+      withServer: (work) => this.#withServer(work),
     };
+  }
+
+  async #withServer<T>(work: (server: Node) => Promise<T>): Promise<T> {
+    let first: Failure | undefined;
+    for (const server of this.#servers()) {
+      try {
+        const result = await work(server);
+        this.#server = server.address;
+        return result;
+      } catch (error) {
+        if (!(error instanceof Failure) || error.kind !== 'transient') throw error;
+        first ??= error;
+      }
+    }
+    const [reason, remedy] = ['No control-plane host has answered.', 'Bring one back, then apply again.'];
+    throw first ?? new Failure('transient', { name: 'ControlPlane', reason, remedy });
   }
 
   #servers(): Node[] {

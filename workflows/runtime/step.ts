@@ -3,7 +3,7 @@ import { CancellationScope, isCancellation, sleep } from '@temporalio/workflow';
 import type { Step } from '../../cluster/operation.ts';
 import { Failure, type Problem } from '../../cluster/problem.ts';
 import { Abandoned } from './call.ts';
-import { type OperationStatus, Cancelled, Skipped } from './status.ts';
+import { Cancelled, type OperationStatus, Skipped } from './status.ts';
 
 const TRIES = 6;
 export const ABANDONED_TRIES = 30;

@@ -1,11 +1,10 @@
 // The kubelets' serving certificates, the file's addons in their order, and then whatever has left the file.
 import type { ApiAccess } from '../../activities/custom-addons/connection.ts';
 import { servingNode } from '../../cluster/kubelet-setting.ts';
-import { Failure } from '../../cluster/problem.ts';
-import { type Contact, isControlPlane } from '../../cluster/site.ts';
+import type { Contact } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import type { Run } from '../runtime/operation.ts';
-import { mayDisrupt } from './rolling.ts';
+import { mayDisrupt } from '../runtime/turns.ts';
 import type { Applying, Work } from './work.ts';
 
 const PRUNE_SECONDS = 300;
@@ -35,7 +34,7 @@ export async function installAddons(op: Applying, work: Work, working: Node[]): 
   if (site.settings.network !== 'none' || addons.length === 0 || !work.allows('addon/custom')) return;
   const done = working.filter(({ address }) => work.done.has(address));
   const names = (objects.includes('addon/custom') ? done : changed).map(({ name }) => name);
-  if (names.length > 0) await op.step(undefined, 'pod-network', (run) => run.anywhere('awaitPodNetwork', site, names));
+  if (names.length > 0) await op.anywhere(undefined, 'pod-network').awaitPodNetwork(site, names);
 }
 
 async function approveServing(op: Applying, work: Work, working: Node[], changed: Node[]): Promise<void> {
@@ -44,7 +43,7 @@ async function approveServing(op: Applying, work: Work, working: Node[], changed
   const awaited = asking(changed).map(({ name }) => name);
   if (!work.allows('kubelet-serving') || (awaited.length === 0 && !op.input.objects.includes('kubelet-serving')))
     return;
-  await op.step(undefined, 'kubelet-serving', (run) => run.anywhere('approveServing', site, asking(working), awaited));
+  await op.anywhere(undefined, 'kubelet-serving').approveServing(site, asking(working), awaited);
 }
 
 /**
@@ -58,24 +57,14 @@ function onOperator(
   body: (run: Run, here: Contact, route: ApiAccess) => Promise<void>,
 ): Promise<void> {
   const site = op.site();
-  return op.step(undefined, phase, async (run) => {
-    const servers = [...op.hosts.values()].filter(({ node, member }) => isControlPlane(node) && member.joined);
-    let first: Failure | undefined;
-    for (const { node } of servers) {
+  return op.step(undefined, phase, (run) =>
+    run.withServer(async (node) => {
       const here = { ...node, queue: undefined };
-      try {
-        const pass =
-          node.queue === undefined
-            ? undefined
-            : await run.on(node, 'signAddonKey', site, await run.on(here, 'addonKey'), waitSeconds);
-        await body(run, here, { site, pass });
-        return;
-      } catch (error) {
-        if (!(error instanceof Failure) || error.kind !== 'transient') throw error;
-        first ??= error;
-      }
-    }
-    const reason = 'No control-plane host has joined.';
-    throw first ?? new Failure('transient', { name: 'ControlPlane', reason, remedy: 'Bring one in, then retry.' });
-  });
+      const pass =
+        node.queue === undefined
+          ? undefined
+          : await run.on(node, 'signAddonKey', site, await run.on(here, 'addonKey'), waitSeconds);
+      await body(run, here, { site, pass });
+    }),
+  );
 }

@@ -1,9 +1,9 @@
 // Only the API knows whether a node has arrived, and only its host why it has not. So they are asked in turns.
+import { saying } from '../../cluster/cause.ts';
+import { cureFor } from '../../cluster/cures.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { saying } from '../../inspect/diagnosis/cause.ts';
-import { cureFor } from '../../inspect/diagnosis/cures.ts';
 import type { Operation, Run } from '../runtime/operation.ts';
 import type { Mode } from '../runtime/step.ts';
 

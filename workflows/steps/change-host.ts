@@ -1,19 +1,17 @@
 // Changing one host that is in service.
 import type { DrainReason } from '../../activities/node/drain.ts';
 import { wiped } from '../../cluster/gates/ownership.ts';
-import { type Phase, PHASE_OF_COMPONENT } from '../../cluster/phases.ts';
+import { PHASE_OF_COMPONENT } from '../../cluster/phases.ts';
 import { Failure, PUT_BACK } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { componentsOf, type HostSpec, type Node, type Rollout } from '../../cluster/spec.ts';
 import type { Operation, Run } from '../runtime/operation.ts';
 import { Cancelled } from '../runtime/status.ts';
+import { awaitNode } from './await-node.ts';
 import { endpoint } from './endpoint.ts';
 import { prepare } from './prepare.ts';
-import { awaitNode, certs, kubeconfig, kubeletCertificate, preflight } from './shared.ts';
+import { certs, kubeconfig, kubeletCertificate, preflight } from './shared.ts';
 import type { Applying, Work } from './work.ts';
-
-export const CONTROL_PLANE_PHASES: Phase[] = ['endpoint', 'certs', 'kubeconfig', ...Object.values(PHASE_OF_COMPONENT)];
-export const NODE_PHASES: Phase[] = ['prepare', 'kubelet-start', 'mark-control-plane'];
 
 /** A member that did not answer the plan is looked at now, and parks if it still does not. */
 export async function identify(op: Operation, spec: HostSpec): Promise<Node> {
@@ -30,8 +28,8 @@ export async function hook(
   when: 'before' | 'after',
 ): Promise<void> {
   const script = hooks[when];
-  if (script) await op.step(node, `hook/${when}`, (run) => run.on(node, 'runHook', site, node, when, script), 'begun');
-  if (when === 'before' && hooks.after) await op.step(node, 'hook/owe', (run) => run.on(node, 'oweHook'), 'begun');
+  if (script) await op.on(node, `hook/${when}`, 'begun').runHook(site, node, when, script);
+  if (when === 'before' && hooks.after) await op.on(node, 'hook/owe', 'begun').oweHook();
 }
 
 export async function changeControlPlane(op: Applying, work: Work, site: Site, spec: HostSpec): Promise<void> {
@@ -48,8 +46,7 @@ export async function changeControlPlane(op: Applying, work: Work, site: Site, s
   }
   if (work.needs(node, 'certs')) await certs(op, site, node, renewBefore, 'begun');
   if (work.needs(node, 'kubeconfig')) await kubeconfig(op, site, node, renewBefore, 'begun');
-  if (components.length > 0)
-    await op.step(node, 'control-plane', (run) => run.on(node, 'controlPlane', site, node, components), 'committed');
+  if (components.length > 0) await op.on(node, 'control-plane', 'committed').controlPlane(site, node, components);
   await hook(op, site, node, rollout, 'after');
 }
 
@@ -73,8 +70,7 @@ export async function changeNode(
   const readyDns = kubelet ? await drain(op, site, node, rollout, reasonToDrain) : 0;
   try {
     if (kubelet) await restartKubelet(op, site, node, rollout, reasonToDrain);
-    if (work.needs(node, 'mark-control-plane'))
-      await op.step(node, 'mark-node', (run) => run.anywhere('markNode', site, node), 'committed');
+    if (work.needs(node, 'mark-control-plane')) await op.anywhere(node, 'mark-node', 'committed').markNode(site, node);
     await hook(op, site, node, rollout, 'after');
   } catch (error) {
     op.status.progress.left.push(
@@ -82,7 +78,7 @@ export async function changeNode(
     );
     throw error;
   }
-  if (kubelet) await op.step(node, 'uncordon', (run) => run.anywhere('uncordon', site, node.name), 'committed');
+  if (kubelet) await op.anywhere(node, 'uncordon', 'committed').uncordon(site, node.name);
   await awaitDns(op, site, node, readyDns);
 }
 
@@ -120,7 +116,8 @@ export async function drain(
 export async function awaitDns(op: Operation, site: Site, node: Node, ready: number): Promise<void> {
   if (ready === 0) return;
   await op
-    .step(node, 'dns-ready', (run) => run.anywhere('awaitDns', site, ready), 'begun')
+    .anywhere(node, 'dns-ready', 'begun')
+    .awaitDns(site, ready)
     .catch((error: unknown) => {
       if (!(error instanceof Cancelled)) throw error;
     });

@@ -72,9 +72,9 @@ export async function encryptSecrets(op: Applying, work: Work): Promise<void> {
     const node = reading.find((each) => each.address === address);
     if (!node) return;
     await hook(op, site, node, cluster.rollout, 'before');
-    await op.step(node, 'encryption/write', (run) => run.on(node, 'encryptWrites', site, node), 'committed');
+    await op.on(node, 'encryption/write', 'committed').encryptWrites(site, node);
     await hook(op, site, node, cluster.rollout, 'after');
   });
   await allServers(op);
-  await op.step(undefined, 'encryption/rewrite', (run) => run.anywhere('rewriteSecrets', site, key));
+  await op.anywhere(undefined, 'encryption/rewrite').rewriteSecrets(site, key);
 }

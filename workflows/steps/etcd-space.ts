@@ -18,7 +18,7 @@ export async function freeEtcdSpace(op: Applying, work: Work): Promise<void> {
   const defragment = async (run: Run, node: Node) => spaces.set(node, await run.on(node, 'defragmentEtcd', site, node));
   const full = () => [...spaces].filter(([, space]) => isFull(space));
 
-  await op.step(undefined, 'etcd/compact', (run) => run.anywhere('compactEtcd', site));
+  await op.anywhere(undefined, 'etcd/compact').compactEtcd(site);
   for (const node of members)
     await op.forHost(node, () => op.step(node, 'etcd/defrag', (run) => defragment(run, node)));
 

@@ -14,19 +14,15 @@ export async function passEtcdStopover(op: Applying, work: Work, site: Site, hos
   const { rollout } = op.input.cluster;
   const stopover = op.site(settings);
   const nodes = await Promise.all(hosts.filter(isControlPlane).map((host) => identify(op, host)));
-  const due = await op.step(undefined, 'etcd/versions', (run) =>
-    run.anywhere('etcdMembersBefore', site, nodes, etcdVersionOf(settings)),
-  );
+  const due = await op.anywhere(undefined, 'etcd/versions').etcdMembersBefore(site, nodes, etcdVersionOf(settings));
   if (due.length === 0) return;
-  await op.everywhere(due, (node) =>
-    op.step(node, 'stage', (run) => run.on(node, 'stageImages', site, node, [imagesOf(settings).etcd])),
-  );
-  await op.step(undefined, 'etcd/snapshot', (run) => run.anywhere('snapshotBeforeEtcd', stopover, op.record, due));
+  await op.everywhere(due, (node) => op.on(node, 'stage').stageImages(site, node, [imagesOf(settings).etcd]));
+  await op.anywhere(undefined, 'etcd/snapshot').snapshotBeforeEtcd(stopover, op.record, due);
   const group = { ...controlPlaneGroup(op, due, rollout.canary), title: `etcd ${etcdVersionOf(settings)}` };
   await rolling(op, group, async (host) => {
     const node = await identify(op, host);
     await hook(op, site, node, rollout, 'before');
-    await op.step(node, 'control-plane', (run) => run.on(node, 'controlPlane', stopover, node, ['etcd']), 'committed');
+    await op.on(node, 'control-plane', 'committed').controlPlane(stopover, node, ['etcd']);
     await hook(op, site, node, rollout, 'after');
   });
 }

@@ -73,5 +73,5 @@ async function finish(op: Applying, work: Work): Promise<void> {
   }));
   await installAddons(op, work, working);
   const names = working.filter(({ address }) => work.done.has(address)).map(({ name }) => name);
-  await op.step(undefined, 'verify', (run) => run.anywhere('verify', site, names));
+  await op.anywhere(undefined, 'verify').verify(site, names);
 }

@@ -1,27 +1,9 @@
-// The start of an operation that carries on another, which rests on another Temporal server.
-import { isNamed } from '../../cluster/operation.ts';
+// The first steps of an operation that carries on another, which rests on another Temporal server.
 import { isControlPlane } from '../../cluster/site.ts';
 import { claimCluster } from '../runtime/claim.ts';
 import type { Operation } from '../runtime/operation.ts';
 import { Cancelled } from '../runtime/status.ts';
 import { dropLearner } from './join-control-plane.ts';
-
-/** Takes on what was decided. A parked step that the command does not name stays parked. */
-export function inherit({ input: { handOver }, status, skipped, isBatch }: Operation): void {
-  if (!handOver) return;
-  const { steering, parked } = handOver;
-  const hosts = 'hosts' in steering ? steering.hosts : undefined;
-  const named = parked.filter((step) => hosts && isNamed(step, hosts));
-  const moved = named.flatMap(({ host }) => host ?? []);
-  status.inherited = parked
-    .filter((step) => steering.command !== 'retry' || !named.includes(step))
-    .map((step) => ({ ...step, skipped: named.includes(step) }));
-  status.approvedAhead = steering.command === 'approve';
-  // A removal goes on past a wipe that is skipped, so its host is not left out ahead.
-  if (status.progress.kind !== 'remove') for (const address of handOver.skipped) skipped.add(address);
-  const { command, actor, reason } = steering;
-  if (!isBatch) status.note({ type: 'steered', at: Date.now(), command, hosts: moved, actor, reason });
-}
 
 /** Undoes what the parked steps that are given up would have undone themselves. After `cancel`, that is all. */
 export async function windUp(op: Operation): Promise<void> {

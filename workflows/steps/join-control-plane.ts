@@ -8,7 +8,7 @@ import { startKubelet } from './join-steps.ts';
 export async function checkExternalEtcd(op: Operation, node: Node, holding?: Holding): Promise<void> {
   const site = op.site();
   if (!site.settings.kubeadm.etcd.external) return;
-  await op.step(node, 'etcd/external', (run) => run.on(node, 'checkExternalEtcd', site, holding));
+  await op.on(node, 'etcd/external').checkExternalEtcd(site, holding);
 }
 
 /**
@@ -67,7 +67,7 @@ function staleMember({ address }: Node): Failure {
 }
 
 export function startControlPlane(op: Operation, site: Site, node: Node): Promise<void> {
-  return op.step(node, 'control-plane', (run) =>
-    run.on(node, 'controlPlane', site, node, ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler']),
-  );
+  return op
+    .on(node, 'control-plane')
+    .controlPlane(site, node, ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler']);
 }

@@ -2,9 +2,10 @@
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import type { Operation, Run } from '../runtime/operation.ts';
+import { awaitNode } from './await-node.ts';
 import { prepare } from './prepare.ts';
 import { network } from './routes.ts';
-import { awaitNode, certs, kubeconfig, kubeletCertificate } from './shared.ts';
+import { certs, kubeconfig, kubeletCertificate } from './shared.ts';
 
 export async function enlist(op: Operation, site: Site, node: Node, prepared = true): Promise<void> {
   const { id, name } = op.record;
@@ -20,7 +21,7 @@ export async function credentials(op: Operation, site: Site, node: Node): Promis
 }
 
 export function startKubelet(op: Operation, site: Site, node: Node): Promise<void> {
-  return op.step(node, 'kubelet-start', (run) => run.on(node, 'kubeletStart', site, node));
+  return op.on(node, 'kubelet-start').kubeletStart(site, node);
 }
 
 /** From a kubelet that runs to a Node that is Ready. `marked` gives it its labels and taints. */
@@ -43,7 +44,7 @@ export async function arrive(
 
 export async function markJoined(op: Operation, site: Site, node: Node): Promise<void> {
   const { id, name } = op.record;
-  await op.step(node, 'joined', (run) => run.on(node, 'markJoined', site, node, { id, name }));
+  await op.on(node, 'joined').markJoined(site, node, { id, name });
   const host = op.hosts.get(node.address);
   if (host) host.member = { ...host.member, joined: true };
 }

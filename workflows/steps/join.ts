@@ -1,18 +1,22 @@
 // Joining hosts. Creating a cluster is joining all of them, where the first, the seed, also founds it.
+import { phasesIn } from '../../cluster/phases.ts';
 import { withMember } from '../../cluster/records.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { HostSpec, Node } from '../../cluster/spec.ts';
+import { isBatched } from '../runtime/batching.ts';
 import { saveRecord } from '../runtime/claim.ts';
 import { Skipped } from '../runtime/status.ts';
 import { endpoint } from './endpoint.ts';
+import { isEtcdFull } from './etcd-space.ts';
 import { checkExternalEtcd, dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
 import { arrive, credentials, enlist, markJoined, startKubelet } from './join-steps.ts';
-import { ADDONS, applyObjects, CONFIG, kubeletCertificate, preflight } from './shared.ts';
+import { joinWorkers } from './join-worker.ts';
+import { applyObjects, kubeletCertificate, preflight } from './shared.ts';
 import type { Applying, Work } from './work.ts';
 
 export class Joining {
   /** An API server is up. */
-  serving: boolean;
+  #serving: boolean;
   /** The first member is at its second start, so the next host's kubelet may start beside it. */
   #founding = false;
   /** The addresses of the hosts whose preparation is behind them. */
@@ -23,10 +27,43 @@ export class Joining {
   constructor(op: Applying, work: Work) {
     this.#op = op;
     this.#work = work;
-    this.serving = op.record.stage === 'running';
+    this.#serving = op.record.stage === 'running';
   }
 
-  async join(spec: HostSpec): Promise<void> {
+  /** Returns once the cluster runs. */
+  async controlPlane(): Promise<void> {
+    const op = this.#op;
+    const servers = this.#work.newcomers.filter(isControlPlane);
+    await op.together([op.everywhere(servers, (host) => this.#join(host)), this.#bootstrap()]);
+  }
+
+  /** A new worker must not be newer than the control plane, and needs to write. Only for that does it await the `change`. */
+  async workers(change: Promise<void>): Promise<void> {
+    const [op, work] = [this.#op, this.#work];
+    if (op.input.upgrades.length > 0 || isEtcdFull(op) || work.movers.length > 0) await change;
+    const workers = work.newcomers.filter((host) => !isControlPlane(host));
+    const [batched, single] = [
+      workers.filter((host) => isBatched(op, host)),
+      workers.filter((host) => !isBatched(op, host)),
+    ];
+    await op.together([
+      op.everywhere(single, (host) => this.#join(host)),
+      op.status.until(() => op.record.stage === 'running').then(() => joinWorkers(op, work, batched)),
+    ]);
+  }
+
+  /** A new cluster's API objects, as soon as there is an API. */
+  async #bootstrap(): Promise<void> {
+    const op = this.#op;
+    if (op.record.stage === 'running') return;
+    await op.status.until(() => this.#serving || op.skipped.has(op.record.seed));
+    if (!this.#serving) throw new Skipped();
+    const phases = phasesIn('config', 'addon').filter((phase) => this.#work.allows(phase));
+    await applyObjects(op, op.site(), phases);
+    await saveRecord(op, () => ({ stage: 'running', applied: op.site().settings }));
+  }
+
+  async #join(spec: HostSpec): Promise<void> {
     const op = this.#op;
     const node = await this.#start(spec).catch(async (error: unknown) => {
       if (isControlPlane(spec) && op.record.stage !== 'new') await dropLearner(op, op.site(), spec, error);
@@ -55,25 +92,25 @@ export class Joining {
     await enlist(op, op.site(), node, this.#work.allows('prepare'));
     this.#prepared.add(node.address);
     if (isControlPlane(node) && this.#work.allows('endpoint')) await endpoint(op, op.site(), node);
-    await (isControlPlane(node) ? this.#controlPlane(node) : this.#worker(node));
+    await (isControlPlane(node) ? this.#startControlPlane(node) : this.#startWorker(node));
     return node;
   }
 
-  async #worker(node: Node): Promise<void> {
+  async #startWorker(node: Node): Promise<void> {
     const op = this.#op;
     await op.status.until(() => op.record.ca !== undefined);
     await this.#reachOpenedHosts(node);
     await kubeletCertificate(op, op.site(), node);
     // A kubelet that starts before the API answers backs off for long.
-    await op.status.until(() => this.serving);
+    await op.status.until(() => this.#serving);
     await startKubelet(op, op.site(), node);
   }
 
-  async #controlPlane(node: Node): Promise<void> {
+  async #startControlPlane(node: Node): Promise<void> {
     const op = this.#op;
     const founder = op.record.stage === 'new' && op.record.seed === node.address;
     if (founder && op.record.ca === undefined) {
-      const ca = await op.step(node, 'certs/ca', (run) => run.on(node, 'createAuthorities', op.site()));
+      const ca = await op.on(node, 'certs/ca').createAuthorities(op.site());
       await saveRecord(op, () => ({ ca }));
     }
     await op.status.until(() => op.record.ca !== undefined);
@@ -94,7 +131,7 @@ export class Joining {
     }));
     // No API server starts before the cluster counts as founded.
     if (founder) await recorded;
-    const start = () => startControlPlane(op, site, node).then(() => (this.serving = true));
+    const start = () => startControlPlane(op, site, node).then(() => (this.#serving = true));
     await op.together([recorded, op.forHost(node, start)]);
     if (op.skipped.has(node.address)) throw new Skipped();
   }
@@ -104,8 +141,7 @@ export class Joining {
     const opened = (address: string) => basis.firewalled?.includes(address) && this.#prepared.has(address);
     const peers = this.#op.nodes.filter(({ address }) => address !== node.address && opened(address));
     const ignore = [...ignorePreflightErrors, ...node.ignorePreflightErrors];
-    if (peers.length > 0)
-      await this.#op.step(node, 'preflight/reach', (run) => run.on(node, 'assertReachable', peers, ignore));
+    if (peers.length > 0) await this.#op.on(node, 'preflight/reach').assertReachable(peers, ignore);
   }
 
   #foundEtcd(site: Site, node: Node): Promise<void> {
@@ -115,17 +151,4 @@ export class Joining {
       await run.on(node, 'etcd', site, node);
     });
   }
-}
-
-/** A new cluster's API objects, as soon as there is an API. */
-export async function bootstrap(op: Applying, work: Work, joining: Joining): Promise<void> {
-  if (op.record.stage === 'running') return;
-  await op.status.until(() => joining.serving || op.skipped.has(op.record.seed));
-  if (!joining.serving) throw new Skipped();
-  await applyObjects(
-    op,
-    op.site(),
-    [...CONFIG, ...ADDONS].filter((phase) => work.allows(phase)),
-  );
-  await saveRecord(op, () => ({ stage: 'running', applied: op.site().settings }));
 }

@@ -1,28 +1,30 @@
 // Having a member follow its host to a new address. It is out of service until then, so no window holds this up.
+import { phasesIn } from '../../cluster/phases.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { spread } from '../runtime/batching.ts';
 import { saveRecord } from '../runtime/claim.ts';
 import { defineHostTask } from '../runtime/host-task.ts';
+import { awaitNode } from './await-node.ts';
 import { identify } from './change-host.ts';
 import { endpoint } from './endpoint.ts';
 import { startControlPlane } from './join-control-plane.ts';
 import { credentials, startKubelet } from './join-steps.ts';
-import { applyObjects, awaitNode, CONFIG, kubeletCertificate, routes } from './shared.ts';
+import { routes } from './routes.ts';
+import { applyObjects, kubeletCertificate } from './shared.ts';
 import type { Applying, Work } from './work.ts';
 
 const reconnect = defineHostTask('reconnect', async (op, host, site: Site) => {
   const node = await identify(op, host);
-  await op.step(node, 'restart/kubelet', (run) => run.on(node, 'reconnectKubelet', site, node), 'committed');
+  await op.on(node, 'restart/kubelet', 'committed').reconnectKubelet(site, node);
 });
 
 async function moveControlPlane(op: Applying, site: Site, node: Node): Promise<void> {
-  await op.step(node, 'gate', (run) => run.on(node, 'mayMaintain', site, node));
+  await op.on(node, 'gate').mayMaintain(site, node);
   await endpoint(op, site, node, 'committed');
   await credentials(op, site, node);
   await startKubelet(op, site, node);
-  if (!site.settings.kubeadm.etcd.external)
-    await op.step(node, 'etcd/move', (run) => run.on(node, 'moveMember', site, node), 'committed');
+  if (!site.settings.kubeadm.etcd.external) await op.on(node, 'etcd/move', 'committed').moveMember(site, node);
   await startControlPlane(op, site, node);
 }
 
@@ -46,12 +48,12 @@ export async function moveMembers(op: Applying, work: Work): Promise<void> {
     await applyObjects(
       op,
       site,
-      [...CONFIG, 'addon/kube-proxy' as const].filter((phase) => work.allows(phase)),
+      [...phasesIn('config'), 'addon/kube-proxy' as const].filter((phase) => work.allows(phase)),
     );
   }
   await op.everywhere(moved, async (node) => {
-    await op.step(node, 'node-address', (run) => run.anywhere('awaitNodeAddress', site, node));
-    await op.step(node, 'restart/kube-proxy', (run) => run.anywhere('restartKubeProxy', site, [node.name]));
+    await op.anywhere(node, 'node-address').awaitNodeAddress(site, node);
+    await op.anywhere(node, 'restart/kube-proxy').restartKubeProxy(site, [node.name]);
     await awaitNode(op, site, node, 'ready');
   });
   await routes(op, site, serving);

@@ -17,12 +17,12 @@ export async function prepare(op: Operation, site: Site, node: Node, mode?: Mode
   const planned =
     !op.input.handOver?.unconfirmed.includes(node.address) &&
     plans.some(({ address, phases }) => address === node.address && phases.includes('prepare'));
-  await op.step(node, 'prepare', (run) => run.on(node, 'prepare', withHosts(op, site), node, planned), mode);
+  await op.on(node, 'prepare', mode).prepare(withHosts(op, site), node, planned);
 }
 
 const opening = defineHostTask('firewall', async (op, { address }, site: Site) => {
   const node = op.hosts.get(address)?.node;
-  if (node) await op.step(node, 'prepare/firewall', (run) => run.on(node, 'openFirewall', withHosts(op, site), node));
+  if (node) await op.on(node, 'prepare/firewall').openFirewall(withHosts(op, site), node);
 });
 
 /** A member's firewall lets in only the cluster's hosts, so it must know of a newcomer before that joins. */

@@ -1,16 +1,17 @@
 // Rolling the file's settings out to the hosts in service. An upgrade does the same, at a new version.
 import { canonical } from '../../cluster/json.ts';
-import { ALL_PHASES, type Phase } from '../../cluster/phases.ts';
+import { ALL_PHASES, type Phase, phasesIn } from '../../cluster/phases.ts';
 import { isControlPlane, movesEndpoint, type Site } from '../../cluster/site.ts';
 import type { HostSpec, Rollout } from '../../cluster/spec.ts';
 import { imagesOf } from '../../cluster/versions.ts';
 import { spread } from '../runtime/batching.ts';
 import { saveRecord } from '../runtime/claim.ts';
 import { defineHostTask } from '../runtime/host-task.ts';
-import { changeControlPlane, changeNode, CONTROL_PLANE_PHASES, identify, NODE_PHASES } from './change-host.ts';
+import { mayDisrupt } from '../runtime/turns.ts';
+import { changeControlPlane, changeNode, identify } from './change-host.ts';
 import { passEtcdStopover } from './etcd-stopover.ts';
-import { controlPlaneGroup, type Group, mayDisrupt, rolling, workerGroups } from './rolling.ts';
-import { ADDONS, applyObjects, certs, CONFIG, kubeconfig, kubeletCertificate } from './shared.ts';
+import { controlPlaneGroup, type Group, rolling, workerGroups } from './rolling.ts';
+import { applyObjects, certs, kubeconfig, kubeletCertificate } from './shared.ts';
 import type { Applying, Work } from './work.ts';
 
 /** What is already down on the control plane is mended first, at once, and outside any window. */
@@ -22,15 +23,13 @@ export function repair(op: Applying, work: Work): Promise<void> {
     if (work.allows('certs')) await certs(op, site, node);
     if (work.allows('kubeconfig')) await kubeconfig(op, site, node);
     if (work.allows('kubelet-start')) await kubeletCertificate(op, site, node);
-    await op.step(node, 'repair', (run) =>
-      run.on(node, 'repair', site, node, { skip, upgrading: op.record.upgrade !== undefined }),
-    );
+    await op.on(node, 'repair').repair(site, node, { skip, upgrading: op.record.upgrade !== undefined });
   });
 }
 
 const stageImages = defineHostTask('images', async (op, host, site: Site) => {
   const node = await identify(op, host);
-  await op.step(node, 'stage', (run) => run.on(node, 'stageImages', site, node));
+  await op.on(node, 'stage').stageImages(site, node);
 });
 
 /** etcd's version can change without that of Kubernetes, by `imageTag` or a patch. An upgrade has its own snapshot. */
@@ -38,17 +37,17 @@ export async function snapshotBeforeEtcdChange(op: Applying, work: Work): Promis
   const site = op.site();
   const nodes = op.nodes.filter((node) => isControlPlane(node) && work.planOf(node)?.phases.includes('etcd/local'));
   if (site.settings.kubeadm.etcd.external || op.input.upgrades.length > 0 || nodes.length === 0) return;
-  await op.step(undefined, 'etcd/snapshot', (run) => run.anywhere('snapshotBeforeEtcd', site, op.record, nodes));
+  await op.anywhere(undefined, 'etcd/snapshot').snapshotBeforeEtcd(site, op.record, nodes);
 }
 
 /** A worker whose endpoint was Slipway's own has just lost it, so it moves at once and under no policy. */
 const proveEndpoint = defineHostTask('endpoint', async (op, host, site: Site) => {
   const node = await identify(op, host);
-  await op.step(node, 'endpoint/prove', (run) => run.on(node, 'proveEndpoint', site));
+  await op.on(node, 'endpoint/prove').proveEndpoint(site);
   const { applied } = op.record;
   if (!applied.virtualIp || isControlPlane(node)) return;
   const running = { ...site, settings: applied };
-  await op.step(node, 'restart/kubelet', (run) => run.on(node, 'reconnectKubelet', running, node), 'committed');
+  await op.on(node, 'restart/kubelet', 'committed').reconnectKubelet(running, node);
 });
 
 export async function reconfigure(op: Applying, work: Work): Promise<void> {
@@ -68,10 +67,10 @@ export async function reconfigure(op: Applying, work: Work): Promise<void> {
 }
 
 export async function rollControlPlane(op: Applying, work: Work, site: Site, hosts: HostSpec[]): Promise<void> {
-  const due = hosts.filter((host) => isControlPlane(host) && work.needs(host, ...CONTROL_PLANE_PHASES));
+  const due = hosts.filter((host) => isControlPlane(host) && work.needs(host, ...phasesIn('control-plane')));
   await rolling(op, controlPlaneGroup(op, due, op.input.cluster.rollout.canary), async (host) => {
     await changeControlPlane(op, work, site, host);
-    if (!work.needs(host, ...NODE_PHASES)) work.done.add(host.address);
+    if (!work.needs(host, ...phasesIn('node'))) work.done.add(host.address);
   });
 }
 
@@ -81,7 +80,7 @@ export async function rollClusterWide(op: Applying, work: Work, site: Site, host
   const due = (phase: (typeof objects)[number]) =>
     work.allows(phase) && (upgrades.length > 0 || objects.includes(phase));
   const controlPlane = hosts.filter(isControlPlane);
-  const hadCanary = controlPlane.some((host) => work.needs(host, ...CONTROL_PLANE_PHASES));
+  const hadCanary = controlPlane.some((host) => work.needs(host, ...phasesIn('control-plane')));
 
   // Before cluster-info, any kubelet or kube-proxy is pointed there.
   if (movesEndpoint(op.input.cluster, op.record.applied))
@@ -90,10 +89,10 @@ export async function rollClusterWide(op: Applying, work: Work, site: Site, host
       hosts,
       proveEndpoint(() => site),
     );
-  await applyObjects(op, site, CONFIG.filter(due));
+  await applyObjects(op, site, phasesIn('config').filter(due));
   await rollNodes(op, work, site, controlPlaneGroup(op, controlPlane, hadCanary ? 0 : cluster.rollout.canary));
-  if (ADDONS.some(due)) await mayDisrupt(op, cluster.rollout.windows);
-  await applyObjects(op, site, ADDONS.filter(due), op.site(op.record.applied));
+  if (phasesIn('addon').some(due)) await mayDisrupt(op, cluster.rollout.windows);
+  await applyObjects(op, site, phasesIn('addon').filter(due), op.site(op.record.applied));
   if (whole || upgrades.length > 0)
     await saveRecord(op, () => ({ applied: site.settings, upgrade: undefined, formerEndpoint: site.formerEndpoint }));
 }
@@ -109,7 +108,7 @@ const change = defineHostTask(
 );
 
 function rollNodes(op: Applying, work: Work, site: Site, group: Group): Promise<void> {
-  const hosts = group.hosts.filter((host) => work.needs(host, ...NODE_PHASES));
+  const hosts = group.hosts.filter((host) => work.needs(host, ...phasesIn('node')));
   const hostTask = change(
     (host) => ({ site, due: ALL_PHASES.filter((phase) => work.needs(host, phase)), rollout: group.rollout }),
     ({ address }) => {

@@ -39,25 +39,29 @@ async function preflight(op: Restoring, site: Site, node: Node): Promise<void> {
     ignore,
   };
   const { firewalled } = op.input.basis;
-  await op.step(node, 'preflight', (run) => run.on(node, 'preflight', { ...site, firewalled }, node, expected));
+  await op.on(node, 'preflight').preflight({ ...site, firewalled }, node, expected);
+}
+
+/** The trail is never rolled back: the backup's entries join those that the hosts have kept. The next entry spreads them. */
+export async function restoreTrail(op: Restoring, node: Node): Promise<void> {
+  await op.on(node, 'history').restoreTrail(op.input.cluster.name, op.input.backup);
 }
 
 /** All that can fail while the present control plane is still untouched. */
 export async function prepare(op: Restoring, site: Site, node: Node): Promise<void> {
   await preflight(op, site, node);
   await prepareHost(op, site, node);
-  await op.step(node, 'stage', (run) => run.on(node, 'stage', site, node, [restoreImageOf(site.settings)]));
+  await op.on(node, 'stage').stage(site, node, [restoreImageOf(site.settings)]);
   // A host that unpacks the snapshot holds it twice for a while.
   const bytes = op.input.snapshotBytes * (node.address === op.input.record.seed ? 2 : 1);
-  await op.step(node, 'etcd/room', (run) => run.on(node, 'assertRestoreRoom', site, bytes));
+  await op.on(node, 'etcd/room').assertRestoreRoom(site, bytes);
 }
 
 /** On the first host whose control plane works. Where none does, a failure later costs no more. */
 export async function trySnapshot(op: Restoring, site: Site, servers: Node[]): Promise<void> {
   const { backup, bump, fresh } = op.input;
   for (const node of servers.filter(({ address, queue }) => queue === undefined && !fresh.includes(address))) {
-    if (await op.step(node, 'etcd/try', (run) => run.on(node, 'trySnapshot', site, node, backup, bump), 'committed'))
-      return;
+    if (await op.on(node, 'etcd/try', 'committed').trySnapshot(site, node, backup, bump)) return;
   }
 }
 
@@ -78,12 +82,12 @@ export function stop(op: Restoring, site: Site, node: Node): Promise<void> {
 export async function startFromBackup(op: Restoring, site: Site, node: Node): Promise<void> {
   const { backup, bump } = op.input;
   await endpoint(op, site, node);
-  await op.step(node, 'certs/ca', (run) => run.on(node, 'restoreAuthorities', site, backup));
+  await op.on(node, 'certs/ca').restoreAuthorities(site, backup);
   await credentials(op, site, node);
   await startKubelet(op, site, node);
-  await op.step(node, 'etcd/restore', (run) => run.on(node, 'restoreSnapshot', site, node, backup, bump));
-  await op.step(node, 'etcd/local', (run) => run.on(node, 'etcd', site, node));
-  await op.step(node, 'etcd/alarms', (run) => run.on(node, 'clearAlarms', site));
+  await op.on(node, 'etcd/restore').restoreSnapshot(site, node, backup, bump);
+  await op.on(node, 'etcd/local').etcd(site, node);
+  await op.on(node, 'etcd/alarms').clearAlarms(site);
   await startControlPlane(op, site, node);
 }
 
@@ -109,7 +113,7 @@ export async function catchUp(op: Restoring, site: Site, node: Node): Promise<No
   if (!joined) await preflight(op, site, node).then(() => enlist(op, site, node));
   await kubeletCertificate(op, site, node);
   if (!joined) await startKubelet(op, site, node);
-  else if (!(await op.step(node, 'restart/kubelet', (run) => run.on(node, 'reconnectKubelet', site, node)))) {
+  else if (!(await op.on(node, 'restart/kubelet').reconnectKubelet(site, node))) {
     op.status.progress.warnings.push({
       name: 'KubeletVersion',
       host: node.address,

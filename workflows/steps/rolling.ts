@@ -6,8 +6,6 @@ import type { Operation } from '../runtime/operation.ts';
 import { takeTurns, turnOf } from '../runtime/turns.ts';
 import { canaryOf } from './canary.ts';
 
-export { mayDisrupt } from '../runtime/turns.ts';
-
 export interface Group {
   title: string;
   hosts: HostSpec[];

@@ -1,14 +1,12 @@
 // Steps that several runbooks share.
 import { duplicateIdentities } from '../../cluster/gates/preflight-identity.ts';
+import type { PhaseIn } from '../../cluster/phases.ts';
 import { Failure } from '../../cluster/problem.ts';
 import { asListed, assertOwnName } from '../../cluster/replies.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { HostSpec, Node } from '../../cluster/spec.ts';
-import type { Operation, Run } from '../runtime/operation.ts';
+import type { Operation } from '../runtime/operation.ts';
 import type { Mode } from '../runtime/step.ts';
-
-export { awaitNode } from './await-node.ts';
-export { routes } from './routes.ts';
 
 /** Looks at a host, checks it, and makes it known to the operation. */
 export function preflight(op: Operation, spec: HostSpec, ignore: string[] = []): Promise<Node> {
@@ -63,7 +61,7 @@ export function certs(
 }
 
 export function kubeconfig(op: Operation, site: Site, node: Node, renewBefore = 0, mode?: Mode): Promise<void> {
-  return op.step(node, 'kubeconfig', (run) => run.on(node, 'kubeconfig', site, node, renewBefore), mode);
+  return op.on(node, 'kubeconfig', mode).kubeconfig(site, node, renewBefore);
 }
 
 export function kubeletCertificate(op: Operation, site: Site, node: Node, renewBefore = 0, mode?: Mode): Promise<void> {
@@ -84,18 +82,8 @@ export function kubeletCertificate(op: Operation, site: Site, node: Node, renewB
   );
 }
 
-export const CONFIG = ['upload-config', 'bootstrap-token'] as const;
-export const ADDONS = ['addon/kube-proxy', 'addon/coredns'] as const;
-type ObjectPhase = (typeof CONFIG | typeof ADDONS)[number];
-
 /** With `former`, an addon whose new pods do not come up goes back to it. */
-export async function applyObjects(op: Operation, site: Site, phases: ObjectPhase[], former?: Site): Promise<void> {
-  const steps: Record<ObjectPhase, (run: Run) => Promise<void>> = {
-    'upload-config': (run) => run.anywhere('uploadConfig', site),
-    'bootstrap-token': (run) => run.anywhere('bootstrapToken', site),
-    'addon/kube-proxy': (run) => run.anywhere('kubeProxy', site, former),
-    'addon/coredns': (run) => run.anywhere('coredns', site, former),
-  };
+export function applyObjects(op: Operation, site: Site, phases: PhaseIn<'config' | 'addon'>[], former?: Site) {
   const mode = former ? 'committed' : 'safe';
-  await op.together(phases.map((phase) => op.step(undefined, phase, steps[phase], mode)));
+  return op.together(phases.map((phase) => op.anywhere(undefined, phase, mode).applyObjects(phase, site, former)));
 }

@@ -7,16 +7,16 @@ import { spread } from '../runtime/batching.ts';
 import { saveRecord } from '../runtime/claim.ts';
 import { defineHostTask } from '../runtime/host-task.ts';
 import { Skipped } from '../runtime/status.ts';
+import { mayDisrupt } from '../runtime/turns.ts';
 import { identify } from './change-host.ts';
 import { passEtcdStopover } from './etcd-stopover.ts';
 import { rollClusterWide, rollControlPlane, rollWorkers } from './reconfigure.ts';
-import { mayDisrupt } from './rolling.ts';
 import { applyObjects } from './shared.ts';
 import type { Applying, Work } from './work.ts';
 
 const stage = defineHostTask('stage', async (op, host, { site, due }: { site: Site; due: boolean }) => {
   const node = await identify(op, host);
-  if (due) await op.step(node, 'stage', (run) => run.on(node, 'stage', site, node));
+  if (due) await op.on(node, 'stage').stage(site, node);
 });
 
 export async function upgrade(op: Applying, work: Work, version: string): Promise<void> {
@@ -71,7 +71,7 @@ async function passPointOfNoReturn(op: Applying, site: Site): Promise<void> {
   const resumed = begun !== undefined && minorOf(begun.to) === minorOf(to);
   const snapshot = resumed
     ? begun.snapshot
-    : await op.step(undefined, 'upgrade/snapshot', (run) => run.anywhere('snapshotEtcd', site, op.record, to));
+    : await op.anywhere(undefined, 'upgrade/snapshot').snapshotEtcd(site, op.record, to);
   await op.status.safePoint();
   await saveRecord(op, () => ({
     started: to,

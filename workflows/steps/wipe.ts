@@ -11,7 +11,7 @@ export interface Owner {
 }
 
 export async function wipe(op: Operation, host: Contact & Subject, owner: Owner, mode?: Mode): Promise<void> {
-  const left = await op.step(host, 'reset', (run) => run.on(host, 'reset', owner), mode);
+  const left = await op.on(host, 'reset', mode).reset(owner);
   if (left.length === 0) return;
   op.status.progress.warnings.push({
     name: 'FilesKept',

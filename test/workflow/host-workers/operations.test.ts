@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { newBackupKey, takeBackup } from '../../../activities/backup/take.ts';
+import { newBackupKey } from '../../../access/crypto/age.ts';
+import { takeBackup } from '../../../activities/backup/take.ts';
 import { personalKubeconfig } from '../../../client/kubeconfig.ts';
 import { addressOf, at, expectNoWork, expectState, NEW, nodesIn, office, problemsOf, setting } from '../rig.ts';
 import { startWorker, viaWorker } from './fleet.ts';

@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test, vi } from 'vitest';
-import { hasHistory } from '../../../client/operations/connect.ts';
 import { birthOf } from '../../../workers/home/presence.ts';
+import { hasHistory } from '../../../workers/server/choose.ts';
 import { condaBin } from '../../lab/tools.ts';
 import { cleanUp, connect, newEnv, request, serverOf, slowWork, toEnd, underWay } from './rig.ts';
 

@@ -4,7 +4,7 @@ import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { connectOperations } from '../../../client/operations/connect.ts';
+import { Operations } from '../../../client/operations/operations.ts';
 import { sealingConverter } from '../../../workers/codec/codec.ts';
 import { openKeyring } from '../../../workers/codec/keyring.ts';
 import { bundleWorkflows } from '../../../workers/operator/bundler.ts';
@@ -28,7 +28,15 @@ export async function newEnv(more = {}) {
 }
 
 export async function connect(env, cluster, work = succeed, more = {}) {
-  const operations = await connectOperations({ cluster, env, activities: { work }, bundle, ...more });
+  const server = await useServer(env);
+  if (server.warning) more.warn?.(server.warning);
+  const operations = await Operations.connect(server, {
+    cluster,
+    home: env.SLIPWAY_HOME,
+    activities: { work },
+    bundle,
+    ...more,
+  });
   cleanups.push(() => operations.close());
   return operations;
 }

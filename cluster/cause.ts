@@ -1,6 +1,6 @@
 // The line of a program's log that says why it is not up.
-import type { Problem } from '../../cluster/problem.ts';
 import { cureFor } from './cures.ts';
+import type { Problem } from './problem.ts';
 
 /** A usage text or a panic's stack follows the line that matters. */
 export const LINES_SEARCHED = 600;

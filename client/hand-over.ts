@@ -1,18 +1,18 @@
 // Steering an operation that rests on another Temporal server, or that another home started.
-import type { OperationRecord, Steering } from '../../cluster/audit.ts';
-import { heldBy } from '../../cluster/gates/ownership.ts';
-import type { HandOver } from '../../cluster/hand-over.ts';
-import type { StoredRequest } from '../../cluster/intent.ts';
-import type { Progress } from '../../cluster/operation.ts';
-import { type Plan, removalsIn } from '../../cluster/plan.ts';
-import { Failure, refusal } from '../../cluster/problem.ts';
-import type { Claim } from '../../cluster/records.ts';
-import { progressOf, recordOnHosts } from '../../inspect/operation-on-hosts.ts';
-import { basisOf, membersOf } from '../../inspect/survey.ts';
-import { proposeMaintenance } from '../../planner/maintain.ts';
-import type { ClusterClient } from '../cluster.ts';
-import type { Proposal } from '../proposals.ts';
-import { addressed, steeringProblems } from './steering.ts';
+import type { OperationRecord, Steering } from '../cluster/audit.ts';
+import { heldBy } from '../cluster/gates/ownership.ts';
+import type { HandOver } from '../cluster/hand-over.ts';
+import type { StoredRequest } from '../cluster/intent.ts';
+import { membersOf } from '../cluster/members.ts';
+import type { Progress } from '../cluster/operation.ts';
+import { type Plan, removalsIn } from '../cluster/plan.ts';
+import { Failure, refusal } from '../cluster/problem.ts';
+import type { Claim } from '../cluster/records.ts';
+import { progressOf, recordOnHosts } from '../inspect/operation-on-hosts.ts';
+import { basisOf, survey } from '../inspect/survey.ts';
+import { fileDigestOf } from '../planner/start.ts';
+import { addressed, steeringProblems } from './operations/steering.ts';
+import { assertUnclaimed, type Proposal, proposalOf, propose, type Proposer } from './proposals.ts';
 
 const AGAIN = 'Run the command that started it again: it shows what it would do now, and replaces the operation.';
 
@@ -27,31 +27,15 @@ function losses(plan: Plan | undefined): string[] {
   return [...members, ...removalsIn(plan?.changes ?? []).deleted.map((title) => `delete ${title}`)];
 }
 
-async function proposalFor(
-  client: ClusterClient,
-  record: OperationRecord,
-  { invoked }: StoredRequest,
-): Promise<Proposal> {
-  switch (invoked.command) {
-    case 'apply': {
-      const proposal = await client.proposeApply(invoked.options);
-      const [unseen] = losses(proposal.plan).filter((loss) => !losses(record.plan).includes(loss));
-      if (unseen) throw cannot(record.id, `it would now ${unseen}, which its plan did not show`);
-      if (proposal.plan.adopts && record.kind !== 'adopt') throw cannot(record.id, 'it would now adopt hosts');
-      return proposal;
-    }
-    case 'remove': {
-      const proposal = await client.proposeRemove(invoked.host);
-      if (proposal.warnings.some(({ name }) => name === 'DeadHost') === invoked.dead) return proposal;
-      throw cannot(record.id, `${invoked.host} ${invoked.dead ? 'answers again' : 'no longer answers'}`);
-    }
-    case 'maintain':
-      return proposeMaintenance(client, invoked.options);
-    case 'renew':
-      return client.proposeRenewal();
-    case 'reset':
-      return client.proposeReset();
-  }
+/** Refuses one that would now do what nobody has confirmed. */
+async function proposalFor(client: Proposer, record: OperationRecord, { invoked }: StoredRequest): Promise<Proposal> {
+  const proposal = await propose(client, invoked);
+  const [unseen] = losses(proposal.plan).filter((loss) => !losses(record.plan).includes(loss));
+  if (unseen) throw cannot(record.id, `it would now ${unseen}, which its plan did not show`);
+  if (proposal.plan?.adopts && record.kind !== 'adopt') throw cannot(record.id, 'it would now adopt hosts');
+  if (invoked.command === 'remove' && proposal.warnings.some(({ name }) => name === 'DeadHost') !== invoked.dead)
+    throw cannot(record.id, `${invoked.host} ${invoked.dead ? 'answers again' : 'no longer answers'}`);
+  return proposal;
 }
 
 function withoutBackup(id: string): Failure {
@@ -61,19 +45,16 @@ function withoutBackup(id: string): Failure {
 }
 
 /** It needs no plan, so nothing in the file or the cluster can refuse it. */
-async function cancellation(client: ClusterClient, { id, kind }: Progress): Promise<Proposal> {
-  const found = await client.surveyUnclaimed({});
-  const request = { cluster: client.cluster, basis: basisOf(found, membersOf(client.cluster, found)) };
-  return client.propose(
-    kind,
-    ['cancel', id],
-    { summary: [`Cancel operation ${id}.`], warnings: [], empty: false, params: request },
-    {},
-  );
+async function cancellation(client: Proposer, { id, kind }: Progress): Promise<Proposal> {
+  const found = await survey(client.read, client.cluster);
+  await assertUnclaimed(client, found);
+  const params = { cluster: client.cluster, basis: basisOf(found, membersOf(client.cluster, found)) };
+  const summary = [`Cancel operation ${id}.`];
+  return proposalOf(client, { kind, detail: ['cancel', id], summary, warnings: [], empty: false, params });
 }
 
 /** Starts the operation that takes the other's place. Nothing runs until `follow`. */
-export async function handOver(client: ClusterClient, claim: Claim, given: Steering): Promise<void> {
+export async function handOver(client: Proposer, claim: Claim, given: Steering): Promise<void> {
   const record = await recordOnHosts(client, claim);
   const progress = record && progressOf(record);
   if (!record || (progress?.state !== 'parked' && progress?.state !== 'waiting')) throw heldBy(claim);
@@ -92,7 +73,7 @@ export async function handOver(client: ClusterClient, claim: Claim, given: Steer
   const { request } = claim;
   if (steering.command !== 'cancel') {
     if (!request) throw progress.kind === 'restore' ? withoutBackup(id) : cannot(id, 'an earlier release began it');
-    if (request.file !== client.fileDigest)
+    if (request.file !== fileDigestOf(client.cluster))
       throw cannot(
         id,
         'it began with another cluster file, or other patches or addons',

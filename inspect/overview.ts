@@ -1,8 +1,8 @@
 // A cluster at a glance, as `status --all` and the console show it.
-import type { EtcdState } from '../inspect/diagnosis/etcd.ts';
-import type { Progress } from './operation.ts';
-import type { Problem } from './problem.ts';
-import type { Role } from './spec.ts';
+import type { Progress } from '../cluster/operation.ts';
+import type { Problem } from '../cluster/problem.ts';
+import type { Role } from '../cluster/spec.ts';
+import type { EtcdState } from './diagnosis/etcd.ts';
 
 /** down: no API server answers, or etcd has no quorum. unknown: nothing is seen to be wrong, but not all could be seen. */
 export type Health = 'healthy' | 'degraded' | 'down' | 'creating' | 'restoring' | 'absent' | 'unknown';

@@ -1,41 +1,46 @@
 // The operations on one cluster. They share a workflow id, so the server lets only one be open.
-import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
+import { WorkflowNotFoundError } from '@temporalio/client';
 import { randomUUID } from 'node:crypto';
-import { newRecordId } from '../../audit/origin.ts';
+import { login, newRecordId } from '../../audit/origin.ts';
 import type { Note, Steering } from '../../cluster/audit.ts';
 import {
+  firstProgress,
+  INTENT,
   type OperationInput,
   type OperationKind,
   PROGRESS,
   type Progress,
-  SEARCH_ATTRIBUTES,
+  searchAttributesOf,
   type Signal,
   STEER,
+  workflowIdOf,
 } from '../../cluster/operation.ts';
 import type { Needs } from '../../cluster/probe.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { Claim } from '../../cluster/records.ts';
+import type { RequestInput } from '../../cluster/request.ts';
 import { isOvertaken } from '../../inspect/operation-on-hosts.ts';
+import { openKeyring } from '../../workers/codec/keyring.ts';
 import { isDetached } from '../../workers/operator/queues.ts';
-import { grpcErrorOf, INVALID_ARGUMENT, type TemporalConnection } from '../../workers/server/connection.ts';
+import { TemporalConnection } from '../../workers/server/connection.ts';
+import type { TemporalServer } from '../../workers/server/temporal-server.ts';
 import {
   ask,
   describe,
-  INTENT,
   outcome,
-  type WorkflowRun,
   startedBy,
+  startWorkflow,
   SUPERSEDED,
   terminate,
   withHeartbeats,
-  workflowIdOf,
+  type WorkflowRun,
 } from '../../workers/server/workflow-run.ts';
 import { withBatches } from './batches.ts';
-import { assertServed } from './detached.ts';
-import { type Executors, ownRunner } from './executors.ts';
+import { assertServed, runRequest } from './detached.ts';
+import { Executors, type ExecutorSetup, ownRunner } from './executors.ts';
 import { type FollowOptions, needsOperator, type Runner, watch } from './follow.ts';
 import { reclaim } from './reclaim.ts';
-import { heldBy, heldUnreadably, heldWaiting, steeringProblems, nothingOpen, notOurs, unattended } from './steering.ts';
+import { heldBy, heldUnreadably, heldWaiting, nothingOpen, notOurs, steeringProblems, unattended } from './steering.ts';
 
 /** Long enough for an executor that has just started an operation to bring up its worker. */
 const LIVENESS_PATIENCE_MS = 5000;
@@ -55,6 +60,8 @@ export interface Purpose {
 export interface StartOptions extends Purpose {
   /** The workflow gets this, with the fields of OperationInput added. */
   input: object;
+  /** For a detached one: the worker plans it again from this, and starts it if the plan is the same. */
+  request?: (id: string) => RequestInput;
   takeOver: boolean;
   /** The id of the open operation that a person has agreed to replace. */
   replacing?: string;
@@ -76,7 +83,21 @@ export class Operations {
   #untouched?: string;
   #closed?: Promise<void>;
 
-  constructor(cluster: string, server: string, temporal: TemporalConnection, executors: Executors) {
+  /** The caller must `close` the result, which releases the server. So does a failure. */
+  static async connect(server: TemporalServer, setup: Omit<ExecutorSetup, 'serverId'>): Promise<Operations> {
+    let temporal: TemporalConnection | undefined;
+    try {
+      temporal = new TemporalConnection(server, await openKeyring(setup.home), login());
+      const serverId = await temporal.serverId();
+      return new Operations(setup.cluster, serverId, temporal, await Executors.of(temporal, { ...setup, serverId }));
+    } catch (error) {
+      await temporal?.close();
+      await server.release();
+      throw error;
+    }
+  }
+
+  private constructor(cluster: string, server: string, temporal: TemporalConnection, executors: Executors) {
     this.server = server;
     this.#cluster = cluster;
     this.#workflowId = workflowIdOf(cluster);
@@ -240,37 +261,22 @@ export class Operations {
   }
 
   /** The new run's id. Undefined if an operation is open. */
-  #create(id: string, taskQueue: string, options: StartOptions): Promise<string | undefined> {
-    const { kind, input, takeOver } = options;
-    const intent = intentOf(options, options.detach);
-    const common = { format: 1, id, actor: options.note?.actor?.name ?? this.#actor } as const;
-    const fields: OperationInput = { ...common, server: this.server, takeOver, kind };
-    const empty = { steps: [], problems: [], warnings: [], left: [] };
-    const progress: Progress = { ...common, kind, state: 'running', startedAt: Date.now(), ...empty };
-    const indexed = { cluster: this.#cluster, kind, state: progress.state };
-    const attributes = (['cluster', 'kind', 'state'] as const).map((field) => ({
-      key: { name: SEARCH_ATTRIBUTES[field], type: 'KEYWORD' as const },
-      value: indexed[field],
-    }));
-    const start = async (typedSearchAttributes: typeof attributes): Promise<string | undefined> => {
-      try {
-        const handle = await this.#temporal.workflows.start(kind, {
-          workflowId: this.#workflowId,
-          workflowIdConflictPolicy: 'FAIL',
-          taskQueue,
-          args: [{ ...input, ...fields }],
-          memo: { [PROGRESS]: progress, [INTENT]: intent },
-          typedSearchAttributes,
-        });
-        return handle.firstExecutionRunId;
-      } catch (error) {
-        if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
-        // Listing a server's attributes takes rights that starting a workflow does not.
-        if (typedSearchAttributes.length > 0 && grpcErrorOf(error)?.code === INVALID_ARGUMENT) return start([]);
-        throw error;
-      }
-    };
-    return this.#temporal.call(() => start(attributes));
+  async #create(id: string, taskQueue: string, options: StartOptions): Promise<string | undefined> {
+    const { kind, input, takeOver, request } = options;
+    const attributes = searchAttributesOf(this.#cluster, kind);
+    if (request) {
+      if ((await describe(this.#temporal, this.#workflowId))?.open) return undefined;
+      return runRequest(this.#temporal, taskQueue, request(id), attributes);
+    }
+    const actor = options.note?.actor?.name ?? this.#actor;
+    const fields: OperationInput = { format: 1, id, actor, server: this.server, takeOver, kind };
+    return startWorkflow(this.#temporal, kind, {
+      workflowId: this.#workflowId,
+      taskQueue,
+      args: [{ ...input, ...fields }],
+      memo: { [PROGRESS]: firstProgress(fields), [INTENT]: intentOf(options, options.detach) },
+      typedSearchAttributes: attributes,
+    });
   }
 
   /** A detached run that no worker answers for is superseded instead, so that lost workers block nothing. */

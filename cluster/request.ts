@@ -1,0 +1,100 @@
+// The workflows that a long-lived worker runs from an intent: `request`, `backup` and `drift`.
+import type { Actor, Confirmation, Note, Source } from './audit.ts';
+import type { Input, OperationParams } from './inputs.ts';
+import type { Intent } from './intent.ts';
+import type { Progress } from './operation.ts';
+import type { Problem } from './problem.ts';
+import type { Cluster } from './spec.ts';
+
+/** What lets it act. Its input is sealed to its workflow id, so all that a copy can do is run again under that id. */
+export type Authority =
+  /** A person has confirmed the plan with this digest. It no longer fits once any operation has run. */
+  | { confirmed: string }
+  /** It waits for an approval, which counts in one run only. */
+  | { approval: true }
+  /** The id of the run that starts it as a child. */
+  | { parent: string }
+  | { schedule: true };
+
+export interface UnattendedInput {
+  format: 1;
+  /** The name of a workflow is not sealed, and this is. */
+  workflow: 'request' | 'backup' | 'drift';
+  /** The cluster's name. */
+  cluster: string;
+  authority: Authority;
+}
+
+/** Who starts an operation, and how. */
+export interface StartTerms {
+  actor: Actor;
+  reason?: string;
+  confirmation?: Confirmation;
+  source?: Source;
+  /** The id of a resting operation on another Temporal server, whose claim this one may take. */
+  displaces?: string;
+  backoffMs?: number;
+  batchSize?: number;
+}
+
+export interface RequestInput extends UnattendedInput {
+  intent: Intent;
+  terms: StartTerms;
+  /** While another operation holds the cluster. */
+  ifBusy: 'wait' | 'report';
+  /** From the command that planned it. Without this, the worker's own file counts. */
+  command?: {
+    /** The operation's. */
+    id: string;
+    file: Cluster;
+    /** By address: the SSH keys that the command met, which the worker may not know. */
+    hostKeys: Record<string, string | undefined>;
+    addonsUnchanged: boolean;
+    takeOver: boolean;
+  };
+}
+
+/** Why no operation was started. */
+export interface NotStarted {
+  state: 'empty' | 'busy' | 'stale' | 'refused' | 'failed' | 'cancelled';
+  problems: Problem[];
+}
+
+export interface Planned {
+  state: 'planned';
+  digest: string;
+  /** The portable digest of the intent. */
+  intent: string;
+  input: Input<OperationParams>;
+  warnings: Problem[];
+}
+
+/** A confirmed request returns as soon as its operation has started, as its command watches that itself. */
+export type RequestResult = NotStarted | { state: 'started'; runId: string } | { state: 'ended'; operation: Progress };
+
+/** A query that gives the plan which awaits approval, if one does. */
+export const AWAITING = 'awaiting';
+
+/** Steers a request that has not started its operation. `digest` is that of the plan which is approved. */
+export type RequestSignal = Note & { run: string } & ({ command: 'approve'; digest: string } | { command: 'cancel' });
+
+export interface BackupInput extends UnattendedInput {
+  /** On the worker's machine. */
+  folder: string;
+  recipient: string;
+  actor: Actor;
+}
+
+export interface UnattendedActivities {
+  planRequest(input: Pick<RequestInput, 'cluster' | 'intent' | 'terms' | 'command'>): Promise<Planned | NotStarted>;
+  backUp(
+    input: BackupInput,
+  ): Promise<{ state: 'done'; path: string; sha256: string; warnings: Problem[] } | NotStarted>;
+}
+
+/** The workflow id to give a Temporal Schedule's action. The server appends the time to it. */
+export const scheduledIdOf = (cluster: string, name: string) => `slipway-schedule/${cluster}/${name}`;
+
+/** The id that a scheduled workflow's input was sealed to. Any other id stays as it is. */
+export const sealedIdOf = (workflowId: string) =>
+  workflowId.replace(/^(slipway-schedule\/.+)-\d{4}-\d\d-\d\dT[\d:]+Z$/, '$1');
