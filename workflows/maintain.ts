@@ -27,11 +27,7 @@ export function maintain(input: Input<MaintainParams>): Promise<Progress> {
     await op.step(undefined, 'round/begin', (run) => saveRound(op, run, false), 'committed');
     try {
       for (const group of [controlPlane, ...workerGroups(op, hosts)]) {
-        await rolling(
-          op,
-          group,
-          maintainHost(() => ({ ...terms, rollout: group.rollout })),
-        );
+        await rolling(op, group, maintainHost({ ...terms, rollout: group.rollout }));
       }
     } catch (error) {
       const left = 'The same command would carry this round on. Give it --afresh to begin a new one.';

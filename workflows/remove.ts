@@ -58,7 +58,7 @@ export function remove(input: Input<RemoveParams>): Promise<Progress> {
         ? `${host.name} is out of the cluster, but was not wiped. If it answers again, \`slipway remove ${host.name}\` wipes it.`
         : `${host.name} is out of the cluster.`,
     ];
-    const remaining = op.nodes.filter((node) => node.hold === undefined && op.hosts.get(node.address)?.member.joined);
+    const remaining = op.joinedNodes.filter(({ hold }) => hold === undefined);
     await routes(op, site, remaining);
     if (!isControlPlane(host)) return;
     // Until here, haproxy's health checks have kept clients away from it.

@@ -44,7 +44,7 @@ export function renewCertificates(input: Input<OperationParams>): Promise<Progre
 
     // The operator has asked for this now, and it may be the repair of an outage: no window or canary holds it up.
     const now = (group: Group): Group => ({ ...group, rollout: { ...group.rollout, windows: [], canary: 0 } });
-    const [writing, reloading] = [write(() => ({ site, since })), reload(() => site)];
+    const [writing, reloading] = [write({ site, since }), reload(site)];
     for (const some of [present ?? [], silent ?? []]) {
       // Members with expired certificates reject each other, so all have new ones before the first must become healthy.
       await spread(op, some, writing);

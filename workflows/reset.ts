@@ -26,11 +26,6 @@ export function reset(input: Input<ResetParams>): Promise<Progress> {
     op.status.leaves = () => ['Some hosts have not been wiped. `slipway reset` finishes that.'];
     // The audit trail needs the control plane's host workers, which end soon after their hosts are wiped.
     const last = hosts.filter((host) => isControlPlane(host) && host.queue !== undefined);
-    for (const some of [hosts.filter((host) => !last.includes(host)), last])
-      await spread(
-        op,
-        some,
-        wiping(() => owner),
-      );
+    for (const some of [hosts.filter((host) => !last.includes(host)), last]) await spread(op, some, wiping(owner));
   });
 }

@@ -2,6 +2,7 @@
 import { execFile, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { isBuiltin } from 'node:module';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -101,7 +102,8 @@ test('the package depends on just what the build loads, and on exact versions of
   const loaded = code.matchAll(
     /(?:^import |^(?:import|export|}) .*from |\bimport\(|^const .* = require\()["']((?:@[\w-]+\/)?\w[\w.-]*)["'/]/gm,
   );
-  expect([...new Set([...loaded].map(([, name]) => name))].sort()).toEqual(Object.keys(dependencies));
+  const packages = [...loaded].map(([, name]) => name).filter((name) => !isBuiltin(name));
+  expect([...new Set(packages)].sort()).toEqual(Object.keys(dependencies));
   for (const [name, version] of Object.entries(dependencies))
     if (name.startsWith('@temporalio/')) expect(version).toMatch(/^\d+\.\d+\.\d+$/);
 });

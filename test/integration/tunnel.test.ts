@@ -181,8 +181,8 @@ describe.each(clients)('$name', ({ port, over }) => {
 
 test('a process ends by itself once its clients are closed', async () => {
   const script = `
-    import { etcdOver } from './access/etcd.ts';
-    import { kubernetesOver } from './access/kubernetes.ts';
+    import { etcdOver } from './access/etcd/client.ts';
+    import { kubernetesOver } from './access/kubernetes/api.ts';
     import { dialTo } from './test/integration/control-plane.ts';
     const credentials = JSON.parse(process.env.CREDENTIALS);
     const etcd = etcdOver(dialTo(${plane.etcdPort}), '127.0.0.1', credentials);

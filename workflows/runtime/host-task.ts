@@ -21,15 +21,18 @@ const BODIES = new Map<string, Body<never>>();
  */
 export function defineHostTask<A>(name: string, body: Body<A>) {
   BODIES.set(name, body);
-  return (argsOf: (host: HostSpec) => A, done: HostTask['done'] = () => undefined): HostTask => ({
-    name,
-    argsOf,
-    done,
-    async run(op, host) {
-      await body(op, host, argsOf(host));
-      done(host);
-    },
-  });
+  return (args: A | ((host: HostSpec) => A), done: HostTask['done'] = () => undefined): HostTask => {
+    const argsOf = (host: HostSpec) => (args instanceof Function ? args(host) : args);
+    return {
+      name,
+      argsOf,
+      done,
+      async run(op, host) {
+        await body(op, host, argsOf(host));
+        done(host);
+      },
+    };
+  };
 }
 
 export function bodyOf(name: string): Body<never> {

@@ -83,6 +83,10 @@ export class Operation<R extends OperationParams = OperationParams> {
     return [...this.hosts.values()].map(({ node }) => node);
   }
 
+  get joinedNodes(): Node[] {
+    return [...this.hosts.values()].filter(({ member }) => member.joined).map(({ node }) => node);
+  }
+
   step<T>(
     subject: Subject | undefined,
     phase: string,

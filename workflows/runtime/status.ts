@@ -162,10 +162,6 @@ export class OperationStatus {
     );
   }
 
-  isParked(address: string): boolean {
-    return this.parked().has(address);
-  }
-
   /** Nothing runs, and nothing is about to. */
   isIdle(): boolean {
     if (this.stopping) return false;

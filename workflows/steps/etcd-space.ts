@@ -11,9 +11,7 @@ export const isEtcdFull = (op: Applying) => op.input.objects.includes('etcd/loca
 
 export async function freeEtcdSpace(op: Applying, work: Work): Promise<void> {
   const site = op.site();
-  const members = op.nodes.filter(
-    (node) => isControlPlane(node) && node.hold === undefined && op.hosts.get(node.address)?.member.joined,
-  );
+  const members = op.joinedNodes.filter((node) => isControlPlane(node) && node.hold === undefined);
   const spaces = new Map<Node, EtcdSpace>();
   const defragment = async (run: Run, node: Node) => spaces.set(node, await run.on(node, 'defragmentEtcd', site, node));
   const full = () => [...spaces].filter(([, space]) => isFull(space));

@@ -23,9 +23,5 @@ export function joinWorkers(op: Applying, work: Work, hosts: HostSpec[]): Promis
   const ignore = op.input.ignorePreflightErrors;
   const args = { ignore, prepared: work.allows('prepare'), marked: work.allows('mark-control-plane') };
   const done = ({ address }: HostSpec) => void work.done.add(address);
-  return spread(
-    op,
-    hosts,
-    joinWorker(() => args, done),
-  );
+  return spread(op, hosts, joinWorker(args, done));
 }

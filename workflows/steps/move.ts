@@ -36,14 +36,14 @@ export async function moveMembers(op: Applying, work: Work): Promise<void> {
   const workers = nodes.filter((node) => !isControlPlane(node));
   await op.everywhere(workers, (node) => kubeletCertificate(op, site, node).then(() => startKubelet(op, site, node)));
   const moved = nodes.filter(({ address }) => !op.skipped.has(address));
-  const serving = op.nodes.filter(({ address, hold }) => hold === undefined && op.hosts.get(address)?.member.joined);
+  const serving = op.joinedNodes.filter(({ hold }) => hold === undefined);
 
   // All that dials the endpoint has lost it, so nothing is gained by going host by host.
   if (moved.some(({ address }) => address === site.endpoint.host)) {
     await spread(
       op,
       serving.filter((node) => !nodes.includes(node)),
-      reconnect(() => site),
+      reconnect(site),
     );
     await applyObjects(
       op,

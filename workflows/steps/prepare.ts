@@ -29,9 +29,5 @@ const opening = defineHostTask('firewall', async (op, { address }, site: Site) =
 export async function admitNewcomers(op: Applying, work: Work): Promise<void> {
   const members = work.members.filter((host) => work.planOf(host)?.firewall);
   if (work.newcomers.length + work.movers.length > 0 && members.length > 0)
-    await spread(
-      op,
-      members,
-      opening(() => op.site()),
-    );
+    await spread(op, members, opening(op.site()));
 }

@@ -54,11 +54,7 @@ export async function reconfigure(op: Applying, work: Work): Promise<void> {
   const site = op.site();
   // Nothing is stopped for an image that its host cannot get.
   if (canonical(imagesOf(site.settings)) !== canonical(imagesOf(op.record.applied)))
-    await spread(
-      op,
-      work.members,
-      stageImages(() => site),
-    );
+    await spread(op, work.members, stageImages(site));
   await passEtcdStopover(op, work, site, work.members);
   await snapshotBeforeEtcdChange(op, work);
   await rollControlPlane(op, work, site, work.members);
@@ -83,12 +79,7 @@ export async function rollClusterWide(op: Applying, work: Work, site: Site, host
   const hadCanary = controlPlane.some((host) => work.needs(host, ...phasesIn('control-plane')));
 
   // Before cluster-info, any kubelet or kube-proxy is pointed there.
-  if (movesEndpoint(op.input.cluster, op.record.applied))
-    await spread(
-      op,
-      hosts,
-      proveEndpoint(() => site),
-    );
+  if (movesEndpoint(op.input.cluster, op.record.applied)) await spread(op, hosts, proveEndpoint(site));
   await applyObjects(op, site, phasesIn('config').filter(due));
   await rollNodes(op, work, site, controlPlaneGroup(op, controlPlane, hadCanary ? 0 : cluster.rollout.canary));
   if (phasesIn('addon').some(due)) await mayDisrupt(op, cluster.rollout.windows);

@@ -1,8 +1,8 @@
-// What a restore does to one host.
+// The steps of a restore.
 import type { RestoreParams } from '../../cluster/inputs.ts';
-import { type Phase, skippedPhases } from '../../cluster/phases.ts';
+import { type Phase, phasesIn, skippedPhases } from '../../cluster/phases.ts';
 import { withMember } from '../../cluster/records.ts';
-import type { Site } from '../../cluster/site.ts';
+import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { restoreImageOf } from '../../cluster/versions.ts';
 import { saveRecord } from '../runtime/claim.ts';
@@ -12,11 +12,11 @@ import { endpoint } from './endpoint.ts';
 import { dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
 import { arrive, credentials, enlist, markJoined, startKubelet } from './join-steps.ts';
 import { prepare as prepareHost } from './prepare.ts';
-import { kubeletCertificate } from './shared.ts';
+import { applyObjects, kubeletCertificate } from './shared.ts';
 
 type Restoring = Operation<RestoreParams>;
 
-export function allows({ settings }: Site, phase: Phase): boolean {
+function allows({ settings }: Site, phase: Phase): boolean {
   return !skippedPhases({ only: [], skip: [], skippedInFile: settings.skipPhases }).includes(phase);
 }
 
@@ -65,6 +65,12 @@ export async function trySnapshot(op: Restoring, site: Site, servers: Node[]): P
   }
 }
 
+export async function recordRestoring(op: Restoring): Promise<void> {
+  await op.status.safePoint();
+  await saveRecord(op, () => ({ stage: 'restoring', unapproved: undefined }), op.input.record);
+  op.status.leaves = () => ['The control plane is not whole, and `apply` refuses it. `slipway restore` finishes that.'];
+}
+
 export function stop(op: Restoring, site: Site, node: Node): Promise<void> {
   const { id, name } = op.record;
   return op.step(
@@ -91,7 +97,28 @@ export async function startFromBackup(op: Restoring, site: Site, node: Node): Pr
   await startControlPlane(op, site, node);
 }
 
-export async function joinControlPlane(op: Restoring, site: Site, node: Node): Promise<void> {
+export function applyClusterObjects(op: Restoring, site: Site): Promise<void> {
+  const phases = phasesIn('config', 'addon').filter((phase) => allows(site, phase));
+  return applyObjects(op, site, phases);
+}
+
+/** Gives the names of the nodes that work again. */
+export async function rejoinHosts(op: Restoring, site: Site): Promise<string[]> {
+  const working: Node[] = [];
+  const workers = op.nodes.filter((node) => !isControlPlane(node));
+  const controlPlane = op.everywhere(op.nodes.filter(isControlPlane), async (node) => {
+    if (node.address !== op.input.record.seed) await joinControlPlane(op, site, node);
+    working.push(await finishJoin(op, site, node));
+  });
+  await op.together([
+    controlPlane.then(() => recordRunning(op)),
+    op.everywhere(workers, async (node) => working.push(...(await catchUp(op, site, node)))),
+  ]);
+  await recordRunning(op);
+  return working.map(({ name }) => name);
+}
+
+async function joinControlPlane(op: Restoring, site: Site, node: Node): Promise<void> {
   await endpoint(op, site, node);
   await credentials(op, site, node);
   await joinEtcd(op, site, node).catch(async (error: unknown) => {
@@ -101,14 +128,14 @@ export async function joinControlPlane(op: Restoring, site: Site, node: Node): P
   await startControlPlane(op, site, node);
 }
 
-export async function finishJoin(op: Restoring, site: Site, node: Node): Promise<Node> {
+async function finishJoin(op: Restoring, site: Site, node: Node): Promise<Node> {
   await arrive(op, site, node, allows(site, 'mark-control-plane'));
   await markJoined(op, site, node);
   return node;
 }
 
 /** Rejoins a worker that was wiped, and reconnects any other. Gives the worker, unless it is left for `apply`. */
-export async function catchUp(op: Restoring, site: Site, node: Node): Promise<Node[]> {
+async function catchUp(op: Restoring, site: Site, node: Node): Promise<Node[]> {
   const joined = op.hosts.get(node.address)?.member.joined;
   if (!joined) await preflight(op, site, node).then(() => enlist(op, site, node));
   await kubeletCertificate(op, site, node);
@@ -126,7 +153,7 @@ export async function catchUp(op: Restoring, site: Site, node: Node): Promise<No
 }
 
 /** From here on `apply` can do what is left, so a worker that is parked holds up no repair. */
-export async function recordRunning(op: Restoring): Promise<void> {
+async function recordRunning(op: Restoring): Promise<void> {
   const members = [...op.hosts.values()].map(({ member }) => member);
   await saveRecord(op, (record) => ({ stage: 'running', members: members.reduce(withMember, record.members) }));
   op.status.leaves = () => ['The control plane is restored. `slipway apply` finishes the hosts that are left.'];

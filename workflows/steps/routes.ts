@@ -39,9 +39,5 @@ const route = defineHostTask('routes', async (op, { address }, site: Site) => {
 /** Brings the builtin network's routes on these hosts in step with the cluster's nodes. */
 export async function routes(op: Operation, site: Site, nodes: Node[]): Promise<void> {
   if (site.settings.network !== 'builtin') return;
-  await spread(
-    op,
-    nodes,
-    route(() => site),
-  );
+  await spread(op, nodes, route(site));
 }
