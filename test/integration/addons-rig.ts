@@ -58,7 +58,8 @@ export async function addonsRig(plane: ControlPlane, folder: string) {
       input: { cluster, objects: changes.map(({ phase }) => phase), basis: {} },
       hosts: new Map([[node.address, { node, member: { joined: true } }]]),
       site: () => siteOf(cluster),
-      step: (_subject, _phase, body) => body({ on, anywhere: (...call) => on(node, ...call) }),
+      anywhere: () => new Proxy({}, { get: (_target, name) => on.bind(undefined, node, name) }),
+      step: (_subject, _phase, body) => body({ on, withServer: (work) => work(node) }),
     };
     return {
       changes,

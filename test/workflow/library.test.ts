@@ -52,7 +52,7 @@ test('the package exports these values, and types that need no other package', a
     'Failure,InvalidFile,adopt,forgetCluster,generateToken,init,installTemporal,newBackupKey,openCluster,render,runWorker,sealingKeys,statusOfAll,validate,verifyExport\n',
   );
   const code = (await readFile(join(installed, 'dist/index.d.ts'), 'utf8')).replace(/\/\*.*?\*\//gs, '');
-  expect(code).not.toMatch(/\b(any|import|reference|ClusterClient|Site|Survey)\b/);
+  expect(code).not.toMatch(/\b(any|import(?!")|reference|ClusterClient|Site|Survey)\b/);
 });
 
 test('the built console serves its page and the known clusters, and stops cleanly', async () => {

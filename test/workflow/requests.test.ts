@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { copyFile, readdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
+import { LAUNCH } from '../../activities/maintenance/host-scripts.ts';
 import { newBackupKey } from '../../access/crypto/age.ts';
 import { EVERYTHING } from '../../cluster/intent.ts';
 import { STEER } from '../../cluster/operation.ts';
@@ -216,6 +217,11 @@ describe.concurrent('a worker', () => {
     expect(await ada.wait(file)).toMatchObject({ state: 'done' });
     expect(team.world.store.list('ConfigMap', { namespace: 'default' })).toMatchObject([{ metadata: { name: 'new' } }]);
 
+    worker.operator.line.before = ({ host, args: [text, env] }) => {
+      if (text !== LAUNCH) return;
+      team.world.machine(host).disk.write(`${env.RUN}/started`, 'boot');
+      team.world.machine(host).disk.write(`${env.RUN}/result`, '0\n');
+    };
     const script = { text: 'true', title: 'true', timeoutSeconds: 60 };
     for (const intent of [
       { command: 'maintain', options: { script } },

@@ -168,7 +168,8 @@ describe('in the middle of an upgrade', () => {
 
   test('a cancel past the point of no return says where the snapshot is', async () => {
     const { world, operator } = await running(file);
-    operator.line.before = ({ args }) => JSON.stringify(args).includes('previous/etcd') && operator.signal('cancel');
+    operator.line.before = ({ args }) =>
+      JSON.stringify(args).includes('previous/kube-apiserver') && operator.signal('cancel');
     const { left } = expectState(await operator.apply(upgraded), 'cancelled');
     const [, path] = /snapshot from before is (\S+) on /.exec(left.join(' '));
     expect(left[0]).toContain('past the point of no return');
