@@ -105,6 +105,13 @@ function unlessGone(error: unknown): undefined {
   throw error;
 }
 
+/** A start that was cancelled half-way leaves a task that containerd's CRI plugin takes for ended. */
+function explainLostTask(error: unknown): never {
+  if (!(error instanceof GrpcFailure && error.words.includes('cannot delete running task'))) throw error;
+  const remedy = 'Run `systemctl restart containerd` on the host, which stops no pod. Then retry.';
+  throw new Failure('transient', { name: PEER.name, reason: error.message, remedy });
+}
+
 export function runtimeOver(dial: Dial, shell: Shell): Runtime & { close(): void } {
   const api = { origin: 'http://localhost', package: 'runtime.v1', messages: MESSAGES };
   const grpc = grpcOver(PEER, tunnelTo(PEER, dial), api);
@@ -125,7 +132,7 @@ export function runtimeOver(dial: Dial, shell: Shell): Runtime & { close(): void
 
   async function removeSandbox(id: string): Promise<void> {
     await call('RuntimeService/StopPodSandbox', { id }, nothing, STOP_MS).catch(unlessGone);
-    await call('RuntimeService/RemovePodSandbox', { id }, nothing, STOP_MS).catch(unlessGone);
+    await call('RuntimeService/RemovePodSandbox', { id }, nothing, STOP_MS).catch(unlessGone).catch(explainLostTask);
   }
 
   return {

@@ -63,7 +63,8 @@ async function runRestorePod(at: Attempt, site: Site, node: Node, bump: number):
   async function restored(): Promise<Verdict> {
     const pods = await ownPods();
     const containers = pods.flatMap((pod) => pod.containers);
-    if (containers.some(({ name }) => name === RESTORED)) return GO;
+    // containerd loses track of a container whose kubelet is stopped while it starts it.
+    if (containers.some(({ name, state }) => name === RESTORED && state === 'exited')) return GO;
     // The kubelet stops the sandbox of a pod that has failed.
     if (containers.length > 0 && pods.every(({ ready }) => !ready))
       return { verdict: 'refuse', name: 'EtcdRestore', reason: 'The snapshot could not be restored.', remedy };
