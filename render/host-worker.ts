@@ -3,6 +3,9 @@ import { createHash } from 'node:crypto';
 import { HOST_WORKER_UNIT } from '../cluster/calls.ts';
 import { shellWord } from '../cluster/shell-word.ts';
 
+/** The worker mostly waits, so its memory matters and its speed does not. */
+const SMALL_HEAP = '--max-semi-space-size=2 --optimize-for-size --no-opt --no-maglev';
+
 /** None of these is among what `reset` deletes, so the worker lives to report a wipe. */
 export const HOST_WORKER = {
   programs: '/opt/slipway-worker',
@@ -60,7 +63,7 @@ EnvironmentFile=-${configuration}/environment
 RuntimeDirectory=slipway-worker
 CacheDirectory=slipway-worker
 ExecStartPre=/bin/sh -c 'echo ${stamp} >${started}'
-ExecStart=${runtimePath('node')} --max-semi-space-size=2 ${runtimePath('worker.cjs')} ${settings} ${cache}
+ExecStart=${runtimePath('node')} ${SMALL_HEAP} ${runtimePath('worker.cjs')} ${settings} ${cache}
 Restart=always
 RestartSec=2
 TimeoutStopSec=10

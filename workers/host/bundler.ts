@@ -12,6 +12,8 @@ const REPLACEMENTS = [
   },
   // It loads webpack, and a host runs no workflows.
   { filter: /@temporalio\/worker\/lib\/workflow\/(bundle-workflow-code|bundler)\.js$/, contents: '' },
+  // node-fetch takes it only where Node has no URL class, and its tables are large.
+  { filter: /whatwg-url\/lib\/public-api\.js$/, contents: '' },
 ];
 
 const replacing: Plugin = {
