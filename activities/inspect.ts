@@ -1,5 +1,6 @@
 // What converging would change. It runs the checks of the very resources that the phases apply.
 import { removedApisInUse } from '../access/kubernetes/removed-apis.ts';
+import { filesOn, keeperOf } from '../cluster/managed-files.ts';
 import { KUBELET_UNIT } from '../cluster/paths.ts';
 import { type Phase, PHASE_OF_COMPONENT, phasesIn } from '../cluster/phases.ts';
 import type { Change } from '../cluster/plan.ts';
@@ -21,6 +22,7 @@ import { kubeletCertificateDifferences } from './pki/kubelet-certificate.ts';
 import { assertImagesBundled } from './prepare/images.ts';
 import { preparationResources } from './prepare/resources.ts';
 import type { Resource } from './resources/converge.ts';
+import { fileDifferences, managedFiles } from './resources/managed-files.ts';
 import { unprovedChange } from './resources/previous-unit.ts';
 import type { Attempt } from './runtime/attempt.ts';
 import { apiOf } from './runtime/clients.ts';
@@ -71,7 +73,12 @@ function baseline(at: Attempt, site: Site, node: Node): Chain[] {
 }
 
 export function inspectNewcomer(at: Attempt, site: Site, node: Node, skip: Phase[]): Promise<Change[]> {
-  return changesOf(baseline(at, site, node), skip);
+  // Those of containerd are part of its preparation.
+  const files = filesOn(site.settings, node).filter(({ usedBy }) => keeperOf(usedBy) !== 'containerd');
+  return changesOf(
+    [[[['files', { check: () => fileDifferences(at, site, files) }]]], ...baseline(at, site, node)],
+    skip,
+  );
 }
 
 export async function inspectHost(
@@ -105,6 +112,7 @@ export async function inspectHost(
   const hook: Check = [isControlPlane(node) ? 'certs' : 'mark-control-plane', { check: () => owedHook(at) }];
   const chains = [
     scope.afterHook ? [[hook]] : [],
+    inTurn('files', [managedFiles(at, site, node, 'nobody')]),
     ...baseline(at, site, node),
     isControlPlane(node) ? controlPlaneChecks(at, site, node, scope.renewBefore) : [],
     // Only the service, which comes last, depends on the others.

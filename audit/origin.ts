@@ -10,6 +10,7 @@ import type { Env } from '../cluster/env.ts';
 import { withoutCredentials } from '../cluster/log-text.ts';
 import type { Change, Plan } from '../cluster/plan.ts';
 import { Failure } from '../cluster/problem.ts';
+import { HIDDEN } from '../cluster/redact.ts';
 
 /** The plan travels in the workflow's input, which Temporal limits. */
 const DIFFS_KEPT = 512 * 1024;
@@ -77,8 +78,13 @@ export function reasonOf(text: string | undefined): string | undefined {
   });
 }
 
+export async function sourceOf(file: string, layers: string[] = []): Promise<Source> {
+  const [own, below] = await Promise.all([checkoutOf(file), Promise.all(layers.map(checkoutOf))]);
+  return below.length > 0 ? { ...own, layers: below } : own;
+}
+
 /** Without git, or outside a repository, only the path. */
-export async function sourceOf(file: string): Promise<Source> {
+async function checkoutOf(file: string): Promise<Source> {
   const path = await realpath(file).catch(() => resolve(file));
   const git = async (...args: string[]) => {
     const flags = ['--no-optional-locks', '--literal-pathspecs', '-C', dirname(path)];
@@ -106,6 +112,11 @@ export function planToKeep(plan: Plan): Plan {
     changes.map((change) => (over.has(change) ? { ...change, diff: '(left out: the plan is too large)' } : change));
   return {
     ...plan,
+    // A hook may hold anything, and the trail is kept for good.
+    rollout: plan.rollout?.map((stage) => ({
+      ...stage,
+      hooks: Object.fromEntries(Object.entries(stage.hooks).map(([when, hook]) => [when, { ...hook, run: HIDDEN }])),
+    })),
     changes: cut(plan.changes),
     hosts: plan.hosts.map((host) => ({ ...host, changes: cut(host.changes) })),
   };

@@ -13,6 +13,7 @@ const index = z.int().min(0);
 const problems = z.array(
   z.object({ name: text, reason: text, remedy: text, host: text.optional(), evidence: texts.optional() }),
 );
+const source = z.object({ path: text, commit: text.optional(), dirty: z.boolean().optional() });
 const actor = z.object({
   name: text,
   source: z.enum(['local-user', 'ci', 'temporal-certificate', 'console']),
@@ -29,7 +30,7 @@ const reportSchema: z.ZodType<Report> = z.object({
       actor,
       confirmation: z.enum(['prompt', 'flag', 'saved-plan', 'program']).optional(),
       reason: text.optional(),
-      source: z.object({ path: text, commit: text.optional(), dirty: z.boolean().optional() }).optional(),
+      source: source.extend({ layers: z.array(source).optional() }).optional(),
       release: text,
       summary: texts,
       plan: z.custom<Plan>((value) => planOutline.safeParse(value).success).optional(),

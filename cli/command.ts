@@ -12,6 +12,8 @@ interface Definition<Flags> {
   summary: string;
   example: string;
   options?: Option[];
+  /** For `--output`, besides text and json. */
+  formats?: string[];
   /** False for a command that reads no cluster file. */
   file?: false;
   /** It ends by itself when interrupted, and that is no failure. */
@@ -42,10 +44,13 @@ export function valueOption(flags: string, help: string): Option {
   });
 }
 
-function formatOf(text: string): string {
-  const format = text.trim().toLowerCase();
-  if (format !== 'text' && format !== 'json') throw new InvalidArgumentError('Choose text or json.');
-  return format;
+function formatOption(formats: string[]): Option {
+  const choices = `${formats.slice(0, -1).join(', ')} or ${formats.at(-1) ?? ''}`;
+  return new Option('-o, --output <format>', `${choices} (default: text)`).argParser((text) => {
+    const format = text.trim().toLowerCase();
+    if (!formats.includes(format)) throw new InvalidArgumentError(`Choose ${choices}.`);
+    return format;
+  });
 }
 
 export class Commands {
@@ -75,7 +80,7 @@ export class Commands {
     const command = under.command(usage).description(summary).addHelpText('after', `\nExample:\n  ${example}`);
     for (const option of options) command.addOption(option);
     if (file !== false) command.addOption(valueOption('-f, --file <file>', 'the cluster file (default: cluster.yaml)'));
-    command.option('-o, --output <format>', 'text or json (default: text)', formatOf);
+    command.addOption(formatOption(['text', 'json', ...(definition.formats ?? [])]));
     command.action(async () => {
       const flags = command.opts<Flags & CommonFlags>();
       const call = new Invocation(flags, this.signal);

@@ -12,6 +12,7 @@ import { identified } from '../cluster/survey.ts';
 import { defaultPatchOf, OLDEST_MINOR } from '../cluster/versions.ts';
 import { eachHost } from '../inspect/survey.ts';
 import { documentsOf, nameFrom, parseText, textOf } from '../planner/adopt/documents.ts';
+import { adoptedFiles, type SourceFile } from '../planner/adopt/files.ts';
 import { flagValue } from '../render/flags.ts';
 import { hashOfCa } from '../render/pki/x509.ts';
 import { kubeletEdits } from '../render/reverse/components.ts';
@@ -24,6 +25,8 @@ export interface AdoptOptions {
   name?: string;
   /** The `ssh` block, as it is to stand in the file. */
   ssh: object;
+  /** Where the caller will save `files`, from the cluster file. Without it, the file lists none. */
+  filesFolder?: string;
 }
 
 const HEAD = { apiVersion: 'slipway/v1', kind: 'Cluster' };
@@ -164,7 +167,7 @@ async function using<T>(cluster: Cluster, options: ClientOptions, work: (client:
 export function clusterFileOf(
   given: AdoptOptions,
   options: ClientOptions,
-): Promise<{ content: string; left: Problem[] }> {
+): Promise<{ content: string; files: SourceFile[]; left: Problem[] }> {
   if (!isIp(given.address)) {
     const reason = `${JSON.stringify(given.address)} is not an IP address.`;
     throw refusal('Usage', reason, 'Give that of a control-plane host.');
@@ -176,9 +179,18 @@ export function clusterFileOf(
     const kubeadm = documents.text(found.host.bindPort);
     const { clusterName } = parseText(kubeadm).settings.kubeadm;
     const name = given.name ?? nameFrom(clusterName);
-    const fileWith = (hosts: object[]) =>
+    const fileWith = (hosts: object[], files?: object[]) =>
       '# Read from a running kubeadm cluster. The first `slipway apply` only records that it is yours.\n' +
-      textOf({ ...HEAD, name, adopt: hashOfCa(found.ca), ssh: given.ssh, network: 'none', prepare: false, hosts }) +
+      textOf({
+        ...HEAD,
+        name,
+        adopt: hashOfCa(found.ca),
+        ssh: given.ssh,
+        network: 'none',
+        prepare: false,
+        hosts,
+        files,
+      }) +
       `---\n${kubeadm}`;
 
     for (const node of found.nodes.filter(({ addresses }) => addresses.length === 0))
@@ -200,10 +212,13 @@ export function clusterFileOf(
         return { hold: 'slipway adopt could not read it' };
       }),
     );
-    const content = fileWith(entries.map((entry, index) => ({ ...entry, ...edits[index] })));
+    const hosts = entries.map((entry, index) => ({ ...entry, ...edits[index] }));
+    const cluster = clusterIn(fileWith(hosts));
+    const { entries: files, sources } = await adoptedFiles(read, cluster, given.filesFolder, left);
     return {
-      content,
-      left: [...left, ...(await using(clusterIn(content), options, (client) => unsaid(client, found.host)))],
+      content: fileWith(hosts, files.length > 0 ? files : undefined),
+      files: sources,
+      left: [...left, ...(await using(cluster, options, (client) => unsaid(client, found.host)))],
     };
   });
 }

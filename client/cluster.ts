@@ -69,16 +69,18 @@ export class ClusterClient {
   readonly deps: ActivityDeps;
   readonly #pool;
   readonly #file?: string;
+  readonly #layers?: string[];
   #operations?: Promise<Operations>;
   readonly #reader;
 
-  constructor({ cluster, warnings, file }: Loaded, options: ClientOptions) {
+  constructor({ cluster, warnings, file, layers }: Loaded, options: ClientOptions) {
     const home = homeOf(options.env);
     this.cluster = cluster;
     this.warnings = warnings;
     this.env = options.env;
     this.#options = options;
     this.#file = file;
+    this.#layers = layers;
     this.#pool = hostPool({ home, recorded: recordedKeys(cluster, home) });
     const host = options.hosts ?? ((contact: Contact) => this.#pool.host(contact));
     this.deps = { host, cache: join(home, 'downloads'), pollMs: options.pollMs ?? 300 };
@@ -202,7 +204,7 @@ export class ClusterClient {
 
   async termsOf(note: Note, through?: Operations): Promise<StartTerms> {
     const { backoffMs, batchSize } = this.#options;
-    const source = this.#file === undefined ? undefined : await sourceOf(this.#file);
+    const source = this.#file === undefined ? undefined : await sourceOf(this.#file, this.#layers);
     return { ...this.#signed(note, through), source, backoffMs, batchSize };
   }
 

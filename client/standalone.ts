@@ -4,6 +4,7 @@ import { problemOf } from '../config/diagnostic.ts';
 import { clusterFileFromFlags } from '../config/init.ts';
 import { loadOffline, validateComponents } from '../config/offline.ts';
 import type { Overview } from '../inspect/overview.ts';
+import type { SourceFile } from '../planner/adopt/files.ts';
 import {
   createKeyring,
   existingKeyring,
@@ -40,6 +41,11 @@ export async function validate(file: string): Promise<Problem[]> {
   return [...loaded.warnings.map(problemOf), ...validateComponents(loaded, [])];
 }
 
+/** The text of the file with its layers merged. With `sources`, each value has its file and line beside it. */
+export async function mergedConfig(file: string, options: { sources?: boolean } = {}): Promise<string> {
+  return (await loadOffline(file)).merged(options);
+}
+
 /** Writes what a control-plane host would get under `out`, and gives the paths. */
 export async function render(file: string, options: RenderOptions): Promise<string[]> {
   return renderHost(await loadOffline(file), options);
@@ -49,7 +55,7 @@ export async function render(file: string, options: RenderOptions): Promise<stri
 export function adopt(
   options: AdoptOptions,
   { env = process.env }: OpenOptions = {},
-): Promise<{ content: string; left: Problem[] }> {
+): Promise<{ content: string; files: SourceFile[]; left: Problem[] }> {
   return clusterFileOf(options, { env });
 }
 

@@ -32,6 +32,8 @@ export interface Source {
   commit?: string;
   /** The file is untracked, or it or another tracked file differs from the commit. */
   dirty?: boolean;
+  /** The files that it extends, which may be in other repositories. */
+  layers?: Omit<Source, 'layers'>[];
 }
 
 export const ISSUED_KINDS = ['kubeconfig', 'backup', 'token'] as const;

@@ -24,7 +24,7 @@ export interface OperationParams {
 }
 
 export interface ApplyParams extends OperationParams {
-  hosts: (Pick<HostPlan, 'address' | 'action' | 'dropsMember'> & { phases: Phase[]; firewall?: true })[];
+  hosts: (Pick<HostPlan, 'address' | 'action' | 'dropsMember'> & { phases: Phase[]; firewall?: true; files?: true })[];
   upgrades: string[];
   /** The phases with changes to API objects. */
   objects: Phase[];

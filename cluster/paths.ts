@@ -18,6 +18,10 @@ export const CLUSTER_RECORD = `${STATE}/cluster.json`;
 export const CLAIM = `${STATE}/claim.json`;
 /** What last ran well, for as long as its successor has not been proved. */
 export const PREVIOUS = `${STATE}/previous`;
+/** The managed files that Slipway has written, and so may delete. */
+export const FILE_INDEX = `${STATE}/files.json`;
+/** The content of managed files, from its arrival until the change that needs it has been proved. */
+export const FILE_INBOX = `${STATE}/inbox`;
 export const AUDIT = `${STATE}/audit`;
 /** By the cluster's name, so that a trail outlives `reset` and never mixes with that of a host's next cluster. */
 export const trailFolder = (cluster: string) => `${AUDIT}/${cluster}`;

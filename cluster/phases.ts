@@ -7,6 +7,7 @@ import { Failure } from './problem.ts';
  */
 const PHASES = {
   preflight: { scope: 'join', vital: false },
+  files: { scope: 'node', vital: false },
   prepare: { scope: 'node', vital: false },
   endpoint: { scope: 'control-plane', vital: false },
   certs: { scope: 'control-plane', vital: true },

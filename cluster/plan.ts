@@ -4,7 +4,7 @@ import type { OperationKind } from './operation.ts';
 import type { Phase } from './phases.ts';
 import { Failure, type Problem } from './problem.ts';
 import type { Claim, Member, Revision } from './records.ts';
-import type { Node, Role } from './spec.ts';
+import type { ChangeWindow, Node, Role, Rollout } from './spec.ts';
 
 export interface Change {
   phase: Phase;
@@ -37,6 +37,20 @@ export interface HostPlan {
   dropsMember?: string;
 }
 
+/** One pass over a group of hosts that are in service. */
+export interface RolloutStage {
+  title: string;
+  /** Their names, in order. */
+  hosts: string[];
+  atOnce: number;
+  /** How many may be parked while further ones still start. */
+  maxFailures: number;
+  /** It stops for `approve` after this many. 0 for an approval that is owed already. */
+  approveAfter?: number;
+  windows: ChangeWindow[];
+  hooks: Rollout['hooks'];
+}
+
 /** What `apply` would do. It holds no secret. */
 export interface Plan {
   format: 1;
@@ -53,6 +67,8 @@ export interface Plan {
   hosts: HostPlan[];
   /** To API objects and to Slipway's own record. */
   changes: Change[];
+  /** In order, and again for each upgrade. Absent where no host in service changes. */
+  rollout?: RolloutStage[];
   /** Members of the cluster that the file no longer lists. They are left as they are. */
   unlisted: { address: string; name: string }[];
   /** The addresses of hosts that kubeadm joined. `apply` first records that they are this cluster's, and does no more. */

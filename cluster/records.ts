@@ -1,6 +1,7 @@
 // What Slipway keeps on the hosts. These files are the truth: Temporal's database can be lost, they cannot.
 import type { StoredRequest } from './intent.ts';
 import { canonical } from './json.ts';
+import { portableFiles } from './managed-files.ts';
 import type { OperationKind } from './operation.ts';
 import type { Role, Settings } from './spec.ts';
 
@@ -166,6 +167,10 @@ export function sameSettings(a: Settings, b: Settings): boolean {
     'virtualIp',
   ] as const;
   const essence = (settings: Settings) =>
-    canonical([...fields.map((field) => settings[field] ?? null), settings.proxy?.variables ?? null]);
+    canonical([
+      ...fields.map((field) => settings[field] ?? null),
+      settings.proxy?.variables ?? null,
+      portableFiles(settings) ?? null,
+    ]);
   return essence(a) === essence(b);
 }

@@ -14,6 +14,8 @@ export interface Site {
   hostRanges?: string[];
   /** The control-plane hosts whose own firewall stays shut until they are prepared. Only preflight gets them. */
   firewalled?: string[];
+  /** By digest, the content of the managed files that are no secret. Only a plan has it. */
+  shownFiles?: Record<string, string>;
   /** The cluster CA's certificate, once there is one. */
   ca?: string;
 }

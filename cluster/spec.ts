@@ -2,6 +2,7 @@
 // It is plain JSON, holds no secret, and is stored in workflow histories and on control-plane hosts.
 import type { Addon } from './addons.ts';
 import type { Json, JsonObject } from './json.ts';
+import type { SecretRef } from './secret.ts';
 import type { Artifact, Supply } from './sources.ts';
 import type { SshSettings } from './ssh.ts';
 import type { VirtualIp } from './virtual-ip.ts';
@@ -46,6 +47,7 @@ export interface Settings extends Supply {
   /** Slipway itself provides the endpoint. */
   virtualIp?: VirtualIp;
   encryptSecrets?: true;
+  files?: ManagedFile[];
 }
 
 /** In seconds. */
@@ -209,4 +211,23 @@ export interface ExternalEtcd {
   caFile?: string;
   certFile?: string;
   keyFile?: string;
+}
+
+export type FileUser = Component | 'kubelet' | 'containerd';
+
+/** The content stays at its source until a host needs it. */
+export interface ManagedFile {
+  /** On the host. */
+  path: string;
+  mode: number;
+  /** Static pods, or one service, or nothing. */
+  usedBy: FileUser[];
+  /** Lower case, as `--limit` takes them. Empty: all that run its users. */
+  hosts: string[];
+  /** Absent on a worker whose own cluster file lacks the entry. */
+  source?: SecretRef;
+  /** It came from a secret's reference, or not everyone on the host may read it. */
+  secret: boolean;
+  /** Hex SHA-256 of the content. Empty where this machine lacks the secret. */
+  digest: string;
 }

@@ -1,4 +1,5 @@
 // Where a host's software comes from.
+import { isSameEntry, portableFiles } from './managed-files.ts';
 import { Failure } from './problem.ts';
 import { type Artifact, type ProgramRelease, RUNTIME_PROGRAMS, type RuntimeProgram } from './sources.ts';
 import type { Node, Role, Settings } from './spec.ts';
@@ -75,7 +76,18 @@ export function relocated(settings: Settings, own: Settings): Settings {
   for (const registry of registries ?? []) {
     registry.login &&= own.registries?.find(({ name }) => name === registry.name)?.login ?? noLogin(registry.name);
   }
-  return { ...settings, kubeletArtifact: moved(settings.kubeletArtifact, 'kubelet'), artifacts, proxy, registries };
+  const files = settings.files?.map((file) => ({
+    ...file,
+    source: own.files?.find((each) => isSameEntry(each, file))?.source,
+  }));
+  return {
+    ...settings,
+    kubeletArtifact: moved(settings.kubeletArtifact, 'kubelet'),
+    artifacts,
+    proxy,
+    registries,
+    files,
+  };
 }
 
 /** The same on every machine: without local paths, and without the places of secrets. */
@@ -84,6 +96,7 @@ export function withoutPaths(settings: Settings): object {
   const release = (given?: ProgramRelease) => (given && isLocal(given) ? { ...given, source: undefined } : given);
   return {
     ...settings,
+    files: portableFiles(settings),
     kubeletArtifact: isLocal(kubeletArtifact) ? kubeletArtifact.checksums : kubeletArtifact,
     ...(artifacts && {
       artifacts: {

@@ -93,7 +93,7 @@ export function readAddon(addon: Addon, place: Place): { digest: string; manifes
   } catch (error) {
     place.error(
       `Its files cannot be read: ${messageOf(error)}.`,
-      'Check the paths; a relative one starts at the cluster file. A chart in a repository needs repo and version.',
+      'Check the paths; a relative one starts at the file that has it. A chart in a repository needs repo and version.',
     );
     return { digest: '', manifests: [] };
   }

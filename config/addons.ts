@@ -26,7 +26,7 @@ function chartOf(
     if (version !== undefined && !place.at('repo').spoiled) {
       place.at('version').error('A local chart has its own version.', 'Remove version, or add repo.');
     }
-    return { chart: resolvePath(chart, context) };
+    return { chart: resolvePath(chart, place.at('chart'), context) };
   } else if (version === undefined && !chart.includes('@')) {
     place.at('version').error('A chart from a repository or registry needs a version.', 'Add one, such as 1.18.2.');
   }
@@ -36,12 +36,13 @@ function chartOf(
 function addonOf(given: Entry, place: Place, context: FileContext): Addon | undefined {
   const { name, namespace = 'default', wait = true, timeout = TIMEOUT_SECONDS, manifests, chart } = given;
   const common = { name, namespace, wait, timeoutSeconds: timeout, digest: '' };
-  const resolved = (some: string | string[] = []) => [some].flat().map((each) => resolvePath(each, context));
+  const resolved = (field: 'manifests' | 'valuesFiles') =>
+    [given[field] ?? []].flat().map((each, index) => resolvePath(each, place.at(field, index), context));
   if (manifests !== undefined && chart === undefined) {
     for (const field of ['repo', 'version', 'values', 'valuesFiles', 'adopt'] as const) {
       if (field in given) place.at(field).error('Only a chart takes this field.', 'Remove it.');
     }
-    return { ...common, manifests: resolved(manifests) };
+    return { ...common, manifests: resolved('manifests') };
   }
   if (chart !== undefined && manifests === undefined) {
     const values = given.values ?? {};
@@ -50,7 +51,7 @@ function addonOf(given: Entry, place: Place, context: FileContext): Addon | unde
       ...common,
       ...chartOf(chart, given, place, context),
       values: isObject(values) ? values : {},
-      valuesFiles: resolved(given.valuesFiles),
+      valuesFiles: resolved('valuesFiles'),
       adopt: given.adopt ?? false,
     };
   }

@@ -55,16 +55,16 @@ export const artifacts = is.section({
 
 export function readArtifacts(
   given: z.output<typeof artifacts>,
-  place: Place | undefined,
+  place: Place,
   context: FileContext,
 ): Pick<Settings, 'kubeletArtifact' | 'artifacts'> {
   function read(name: keyof typeof given, entry: string | Partial<Artifact>, upstream: string): Artifact {
     const { source = upstream, checksums = {} } = typeof entry === 'string' ? { source: entry } : entry;
     if (source.startsWith('http://') && Object.keys(checksums).length === 0) {
-      place?.at(name).warn('Over plain HTTP, the published checksum proves nothing.', 'Use https, or give checksums.');
+      place.at(name).warn('Over plain HTTP, the published checksum proves nothing.', 'Use https, or give checksums.');
     }
     return {
-      source: source.includes('://') ? source : resolvePath(source, context),
+      source: source.includes('://') ? source : resolvePath(source, place.at(name, 'source'), context),
       checksums: Object.fromEntries(Object.entries(checksums).map(([key, sum]) => [key.replace(/^v/, ''), sum])),
     };
   }
@@ -78,13 +78,13 @@ export function readArtifacts(
     const keys = Object.keys(artifact.checksums);
     const used = version ?? UPSTREAM[name].version;
     if (keys.length > 0 && !keys.some((key) => key.startsWith(`${used}/`))) {
-      place?.at(name, 'checksums').error(`None of these is for ${used}, the version in use.`, 'Set version to match.');
+      place.at(name, 'checksums').error(`None of these is for ${used}, the version in use.`, 'Set version to match.');
     }
     rest[name] = { ...artifact, ...(version && { version }) };
   }
   if (given.bundle?.includes('://'))
-    place?.at('bundle').error('A bundle cannot be a URL.', 'Give a path on this machine.');
-  if (given.bundle !== undefined) rest.bundle = resolvePath(given.bundle, context);
+    place.at('bundle').error('A bundle cannot be a URL.', 'Give a path on this machine.');
+  if (given.bundle !== undefined) rest.bundle = resolvePath(given.bundle, place.at('bundle'), context);
   if (given.images?.length) rest.images = [...new Set(given.images)];
   return {
     kubeletArtifact: read('kubelet', given.kubelet ?? {}, UPSTREAM_KUBELET),

@@ -5,7 +5,9 @@ import { COMPONENTS, type Patch } from '../cluster/spec.ts';
 import { addons } from './addon-fields.ts';
 import { image } from './artifacts.ts';
 import { encryptionFields, supplyFields, virtualIpFields } from './cluster-fields.ts';
+import { kubeletDocument } from './component-documents.ts';
 import * as is from './formats.ts';
+import { managedFiles } from './managed-files.ts';
 import { rollout } from './rollout.ts';
 import { booleanOf } from './scalars.ts';
 import { hostSsh, ssh } from './ssh.ts';
@@ -31,6 +33,7 @@ export const PATCH_TYPES = ['strategic', 'merge', 'json'] as const;
 const traits = is.section({
   labels: is.labels,
   taints: z.array(z.union([is.taintText, is.taint])).describe('An empty list also drops the inherited taints.'),
+  kubelet: kubeletDocument.describe('Fields of KubeletConfiguration, laid over that document.'),
   kubeletArgs: z.union([is.argumentList, is.argumentMap]),
   patches: z.array(
     z.strictObject({
@@ -67,6 +70,10 @@ const pool = traits.extend({
 
 export const clusterDocument = z.strictObject({
   name: is.matching('a cluster name', NAME_FIX, NAME).describe('Unique among the clusters that you run.'),
+  extends: z
+    .union([is.localPath, z.array(is.localPath)])
+    .optional()
+    .describe('Layers to build on. Later ones win, and this file last.'),
   adopt: is
     .format('the hash of a CA', 'Keep the line as `slipway adopt` wrote it.', (text) =>
       /^sha256:[\da-f]{64}$/.exec(text.toLowerCase())?.at(0),
@@ -96,6 +103,7 @@ export const clusterDocument = z.strictObject({
     .describe('The releases to pass through in an upgrade of several minors.'),
   allowNewerKubernetes: is.flag.default(false).describe('Accept a minor that is newer than this release knows.'),
   addons: addons.optional(),
+  files: managedFiles.optional().describe('Files to keep on hosts.'),
   check: is
     .section({ image: image.describe(`A BusyBox image. Default: ${CHECK_IMAGE}.`) })
     .optional()

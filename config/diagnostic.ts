@@ -34,6 +34,8 @@ export class InvalidFile extends Error {
 }
 
 export interface Position {
+  /** A merged document has values from several. */
+  file?: string;
   line: number;
   column: number;
 }
@@ -59,6 +61,8 @@ export function quoted(text: string): string {
 export class Report {
   readonly errors: Diagnostic[] = [];
   readonly warnings: Diagnostic[] = [];
+  /** What each local path resolves to, by where it is written. */
+  readonly paths = new Map<Position, string>();
   private readonly seen = new Set<string>();
 
   /** A patch folder that two documents name is read twice, and reported on once. */
@@ -83,13 +87,16 @@ export class Place {
   value: Json | undefined;
   /** Its fault is already reported, so whatever follows from its absence is not. */
   spoiled = false;
+  readonly file: string;
 
   constructor(
     readonly report: Report,
-    readonly file: string,
+    file: string,
     readonly position: Position = NOWHERE,
     readonly field = '',
-  ) {}
+  ) {
+    this.file = position.file ?? file;
+  }
 
   /** A place under this one that `at` does not find until it is added to `children`. */
   below(key: string | number, position = this.position): Place {
@@ -115,6 +122,6 @@ export class Place {
 
   private describe(message: string, fix: string): Diagnostic {
     const [field, what, how] = [printable(this.field), printable(message), printable(fix)];
-    return { file: this.file, ...this.position, field, message: what, fix: how };
+    return { ...this.position, file: this.file, field, message: what, fix: how };
   }
 }

@@ -53,6 +53,8 @@ function adviceOn(kind: string, path: string): string | undefined {
     Object.values(versions)
       .slice(0, 1)
       .flatMap(pathsOf)
+      // KubeletConfiguration is the first place for these.
+      .filter((path) => !path.startsWith('hosts.kubelet.'))
       .map((path) => ({ kind, path })),
   );
   const last = (text: string) => text.slice(text.lastIndexOf('.') + 1);
@@ -66,14 +68,15 @@ function adviceOn(kind: string, path: string): string | undefined {
   return namesakes[0] && `It belongs in the ${namesakes[0].kind} document, at ${namesakes[0].path}.`;
 }
 
-interface Typed {
+/** A document whose kind is known, and whose other fields have yet to be read. */
+export interface Typed {
   kind: string;
   apiVersion: string;
   body: Tree;
   place: Place;
 }
 
-function identify(tree: Tree, file: Place): Typed | undefined {
+export function identify(tree: Tree, file: Place): Typed | undefined {
   const place = new Place(file.report, file.file, tree.position);
   if (tree.type !== 'map') {
     place.error(
@@ -107,9 +110,9 @@ function identify(tree: Tree, file: Place): Typed | undefined {
     : { kind, apiVersion, body: { ...tree, entries }, place };
 }
 
-function applyFieldRules({ kind, apiVersion, place }: Typed): void {
+export function applyFieldRules({ kind, apiVersion, place }: Omit<Typed, 'body'>, except: string[] = []): void {
   for (const { paths, only, treatment, note, fix, unless } of FIELD_RULES.filter(({ kinds }) => kinds.includes(kind))) {
-    for (const path of paths.map((path) => path.split('.'))) {
+    for (const path of paths.filter((path) => !except.includes(path)).map((path) => path.split('.'))) {
       const field = place.at(...path);
       if (field.value === undefined) continue;
       if (only !== undefined && !apiVersion.endsWith(only)) {
@@ -133,8 +136,8 @@ function hasTooManyHosts({ kind, body, place }: Typed): boolean {
   return true;
 }
 
-export function readDocuments(trees: Tree[], file: Place) {
-  const identified = trees.map((tree) => identify(tree, file));
+/** `identified` has a gap for each document whose kind could not be told. */
+export function readDocuments(identified: (Typed | undefined)[], file: Place) {
   const typed = identified.filter((document) => document !== undefined);
 
   function read<T>(kind: keyof typeof SCHEMAS, versions: Record<string, z.ZodType<T>>): Located<T>[] {

@@ -6,7 +6,7 @@ import { checkKubeletArguments, placeOfArgument } from './arguments.ts';
 import type { ClusterDocument, HostEntry, Traits } from './cluster-document.ts';
 import type { FileContext } from './context.ts';
 import { type Place, quoted } from './diagnostic.ts';
-import type { Located } from './documents.ts';
+import { applyFieldRules, type Located } from './documents.ts';
 import { hostSpec } from './host.ts';
 import { checkPatch } from './patches.ts';
 import { forWorkers, IDENTITY_FLAGS, lowerCaseName, matchOf, type Registration } from './registration.ts';
@@ -110,6 +110,15 @@ function checkTraits(
   version: string,
   place: Place,
 ): void {
+  const kubelet = place.at('kubelet');
+  applyFieldRules(
+    { kind: 'KubeletConfiguration', apiVersion: '', place: kubelet },
+    owner === 'pool' ? [] : ['providerID'],
+  );
+  if (kubelet.at('cgroupDriver').value !== undefined)
+    kubelet
+      .at('cgroupDriver')
+      .error('The runtime follows this setting, on all hosts alike.', 'Set it in KubeletConfiguration.');
   checkKubeletArguments(kubeletArgs, version, place.at('kubeletArgs'));
   for (const [index, argument] of kubeletArgs.entries()) {
     const at = placeOfArgument(place.at('kubeletArgs'), argument, index);

@@ -1,5 +1,5 @@
 // One host's spec, from its layers: the kubeadm document for its role, then its pool, then its own entry.
-import type { Argument, HostSpec, Settings, Taint } from '../cluster/spec.ts';
+import type { Argument, HostSpec, Patch, Settings, Taint } from '../cluster/spec.ts';
 import type { HostEntry, Traits } from './cluster-document.ts';
 import type { Registration } from './registration.ts';
 import { defaultSsh } from './ssh.ts';
@@ -30,6 +30,10 @@ function mergeTaints(base: Taint[] | undefined, given: Taint[] | undefined): Tai
   return [...new Map(all.map((taint) => [`${taint.key}:${taint.effect}`, taint])).values()];
 }
 
+function kubeletPatch({ kubelet = {} }: Traits): Patch[] {
+  return Object.keys(kubelet).length > 0 ? [{ target: 'kubeletconfiguration', type: 'merge', patch: kubelet }] : [];
+}
+
 export function hostSpec(entry: HostEntry, { registration, matched, pool }: Inheritance, settings: Settings): HostSpec {
   const { address, secondAddress, role } = entry;
   const identity = matched ? registration?.identity : undefined;
@@ -54,7 +58,7 @@ export function hostSpec(entry: HostEntry, { registration, matched, pool }: Inhe
     kubeletArgs: layers.map((layer) => layer.kubeletArgs).reduce<Argument[]>(mergeArguments, []),
     // One folder of patches often serves all hosts, and kubeadm too gives a worker only the kubelet's.
     patches: layers
-      .flatMap((layer) => layer.patches ?? [])
+      .flatMap((layer) => [...kubeletPatch(layer), ...(layer.patches ?? [])])
       .filter(({ target }) => role === 'control-plane' || target === 'kubeletconfiguration'),
     bindPort: registration?.bindPort ?? 6443,
     imagePullPolicy: registration?.imagePullPolicy ?? 'IfNotPresent',

@@ -6,8 +6,13 @@ import { SCHEMAS } from './documents.ts';
 function loosen(schema: z.core.JSONSchema.BaseSchema): void {
   if (schema.maximum === Number.MAX_SAFE_INTEGER) delete schema.maximum;
   if (schema.minimum === Number.MIN_SAFE_INTEGER) delete schema.minimum;
-  if (schema.type === 'object' || schema.type === 'array') Object.assign(schema, { type: [schema.type, 'null'] });
-  else if (schema.enum) schema.enum = [...new Set([...schema.enum, ''])];
+  // A layer may leave anything out, and removes a value with null.
+  delete schema.required;
+  if (typeof schema.type === 'string' && /^(boolean|integer|number)$/.test(schema.type))
+    Object.assign(schema, { type: [schema.type, 'null'] });
+  else if (schema.type === 'object' || schema.type === 'array') Object.assign(schema, { type: [schema.type, 'null'] });
+  else if (schema.enum)
+    Object.assign(schema, { type: ['string', 'null'], enum: [...new Set([...schema.enum, '', null])] });
   else if (schema.type === 'string') Object.assign(schema, { type: ['string', 'number', 'boolean', 'null'] });
 }
 

@@ -2,6 +2,13 @@
 export const LIMITS = {
   /** For the cluster file, and for each patch file. */
   fileBytes: 1024 * 1024,
+  /** Files that one cluster file extends, in all and one through another. */
+  layers: 32,
+  layerDepth: 8,
+  /** A host's managed files travel to it in one Temporal payload. */
+  managedFiles: 100,
+  managedFileBytes: 256 * 1024,
+  managedBytes: 512 * 1024,
   hosts: 2000,
   aliases: 5000,
   /** Values in a file once its aliases are expanded. */

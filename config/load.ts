@@ -1,7 +1,8 @@
-// Reads a cluster file, and the patches and addons that it names, from disk.
+// Reads a cluster file, and the layers, patches, addons and files that it names, from disk.
 import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { messageOf } from '../cluster/problem.ts';
+import type { SecretRef } from '../cluster/secret.ts';
 import type { Cluster } from '../cluster/spec.ts';
 import { readAddon } from './addon-files.ts';
 import { type Diagnostic, InvalidFile, Place, Report } from './diagnostic.ts';
@@ -15,10 +16,10 @@ export type { ParsedFile, ParseOptions };
 export async function loadCluster(
   path: string,
   options: ParseOptions = {},
-): Promise<{ cluster: Cluster; warnings: Diagnostic[] }> {
-  const { cluster, warnings } = await load(path, { ...options, needsCluster: true });
+): Promise<{ cluster: Cluster; warnings: Diagnostic[]; layers?: string[] }> {
+  const { cluster, warnings, layers } = await load(path, { ...options, needsCluster: true });
   if (!cluster) throw new Error(`${path} was accepted without a Cluster document`);
-  return { cluster, warnings };
+  return { cluster, warnings, layers };
 }
 
 /** As `loadCluster`, but a plain kubeadm file will do. */
@@ -31,7 +32,7 @@ function load(file: string, options: ParseOptions & { needsCluster?: boolean }):
     const report = new Report();
     const text = readText(file, new Place(report, file));
     if (text === undefined) throw new InvalidFile(report.errors);
-    resolve(parseFile(text, { file, home: homedir(), listFiles, readText, readAddon }, options));
+    resolve(parseFile(text, { file, home: homedir(), listFiles, readText, readAddon, peekSecret }, options));
   });
 }
 
@@ -43,7 +44,7 @@ function listFiles(directory: string, place: Place): string[] {
   } catch (error) {
     place.error(
       `The folder cannot be read: ${messageOf(error)}.`,
-      'Keep the patches on this machine. A relative path starts at the cluster file.',
+      'Keep the patches on this machine. A relative path starts at the file that has it.',
     );
     return [];
   }
@@ -56,7 +57,7 @@ function readText(path: string, place: Place): string | undefined {
   } catch (error) {
     place.error(
       `The file cannot be read: ${messageOf(error)}.`,
-      'Check its path and permissions. `slipway init` writes a new cluster file.',
+      `Check its path and permissions.${place.field === '' ? ' `slipway init` writes a new cluster file.' : ''}`,
     );
     return undefined;
   }
@@ -73,6 +74,10 @@ function readText(path: string, place: Place): string | undefined {
     place.error('The file is not UTF-8 text.', 'Save it as UTF-8.');
     return undefined;
   }
+}
+
+function peekSecret(secret: SecretRef): string | undefined {
+  return 'env' in secret ? process.env[secret.env] : readText(secret.file, new Place(new Report(), secret.file));
 }
 
 /** A pipe has no size to check beforehand. */

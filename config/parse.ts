@@ -9,7 +9,10 @@ import { encryptionDefault } from './encryption.ts';
 import { readHosts, readPools, type Registrations } from './fleet.ts';
 import { ip, nodeName } from './formats.ts';
 import { hostSpec } from './host.ts';
+import { withLayers } from './layers.ts';
 import { LIMITS } from './limits.ts';
+import { checkFileHosts } from './managed-files.ts';
+import { printDocuments } from './print.ts';
 import { matchOf, readRegistration } from './registration.ts';
 import { readSettings } from './settings.ts';
 import { checkHostsAgainstSubnets } from './subnets.ts';
@@ -25,6 +28,10 @@ export interface ParsedFile {
   cluster?: Cluster;
   settings: Settings;
   warnings: Diagnostic[];
+  /** The absolute paths of the files that it extends, the lowest first. */
+  layers: string[];
+  /** The text of one file that means the same. With `sources`, each value has its file and line beside it. */
+  merged: (options?: { sources?: boolean }) => string;
   /** The control-plane host with this name and address: the file's own if one matches. Throws `InvalidFile`. */
   hostFor: (name: string, address: string) => HostSpec & { name: string };
 }
@@ -39,9 +46,10 @@ export function parseFile(
   const file = new Place(report, context.file);
   const trees = readYaml(text, file);
   if (trees?.length === 0) file.error('The file is empty.', 'Write one with `slipway init`.');
-  if (!trees?.length) throw new InvalidFile(report.errors);
+  const layered = trees?.length ? withLayers(trees, file, context) : undefined;
+  if (!layered) throw new InvalidFile(report.errors);
 
-  const documents = readDocuments(trees, file);
+  const documents = readDocuments(layered.documents, file);
   if (options.needsCluster && !documents.hasCluster) {
     documents.absent.error(
       'The file has no Cluster document, so it lists no hosts.',
@@ -61,6 +69,14 @@ export function parseFile(
     ...(cluster && { cluster }),
     settings,
     warnings: report.warnings,
+    layers: layered.layers,
+    merged: ({ sources = false } = {}) =>
+      printDocuments(
+        layered.documents.filter((each) => each !== undefined),
+        context.file,
+        report,
+        sources,
+      ),
     hostFor: (name, address) => controlPlaneHost(name, address, cluster?.hosts ?? [], registrations, settings),
   };
 }
@@ -112,6 +128,7 @@ function readCluster(
       hosts.map(({ value }) => value),
     ),
   };
+  checkFileHosts(cluster, place.at('files'));
   if (isTooLarge(cluster)) {
     place.error(
       `With defaults and patches copied to each host, the cluster takes more than ${LIMITS.specBytes / 2 ** 20} MiB.`,

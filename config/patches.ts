@@ -55,7 +55,7 @@ export function checkPatch({ target, type, patch }: Patch, place: Place): void {
 
 /** Files are named `target[suffix][+type].yaml` or `.json`, and apply in the order of their names. */
 export function readPatchDirectory(given: string, place: Place, context: FileContext): Patch[] {
-  const directory = resolvePath(given, context);
+  const directory = resolvePath(given, place, context);
   const names = context.listFiles(directory, place).filter((name) => !name.startsWith('.'));
   if (names.length > LIMITS.patchFiles) {
     place.error(

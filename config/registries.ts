@@ -53,7 +53,7 @@ export const registries = z.record(
 
 /** Only certificates are taken, so a key in the same file goes nowhere. */
 function readCa(path: string | undefined, place: Place, context: FileContext): { ca?: string } {
-  const text = path === undefined ? undefined : context.readText(resolvePath(path, context), place);
+  const text = path === undefined ? undefined : context.readText(resolvePath(path, place, context), place);
   if (text === undefined) return {};
   const found = text.replaceAll('\r', '').match(CERTIFICATE);
   if (!found) place.error('The file holds no PEM certificate.', 'Convert it: openssl x509 -inform der -in FILE');

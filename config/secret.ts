@@ -34,5 +34,5 @@ export function resolveSecretRef(
 ): SecretRef {
   const reported = [...place.children.values()].some((child) => child.spoiled);
   if ((env === undefined) === (file === undefined) && !reported) place.error('This needs either env or file.', FIX);
-  return file === undefined ? { env: env ?? '' } : { file: resolvePath(file, context) };
+  return file === undefined ? { env: env ?? '' } : { file: resolvePath(file, place.at('file'), context) };
 }

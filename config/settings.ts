@@ -12,6 +12,7 @@ import { readEncryption } from './encryption.ts';
 import { readExternalEtcd } from './external-etcd.ts';
 import { FEATURE_GATES, SKIPPABLE_PHASES } from './fields.ts';
 import { checkUpgradePath, readVersion } from './kubernetes-version.ts';
+import { readFiles } from './managed-files.ts';
 import { checkSubnets } from './subnets.ts';
 import { oneOf } from './suggest.ts';
 import { readSupply } from './supply.ts';
@@ -28,7 +29,7 @@ export function readSettings(documents: Documents, context: FileContext, allowNe
   const kubeadm = readConfiguration(documents, skipped);
   checkEtcdArguments(kubeadm.etcd.local, version, configuration.place.at('etcd', 'local'));
   checkSubnets(kubeadm, configuration.place);
-  return {
+  const settings: Settings = {
     // With no version the file is refused; the stand-in only lets the remaining checks run.
     version: version ?? defaultPatchOf(OLDEST_MINOR),
     network: cluster?.value.network ?? 'none',
@@ -41,6 +42,10 @@ export function readSettings(documents: Documents, context: FileContext, allowNe
     kubeProxy: documents.kubeProxy?.value ?? {},
     skipPhases: skipped.filter((phase) => !phase.startsWith('addon')),
     timeouts: readTimeouts(documents),
+  };
+  return {
+    ...settings,
+    ...(cluster && readFiles(cluster.value.files ?? [], settings, cluster.place.at('files'), context)),
   };
 }
 

@@ -114,7 +114,7 @@ function readKey(
   context: FileContext,
 ): Pick<SshSettings, 'keyFile' | 'passphrase'> {
   return {
-    ...(keyFile !== undefined && { keyFile: resolvePath(keyFile, context) }),
+    ...(keyFile !== undefined && { keyFile: resolvePath(keyFile, place.at('keyFile'), context) }),
     ...(passphrase && { passphrase: resolveSecretRef(passphrase, place.at('passphrase'), context) }),
   };
 }

@@ -8,11 +8,11 @@ import { readProxy } from './proxy.ts';
 import { readRegistries } from './registries.ts';
 
 export function readSupply(
-  { cluster }: Documents,
+  { cluster, absent }: Documents,
   kubeadm: ClusterConfiguration,
   context: FileContext,
 ): Supply & Pick<Settings, 'kubeletArtifact'> {
-  if (!cluster) return readArtifacts({}, undefined, context);
+  if (!cluster) return readArtifacts({}, absent, context);
   const { value, place } = cluster;
   const addresses = value.hosts.flatMap(({ address, secondAddress }) => [address, secondAddress ?? []].flat());
   return {

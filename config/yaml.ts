@@ -41,7 +41,7 @@ export function readYaml(text: string, file: Place, bounds = CLUSTER_FILE): Tree
   const lineCounter = new LineCounter();
   const positionOf = (offset: number): Position => {
     const { line, col } = lineCounter.linePos(offset);
-    return { line, column: col };
+    return { file: file.file, line, column: col };
   };
   const lines = text.split(/\r\n?|\n/);
   try {

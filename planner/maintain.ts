@@ -12,6 +12,7 @@ import { etcdMemberAt, type Survey } from '../cluster/survey.ts';
 import { listOf } from '../cluster/words.ts';
 import { basisOf, eachHost } from '../inspect/survey.ts';
 import { digestOf, type Draft, type Planning, settledRecord } from './draft.ts';
+import { rehearseDrains } from './drains.ts';
 
 type Named = HostSpec & { name: string };
 
@@ -117,6 +118,7 @@ export async function draftMaintenance(
   const hosts = eligible.filter((host) => !done.includes(host)).sort((a, b) => rank(a) - rank(b));
   const warnings: Problem[] = [
     ...survey.hosts.flatMap(({ problems }) => problems),
+    ...(await rehearseDrains(planning.read, cluster, survey, hosts)),
     ...chosen
       .filter((host) => !eligible.includes(host))
       .map(({ address, name, hold }) => ({

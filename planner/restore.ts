@@ -64,6 +64,10 @@ function summaryOf(backup: Backup, { settings }: Site, { hosts, replaced }: Rest
         (name) => ({ name }),
       ),
     ),
+    ...line(
+      'put back the managed files',
+      [...new Set(settings.files?.map(({ path }) => path))].map((name) => ({ name })),
+    ),
     ...line('join to it', servers.slice(1)),
     ...line(
       'delete the Nodes of the replaced control-plane hosts',
@@ -89,6 +93,10 @@ export async function draftRestore(planning: Planning, options: RestoreOptions):
   const site = { ...siteOf(cluster, applied), ca: backup.record.ca };
   const seed = hosts.map(({ node }) => node).find(isControlPlane);
   if (!seed) throw new Error('A cluster has at least one control-plane host.');
+  // What the backup lacks must come from its source.
+  const unkept = applied.files?.filter(({ digest }) => !(digest in backup.managedFiles)) ?? [];
+  if (unkept.length > 0)
+    await read({ ...seed, queue: undefined }, 'shownFiles', { ...site, settings: { ...applied, files: unkept } });
   const withFiles = hosts
     .map(({ node }) => node)
     .filter((node) => isControlPlane(node) && flagFilesFor(backup, node.address).length > 0);

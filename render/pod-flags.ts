@@ -42,6 +42,12 @@ const volumesSchema = z.object({
   }),
 });
 
+export function hostPathsOf(pod: JsonObject): string[] {
+  const mounted = new Set(mainContainerOf(pod)?.volumeMounts.map(({ name }) => name));
+  const volumes = volumesSchema.safeParse(pod).data?.spec.volumes ?? [];
+  return volumes.flatMap(({ name, hostPath }) => (hostPath && mounted.has(name) ? [hostPath.path] : []));
+}
+
 export function mountOf(pod: JsonObject, path: string) {
   const mounts = (mainContainerOf(pod)?.volumeMounts ?? []).map((mount) => ({
     ...mount,

@@ -1,6 +1,7 @@
 // The manifests of etcd and the control plane.
 import { z } from 'zod';
 import type { JsonObject } from '../cluster/json.ts';
+import { filesUsedBy } from '../cluster/managed-files.ts';
 import { hostPort } from '../cluster/net.ts';
 import { MANIFESTS } from '../cluster/paths.ts';
 import { refusal } from '../cluster/problem.ts';
@@ -16,9 +17,11 @@ import {
   schedulerFileFlags,
 } from './control-plane.ts';
 import { etcd, etcdFileFlags, type EtcdStart } from './etcd.ts';
+import { fileMounts } from './file-mounts.ts';
 import { byName, commandLine } from './flags.ts';
 import { SYSTEM_NAMESPACE } from './output.ts';
 import { patched } from './patches.ts';
+import { hostPathsOf } from './pod-flags.ts';
 import { podSpec } from './pod-spec.ts';
 
 export { peerUrl } from './etcd.ts';
@@ -73,7 +76,17 @@ export function staticPod(component: Component, settings: Settings, node: Node, 
     },
     status: {},
   };
-  return patched(pod, component, node.patches, podShape);
+  const own = patched(pod, component, node.patches, podShape);
+  // After the patches, which may mount them already, and which count volumes by their position.
+  const mounts = fileMounts(filesUsedBy(component, settings, node), hostPathsOf(own));
+  if (mounts.length === 0) return own;
+  const volumes = mounts.map(({ name, hostPath, pathType }) => ({
+    name,
+    hostPath: { path: hostPath, type: pathType },
+  }));
+  const volumeMounts = mounts.map(({ name, mountPath, readOnly }) => ({ name, mountPath, readOnly }));
+  const patch = { spec: { containers: [{ name: component, volumeMounts }], volumes } };
+  return patched(own, component, [{ target: component, type: 'strategic', patch }], podShape);
 }
 
 function containerOf(component: Component, settings: Settings, part: ComponentPod): JsonObject {

@@ -1,8 +1,10 @@
 // The ConfigMaps from which kubeadm learns about a cluster when it joins a node or upgrades one.
 import { ENCRYPTION_FLAG, encryptionPath } from '../cluster/encryption.ts';
 import { isObject, type Json, type JsonObject } from '../cluster/json.ts';
+import { filesUsedBy } from '../cluster/managed-files.ts';
 import { hostPort } from '../cluster/net.ts';
-import type { Argument, ComponentSettings, Settings } from '../cluster/spec.ts';
+import type { Argument, Component, ComponentSettings, Settings } from '../cluster/spec.ts';
+import { fileMounts } from './file-mounts.ts';
 import { kubeletConfiguration } from './kubelet.ts';
 import { type ApiObject, configMap, type Endpoint } from './output.ts';
 import { BOOTSTRAPPERS, NODES, readableBy } from './rbac.ts';
@@ -16,8 +18,16 @@ function setFields(object: JsonObject): JsonObject {
 
 const argumentsOf = (args: Argument[]) => args.map(({ name, value }) => ({ name, value }));
 
-function componentOf({ extraArgs, extraEnvs, extraVolumes }: ComponentSettings): JsonObject {
-  return { extraArgs: argumentsOf(extraArgs), extraEnvs, extraVolumes: extraVolumes.map(setFields) };
+/** With the managed files that all control-plane hosts have, so that kubeadm too would mount them. */
+function componentOf(
+  { extraArgs, extraEnvs, extraVolumes }: ComponentSettings,
+  component: Component,
+  settings: Settings,
+): JsonObject {
+  const files = filesUsedBy(component, settings, { address: '', role: 'control-plane' });
+  const certificates = component === 'kube-scheduler' ? [] : [settings.kubeadm.certificatesDir];
+  const mounts = fileMounts(files, [...extraVolumes.map(({ hostPath }) => hostPath), ...certificates]);
+  return { extraArgs: argumentsOf(extraArgs), extraEnvs, extraVolumes: [...extraVolumes, ...mounts].map(setFields) };
 }
 
 function clusterConfiguration(settings: Settings, endpoint?: Endpoint): JsonObject {
@@ -33,9 +43,12 @@ function clusterConfiguration(settings: Settings, endpoint?: Endpoint): JsonObje
     ...(plain.controlPlaneEndpoint && endpoint && { controlPlaneEndpoint: hostPort(endpoint.host, endpoint.port) }),
     kubernetesVersion: `v${version}`,
     ...(Object.keys(featureGates).length > 0 && { featureGates }),
-    apiServer: setFields({ ...componentOf({ ...apiServer, extraArgs }), certSANs: apiServer.certSANs }),
-    controllerManager: setFields(componentOf(controllerManager)),
-    scheduler: setFields(componentOf(scheduler)),
+    apiServer: setFields({
+      ...componentOf({ ...apiServer, extraArgs }, 'kube-apiserver', settings),
+      certSANs: apiServer.certSANs,
+    }),
+    controllerManager: setFields(componentOf(controllerManager, 'kube-controller-manager', settings)),
+    scheduler: setFields(componentOf(scheduler, 'kube-scheduler', settings)),
     etcd: etcd.external
       ? { external: { caFile: '', certFile: '', keyFile: '', ...etcd.external } }
       : { local: setFields({ ...etcd.local, extraArgs: argumentsOf(etcd.local.extraArgs) }) },

@@ -6,6 +6,7 @@ import { operate } from './runtime/operate.ts';
 import { forgetApprovals } from './steps/canary.ts';
 import { encryptSecrets, prepareEncryption } from './steps/encryption.ts';
 import { freeEtcdSpace, isEtcdFull } from './steps/etcd-space.ts';
+import { sendChangedFiles } from './steps/files.ts';
 import { finishInWaves } from './steps/finish.ts';
 import { recordMembers } from './steps/first-record.ts';
 import { Joining } from './steps/join.ts';
@@ -32,6 +33,7 @@ export function apply(input: Input<ApplyParams>): Promise<Progress> {
 
 async function changeCluster(op: Applying, work: Work, joining: Joining): Promise<void> {
   const wasRunning = op.record.stage === 'running';
+  await sendChangedFiles(op, work);
   await moveMembers(op, work);
   await prepareEncryption(op, work);
   await repair(op, work);

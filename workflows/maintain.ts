@@ -2,13 +2,14 @@
 import type { Input } from '../cluster/inputs.ts';
 import type { MaintainParams } from '../cluster/maintenance.ts';
 import type { Progress } from '../cluster/operation.ts';
+import { controlPlaneGroup, workerGroups } from '../cluster/rollout.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import { claimCluster, onMajority } from './runtime/claim.ts';
 import { operate } from './runtime/operate.ts';
 import type { Operation, Run } from './runtime/operation.ts';
 import { Cancelled } from './runtime/status.ts';
 import { maintainHost } from './steps/maintain.ts';
-import { controlPlaneGroup, rolling, workerGroups } from './steps/rolling.ts';
+import { rolling } from './steps/rolling.ts';
 
 type Maintaining = Operation<MaintainParams>;
 
@@ -21,12 +22,16 @@ export function maintain(input: Input<MaintainParams>): Promise<Progress> {
     const site = op.site(op.record.applied);
     const specs = new Map(input.cluster.hosts.map((host) => [host.address, host]));
     const hosts = input.hosts.flatMap((address) => specs.get(address) ?? []);
-    const controlPlane = controlPlaneGroup(op, hosts.filter(isControlPlane), input.cluster.rollout.canary);
+    const controlPlane = controlPlaneGroup(
+      op.input.cluster,
+      hosts.filter(isControlPlane),
+      input.cluster.rollout.canary,
+    );
     const { script, reboot } = input;
     const terms = { site, script, reboot, round: roundOf(op), resumed: input.round !== undefined };
     await op.step(undefined, 'round/begin', (run) => saveRound(op, run, false), 'committed');
     try {
-      for (const group of [controlPlane, ...workerGroups(op, hosts)]) {
+      for (const group of [controlPlane, ...workerGroups(op.input.cluster, hosts)]) {
         await rolling(op, group, maintainHost({ ...terms, rollout: group.rollout }));
       }
     } catch (error) {

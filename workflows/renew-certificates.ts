@@ -1,13 +1,14 @@
 // `slipway certs renew`. It needs no API server, so it also repairs a cluster whose certificates have all expired.
 import type { Input, OperationParams } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
+import { controlPlaneGroup, type Group, workerGroups } from '../cluster/rollout.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import { spread } from './runtime/batching.ts';
 import { claimCluster } from './runtime/claim.ts';
 import { defineHostTask } from './runtime/host-task.ts';
 import { operate } from './runtime/operate.ts';
 import { identify } from './steps/change-host.ts';
-import { controlPlaneGroup, type Group, rolling, workerGroups } from './steps/rolling.ts';
+import { rolling } from './steps/rolling.ts';
 import { certs, kubeconfig, kubeletCertificate } from './steps/shared.ts';
 
 const write = defineHostTask('renew', async (op, host, { site, since }: { site: Site; since: number }) => {
@@ -48,7 +49,10 @@ export function renewCertificates(input: Input<OperationParams>): Promise<Progre
     for (const some of [present ?? [], silent ?? []]) {
       // Members with expired certificates reject each other, so all have new ones before the first must become healthy.
       await spread(op, some, writing);
-      for (const group of [controlPlaneGroup(op, some.filter(isControlPlane), 0), ...workerGroups(op, some)]) {
+      for (const group of [
+        controlPlaneGroup(op.input.cluster, some.filter(isControlPlane), 0),
+        ...workerGroups(op.input.cluster, some),
+      ]) {
         await rolling(op, now(group), reloading);
       }
     }

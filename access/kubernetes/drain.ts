@@ -3,6 +3,7 @@ import { drained, type DrainPod, inTheWay, mayDrain, mustLeave } from '../../clu
 import type { Verdict } from '../../cluster/problem.ts';
 import type { DrainPolicy } from '../../cluster/spec.ts';
 import type { Kubernetes } from '../host.ts';
+import { type Budget, budgetObjection } from './budgets.ts';
 import { nodeRef, nodeSchema, type NodeView, podSchema, type PodView } from './objects.ts';
 
 /** Holds the id of the operation that cordoned the node. */
@@ -65,7 +66,17 @@ export async function podsInTheWay(api: Kubernetes, nodeName: string, policy: Dr
   return inTheWay(await podsOn(api, nodeName), policy);
 }
 
-async function podsOn(api: Kubernetes, nodeName: string): Promise<DrainPod[]> {
+/** A drain that evicts nothing: the policy's verdict, and the pods that these budgets would hold, by why. */
+export async function rehearseDrain(api: Kubernetes, nodeName: string, policy: DrainPolicy, budgets: Budget[]) {
+  const pods = await podsOn(api, nodeName);
+  const held = pods.filter(mustLeave).flatMap(({ namespace, name, view }) => {
+    const why = budgetObjection(budgets, view);
+    return why === undefined ? [] : [{ why, pod: `${namespace}/${name}` }];
+  });
+  return { permission: mayDrain(nodeName, pods, policy), held };
+}
+
+async function podsOn(api: Kubernetes, nodeName: string): Promise<(DrainPod & { view: PodView })[]> {
   const objects = await api.list({ apiVersion: 'v1', kind: 'Pod' }, { fields: `spec.nodeName=${nodeName}` });
   const pods = objects.map((object) => podSchema.parse(object));
   return Promise.all(
@@ -78,6 +89,7 @@ async function podsOn(api: Kubernetes, nodeName: string): Promise<DrainPod[]> {
       finished: pod.status.phase === 'Succeeded' || pod.status.phase === 'Failed',
       terminating: pod.metadata.deletionTimestamp !== undefined,
       finalizers: pod.metadata.finalizers,
+      view: pod,
     })),
   );
 }

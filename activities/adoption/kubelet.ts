@@ -5,6 +5,7 @@ import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { kubeletEdits } from '../../render/reverse/components.ts';
 import type { Resource } from '../resources/converge.ts';
+import { fileDifferences, keptBy } from '../resources/managed-files.ts';
 import type { Attempt } from '../runtime/attempt.ts';
 import { hostRecordIn, recordFile } from '../state/records.ts';
 import { readKubelet } from './installation.ts';
@@ -16,6 +17,7 @@ export async function keepsFoundKubelet(at: Attempt, site: Site, node: Node, ver
   if (!(await adoptedState(at))?.kubelet || (version ?? settings.version) !== settings.version) return false;
   const [found, service] = await Promise.all([readKubelet(at), at.host.service(KUBELET_UNIT)]);
   if (!found || !service.active || settings.proxy) return false;
+  if ((await fileDifferences(at, site, keptBy('kubelet', site, node))).length > 0) return false;
   const { kubeletArgs, patches } = kubeletEdits(settings, node, found);
   return kubeletArgs === undefined && patches.length === 0;
 }

@@ -17,7 +17,9 @@ export async function adoptHost(at: Attempt, site: Site, node: Node, cluster: Ho
     throw new Failure('outdated', { name: 'Adoption', reason, remedy: 'Run `slipway apply` again.' });
   }
   const components = isControlPlane(node) ? componentsOf(site.settings) : [];
-  const digests = components.map(async (component) => [component, await inputsDigest(at, site, component)] as const);
+  const digests = components.map(
+    async (component) => [component, await inputsDigest(at, site, node, component)] as const,
+  );
   const adopted = { kubelet: true, inputs: Object.fromEntries(await Promise.all(digests)) };
   const record = { ...hostRecordOf(site.settings, node, cluster, true), adopted };
   await at.change.write([recordFile(HOST_RECORD, record)]);

@@ -26,6 +26,7 @@ const TRAIL = '/audit.jsonl.gz.base64';
 
 /** The user's own files that the control plane's flags name, by the address of their host. */
 const FLAG_FILES = '/flag-files.json';
+const MANAGED_FILES = '/managed-files.json';
 
 const flagFile = z.object({ path: z.string().startsWith('/'), mode: z.int(), base64: z.string() });
 const flagFilesSchema = z.record(z.string(), z.array(flagFile));
@@ -51,6 +52,8 @@ export interface Backup extends z.infer<typeof manifestSchema> {
   trail?: string;
   /** Absent if the backup was written without looking for any. */
   flagFiles?: FlagFiles;
+  /** By digest. */
+  managedFiles: Record<string, string>;
   snapshotBytes: number;
   snapshot(): Readable;
 }
@@ -108,7 +111,16 @@ export async function openBackup({ path, keyFile, id }: BackupRef): Promise<Back
   const trail = files.find((file) => file.path === TRAIL)?.content;
   const named = files.find((file) => file.path === FLAG_FILES);
   const flagFiles = named && flagFilesSchema.parse(JSON.parse(named.content));
-  return { ...data, ...snapshot, trail, flagFiles, authorities: authoritiesAmong(files, applied, ca, `in ${path}`) };
+  const managed = files.find((file) => file.path === MANAGED_FILES)?.content ?? '{}';
+  const managedFiles = z.record(z.string(), z.string()).parse(JSON.parse(managed));
+  return {
+    ...data,
+    ...snapshot,
+    trail,
+    flagFiles,
+    managedFiles,
+    authorities: authoritiesAmong(files, applied, ca, `in ${path}`),
+  };
 }
 
 /** Packs this host's CAs with a fresh snapshot of its member, or with one from an upgrade. It changes no host. */
@@ -116,7 +128,13 @@ export async function writeBackup(
   at: Attempt,
   site: Site,
   source: UpgradeSnapshot | { record: ClusterRecord },
-  { path, recipient, trail, flagFiles }: { path: string; recipient: string; trail?: string; flagFiles: FlagFiles },
+  {
+    path,
+    recipient,
+    trail,
+    flagFiles,
+    managedFiles,
+  }: { path: string; recipient: string } & Pick<Backup, 'trail' | 'flagFiles' | 'managedFiles'>,
 ): Promise<{ sha256: string; bytes: number }> {
   const { record } = source;
   const kept = 'path' in source ? source : undefined;
@@ -124,7 +142,11 @@ export async function writeBackup(
   const fields = { id: randomUUID(), writtenAt: Date.now(), beforeUpgradeTo: kept?.to, record };
   const manifest = z.record(z.string(), z.json()).parse(JSON.parse(JSON.stringify(fields)));
   const audit = trail === undefined ? [] : [{ path: TRAIL, content: trail, mode: 0o600 }];
-  const named = { path: FLAG_FILES, content: JSON.stringify(flagFiles), mode: 0o600 };
+  const named = Object.entries({ [FLAG_FILES]: flagFiles, [MANAGED_FILES]: managedFiles }).map(([path, value]) => ({
+    path,
+    content: JSON.stringify(value),
+    mode: 0o600,
+  }));
   const snapshot = await (kept ? at.host.download(kept.path) : liveSnapshot(at, site));
-  return writeArchive(path, recipient, { manifest, files: [...files, named, ...audit], snapshot });
+  return writeArchive(path, recipient, { manifest, files: [...files, ...named, ...audit], snapshot });
 }

@@ -6,14 +6,16 @@ import { encryptionPath } from '../../cluster/encryption.ts';
 import { clientFilesOf } from '../../cluster/etcd.ts';
 import type { BackupRef } from '../../cluster/inputs.ts';
 import type { JsonObject } from '../../cluster/json.ts';
+import { filesOn } from '../../cluster/managed-files.ts';
 import { Failure, type Problem } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
-import { componentsOf, type Node } from '../../cluster/spec.ts';
+import { type Component, componentsOf, type HostSpec, type Node } from '../../cluster/spec.ts';
 import { ownFiles } from '../../render/own-files.ts';
 import { authorityPaths } from '../../render/pki/certificates.ts';
 import { commandOf, inputFlagsOf, onHost } from '../../render/pod-flags.ts';
 import { staticPod } from '../../render/static-pods.ts';
 import { sha256 } from '../resources/converge.ts';
+import { droppedFiles, keptBy } from '../resources/managed-files.ts';
 import { readManifest } from '../resources/manifest.ts';
 import type { Attempt } from '../runtime/attempt.ts';
 import { type FlagFile, flagFilesFor, openBackup } from './archive.ts';
@@ -47,50 +49,62 @@ async function fileAt(at: Attempt, path: string): Promise<FlagFile | null | unde
   }
 }
 
-/** By the manifests that are on the host, so a patch counts as a flag does. `missing` are named there, and gone. */
+/**
+ * By the manifests that are on the host, so a patch counts as a flag does. `missing` are named there, and gone. `users`
+ * has, by path, the components that read each.
+ */
 export async function readFlagFiles(
   at: Attempt,
   { settings }: Site,
-): Promise<{ files: FlagFile[]; missing: string[] }> {
+  host?: HostSpec,
+): Promise<{ files: FlagFile[]; missing: string[]; users: Record<string, Component[]> }> {
   const own = ownFiles(settings.kubeadm.certificatesDir).filter((path) => !clientFilesOf(settings).includes(path));
-  const seen = new Set([...own, ...authorityPaths(settings)]);
-  const found = { files: [] as FlagFile[], missing: [] as string[] };
+  const known = new Set([...own, ...authorityPaths(settings)]);
+  const managed = new Set(host && filesOn(settings, host).map(({ path }) => path));
+  const found = { files: [] as FlagFile[], missing: [] as string[], users: {} as Record<string, Component[]> };
 
-  async function follow(pod: JsonObject, named: string, depth: number): Promise<void> {
+  async function follow(component: Component, pod: JsonObject, named: string, depth: number): Promise<void> {
     const path = onHost(pod, normalize(named));
-    if (!path || seen.has(path) || TRUST_STORE.test(path)) return;
-    seen.add(path);
+    if (!path || known.has(path) || TRUST_STORE.test(path) || found.users[path]?.includes(component)) return;
+    // A backup holds a managed file as it was applied.
+    const isNew = (found.users[path] ??= []).push(component) === 1 && !managed.has(path);
     const file = await fileAt(at, path);
-    if (file === undefined && depth === 0) found.missing.push(path);
+    if (file === undefined && depth === 0 && isNew) found.missing.push(path);
     if (!file) return;
-    found.files.push(file);
+    if (isNew) found.files.push(file);
     const inner = depth < DEPTH ? [...Buffer.from(file.base64, 'base64').toString().matchAll(PATH_IN_TEXT)] : [];
     for (const [, next = ''] of inner)
-      await follow(pod, next.startsWith('/') ? next : join(dirname(named), next), depth + 1);
+      await follow(component, pod, next.startsWith('/') ? next : join(dirname(named), next), depth + 1);
   }
 
   for (const component of componentsOf(settings)) {
     const pod = (await readManifest(at, component))?.pod;
-    for (const path of pod ? pathsInFlags(pod) : []) await follow(pod ?? {}, path, 0);
+    for (const path of pod ? pathsInFlags(pod) : []) await follow(component, pod ?? {}, path, 0);
   }
   return found;
 }
 
 /** Those of the user's files that the wanted manifests name, and that the host lacks. */
-export async function absentFlagFiles(at: Attempt, { settings }: Site, node: Node): Promise<Problem[]> {
+export async function absentFlagFiles(at: Attempt, site: Site, node: Node): Promise<Problem[]> {
+  const { settings } = site;
   const own = new Set([
     ...ownFiles(settings.kubeadm.certificatesDir),
     encryptionPath(settings),
     ...clientFilesOf(settings),
+    ...keptBy('pods', site, node).map(({ path }) => path),
   ]);
+  const dropped = await droppedFiles(at, site, node, ['pods', 'nobody']);
   const problems: Problem[] = [];
   for (const component of componentsOf(settings)) {
     const pod = staticPod(component, settings, node);
     for (const { name, value } of inputFlagsOf(pod)) {
       const path = onHost(pod, value);
-      if (!path || own.has(path) || (await at.host.list(dirname(path))).includes(basename(path))) continue;
-      const reason = `${component} would not start: --${name} names ${path}, which the host lacks.`;
-      problems.push({ name: 'ComponentSettings', host: node.address, reason, remedy: 'Put the file there first.' });
+      if (!path || own.has(path)) continue;
+      if (!dropped.includes(path) && (await at.host.list(dirname(path))).includes(basename(path))) continue;
+      const why = dropped.includes(path) ? 'is dropped from files' : 'the host lacks';
+      const reason = `${component} would not start: --${name} names ${path}, which ${why}.`;
+      const remedy = `List it under files with usedBy: [${component}], or put it there first.`;
+      problems.push({ name: 'ComponentSettings', host: node.address, reason, remedy });
     }
   }
   return problems;

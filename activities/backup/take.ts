@@ -12,13 +12,14 @@ import type { Note } from '../../cluster/audit.ts';
 import { hostProblems } from '../../cluster/gates/ownership.ts';
 import { Failure, type Problem, refusal } from '../../cluster/problem.ts';
 import { type ClusterRecord, newestRecord } from '../../cluster/records.ts';
-import { isControlPlane, type Site } from '../../cluster/site.ts';
+import { isControlPlane } from '../../cluster/site.ts';
 import type { HostSpec } from '../../cluster/spec.ts';
 import { etcdMemberAt, type Survey } from '../../cluster/survey.ts';
 import { runningSite, survey as surveyHosts } from '../../inspect/survey.ts';
 import type { UpgradeSnapshot } from '../etcd/snapshot.ts';
 import type { ClusterReader, Read } from '../runtime/contract.ts';
-import { type FlagFiles, openBackup, readKeyFile } from './archive.ts';
+import { openBackup, readKeyFile } from './archive.ts';
+import { gatherFlagFiles, gatherManagedFiles } from './user-files.ts';
 
 export interface BackupOptions extends Note {
   path: string;
@@ -39,7 +40,7 @@ export interface BackupReport {
   /** The version of Kubernetes that it restores. */
   version: string;
   beforeUpgradeTo?: string;
-  /** The user's own files that it holds, because the control plane's flags name them. */
+  /** The user's own files that it holds: those of `files`, and those that the control plane's flags name. */
   files: string[];
   /** Without the secret key, the file can only be compared with what was written to it. */
   verified: 'decrypted' | 'checksum';
@@ -54,32 +55,6 @@ interface Source {
   host: HostSpec;
   snapshot: UpgradeSnapshot | { record: ClusterRecord };
   warnings: Problem[];
-}
-
-/** Of every host that gives them. With none, the backup could not bring back a control plane that starts. */
-async function gatherFlagFiles(read: Read, site: Site, servers: HostSpec[]) {
-  const flagFiles: FlagFiles = {};
-  const unkept: Problem[] = [];
-  for (const host of servers) {
-    try {
-      const { files, missing } = await read(host, 'readFlagFiles', site);
-      if (missing.length === 0) flagFiles[host.address] = files;
-      else {
-        const reason = `The control plane's flags name ${missing.join(', ')}, which is not on the host.`;
-        unkept.push({
-          name: 'FileMissing',
-          host: host.address,
-          reason,
-          remedy: 'Put it back: the component needs it to start.',
-        });
-      }
-    } catch (error) {
-      if (!(error instanceof Failure)) throw error;
-      unkept.push(...error.problems);
-    }
-  }
-  if (unkept.length > 0 && Object.keys(flagFiles).length === 0) throw new Failure('refused', ...unkept);
-  return { flagFiles, unkept };
 }
 
 export function needsSsh({ address }: HostSpec): Problem {
@@ -222,9 +197,22 @@ export async function takeBackup(client: Client, options: BackupOptions): Promis
     ? await upgradeSources(read, servers, record)
     : liveSources(servers, survey, record);
   const { trail, unread } = await trailToKeep(client);
-  const { flagFiles, unkept } = await gatherFlagFiles(read, runningSite(cluster, survey), servers);
+  const named = (spec: HostSpec) => ({
+    ...spec,
+    name: record.members.find(({ address }) => address === spec.address)?.name,
+  });
+  const { flagFiles, unkept } = await gatherFlagFiles(read, runningSite(cluster, survey), servers.map(named));
+  const holders = [
+    ...servers,
+    ...cluster.hosts.filter((spec) => !isControlPlane(spec) && spec.queue === undefined),
+  ].map(named);
   for (const source of sources) {
     const { host, snapshot, warnings } = source;
+    const { managedFiles, lost } = await gatherManagedFiles(read, snapshot.record, holders, cluster.settings);
+    const held = [
+      ...Object.values(flagFiles).flat(),
+      ...(snapshot.record.applied.files ?? []).filter(({ digest }) => digest in managedFiles),
+    ];
     let written;
     try {
       written = await read(host, 'writeBackup', runningSite(cluster, survey), snapshot, {
@@ -232,6 +220,7 @@ export async function takeBackup(client: Client, options: BackupOptions): Promis
         recipient,
         trail,
         flagFiles,
+        managedFiles,
       });
       await assertRecordHolds(read, source);
       const report = {
@@ -241,9 +230,9 @@ export async function takeBackup(client: Client, options: BackupOptions): Promis
         host: host.address,
         version: snapshot.record.started,
         beforeUpgradeTo: 'to' in snapshot ? snapshot.to : undefined,
-        files: [...new Set(Object.values(flagFiles).flatMap((files) => files.map((file) => file.path)))],
+        files: [...new Set(held.map((file) => file.path))],
         verified: await verify(options, written.sha256),
-        warnings: [...warnings, ...unread, ...unkept],
+        warnings: [...warnings, ...unread, ...unkept, ...lost],
       };
       return {
         ...report,

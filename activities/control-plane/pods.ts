@@ -22,6 +22,7 @@ export function controlPlane(at: Attempt, site: Site, node: Node, components: Co
 export function reloadControlPlane(at: Attempt, site: Site, node: Node): Promise<void> {
   const asFound = (component: Component): WantedPod => ({
     component,
+    asFound: true,
     podFor(found) {
       if (!found) throw new Error(`${manifestPath(component)} is missing; \`slipway apply\` writes it.`);
       return found.pod;

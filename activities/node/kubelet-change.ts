@@ -1,12 +1,13 @@
 // Changing the kubelet of a host that is in service. The new one is proved, or else the former is put back.
 import { withCause } from '../../cluster/cause.ts';
-import { HOST_RECORD, KUBELET_BINARY, KUBELET_UNIT } from '../../cluster/paths.ts';
+import { FILE_INDEX, HOST_RECORD, KUBELET_BINARY, KUBELET_UNIT } from '../../cluster/paths.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import { COMPONENTS, type Node } from '../../cluster/spec.ts';
 import { KUBELET_SETTINGS } from '../../render/kubelet.ts';
 import { converge } from '../resources/converge.ts';
 import { READ_THE_LOG } from '../resources/instance.ts';
+import { clearInbox, keptBy } from '../resources/managed-files.ts';
 import { changeOrPutBack } from '../resources/previous-unit.ts';
 import { halt } from '../resources/swap.ts';
 import { type Attempt, soak } from '../runtime/attempt.ts';
@@ -22,6 +23,7 @@ const SOAKS = 3;
 export async function changeKubelet(at: Attempt, site: Site, node: Node): Promise<void> {
   const paths = (await kubeletDifferences(at, site, node)).map(({ what }) => what);
   await passGate(at, site, node, () => Promise.resolve(paths.length > 0));
+  const managed = keptBy('kubelet', site, node);
   const programs = paths.filter((path) => path === KUBELET_BINARY);
   if (programs.length > 0) await stageKubelet(at, site, node);
   const [api, controlPlane] = await Promise.all([kubeletsApi(at, site, node), runsControlPlane(at, site)]);
@@ -38,7 +40,9 @@ export async function changeKubelet(at: Attempt, site: Site, node: Node): Promis
     const started = async () => void (complaint = await reporting(api, node.name, former));
     await converge(at, ...kubeletResources(at, site, node, started));
     complaint ??= await reporting(api, node.name, former);
-    const newSettings = Object.values(KUBELET_SETTINGS).some((path) => paths.includes(path));
+    const newSettings = [...Object.values(KUBELET_SETTINGS), ...managed.map(({ path }) => path)].some((path) =>
+      paths.includes(path),
+    );
     for (let round = 1; round <= SOAKS; round++) {
       const before = await restarts();
       await awaitInService(complaint);
@@ -54,7 +58,11 @@ export async function changeKubelet(at: Attempt, site: Site, node: Node): Promis
     unit: KUBELET_UNIT,
     title: `the kubelet on ${node.name}`,
     // The record says whose kubelet runs.
-    files: [HOST_RECORD, ...paths.filter((path) => path.startsWith('/') && ![KUBELET_BINARY, RELEASES].includes(path))],
+    files: [
+      HOST_RECORD,
+      FILE_INDEX,
+      ...paths.filter((path) => path.startsWith('/') && ![KUBELET_BINARY, RELEASES].includes(path)),
+    ],
     programs,
     faults: ['KubeletHealth', 'ComponentHealth'],
     change,
@@ -66,4 +74,5 @@ export async function changeKubelet(at: Attempt, site: Site, node: Node): Promis
       await awaitInService(former ? await reporting(api, node.name, former) : () => Promise.resolve(undefined));
     },
   });
+  await clearInbox(at, managed);
 }

@@ -11,6 +11,7 @@ import { mayRestart } from '../etcd/membership.ts';
 import { converge, type Difference, type Resource } from '../resources/converge.ts';
 import { files } from '../resources/files.ts';
 import { awaitInstance } from '../resources/instance.ts';
+import { clearInbox, keptBy, managedFiles } from '../resources/managed-files.ts';
 import { readManifest } from '../resources/manifest.ts';
 import { restartReason, runningService, type Service } from '../resources/service.ts';
 import { halt } from '../resources/swap.ts';
@@ -88,12 +89,16 @@ function checkpoints(at: Attempt, site: Site, node: Node): Resource {
 /** `started` is called as soon as a new instance has taken the former's place. */
 export function kubeletResources(at: Attempt, site: Site, node: Node, started?: () => Promise<void>): Resource[] {
   const inputs = renderedFiles(site, node);
-  const service = { unit: KUBELET_UNIT, inputs: [KUBELET_BINARY, ...inputs.map(({ path }) => path)] };
+  const service = {
+    unit: KUBELET_UNIT,
+    inputs: [KUBELET_BINARY, ...[...inputs, ...keptBy('kubelet', site, node)].map(({ path }) => path)],
+  };
   const rendered = [...inputs, stampDropIn(service.unit, service.inputs)];
   return [
     takeover(at),
     binary(at, site, node),
     checkpoints(at, site, node),
+    managedFiles(at, site, node, 'kubelet'),
     files(at, rendered),
     running(at, site, node, service, started),
   ];
@@ -114,6 +119,7 @@ export async function kubeletStart(at: Attempt, site: Site, node: Node): Promise
   await passGate(at, site, node, async () => (await kubeletDifferences(at, site, node)).length > 0);
   await converge(at, ...kubeletResources(at, site, node));
   await awaitKubelet(at, site, node);
+  await clearInbox(at, keptBy('kubelet', site, node));
 }
 
 /** Restarts the kubelet if it has not loaded its present certificate, and changes none of its files. */

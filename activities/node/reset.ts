@@ -1,5 +1,5 @@
 // Taking Kubernetes off a host. Only what Slipway, kubeadm or the kubelet wrote is deleted.
-import { basename } from 'node:path/posix';
+import { basename, dirname } from 'node:path/posix';
 import { encryptionPath } from '../../cluster/encryption.ts';
 import { externalEtcdPaths } from '../../cluster/etcd.ts';
 import * as paths from '../../cluster/paths.ts';
@@ -16,6 +16,7 @@ import { stampDropInPath } from '../../render/stamp.ts';
 import { SNAPSHOTS } from '../etcd/snapshot.ts';
 import { MAINTENANCE } from '../maintenance/records.ts';
 import { recordIn } from '../prepare/record.ts';
+import { writtenFiles } from '../resources/managed-files.ts';
 import { type Attempt, readFile } from '../runtime/attempt.ts';
 import { clusterRecordIn, hostRecordIn } from '../state/records.ts';
 import { HOOK_OWED } from './hook.ts';
@@ -41,12 +42,13 @@ async function ownKeys(at: Attempt, certificatesDir: string): Promise<string[]> 
 async function wipe(at: Attempt, { criSocket, folders }: HostRecord, spared: string[]): Promise<string[]> {
   const [certificatesDir = `${paths.KUBERNETES}/pki`, dataDir] = folders;
   const shared = [`${certificatesDir}/etcd`, certificatesDir, paths.MANIFESTS, paths.KUBERNETES, ...folders.slice(1)];
-  const [keys, data, settings] = await Promise.all([
+  const [written, keys, data, settings] = await Promise.all([
+    writtenFiles(at).then(Object.keys),
     ownKeys(at, certificatesDir),
     dataDir ? entriesOf(at, dataDir, /^(member|restore|former-member-\d+)$/) : [],
     entriesOf(at, paths.KUBELET_DIR, /^seccomp$|\.(json|ya?ml|conf)$/),
   ]);
-  const usersSettings = settings.filter((path) => !Object.values(KUBELET_SETTINGS).includes(path));
+  const usersSettings = settings.filter((path) => ![...Object.values(KUBELET_SETTINGS), ...written].includes(path));
   await at.change.wipe({
     criSocket,
     keep: [...spared, ...usersSettings],
@@ -61,6 +63,7 @@ async function wipe(at: Attempt, { criSocket, folders }: HostRecord, spared: str
       HOOK_OWED,
       ...ownFiles(certificatesDir),
       ...keys,
+      ...written,
     ],
     folders: [
       paths.KUBELET_DIR,
@@ -71,11 +74,15 @@ async function wipe(at: Attempt, { criSocket, folders }: HostRecord, spared: str
       ENDPOINT_FOLDER,
       MAINTENANCE,
       paths.PREVIOUS,
+      paths.FILE_INBOX,
       RELEASES,
       SNAPSHOTS,
       paths.RUN,
     ],
-    ifEmpty: shared,
+    ifEmpty: [
+      ...new Set(written.map(dirname).filter((folder) => paths.isWithin(dirname(folder), paths.KUBERNETES))),
+      ...shared,
+    ],
   });
   const left = (await Promise.all(shared.map((folder) => entriesOf(at, folder)))).flat();
   const isUsers = (path: string) => ![...shared, ...data].includes(path) && basename(path) !== 'lost+found';
@@ -118,6 +125,6 @@ export async function reset(at: Attempt, cluster: { name: string; id?: string; k
     await retireHostWorker(at);
     at.did('wiped');
   }
-  await at.change.remove([paths.CLUSTER_RECORD, paths.CLAIM, paths.HOST_RECORD]);
+  await at.change.remove([paths.FILE_INDEX, paths.CLUSTER_RECORD, paths.CLAIM, paths.HOST_RECORD]);
   return left;
 }

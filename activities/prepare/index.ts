@@ -6,6 +6,7 @@ import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { passGate } from '../node/kubelet.ts';
 import { converge } from '../resources/converge.ts';
+import { clearInbox, keptBy } from '../resources/managed-files.ts';
 import type { Attempt } from '../runtime/attempt.ts';
 import { hasOwnRuntime, settingsNotApplied } from './record.ts';
 import { preparation } from './resources.ts';
@@ -28,6 +29,7 @@ export async function prepare(at: Attempt, site: Site, node: Node, planned: bool
   // Turning swap off or reloading the firewall may stall an etcd member.
   if (due.length > 0) await passGate(at, site, node, () => Promise.resolve(true));
   await converge(at, ...due, ...rest);
+  await clearInbox(at, keptBy('containerd', site, node));
 }
 
 /** For a member, ahead of the hosts that are about to join. */

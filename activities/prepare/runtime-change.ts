@@ -1,5 +1,6 @@
 // Changing a containerd that runs. Its pods run on whatever becomes of it, and so prove nothing about the new one.
 import { withCause } from '../../cluster/cause.ts';
+import { FILE_INDEX } from '../../cluster/paths.ts';
 import { type HostBaseline, PREPARED_RECORD } from '../../cluster/preparation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { Node } from '../../cluster/spec.ts';
@@ -63,7 +64,9 @@ export function provedRuntime(at: Attempt, node: Node, parts: Resource[], look: 
         unit: CONTAINERD_UNIT,
         title: `containerd on ${node.name}`,
         // A new program may turn out to read another format than the file's word for it has led the check to expect.
-        files: [...new Set([PREPARED_RECORD, CONTAINERD_CONFIG, ...names.filter((name) => name.startsWith('/'))])],
+        files: [
+          ...new Set([PREPARED_RECORD, FILE_INDEX, CONTAINERD_CONFIG, ...names.filter((name) => name.startsWith('/'))]),
+        ],
         programs,
         faults: ['CRI', 'Artifact'],
         change: () => converge(at, ...parts).then(() => prove(ranPods)),

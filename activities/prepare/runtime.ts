@@ -3,7 +3,7 @@ import { basename, dirname } from 'node:path/posix';
 import { readSecret } from '../../access/secret.ts';
 import { LINES_SEARCHED } from '../../cluster/cause.ts';
 import { type HostBaseline, mayGetRuntime } from '../../cluster/preparation.ts';
-import { Failure, GO, messageOf } from '../../cluster/problem.ts';
+import { Failure, GO, messageOf, refusal } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Registry } from '../../cluster/sources.ts';
 import type { Node } from '../../cluster/spec.ts';
@@ -20,6 +20,7 @@ import type { File } from '../../render/output.ts';
 import { stampDropIn } from '../../render/stamp.ts';
 import type { Resource } from '../resources/converge.ts';
 import { files } from '../resources/files.ts';
+import { keptBy, managedFiles } from '../resources/managed-files.ts';
 import { runningService } from '../resources/service.ts';
 import { type Attempt, untilUp, wait } from '../runtime/attempt.ts';
 import type { LazyResource } from './mend.ts';
@@ -79,7 +80,9 @@ export function formerRegistries(at: Attempt, { settings }: Site, node: Node): L
 }
 
 /** In order: the files, and the running service. */
-export function runtime(at: Attempt, { settings }: Site, node: Node): LazyResource[] {
+export function runtime(at: Attempt, site: Site, node: Node): LazyResource[] {
+  const { settings } = site;
+  const managed = keptBy('containerd', site, node);
   const registries = at.locate(settings).registries ?? [];
 
   async function ownFiles(found: HostBaseline, version: string, secrets: boolean): Promise<File[]> {
@@ -99,7 +102,7 @@ export function runtime(at: Attempt, { settings }: Site, node: Node): LazyResour
     });
     return [...registryFiles(registries), ...own, stampDropIn(CONTAINERD_UNIT, inputs)];
   }
-  const inputs = [CONTAINERD_BINARY, ...CONTAINERD_FILES];
+  const inputs = [CONTAINERD_BINARY, ...CONTAINERD_FILES, ...managed.map(({ path }) => path)];
 
   /** The format follows what the installed program says it is. Only a plan has to go by the file's word. */
   async function settingsFiles(found: HostBaseline, replaced = false): Promise<Resource> {
@@ -109,11 +112,21 @@ export function runtime(at: Attempt, { settings }: Site, node: Node): LazyResour
   }
 
   const mends: LazyResource[] = [
+    () => managedFiles(at, site, node, 'containerd'),
     (found) => ({
       check: async (pending) => (await settingsFiles(found, pending.has('containerd'))).check(pending),
       apply: async (differences) => (await settingsFiles(found)).apply(differences),
     }),
     () => runningService(at, { unit: CONTAINERD_UNIT, inputs }, () => restartRuntime(at, node)),
   ];
-  return mends.map((mend) => (found) => (ownsRuntime(settings, node, found) ? mend(found) : undefined));
+  return mends.map((mend) => (found) => {
+    if (ownsRuntime(settings, node, found)) return mend(found);
+    if (!managed[0]) return undefined;
+    const reason = `${managed[0].path} is used by containerd, and Slipway does not manage this host's runtime.`;
+    throw refusal(
+      'ManagedFile',
+      reason,
+      'Set prepare: {runtime: adopt}, or remove usedBy and restart containerd yourself.',
+    );
+  });
 }

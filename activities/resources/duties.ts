@@ -43,10 +43,10 @@ export async function owesDuty(
   site: Site,
   node: Node,
   component: Component,
-  { from, to }: { from: JsonObject; to: JsonObject },
+  { from, to, newFiles }: { from: JsonObject; to: JsonObject; newFiles: boolean },
 ): Promise<boolean> {
   const command = commandOf(to);
-  if (component === 'etcd' || commandOf(from).join() === command.join()) return false;
+  if (component === 'etcd' || (!newFiles && commandOf(from).join() === command.join())) return false;
   // These move the lease, or do without one.
   if (command.some((word) => /^--(config|leader-elect-|leader-elect=false)/.test(word))) return false;
   try {

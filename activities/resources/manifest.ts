@@ -1,6 +1,6 @@
 // A static pod's manifest on a host.
 //
-// It carries `slipway.io/revision: DIGEST.NONCE`. The digest covers the certificates that the component loads, so a
+// It carries `slipway.io/revision: DIGEST.NONCE`. The digest covers the certificates and managed files that it loads, so a
 // renewal changes the manifest. The nonce is new at each write, so only the pod made from this very write carries
 // it, and the old pod can never be mistaken for the new one.
 import { randomBytes } from 'node:crypto';
@@ -8,8 +8,9 @@ import { parse } from 'yaml';
 import { z } from 'zod';
 import type { FileToWrite } from '../../access/host.ts';
 import { isObject, type JsonObject } from '../../cluster/json.ts';
+import { filesUsedBy } from '../../cluster/managed-files.ts';
 import type { Site } from '../../cluster/site.ts';
-import type { Component } from '../../cluster/spec.ts';
+import type { Component, ManagedFile, Node } from '../../cluster/spec.ts';
 import { commandOf } from '../../render/pod-flags.ts';
 import { filesReadBy, manifestPath, manifestText } from '../../render/static-pods.ts';
 import type { Attempt } from '../runtime/attempt.ts';
@@ -55,9 +56,20 @@ export async function readManifest(
   return { pod: annotated(pod, undefined), revision, text: file.content, mode: file.mode };
 }
 
-export async function inputsDigest(at: Attempt, site: Site, component: Component): Promise<string> {
-  const paths = filesReadBy(component, site.settings);
-  const digests = await at.host.digests(paths);
+/** `due` are the managed files that are about to be written, which count as they will be. */
+export async function inputsDigest(
+  at: Attempt,
+  site: Site,
+  node: Node,
+  component: Component,
+  due: ManagedFile[] = [],
+): Promise<string> {
+  const managed = filesUsedBy(component, site.settings, node).map(({ path }) => path);
+  const paths = [...filesReadBy(component, site.settings), ...managed.sort()];
+  const digests = new Map([
+    ...(await at.host.digests(paths)),
+    ...due.map(({ path, digest }) => [path, digest] as const),
+  ]);
   return sha256(paths.map((path) => digests.get(path)).join()).slice(0, 16);
 }
 

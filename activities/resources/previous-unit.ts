@@ -1,11 +1,10 @@
 // Changing a service that runs. What it ran from stays on the host until the new instance has been proved.
 import { basename } from 'node:path/posix';
-import { z } from 'zod';
 import { PREVIOUS } from '../../cluster/paths.ts';
 import { Failure, messageOf, PUT_BACK } from '../../cluster/problem.ts';
 import type { Attempt } from '../runtime/attempt.ts';
-import { reader } from '../state/records.ts';
 import type { Difference } from './converge.ts';
+import { type Kept, keptAt, keptFile, restoreKept, withFiles } from './kept.ts';
 
 export interface UnitChange {
   unit: string;
@@ -22,20 +21,10 @@ export interface UnitChange {
   revert(restore: () => Promise<void>, programs: string[]): Promise<void>;
 }
 
-/** By path. Null for what was not there. */
-const keptSchema = z.object({
-  format: z.literal(1),
-  files: z.record(z.string(), z.object({ content: z.string(), mode: z.int() }).nullable()),
-  programs: z.record(z.string(), z.string().nullable()),
-});
-type Kept = z.output<typeof keptSchema>;
-
 const folderOf = (unit: string) => `${PREVIOUS}/${unit}`;
 export const indexOf = (unit: string) => `${folderOf(unit)}/kept.json`;
 
-async function keptFor(at: Attempt, unit: string): Promise<Kept | undefined> {
-  return reader(indexOf(unit), keptSchema)(await at.host.read([indexOf(unit)]));
-}
+const keptFor = (at: Attempt, unit: string) => keptAt(at, indexOf(unit));
 
 /** A change that was never proved is work for the next `apply`. */
 export const leftoverOf = (unit: string): Difference => ({
@@ -49,23 +38,15 @@ export async function unprovedChange(at: Attempt, unit: string): Promise<Differe
 
 /** What an earlier attempt kept is older than what is on the host now, and so stays. */
 async function keep(at: Attempt, { unit, files, programs }: UnitChange, earlier: Kept | undefined): Promise<Kept> {
-  const kept = earlier ?? { format: 1, files: {}, programs: {} };
   await at.change.folder(folderOf(unit), 0o700);
-  const [found, present] = await Promise.all([at.host.read(files), at.host.digests(programs)]);
-  for (const path of files) if (!(path in kept.files)) kept.files[path] = found.get(path) ?? null;
+  const [kept, present] = await Promise.all([withFiles(at, earlier, files), at.host.digests(programs)]);
   for (const path of programs.filter((each) => !(each in kept.programs))) {
     const copy = present.has(path) ? `${folderOf(unit)}/${basename(path)}` : null;
     if (copy) await at.change.copy(path, copy, 0o755);
     kept.programs[path] = copy;
   }
-  await at.change.write([{ path: indexOf(unit), content: JSON.stringify(kept), mode: 0o600 }]);
+  await at.change.write([keptFile(indexOf(unit), kept)]);
   return kept;
-}
-
-async function restore(at: Attempt, { files, programs }: Kept): Promise<void> {
-  for (const [path, copy] of Object.entries(programs)) if (copy) await at.change.copy(copy, path, 0o755);
-  await at.change.write(Object.entries(files).flatMap(([path, file]) => (file ? [{ path, ...file }] : [])));
-  await at.change.remove(Object.entries({ ...files, ...programs }).flatMap(([path, was]) => (was ? [] : [path])));
 }
 
 /** A service that was down to begin with has nothing to go back to. */
@@ -85,7 +66,7 @@ export async function changeOrPutBack(at: Attempt, change: UnitChange): Promise<
       if (!problem || !faults.includes(problem.name)) throw failure;
       let [name, outcome] = [PUT_BACK, 'It was put back as it was, and is healthy.'];
       try {
-        await change.revert(() => restore(at, kept), Object.keys(kept.programs));
+        await change.revert(() => restoreKept(at, kept), Object.keys(kept.programs));
         await forget();
       } catch (error) {
         // A lost connection leaves the rest to the next attempt.

@@ -10,7 +10,7 @@ import { type Attempt, soak } from '../runtime/attempt.ts';
 import { awaitDuty } from './duties.ts';
 import { awaitInstance, READ_THE_LOG } from './instance.ts';
 import { readManifest } from './manifest.ts';
-import { isDutyOwed, previousFiles, previousManifest, previousPaths } from './previous-manifest.ts';
+import { isDutyOwed, previousFiles, previousManifest, previousPaths, putBackFiles } from './previous-manifest.ts';
 import { apiGrace, apiIsReady, GRACE_SECONDS, halt, removeSandboxes, sandboxesOf } from './swap.ts';
 
 const SOAK_POLLS = 12;
@@ -119,6 +119,7 @@ async function putBack(
     content,
     mode: MANIFEST_MODE,
   }));
+  for (const component of restored) await putBackFiles(at, component);
   const halted = await install(at, node, restored, files);
   const subject = restored[0] === failed ? 'It' : restored[0];
   let outcome = `${subject} was put back as it was, and is healthy.`;

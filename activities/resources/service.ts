@@ -22,7 +22,11 @@ export async function restartReason(
   if (stamp === undefined) return 'a restart is owed';
   const started = new Set(stamp.split('\n'));
   const stale = [...(await at.host.digests(inputs))].find(([path, digest]) => !started.has(`${digest}  ${path}`));
-  return stale && `started before ${stale[0]} changed`;
+  if (stale) return `started before ${stale[0]} changed`;
+  const dropped = [...started]
+    .map((line) => line.slice(66))
+    .find((path) => path.startsWith('/') && !inputs.includes(path));
+  return dropped && inputs.length > 0 ? `started with ${dropped}` : undefined;
 }
 
 /** A systemd unit that runs with its inputs as they are now. */

@@ -1,4 +1,5 @@
 import { canonical, type JsonObject } from '../../cluster/json.ts';
+import { filesUsedBy } from '../../cluster/managed-files.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Component, Node } from '../../cluster/spec.ts';
 import { essenceOf } from '../../render/reverse/manifest.ts';
@@ -9,12 +10,15 @@ import type { Attempt } from '../runtime/attempt.ts';
 import { type Difference, diffOfDocuments, type Resource } from './converge.ts';
 import { owesDuty } from './duties.ts';
 import { instanceOf } from './instance.ts';
+import { clearInbox, fileDifferences, fileWrites } from './managed-files.ts';
 import { inputsDigest, type Manifest, newRevision, readManifest } from './manifest.ts';
-import { keeping, previousFiles } from './previous-manifest.ts';
+import { keeping, keepingFiles, previousFiles } from './previous-manifest.ts';
 import { replacePods } from './replacement.ts';
 
 export interface WantedPod {
   component: Component;
+  /** Its managed files stay as they are on the host. */
+  asFound?: true;
   podFor(found: Manifest | undefined): JsonObject;
 }
 
@@ -25,18 +29,24 @@ export interface WantedPod {
 export function runningPods(at: Attempt, site: Site, node: Node, wanted: WantedPod[]): Resource {
   async function look(pod: WantedPod, pending: ReadonlySet<string>) {
     const { component } = pod;
-    const [found, digest] = await Promise.all([readManifest(at, component), inputsDigest(at, site, component)]);
-    const changing = filesReadBy(component, site.settings).find((path) => pending.has(path));
+    const managed = pod.asFound ? [] : filesUsedBy(component, site.settings, node);
+    const differences = await fileDifferences(at, site, managed);
+    const due = managed.filter(({ path }) => differences.some(({ what }) => what === path));
+    const [found, digest] = await Promise.all([
+      readManifest(at, component),
+      inputsDigest(at, site, node, component, due),
+    ]);
+    const changing = due[0]?.path ?? filesReadBy(component, site.settings).find((path) => pending.has(path));
     const stale = found && staleness(found, pod.podFor(found), digest, changing);
     const kept = stale && !changing && (await isAsAdopted(at, component, found, pod.podFor(found), digest));
-    return { component, pod, found, digest, stale: kept ? undefined : stale };
+    return { component, pod, found, digest, stale: kept ? undefined : stale, differences, due };
   }
 
   async function differencesOf(pod: WantedPod, pending: ReadonlySet<string>): Promise<Difference[]> {
-    const { component, found, stale } = await look(pod, pending);
+    const { component, found, stale, differences } = await look(pod, pending);
     const what = manifestPath(component);
-    if (!found) return [{ what, reason: 'missing' }];
-    if (stale) return [{ what, restarts: component, ...stale }];
+    if (!found) return [...differences, { what, reason: 'missing' }];
+    if (stale) return [...differences, { what, restarts: component, ...stale }];
     const { complaint } = await instanceOf(at, site, node, component, found);
     if (complaint !== undefined) return [{ what, reason: `not healthy: ${complaint}` }];
     // Left for long, it could be put back over a later release.
@@ -48,15 +58,21 @@ export function runningPods(at: Attempt, site: Site, node: Node, wanted: WantedP
 
   /** One that is merely starting is left to it. One that keeps exiting gets a new instance, free of back-off. */
   async function replacementOf(pod: WantedPod) {
-    const { component, found, digest, stale } = await look(pod, new Set());
+    const { component, found, digest, stale, due } = await look(pod, new Set());
     const instance = found && (await instanceOf(at, site, node, component, found));
     if (found && !stale && !instance?.crashing) return [];
     const to = pod.podFor(found);
-    const files = [newRevision(component, to, digest)];
+    const manifest = newRevision(component, to, digest);
     const healthy = instance?.complaint === undefined;
-    if (!found || (!healthy && canonical(found.pod) === canonical(to))) return [{ component, found, files }];
-    const duty = healthy && (await owesDuty(at, site, node, component, { from: found.pod, to }));
-    return [{ component, found, files: [...(await keeping(at, component, found, { healthy, duty })), ...files] }];
+    if (!found || (!healthy && canonical(found.pod) === canonical(to)))
+      return [{ component, found, due, kept: [], manifest }];
+    const duty =
+      healthy && (await owesDuty(at, site, node, component, { from: found.pod, to, newFiles: due.length > 0 }));
+    const kept = [
+      ...(await keepingFiles(at, component, due)),
+      ...(await keeping(at, component, found, { healthy, duty })),
+    ];
+    return [{ component, found, due, kept, manifest }];
   }
 
   return {
@@ -67,10 +83,17 @@ export function runningPods(at: Attempt, site: Site, node: Node, wanted: WantedP
       const etcd = replaced.includes('etcd');
       if (etcd || replaced.includes('kube-apiserver')) await mayRestart(at, site, node, { etcd });
       const components = wanted.map(({ component }) => component);
-      const files = replacements.flatMap((replacement) => replacement.files);
+      const due = [...new Set(replacements.flatMap((replacement) => replacement.due))];
+      const files = [
+        ...replacements.flatMap(({ kept }) => kept),
+        ...(await fileWrites(at, due)),
+        ...replacements.map(({ manifest }) => manifest),
+      ];
       const replace = () => replacePods(at, site, node, { components, replaced, files });
-      if (replaced.length === 0) return replace();
-      await at.uninterrupted(`the restart of ${replaced.join(', ')} on ${node.name}`, replace);
+      await (replaced.length === 0
+        ? replace()
+        : at.uninterrupted(`the restart of ${replaced.join(', ')} on ${node.name}`, replace));
+      await clearInbox(at, due);
     },
   };
 }
@@ -93,6 +116,6 @@ function staleness(
     return { reason: 'differs', diff: diffOfDocuments(found.pod, wanted) };
   }
   if (changing) return { reason: `${changing} changes` };
-  if (!found.revision?.startsWith(`${digest}.`)) return { reason: 'started before its certificates changed' };
+  if (!found.revision?.startsWith(`${digest}.`)) return { reason: 'started before its certificates or files changed' };
   return found.mode === MANIFEST_MODE ? undefined : { reason: `mode ${found.mode.toString(8)}, wanted 600` };
 }

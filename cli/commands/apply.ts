@@ -10,7 +10,9 @@ import type { Invocation } from '../invocation.ts';
 import { carryOut, follow, leave, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
 import { documentText } from '../output.ts';
 import { save, STANDARD_OUTPUT } from '../save.ts';
-import { planLines } from '../views/plan.ts';
+import { planMarkdown } from '../views/markdown.ts';
+import { planSections } from '../views/plan.ts';
+import { paragraphs } from '../views/text.ts';
 
 type ScopeFlags = Partial<Record<'limit' | 'phase' | 'skipPhases' | 'ignorePreflightErrors', string[]>>;
 type PlanFlags = ScopeFlags & { exitCode?: boolean; out?: string };
@@ -27,8 +29,10 @@ function optionsOf({ limit = [], phase = [], skipPhases = [], ignorePreflightErr
   return { limit, phases: phase, skipPhases, ignorePreflightErrors };
 }
 
-const linesOf = ({ cluster }: ClusterClient, plan: Plan) =>
-  planLines(
+const linesOf = (client: ClusterClient, plan: Plan) => paragraphs(...sectionsOf(client, plan));
+
+const sectionsOf = ({ cluster }: ClusterClient, plan: Plan) =>
+  planSections(
     plan,
     cluster.pools.map(({ name }) => name),
   );
@@ -65,7 +69,13 @@ async function makePlan(call: Invocation, flags: PlanFlags): Promise<number> {
     if (flags.out !== STANDARD_OUTPUT)
       call.output.note([`Wrote ${path}. Run it with \`${call.spell('apply', '--plan', path)}\`.`]);
   }
-  call.output.result('Plan', plan, [...linesOf(client, plan), ...proposal.summary]);
+  const sections = sectionsOf(client, plan);
+  sections.at(-1)?.push(...proposal.summary);
+  call.output.result(
+    'Plan',
+    plan,
+    call.flags.output === 'markdown' ? [planMarkdown(sections, warnings).trimEnd()] : paragraphs(...sections),
+  );
   call.output.warn(warnings);
   if (!flags.exitCode || !hasWork(plan)) return EXIT.done;
   return isPartial(plan) ? EXIT.unknown : EXIT.changesRemain;
@@ -124,6 +134,7 @@ export function applyCommands(commands: Commands): void {
     usage: 'plan',
     summary: 'Show what apply would change, restart and drain',
     example: 'slipway plan --limit gpu --out plan.json',
+    formats: ['markdown'],
     options: [
       new Option('--exit-code', 'exit 4 if there is anything to change, or 7 if not all could be looked at'),
       valueOption('--out <file>', 'save the plan, for apply --plan'),

@@ -54,6 +54,12 @@ async function validate(call: Invocation, flags: { ignorePreflightErrors?: strin
   return EXIT.done;
 }
 
+async function config(call: Invocation, flags: { sources?: boolean }): Promise<number> {
+  const { merged, layers } = await load(call);
+  call.output.content('ClusterFile', { layers }, merged(flags));
+  return EXIT.done;
+}
+
 const RENDER_HELP: Record<string, string> = {
   'kubernetes-version': 'exact version, such as v1.34.3 (required without a file)',
   'control-plane-endpoint': 'load balancer in front of the API servers',
@@ -108,6 +114,13 @@ export function fileCommands(commands: Commands): void {
       ),
     ],
     run: validate,
+  });
+  commands.add({
+    usage: 'config',
+    summary: 'Print the cluster file with its layers merged',
+    example: 'slipway config -f prod.yaml --sources',
+    options: [new Option('--sources', 'say in which file and line each value is written')],
+    run: config,
   });
   commands.add({
     usage: 'render',

@@ -1,7 +1,7 @@
 // The audit trail: a table of records, one record as a timeline, and the result of a check.
 import { kindsOf } from '../../audit/filter.ts';
 import { timelineOf } from '../../audit/timeline.ts';
-import type { Actor, Confirmation, OperationRecord, Outcome, Verification } from '../../cluster/audit.ts';
+import type { Actor, Confirmation, OperationRecord, Outcome, Source, Verification } from '../../cluster/audit.ts';
 import { count } from '../../cluster/lists.ts';
 import { moment } from '../../cluster/words.ts';
 import { planLines } from './plan.ts';
@@ -58,16 +58,18 @@ export function historyLines(records: OperationRecord[]): Line[] {
   });
 }
 
+function sourceText({ path, commit, dirty }: Source): string {
+  return `${path} (${commit ? `commit ${commit}${dirty ? ', with uncommitted changes' : ''}` : 'no commit'})`;
+}
+
 export function recordLines(record: OperationRecord): Line[] {
   const { id, outcome, supersededBy, actor, confirmation, reason, source, plan, startedAt, endedAt } = record;
-  const commit = source?.commit
-    ? `commit ${source.commit}${source.dirty ? ', with uncommitted changes' : ''}`
-    : 'no commit';
   const facts = {
     'Asked by': actorText(actor),
     Confirmed: confirmation && CONFIRMATIONS[confirmation],
     Reason: reason,
-    File: source && `${source.path} (${commit})`,
+    File: source && sourceText(source),
+    Extends: source?.layers?.map(sourceText).join(', '),
     Kubernetes: versionText(record),
     Slipway: record.release,
     Started: moment(startedAt),

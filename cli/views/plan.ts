@@ -2,6 +2,7 @@ import { count, groupedBy, some } from '../../cluster/lists.ts';
 import { OPERATIONS } from '../../cluster/operation.ts';
 import { type Change, hasWork, type HostPlan, type Plan } from '../../cluster/plan.ts';
 import { minorOf } from '../../cluster/versions.ts';
+import { rolloutLines } from './rollout.ts';
 import { hostTitle, indented, type Line, paragraphs, type Tone, toned } from './text.ts';
 
 const ACTIONS: Record<HostPlan['action'], { mark: string; tone?: Tone; told: string; tally: string }> = {
@@ -49,7 +50,10 @@ function likenessOf(host: HostPlan, many: boolean): string {
 }
 
 /** `pools` are the names of the pools, in the order in which changes reach them. */
-export function planLines(plan: Plan, pools: string[]): Line[] {
+export const planLines = (plan: Plan, pools: string[]) => paragraphs(...planSections(plan, pools));
+
+/** The first is its title, and the last its summary. */
+export function planSections(plan: Plan, pools: string[]): Line[][] {
   const { cluster, create, from, upgrades, unfinished, unlisted, changes } = plan;
   const versions = [from, ...upgrades];
   const aim = create
@@ -57,7 +61,7 @@ export function planLines(plan: Plan, pools: string[]): Line[] {
     : `${upgrades.length > 0 ? 'upgrade ' : ''}Kubernetes ${versions.join(' -> ')}`;
   const alike = groupedBy(plan.hosts, (host) => likenessOf(host, plan.hosts.length > FEW_HOSTS));
   const shown: Shown = new Map();
-  return paragraphs(
+  return [
     [toned('strong', `Cluster ${cluster}: ${aim}`), ...scopeLines(plan)],
     unfinished ? [unfinishedLine(unfinished)] : [],
     ...(hasWork(plan) ? alike : alike.filter(([{ action }]) => action !== 'none')).map((hosts) =>
@@ -65,6 +69,7 @@ export function planLines(plan: Plan, pools: string[]): Line[] {
     ),
     changes.length > 0 ? [toned('notice', '~ The cluster as a whole'), ...indented(changeLines(changes), '    ')] : [],
     ...upgrades.map((to, index) => upgradeLines(plan, versions[index] ?? from, to, pools)),
+    rolloutLines(plan),
     unlisted.length > 0
       ? [
           toned('notice', `In the cluster but not in the file: ${unlisted.map(hostTitle).join(', ')}`),
@@ -72,7 +77,7 @@ export function planLines(plan: Plan, pools: string[]): Line[] {
         ]
       : [],
     summaryLines(plan),
-  );
+  ];
 }
 
 function unfinishedLine({ operation, actor, kind = 'apply' }: NonNullable<Plan['unfinished']>): string {

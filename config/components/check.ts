@@ -3,6 +3,7 @@ import { CA_CERT_DIRS } from '../../cluster/facts.ts';
 import { waive } from '../../cluster/gates/preflight.ts';
 import { canonical } from '../../cluster/json.ts';
 import { groupedBy } from '../../cluster/lists.ts';
+import { filesOn } from '../../cluster/managed-files.ts';
 import { CONTAINERD_SOCKET } from '../../cluster/preparation.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import { isControlPlane } from '../../cluster/site.ts';
@@ -33,7 +34,7 @@ function podObjections(component: Component, settings: Settings, node: Node): Ob
       objectIf(
         !mountOf(pod, value) && !IN_THE_IMAGE.test(value),
         `cannot read ${value} for --${name}, as it is not mounted in its pod`,
-        `Mount it, or its folder, with ${mounting}.`,
+        `List it under files with usedBy: [${component}], or mount it with ${mounting}.`,
       ),
     ),
     ...podFieldObjections(pod),
@@ -67,9 +68,16 @@ export function checkComponents(
   hops: string[],
   ignore: string[],
 ): { errors: Problem[]; warnings: Problem[] } {
-  const kinds = groupedBy(hosts, ({ role, patches, kubeletArgs, ignorePreflightErrors }) =>
-    canonical([role, patches, kubeletArgs, ignorePreflightErrors]),
-  );
+  const kinds = groupedBy(hosts, (host) => {
+    const { role, patches, kubeletArgs, ignorePreflightErrors } = host;
+    return canonical([
+      role,
+      patches,
+      kubeletArgs,
+      ignorePreflightErrors,
+      filesOn(settings, host).map(({ path }) => path),
+    ]);
+  });
   const judged = kinds.map(([host]) => {
     const node: Node = {
       ...host,

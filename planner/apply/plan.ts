@@ -1,4 +1,5 @@
 // The second half of a plan: a closer look at each host in scope, and at the API.
+import type { Contents } from '../../activities/managed-files/delivery.ts';
 import type { Read } from '../../activities/runtime/contract.ts';
 import { ANNOTATE, beyondKubeadms } from '../../cluster/adoption.ts';
 import { isEncrypted, withEncryptionDefault } from '../../cluster/encryption.ts';
@@ -6,6 +7,7 @@ import { etcdCure } from '../../cluster/gates/etcd-space.ts';
 import { unknownChecks, waive } from '../../cluster/gates/preflight.ts';
 import type { ApplyParams } from '../../cluster/inputs.ts';
 import type { PlanOptions } from '../../cluster/intent.ts';
+import { filesOn } from '../../cluster/managed-files.ts';
 import { isVital, type Phase, phasesIn } from '../../cluster/phases.ts';
 import { type Change, type Plan, RefusedPlan, removalsIn, UNCOMPARED } from '../../cluster/plan.ts';
 import { runtimeSettingsIn } from '../../cluster/preparation.ts';
@@ -15,22 +17,26 @@ import type { Cluster, HostSpec, Node } from '../../cluster/spec.ts';
 import type { Survey } from '../../cluster/survey.ts';
 import { minorOf } from '../../cluster/versions.ts';
 import { checkComponents } from '../../config/components/check.ts';
+import { strayWords } from '../../config/managed-files.ts';
 import { basisOf, eachHost, firewalledOf, hostRangesOf } from '../../inspect/survey.ts';
 import { digestOf, distinct, type Planning, refuseIfAny } from '../draft.ts';
+import { rehearseDrains } from '../drains.ts';
 import { portable } from '../portable.ts';
 import { addonChanges } from './addons.ts';
 import { assess, type AssessedHost, type Assessment } from './assess.ts';
 import { cautions, recordChanges } from './notes.ts';
 import { checkPrerequisites } from './prerequisites.ts';
+import { rolloutStages } from './rollout.ts';
 
 /** A move makes the host's other changes itself. */
-const AFTER_A_MOVE: Phase[] = ['prepare', 'mark-control-plane', 'addon/network'];
+const AFTER_A_MOVE: Phase[] = ['files', 'prepare', 'mark-control-plane', 'addon/network'];
 
 class Planner {
   readonly unhealthy: string[] = [];
   readonly ignore: string[];
   readonly site: Site;
   readonly server: HostSpec | undefined;
+  #shown: Contents = {};
 
   constructor(
     readonly read: Read,
@@ -54,6 +60,34 @@ class Planner {
     this.found.warnings.push(...warnings);
   }
 
+  /** Refuses unless the executor has the source of every managed file. */
+  async managedFiles(): Promise<void> {
+    const { cluster, found } = this;
+    const [first] = cluster.hosts;
+    if (!cluster.settings.files || !first) return;
+    this.#shown = await this.read({ ...first, queue: undefined }, 'shownFiles', this.site);
+    const names = found.hosts.flatMap(({ plan }) => [plan.name, plan.address]);
+    const stray = names.includes(undefined) ? [] : cluster.settings.files;
+    for (const file of stray) {
+      for (const word of strayWords(file, cluster, names)) {
+        const reason = `${word}, in the hosts of ${file.path}, matches no host.`;
+        found.errors.push({
+          name: 'ManagedFile',
+          reason,
+          remedy: 'Give an address, a node name, a pool, control-plane or worker.',
+        });
+      }
+    }
+  }
+
+  #showing(node: Node): Site {
+    const own = filesOn(this.site.settings, node).map(({ digest }) => digest);
+    return {
+      ...this.site,
+      shownFiles: Object.fromEntries(Object.entries(this.#shown).filter(([digest]) => own.includes(digest))),
+    };
+  }
+
   /** A host that stops answering half-way counts as unreachable. A refusal refuses the whole plan. */
   async look(host: AssessedHost): Promise<void> {
     const { plan, known } = host;
@@ -73,8 +107,8 @@ class Planner {
   async #newcomer({ spec, seen, plan }: AssessedHost, node: Node): Promise<void> {
     const { read, site, found } = this;
     if (seen && !seen.record?.joined) this.note(await read(node, 'runChecks', site, spec, seen, this.ignore));
-    if (node.prepare ?? site.settings.virtualIp)
-      plan.changes = await read(node, 'inspectNewcomer', site, node, found.skip);
+    if (node.prepare ?? site.settings.virtualIp ?? site.settings.files)
+      plan.changes = await read(node, 'inspectNewcomer', this.#showing(node), node, found.skip);
     const versions = isControlPlane(node) ? [found.present, ...found.upgrades] : [site.settings.version];
     for (const version of versions) await read(node, 'rehearse', atVersion(site, version), node);
   }
@@ -86,7 +120,7 @@ class Planner {
     const live = survey.nodes?.find(({ name }) => name === node.name);
     const afterHook = rolloutOf(this.cluster, node).hooks.after !== undefined;
     const [changes, marks] = await Promise.all([
-      read(node, 'inspectHost', site, node, {
+      read(node, 'inspectHost', this.#showing(node), node, {
         ranges: survey.nodes ?? [],
         renewBefore,
         skip,
@@ -214,6 +248,7 @@ export async function makePlan(
   refuseUnlessNewcomers();
   const planner = new Planner(read, cluster, survey, found, options, adoptees);
   planner.note(await checkPrerequisites(read, planner.site, survey.record, found.hosts));
+  await planner.managedFiles();
   planner.note(checkComponents(cluster, found.upgrades, planner.ignore));
   refuseUnlessNewcomers();
   const [builtin, custom] = await Promise.all([
@@ -249,12 +284,18 @@ export async function makePlan(
     reason: `--ignore-preflight-errors names ${name}, which is no check of Slipway's.`,
     remedy: 'Use the name that a failed check prints.',
   }));
+  const rollout = create ? [] : rolloutStages(cluster, hosts, upgrades.length, record.unapproved);
+  const drained = cluster.hosts.flatMap((spec, index) =>
+    hosts[index]?.drain ? [{ ...spec, name: hosts[index].name }] : [],
+  );
+  const obstacles = await rehearseDrains(read, cluster, survey, drained);
   const plan: Plan = {
     format: 1,
     digest: digestOf([body, portable(cluster), record?.id]),
     ...body,
+    ...(rollout.length > 0 && { rollout }),
     unfinished: claim && { operation: claim.operation, actor: claim.actor, kind: claim.kind },
-    warnings: [...found.warnings, ...unknown, ...cautions(cluster, survey, hosts)],
+    warnings: [...found.warnings, ...unknown, ...obstacles, ...cautions(cluster, survey, hosts)],
   };
   if (faulty.size > 0) throw new RefusedPlan(plan, distinct(found.errors));
   const phasesOf = (all: Change[]) => [...new Set(all.map(({ phase }) => phase))];
@@ -267,6 +308,9 @@ export async function makePlan(
       dropsMember,
       phases: phasesOf(changes).filter((phase) => action !== 'move' || AFTER_A_MOVE.includes(phase)),
       ...(changes.some(({ what }) => what === 'firewalld' || what === 'ufw') && { firewall: true as const }),
+      ...(changes.some(({ what }) => cluster.settings.files?.some(({ path }) => path === what)) && {
+        files: true as const,
+      }),
     })),
     upgrades,
     objects: phasesOf(objects),

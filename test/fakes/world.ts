@@ -8,6 +8,9 @@ import { Invariants } from './invariants.ts';
 import { Machine } from './machine.ts';
 import type { Store } from './store.ts';
 
+/** The content of a file that its program exits over. */
+export const BROKEN = 'broken';
+
 /** A load balancer over every API server. */
 export const ENDPOINT = '192.0.2.1';
 const LOOKS_PER_WORLD_STEP = 40;
@@ -32,6 +35,8 @@ export class World {
   readonly invariants = new Invariants(this);
   /** Any program exits when it is given one of these flags. */
   readonly unknownFlags = new Set<string>();
+  /** By program: a file of the user's that it reads as it starts. */
+  readonly parsedFiles = new Map<string, string>();
   /** A kubelet with one of these flags exits after its first answer, and a static pod once it has been seen healthy. */
   readonly lateFlags = new Set<string>();
   /** The addresses at which the load balancer answers. */
@@ -98,7 +103,10 @@ export class World {
 
   faultOf(machine: Machine, program: string, command: string[]): string | undefined {
     const unknown = command.map((word) => word.split('=')[0] ?? '').find((flag) => this.unknownFlags.has(flag));
-    return unknown ? `Error: unknown flag: ${unknown}` : machine.broken.get(program);
+    if (unknown) return `Error: unknown flag: ${unknown}`;
+    const [, unreadable] =
+      [...this.parsedFiles].find(([user, path]) => user === program && machine.disk.text(path) === BROKEN) ?? [];
+    return unreadable ? `Error: cannot parse ${unreadable}` : machine.broken.get(program);
   }
 
   kubeletOf(nodeName: string): Machine | undefined {

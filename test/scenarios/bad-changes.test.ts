@@ -50,6 +50,13 @@ async function dud(trial, name: string, archive: boolean) {
   return { cluster: { artifacts: { [name]: { version: archive ? '1.7.99' : '1.1.99', source } } } };
 }
 
+const DROP_IN = '/etc/containerd/conf.d/site.toml';
+
+async function dropIn(trial, text: string) {
+  await writeFile(join(trial.lab.dir, 'site.toml'), text);
+  return { cluster: { files: [{ source: './site.toml', path: DROP_IN, usedBy: ['containerd'], hosts: ['worker'] }] } };
+}
+
 const CHANGES = [
   [
     'a quota that etcd cannot read',
@@ -94,6 +101,7 @@ const CHANGES = [
   ['a kube-proxy that exits', () => ({ kubeProxy: { iptables: { masqueradeBit: 99 } } }), /put back/],
   ['a CoreDNS image that does not exist', () => ({ configuration: { dns: { imageTag: 'v0.0.0' } } }), /coredns:v0.0.0/],
   ['a containerd that does not start', (trial) => dud(trial, 'containerd', true), /put back/],
+  ['a drop-in that containerd cannot read', (trial) => dropIn(trial, '[['), /put back/],
   ['a runc that runs nothing', (trial) => dud(trial, 'runc', false), /cannot start a pod[^]*put back/],
   [
     'an endpoint at which nothing answers',
@@ -138,3 +146,18 @@ for (const [title, change, words, exit = PARKED] of CHANGES) {
     await assertConverged(trial);
   });
 }
+
+test('a sound drop-in restarts containerd when it comes, and when it goes', async (trial) => {
+  const state = () =>
+    trial.host(4).sh(`ls ${DROP_IN} 2>/dev/null; containerd config dump | grep max_concurrent_downloads | head -1`);
+  const setting = 'version = 2\n[plugins."io.containerd.grpc.v1.cri"]\nmax_concurrent_downloads = 7\n';
+  for (const [change, expected] of [
+    [await dropIn(trial, setting), /site.toml\s+max_concurrent_downloads = 7/],
+    [{}, /^\s*max_concurrent_downloads = 3/],
+  ]) {
+    await writeFileWith(trial, change);
+    expect(await trial.operator.run('apply', '--yes')).toContain('restarts containerd');
+    expect(await state()).toMatch(expected);
+    await assertConverged(trial);
+  }
+});

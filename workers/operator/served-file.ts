@@ -13,19 +13,22 @@ import { readAddon } from '../../config/addon-files.ts';
 import { Place, Report } from '../../config/diagnostic.ts';
 import { loadCluster } from '../../config/load.ts';
 
-async function stampOf(path: string): Promise<string> {
-  const found = await stat(path, { bigint: true }).catch(() => undefined);
-  return found ? `${found.ino} ${found.size} ${found.ctimeNs}` : 'missing';
+async function stampOf(paths: string[]): Promise<string> {
+  const found = await Promise.all(paths.map((path) => stat(path, { bigint: true }).catch(() => undefined)));
+  return found.map((each) => (each ? `${each.ino} ${each.size} ${each.ctimeNs}` : 'missing')).join();
 }
 
 export class ServedFile {
   readonly path: string;
+  layers: string[] = [];
   #cluster: Cluster;
+  /** Of the file and the layers that were known before it was read. So one with new layers is read once more. */
   #stamp: string;
 
   static async open(path: string): Promise<ServedFile> {
-    const stamp = await stampOf(path);
-    return new ServedFile(path, (await loadCluster(path)).cluster, stamp);
+    const stamp = await stampOf([path]);
+    const { cluster, layers = [] } = await loadCluster(path);
+    return Object.assign(new ServedFile(path, cluster, stamp), { layers });
   }
 
   private constructor(path: string, cluster: Cluster, stamp: string) {
@@ -40,12 +43,12 @@ export class ServedFile {
 
   /** True if the file has changed. A change that cannot be used is thrown once, and the last good content stays. */
   async reload(): Promise<boolean> {
-    const stamp = await stampOf(this.path);
+    const stamp = await stampOf([this.path, ...this.layers]);
     if (stamp === this.#stamp) return false;
     this.#stamp = stamp;
-    const { cluster } = await loadCluster(this.path);
+    const { cluster, layers = [] } = await loadCluster(this.path);
     if (cluster.name !== this.name) throw new Error(`It now describes cluster ${cluster.name}. Restart the worker.`);
-    this.#cluster = cluster;
+    [this.#cluster, this.layers] = [cluster, layers];
     return true;
   }
 

@@ -62,7 +62,11 @@ export function unattendedActivities(
         const { kind, digest, empty, warnings } = draft;
         if (empty && !command) return { state: 'empty', problems: [] };
         const { id = newRecordId(Date.now()), takeOver = false } = command ?? {};
-        const params = paramsOf(cluster, draft, command ? terms : { source: await sourceOf(file.path), ...terms });
+        const params = paramsOf(
+          cluster,
+          draft,
+          command ? terms : { source: await sourceOf(file.path, file.layers), ...terms },
+        );
         const input = {
           ...params,
           format: 1,
@@ -78,7 +82,7 @@ export function unattendedActivities(
     backUp: ({ cluster: name, folder, recipient, actor }) =>
       reading(name, async (read) => {
         const reader = { cluster: await file.current(), read };
-        const origin = { actor, release: manifest.version, source: await sourceOf(file.path) };
+        const origin = { actor, release: manifest.version, source: await sourceOf(file.path, file.layers) };
         const { path, sha256, warnings } = await takeBackup(
           {
             ...reader,

@@ -1,5 +1,6 @@
 // The approval that a canary owes. It is in the cluster's record, and so outlives the operation that began it.
 import type { Canary } from '../../cluster/records.ts';
+import { canaryAmong } from '../../cluster/rollout.ts';
 import type { HostSpec } from '../../cluster/spec.ts';
 import { listOf } from '../../cluster/words.ts';
 import { saveRecord } from '../runtime/claim.ts';
@@ -12,15 +13,15 @@ function saveCanaries(op: Operation, change: (canaries: Canary[]) => Canary[]): 
   });
 }
 
-/** Undefined where no approval is needed. `due` has those of the canary's hosts that still have their turn to come. */
+/** As `canaryAmong`, and it records that the approval is owed. */
 export async function canaryOf(op: Operation, group: string, hosts: HostSpec[], size: number) {
   const { status } = op;
   const { kind } = status.progress;
   const isOurs = (canary: Canary) => canary.kind === kind && canary.group === group;
   const owed = op.record.unapproved?.find(isOurs);
-  const addresses = owed?.hosts ?? hosts.slice(0, size).map(({ address }) => address);
-  const due = hosts.filter(({ address }) => addresses.includes(address));
-  if (addresses.length === 0 || due.length === hosts.length) return undefined;
+  const canary = canaryAmong(hosts, size, owed);
+  if (!canary) return undefined;
+  const { addresses, due } = canary;
   if (!owed) await saveCanaries(op, (all) => [...all, { kind, group, hosts: addresses }]);
 
   async function awaitApproval(): Promise<void> {

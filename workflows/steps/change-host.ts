@@ -9,6 +9,7 @@ import type { Operation, Run } from '../runtime/operation.ts';
 import { Cancelled } from '../runtime/status.ts';
 import { awaitNode } from './await-node.ts';
 import { endpoint } from './endpoint.ts';
+import { sendFiles } from './files.ts';
 import { prepare } from './prepare.ts';
 import { certs, kubeconfig, kubeletCertificate, preflight } from './shared.ts';
 import type { Applying, Work } from './work.ts';
@@ -38,6 +39,8 @@ export async function changeControlPlane(op: Applying, work: Work, site: Site, s
   const renewBefore = op.record.upgrade?.startedAt;
   const components = componentsOf(site.settings).filter((component) => work.needs(node, PHASE_OF_COMPONENT[component]));
 
+  // For a host that the plan did not see.
+  if (work.needs(node, 'files')) await sendFiles(op, site, node);
   await hook(op, site, node, rollout, 'before');
   if (work.needs(node, 'endpoint')) {
     // It brings the endpoint's programs.
@@ -65,7 +68,9 @@ export async function changeNode(
   const kubelet = work.needs(node, 'kubelet-start');
   const reasonToDrain = async (run: Run) =>
     (await run.on(node, 'checkpointsNeedDrain', site, node)) ? 'checkpoints' : 'kubelet';
+  if (work.needs(node, 'files')) await sendFiles(op, site, node);
   await hook(op, site, node, rollout, 'before');
+  if (work.needs(node, 'files')) await op.on(node, 'files', 'begun').plainFiles(site, node);
   if (work.needs(node, 'prepare')) await prepare(op, site, node, 'committed');
   const readyDns = kubelet ? await drain(op, site, node, rollout, reasonToDrain) : 0;
   try {

@@ -2,12 +2,13 @@
 // the ordinary rollout gives each the key for reading, and only then is each told to write with it.
 import { absentFromEncryption } from '../../cluster/encryption.ts';
 import { Failure } from '../../cluster/problem.ts';
+import { controlPlaneGroup } from '../../cluster/rollout.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { saveRecord } from '../runtime/claim.ts';
 import { Skipped } from '../runtime/status.ts';
 import { hook } from './change-host.ts';
-import { controlPlaneGroup, rolling } from './rolling.ts';
+import { rolling } from './rolling.ts';
 import type { Applying, Work } from './work.ts';
 
 /** Every control-plane host of the cluster. It ends the work if one is missing. */
@@ -68,7 +69,7 @@ export async function encryptSecrets(op: Applying, work: Work): Promise<void> {
   if (!op.record.applied.encryptSecrets)
     await saveRecord(op, ({ applied }) => ({ applied: { ...applied, encryptSecrets: true } }));
 
-  await rolling(op, controlPlaneGroup(op, reading, 0), async ({ address }) => {
+  await rolling(op, controlPlaneGroup(op.input.cluster, reading, 0), async ({ address }) => {
     const node = reading.find((each) => each.address === address);
     if (!node) return;
     await hook(op, site, node, cluster.rollout, 'before');

@@ -1,14 +1,23 @@
 // The parts of a join, in their order. `apply` and `restore` differ in what they wait for between them.
+import type { BackupRef } from '../../cluster/inputs.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import type { Operation, Run } from '../runtime/operation.ts';
 import { awaitNode } from './await-node.ts';
+import { firstFiles } from './files.ts';
 import { prepare } from './prepare.ts';
 import { network } from './routes.ts';
 import { certs, kubeconfig, kubeletCertificate } from './shared.ts';
 
-export async function enlist(op: Operation, site: Site, node: Node, prepared = true): Promise<void> {
+export async function enlist(
+  op: Operation,
+  site: Site,
+  node: Node,
+  prepared = true,
+  backup?: BackupRef,
+): Promise<void> {
   const { id, name } = op.record;
+  await firstFiles(op, site, node, backup);
   if (prepared) await prepare(op, site, node);
   await op.step(node, 'stage', (run) => run.after('enroll', site, node, { id, name }).on(node, 'stage', site, node));
 }

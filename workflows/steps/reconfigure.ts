@@ -1,6 +1,7 @@
 // Rolling the file's settings out to the hosts in service. An upgrade does the same, at a new version.
 import { canonical } from '../../cluster/json.ts';
 import { ALL_PHASES, type Phase, phasesIn } from '../../cluster/phases.ts';
+import { controlPlaneGroup, type Group, workerGroups } from '../../cluster/rollout.ts';
 import { isControlPlane, movesEndpoint, type Site } from '../../cluster/site.ts';
 import type { HostSpec, Rollout } from '../../cluster/spec.ts';
 import { imagesOf } from '../../cluster/versions.ts';
@@ -10,7 +11,7 @@ import { defineHostTask } from '../runtime/host-task.ts';
 import { mayDisrupt } from '../runtime/turns.ts';
 import { changeControlPlane, changeNode, identify } from './change-host.ts';
 import { passEtcdStopover } from './etcd-stopover.ts';
-import { controlPlaneGroup, type Group, rolling, workerGroups } from './rolling.ts';
+import { rolling } from './rolling.ts';
 import { applyObjects, certs, kubeconfig, kubeletCertificate } from './shared.ts';
 import type { Applying, Work } from './work.ts';
 
@@ -64,7 +65,7 @@ export async function reconfigure(op: Applying, work: Work): Promise<void> {
 
 export async function rollControlPlane(op: Applying, work: Work, site: Site, hosts: HostSpec[]): Promise<void> {
   const due = hosts.filter((host) => isControlPlane(host) && work.needs(host, ...phasesIn('control-plane')));
-  await rolling(op, controlPlaneGroup(op, due, op.input.cluster.rollout.canary), async (host) => {
+  await rolling(op, controlPlaneGroup(op.input.cluster, due, op.input.cluster.rollout.canary), async (host) => {
     await changeControlPlane(op, work, site, host);
     if (!work.needs(host, ...phasesIn('node'))) work.done.add(host.address);
   });
@@ -81,7 +82,12 @@ export async function rollClusterWide(op: Applying, work: Work, site: Site, host
   // Before cluster-info, any kubelet or kube-proxy is pointed there.
   if (movesEndpoint(op.input.cluster, op.record.applied)) await spread(op, hosts, proveEndpoint(site));
   await applyObjects(op, site, phasesIn('config').filter(due));
-  await rollNodes(op, work, site, controlPlaneGroup(op, controlPlane, hadCanary ? 0 : cluster.rollout.canary));
+  await rollNodes(
+    op,
+    work,
+    site,
+    controlPlaneGroup(op.input.cluster, controlPlane, hadCanary ? 0 : cluster.rollout.canary),
+  );
   if (phasesIn('addon').some(due)) await mayDisrupt(op, cluster.rollout.windows);
   await applyObjects(op, site, phasesIn('addon').filter(due), op.site(op.record.applied));
   if (whole || upgrades.length > 0)
@@ -89,7 +95,7 @@ export async function rollClusterWide(op: Applying, work: Work, site: Site, host
 }
 
 export async function rollWorkers(op: Applying, work: Work, site: Site, hosts: HostSpec[]): Promise<void> {
-  for (const group of workerGroups(op, hosts)) await rollNodes(op, work, site, group);
+  for (const group of workerGroups(op.input.cluster, hosts)) await rollNodes(op, work, site, group);
 }
 
 const change = defineHostTask(

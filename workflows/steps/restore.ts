@@ -9,6 +9,7 @@ import { saveRecord } from '../runtime/claim.ts';
 import type { Operation } from '../runtime/operation.ts';
 import { Skipped } from '../runtime/status.ts';
 import { endpoint } from './endpoint.ts';
+import { firstFiles, sendFiles } from './files.ts';
 import { dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
 import { arrive, credentials, enlist, markJoined, startKubelet } from './join-steps.ts';
 import { prepare as prepareHost } from './prepare.ts';
@@ -50,6 +51,7 @@ export async function restoreTrail(op: Restoring, node: Node): Promise<void> {
 /** All that can fail while the present control plane is still untouched. */
 export async function prepare(op: Restoring, site: Site, node: Node): Promise<void> {
   await preflight(op, site, node);
+  await sendFiles(op, site, node, op.input.backup);
   await prepareHost(op, site, node);
   await op.on(node, 'stage').stage(site, node, [restoreImageOf(site.settings)]);
   // A host that unpacks the snapshot holds it twice for a while.
@@ -79,6 +81,7 @@ export function stop(op: Restoring, site: Site, node: Node): Promise<void> {
     async (run) => {
       await run.on(node, 'enroll', site, node, { id, name });
       await run.on(node, 'stopControlPlane', site, node);
+      if (site.settings.files) await run.on(node, 'plainFiles', site, node);
       if (op.input.withFiles.includes(node.address)) await run.on(node, 'restoreFlagFiles', op.input.backup);
     },
     'begun',
@@ -137,7 +140,8 @@ async function finishJoin(op: Restoring, site: Site, node: Node): Promise<Node> 
 /** Rejoins a worker that was wiped, and reconnects any other. Gives the worker, unless it is left for `apply`. */
 async function catchUp(op: Restoring, site: Site, node: Node): Promise<Node[]> {
   const joined = op.hosts.get(node.address)?.member.joined;
-  if (!joined) await preflight(op, site, node).then(() => enlist(op, site, node));
+  if (!joined) await preflight(op, site, node).then(() => enlist(op, site, node, true, op.input.backup));
+  else await firstFiles(op, site, node, op.input.backup);
   await kubeletCertificate(op, site, node);
   if (!joined) await startKubelet(op, site, node);
   else if (!(await op.on(node, 'restart/kubelet').reconnectKubelet(site, node))) {

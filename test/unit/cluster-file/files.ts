@@ -25,6 +25,13 @@ export function file({
 
 const context = { file: '/site/cluster.yaml', home: '/home/me', listFiles: () => [], readText: () => undefined };
 export const parse = (text: string, options = {}) => parseFile(text, context, options);
+
+/** With these other files on the disk, by their absolute paths. */
+export function parseWith(disk: Record<string, string>, text: string) {
+  const readText = (path, place) => disk[path] ?? void place.error(`There is no ${path}.`, 'Make it.');
+  return parseFile(text, { ...context, readText, peekSecret: (secret) => disk[secret.file ?? secret.env] });
+}
+
 export const clusterOf = (parts = {}) => parse(file(parts)).cluster;
 
 export function faultsOf(action: () => unknown) {
