@@ -1,0 +1,8 @@
+apiVersion: slipway/v1
+kind: Cluster
+ssh: { bastion: ops@bastion.iad.example.com }
+registries:
+  registry.k8s.io: { mirrors: ['https://mirror.iad.example.com'] }
+rollout:
+  windows:
+    - { days: [tue, wed], from: '22:00', to: '04:00', timeZone: America/New_York }
