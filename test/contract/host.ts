@@ -140,8 +140,9 @@ export function hostContract(name: string, makeHost: () => Host | Promise<Host>)
         throw new Error('the source failed');
       }
       await expect(changes.upload(target, Readable.from(failing()))).rejects.toThrow('the source failed');
+      // The host clears its draft away once it sees the input end, and nobody waits for that.
+      await expect.poll(() => host.list(PLAYGROUND), { timeout: 60_000 }).toEqual(['a']);
       expect(await contentOf('a')).toBe('old');
-      expect(await host.list(PLAYGROUND)).toEqual(['a']);
     });
 
     test('a delivery appears whole and with its mode, and a corrupt one leaves the old file', async () => {
