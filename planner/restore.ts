@@ -7,6 +7,7 @@ import { isEncrypted, withEncryptionDefault } from '../cluster/encryption.ts';
 import { assessRestore, etcdOffsetAt, type Restoration, settingsToRestore } from '../cluster/gates/restore.ts';
 import type { RestoreParams } from '../cluster/inputs.ts';
 import type { RestoreOptions } from '../cluster/intent.ts';
+import { isSameEntry } from '../cluster/managed-files.ts';
 import { hostPort } from '../cluster/net.ts';
 import type { Problem } from '../cluster/problem.ts';
 import { isControlPlane, type Site, siteOf } from '../cluster/site.ts';
@@ -23,6 +24,23 @@ function filesLeftOut({ flagFiles }: Backup, { kubeadm }: Settings): Problem[] {
   if (flagFiles || paths.length === 0) return [];
   const reason = `This backup does not hold the control plane's own files in ${paths.join(', ')}.`;
   return [{ name: 'FilesLeftOut', reason, remedy: 'Put them on the new hosts first.' }];
+}
+
+/** A managed file that the backup lacks never stops a restore: it is taken as the cluster file has it, or left out. */
+function withFilesAtHand(applied: Settings, { managedFiles }: Backup, file: Settings, warnings: Problem[]): Settings {
+  const files = applied.files?.flatMap((wanted) => {
+    if (wanted.digest in managedFiles) return [wanted];
+    const own = file.files?.filter((each) => isSameEntry(each, wanted) && each.digest !== '') ?? [];
+    const reason = `The backup lacks ${wanted.path}, so it ${own.length > 0 ? 'comes from its present source' : 'is left out'}.`;
+    if (own[0]?.digest !== wanted.digest)
+      warnings.push({
+        name: 'FilesLeftOut',
+        reason,
+        remedy: 'If a component needs it, see that files lists it as it should be.',
+      });
+    return own;
+  });
+  return { ...applied, files: files?.length ? files : undefined };
 }
 
 /** Two control planes with one CA would both be obeyed by the workers. */
@@ -89,14 +107,15 @@ export async function draftRestore(planning: Planning, options: RestoreOptions):
   const { hosts, members, replaced, errors, warnings } = found;
   refuseIfAny(errors);
 
-  const applied = settingsToRestore(backup.record, cluster.settings);
+  const applied = withFilesAtHand(
+    settingsToRestore(backup.record, cluster.settings),
+    backup,
+    cluster.settings,
+    warnings,
+  );
   const site = { ...siteOf(cluster, applied), ca: backup.record.ca };
   const seed = hosts.map(({ node }) => node).find(isControlPlane);
   if (!seed) throw new Error('A cluster has at least one control-plane host.');
-  // What the backup lacks must come from its source.
-  const unkept = applied.files?.filter(({ digest }) => !(digest in backup.managedFiles)) ?? [];
-  if (unkept.length > 0)
-    await read({ ...seed, queue: undefined }, 'shownFiles', { ...site, settings: { ...applied, files: unkept } });
   const withFiles = hosts
     .map(({ node }) => node)
     .filter((node) => isControlPlane(node) && flagFilesFor(backup, node.address).length > 0);

@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { z } from 'zod';
 import type { JsonObject } from '../cluster/json.ts';
 import { hostPort } from '../cluster/net.ts';
-import { KUBELET_BINARY, KUBELET_DIR, KUBELET_UNIT, KUBERNETES, MANIFESTS } from '../cluster/paths.ts';
+import { KUBELET_BINARY, KUBELET_DIR, KUBERNETES, MANIFESTS } from '../cluster/paths.ts';
 import { refusal } from '../cluster/problem.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
 import { atLeast, imagesOf } from '../cluster/versions.ts';
@@ -14,17 +14,13 @@ import { commandLine, type Flags, flagValue } from './flags.ts';
 import { keepsCriSocketOnHost } from './node.ts';
 import type { File } from './output.ts';
 import { patched } from './patches.ts';
-import { argumentsVariable, environmentLines, unitPath } from './systemd.ts';
+import { argumentsVariable, environmentLines, KUBELET_DROP_IN, KUBELET_UNIT_FILE } from './systemd.ts';
 import { yamlText } from './yaml.ts';
 
 const CONFIG = `${KUBELET_DIR}/config.yaml`;
 const FLAGS = `${KUBELET_DIR}/kubeadm-flags.env`;
 const INSTANCE_CONFIG = `${KUBELET_DIR}/instance-config.yaml`;
 export const KUBELET_SETTINGS = { config: CONFIG, flags: FLAGS, instance: INSTANCE_CONFIG };
-const UNIT = unitPath(KUBELET_UNIT);
-const DROP_IN = `${UNIT}.d/10-kubeadm.conf`;
-
-export const KUBELET_UNIT_FILES = [UNIT, DROP_IN];
 
 const UNIT_TEXT = `[Unit]
 Description=Kubernetes node agent
@@ -109,8 +105,8 @@ export function kubeletFiles(settings: Settings, node: Node): File[] {
     ...(keepsCriSocketOnHost(settings) && {
       [INSTANCE_CONFIG]: `containerRuntimeEndpoint: ${JSON.stringify(node.criSocket)}\n`,
     }),
-    [UNIT]: UNIT_TEXT,
-    [DROP_IN]: DROP_IN_TEXT + environmentLines(settings.proxy?.variables),
+    [KUBELET_UNIT_FILE]: UNIT_TEXT,
+    [KUBELET_DROP_IN]: DROP_IN_TEXT + environmentLines(settings.proxy?.variables),
   };
   return Object.entries(contents).map(([path, content]) => ({ path, content, mode: 0o644 }));
 }

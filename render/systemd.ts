@@ -1,4 +1,5 @@
 // Where units live, and how text gets through systemd's parsers unchanged.
+import { KUBELET_UNIT } from '../cluster/paths.ts';
 
 export function unitPath(unit: string): string {
   return `/etc/systemd/system/${unit}`;
@@ -21,3 +22,9 @@ export function environmentLines(variables: Record<string, string> = {}): string
     .map(([name, value]) => `Environment=${JSON.stringify(`${name}=${value}`).replaceAll('%', '%%')}\n`)
     .join('');
 }
+
+export const KUBELET_UNIT_FILE = unitPath(KUBELET_UNIT);
+
+export const KUBELET_DROP_IN = `${KUBELET_UNIT_FILE}.d/10-kubeadm.conf`;
+
+export const KUBELET_UNIT_FILES = [KUBELET_UNIT_FILE, KUBELET_DROP_IN];

@@ -8,11 +8,12 @@ import { refusal } from '../../cluster/problem.ts';
 import type { HostRecord } from '../../cluster/records.ts';
 import { CONTAINERD_FILES, CONTAINERD_UNIT, withoutLogins } from '../../render/containerd.ts';
 import { ENDPOINT_FILES, ENDPOINT_FOLDER, ENDPOINT_UNITS } from '../../render/endpoint.ts';
-import { KUBELET_SETTINGS, KUBELET_UNIT_FILES } from '../../render/kubelet.ts';
+import { KUBELET_SETTINGS } from '../../render/kubelet.ts';
 import { NETWORK_FILES } from '../../render/network.ts';
 import { ownFiles } from '../../render/own-files.ts';
 import { readEncryptionFile } from '../../render/pki/encryption.ts';
 import { stampDropInPath } from '../../render/stamp.ts';
+import { KUBELET_UNIT_FILES } from '../../render/systemd.ts';
 import { SNAPSHOTS } from '../etcd/snapshot.ts';
 import { MAINTENANCE } from '../maintenance/records.ts';
 import { recordIn } from '../prepare/record.ts';
@@ -125,6 +126,8 @@ export async function reset(at: Attempt, cluster: { name: string; id?: string; k
     await retireHostWorker(at);
     at.did('wiped');
   }
-  await at.change.remove([paths.FILE_INDEX, paths.CLUSTER_RECORD, paths.CLAIM, paths.HOST_RECORD]);
+  // A join brings its managed files before it writes the host's record.
+  const early = record ? [] : [...Object.keys(await writtenFiles(at)), paths.FILE_INBOX];
+  await at.change.remove([...early, paths.FILE_INDEX, paths.CLUSTER_RECORD, paths.CLAIM, paths.HOST_RECORD]);
   return left;
 }

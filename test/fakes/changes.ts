@@ -65,7 +65,9 @@ export function changesOn(machine: Machine, token: FencingToken): Changes {
       fenced();
       const script = text.replace(/\$(SLIPWAY_\w+)/g, (_, name) => env[name] ?? '');
       world.note(machine.name, 'script', script);
-      return world.failingScripts.has(script) ? { code: 1, output: `${script}: not yet\n` } : { code: 0, output: '' };
+      return world.failingScripts.has(script)
+        ? { code: 1, output: `${script}: not yet\n${world.scriptOutput}` }
+        : { code: 0, output: '' };
     },
     async wipe({ units, files, folders, keep = [], ifEmpty = [] }) {
       const disk = fenced();

@@ -34,6 +34,8 @@ export class World {
   readonly unpacked: EtcdCluster[] = [];
   readonly invariants = new Invariants(this);
   /** Any program exits when it is given one of these flags. */
+  /** What a failing script says besides. */
+  scriptOutput = '';
   readonly unknownFlags = new Set<string>();
   /** By program: a file of the user's that it reads as it starts. */
   readonly parsedFiles = new Map<string, string>();

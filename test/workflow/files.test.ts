@@ -131,6 +131,14 @@ test('a backup holds the files, so a restore onto wiped hosts needs no source', 
   const { path, files } = await takeBackup(await operator.open(file), { path: newPath(), key: { keyFile } });
   expect(files).toEqual([PATH]);
   for (const { source } of file.cluster.files) await rm(join(office.folder, source));
+  wipe(world, 'w1', 'w2');
+  const lacking = await takeBackup(await operator.open(plain), { path: newPath(), key: { keyFile } });
+  const { warnings } = await (
+    await operator.open(plain)
+  ).propose({ command: 'restore', options: { path: lacking.path, keyFile } });
+  expect([...lacking.warnings, ...warnings].map(({ name }) => name)).toEqual(
+    expect.arrayContaining(['FileMissing', 'FilesLeftOut']),
+  );
   wipe(world, ...plain.hosts);
   expectState(await operator.restore(plain, { path, keyFile }), 'done');
   forgiveTheStop(world);

@@ -203,19 +203,28 @@ describe.concurrent('a worker', () => {
     expectRunning(world, ONE.hosts, OLD);
   });
 
-  test('runs every other operation too, and addons from its own files', async () => {
-    const file = { hosts: ['cp1', 'w1'], cluster: { addons: [{ name: 'maps', manifests: './maps.yaml' }] } };
+  test('runs every other operation too, with addons and managed files from its own copies', async () => {
+    const cluster = {
+      addons: [{ name: 'maps', manifests: './maps.yaml' }],
+      files: [{ source: './motd', path: '/etc/motd' }],
+    };
+    const file = { hosts: ['cp1', 'w1'], cluster };
     const team = await newTeam('every');
     const [ada, spare] = await Promise.all([team.machine('ada'), team.machine('worker')]);
     await writeFile(join(ada.folder, 'maps.yaml'), configMap('new'));
     await writeFile(join(spare.folder, 'maps.yaml'), configMap('old'));
+    await writeFile(join(ada.folder, 'motd'), 'new');
+    await writeFile(join(spare.folder, 'motd'), 'old');
     const worker = await team.worker('worker', file);
     await expect(ada.detach(file)).rejects.toThrow('lacks the files of addon maps');
     await writeFile(join(worker.folder, 'maps.yaml'), configMap('new'));
+    await expect(ada.detach(file)).rejects.toThrow('motd, which differs from what was planned');
+    await writeFile(join(worker.folder, 'motd'), 'new');
     await ada.detach(file);
     await writeFile(join(ada.folder, 'maps.yaml'), 'only the worker reads its copy');
     expect(await ada.wait(file)).toMatchObject({ state: 'done' });
     expect(team.world.store.list('ConfigMap', { namespace: 'default' })).toMatchObject([{ metadata: { name: 'new' } }]);
+    expect(team.world.machine('w1').disk.text('/etc/motd')).toBe('new');
 
     worker.operator.line.before = ({ host, args: [text, env] }) => {
       if (text !== LAUNCH) return;

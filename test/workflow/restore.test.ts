@@ -35,7 +35,7 @@ describe('a backup', () => {
     expect(record).toMatchObject({ kind: 'backup', details: { sha256: report.sha256, recipient } });
     expect(await lastBackupOf(client)).toBe(record.startedAt);
     const { files } = await readArchive(report.path, identity);
-    expect(files).toHaveLength(11);
+    expect(files).toHaveLength(12);
     expect(files.find(({ path }) => path === CA)?.content).toBe(world.machine('cp2').disk.text(CA));
   });
 

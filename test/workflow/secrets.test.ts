@@ -63,7 +63,8 @@ test.each(fc.sample(planted, { seed: 12, numRuns: 3 }))(
     wiring.options = { env: operator.env, hosts: operator.line.host, pollMs: 1, backoffMs: 1 };
     const [first, second] = secrets.map(disguise);
     expectState(await operator.apply(await fileWith(name, first)), 'done');
-    const hook = `notify ${second}`;
+    const hook = 'notify the-pager';
+    world.scriptOutput = second;
     world.failingScripts.add(hook);
     const file = await fileWith(name, second, hook);
     const plan = await savedPlan(operator, file);
@@ -91,6 +92,8 @@ test.each(fc.sample(planted, { seed: 12, numRuns: 3 }))(
     };
     for (const [place, text] of Object.entries(places)) {
       expect(text, place).toContain(name);
+      // Whoever approves a plan must see what will run as root. Nothing that is kept has it.
+      expect(text.includes(hook), place).toBe(place === 'plan');
       for (const secret of secrets) expect(text.includes(secret), place).toBe(false);
     }
 
