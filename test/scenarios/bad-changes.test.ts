@@ -149,11 +149,11 @@ for (const [title, change, words, exit = PARKED] of CHANGES) {
 
 test('a sound drop-in restarts containerd when it comes, and when it goes', async (trial) => {
   const state = () =>
-    trial.host(4).sh(`ls ${DROP_IN} 2>/dev/null; containerd config dump | grep max_concurrent_downloads | head -1`);
-  const setting = 'version = 2\n[plugins."io.containerd.grpc.v1.cri"]\nmax_concurrent_downloads = 7\n';
+    trial.host(4).sh(`ls ${DROP_IN} 2>/dev/null; containerd config dump | grep mutation_threshold | head -1`);
+  const setting = 'version = 2\n[plugins."io.containerd.gc.v1.scheduler"]\nmutation_threshold = 77\n';
   for (const [change, expected] of [
-    [await dropIn(trial, setting), /site.toml\s+max_concurrent_downloads = 7/],
-    [{}, /^\s*max_concurrent_downloads = 3/],
+    [await dropIn(trial, setting), /site.toml\s+mutation_threshold = 77/],
+    [{}, /^\s*mutation_threshold = 100/],
   ]) {
     await writeFileWith(trial, change);
     expect(await trial.operator.run('apply', '--yes')).toContain('restarts containerd');
