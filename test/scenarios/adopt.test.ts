@@ -13,8 +13,9 @@ import { callWebFrom, deployWeb } from '../harness/workload.ts';
 
 const test = chain('adopt', { version: '1.33.4', controlPlane: 3, workers: 2 });
 const MANIFEST = '/etc/kubernetes/manifests/kube-apiserver.yaml';
+const POLICY = '/etc/kubernetes/pki/audit.yaml';
 const EDITS = [
-  's|^    - kube-apiserver$|&\\n    - --audit-log-path=/var/log/audit/api.log|',
+  `s|^    - kube-apiserver$|&\\n    - --audit-policy-file=${POLICY}\\n    - --audit-log-path=/var/log/audit/api.log|`,
   's|--enable-admission-plugins=NodeRestriction|&,PodNodeSelector|',
   's|cpu: 250m|cpu: 200m|',
   's|^    volumeMounts:$|&\\n    - {mountPath: /var/log/audit, name: audit}|',
@@ -37,6 +38,7 @@ test('kubeadm builds 3 + 2 with extra flags, and a manifest is edited by hand', 
   await trial.kubectl('taint', 'node', 'n5', 'spare=yes:PreferNoSchedule');
   await deployWeb(trial.lab);
   const edited = trial.host(2);
+  await edited.sh(`echo '{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}' >${POLICY}`);
   await edited.sh(
     `sed ${EDITS.map((each) => `-e '${each}'`).join(' ')} ${MANIFEST} >/root/edited; mv /root/edited ${MANIFEST}`,
   );
@@ -62,6 +64,7 @@ test('adopt changes nothing, the plan is empty, and the first apply restarts not
   );
   trial.log.say(`${said}\n${await readFile(fileOf(trial), 'utf8')}`);
   expect(said).not.toContain('Unrepresented');
+  expect(await readFile(join(lab.dir, 'cluster.files/audit.yaml'), 'utf8')).toContain('kind: Policy');
   await operator.run('plan', '--exit-code');
   const settled = (digests) =>
     Object.values<string[]>(digests).flatMap((lines) =>
