@@ -38,7 +38,7 @@ test('kubeadm builds 3 + 2 with extra flags, and a manifest is edited by hand', 
   await trial.kubectl('taint', 'node', 'n5', 'spare=yes:PreferNoSchedule');
   await deployWeb(trial.lab);
   const edited = trial.host(2);
-  await edited.sh(`echo '{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}' >${POLICY}`);
+  await edited.sh(`echo 'apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: None}]' >${POLICY}`);
   await edited.sh(
     `sed ${EDITS.map((each) => `-e '${each}'`).join(' ')} ${MANIFEST} >/root/edited; mv /root/edited ${MANIFEST}`,
   );
