@@ -63,7 +63,7 @@ async function firstRecord(read: Read, cluster: Cluster, found: Map<HostSpec, In
     const reason = `Its API server is ${versionOn(astray.installation) ?? 'of no known release'}, but kubeadm-config says ${settings.version}.`;
     throw refusal('Adoption', reason, 'Finish the upgrade with kubeadm first.', astray.spec.address);
   }
-  const { kubeletArtifact, timeouts, skipPhases } = cluster.settings;
+  const { kubeletArtifact, timeouts, skipPhases, files } = cluster.settings;
   return {
     format: 1,
     // Each attempt at the adoption arrives at the same one.
@@ -73,7 +73,7 @@ async function firstRecord(read: Read, cluster: Cluster, found: Map<HostSpec, In
     stage: 'running',
     seed: first.spec.address,
     ca: first.ca,
-    applied: { ...settings, kubeletArtifact, timeouts, skipPhases },
+    applied: { ...settings, kubeletArtifact, timeouts, skipPhases, files },
     started: settings.version,
     members: [],
   };
