@@ -82,7 +82,8 @@ export function runningPods(at: Attempt, site: Site, node: Node, wanted: WantedP
       const replaced = replacements.filter(({ found }) => found).map(({ component }) => component);
       const etcd = replaced.includes('etcd');
       if (etcd || replaced.includes('kube-apiserver')) await mayRestart(at, site, node, { etcd });
-      const components = wanted.map(({ component }) => component);
+      const bystanders = replaced.includes('kube-apiserver') ? await healthyControllers(at, site, node) : [];
+      const components = [...wanted.map(({ component }) => component), ...bystanders];
       const due = [...new Set(replacements.flatMap((replacement) => replacement.due))];
       const files = [
         ...replacements.flatMap(({ kept }) => kept),
@@ -96,6 +97,15 @@ export function runningPods(at: Attempt, site: Site, node: Node, wanted: WantedP
       await clearInbox(at, due);
     },
   };
+}
+
+/** They use their own host's API server, and a leader exits if that is away for ten seconds. */
+async function healthyControllers(at: Attempt, site: Site, node: Node): Promise<Component[]> {
+  const healthy = (['kube-controller-manager', 'kube-scheduler'] as const).map(async (component) => {
+    const manifest = await readManifest(at, component);
+    return manifest && !(await instanceOf(at, site, node, component, manifest)).complaint ? [component] : [];
+  });
+  return (await Promise.all(healthy)).flat();
 }
 
 /** On an adopted host a manifest stays for as long as it means the same, and it started with the present certificates. */
