@@ -1,7 +1,7 @@
 // The trail's stored form: JSON Lines of hashed entries, and a last line that seals their number and order.
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { canonical } from '../cluster/json.ts';
+import { canonical, jsonOf } from '../cluster/json.ts';
 import type { Unhashed } from './write.ts';
 
 const hash = z.string().regex(/^[0-9a-f]{64}$/);
@@ -76,14 +76,6 @@ export interface Sheet {
   entries: Entry[];
   seal?: Seal;
   faults: string[];
-}
-
-function jsonOf(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
-  }
 }
 
 /** Hashes cover values, not their spelling, so other line ends or spacing change nothing. */

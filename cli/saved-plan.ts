@@ -2,7 +2,7 @@
 import { readFile, stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import { canonical } from '../cluster/json.ts';
+import { canonical, jsonOf } from '../cluster/json.ts';
 import { some } from '../cluster/lists.ts';
 import type { Plan } from '../cluster/plan.ts';
 import { Failure, messageOf, refusal } from '../cluster/problem.ts';
@@ -23,15 +23,6 @@ const schema = z.object({
   changes,
 });
 export type SavedPlan = z.infer<typeof schema>;
-
-function jsonOf(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    // The parser's message quotes the text, which may be any file at all.
-    return undefined;
-  }
-}
 
 export function isPlan(text: string): boolean {
   return schema.safeParse(jsonOf(text)).success;

@@ -16,3 +16,12 @@ export function canonical(value: unknown): string {
 
 /** Empty for anything that is not a map. */
 export const mapIn = (value: Json | undefined): JsonObject => (isObject(value) ? value : {});
+
+export function jsonOf(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    // The parser's message quotes the text, which may be any file at all.
+    return undefined;
+  }
+}

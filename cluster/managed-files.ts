@@ -1,5 +1,6 @@
 // Which of `files` go to a host, and with whose change.
-import type { FileUser, HostSpec, ManagedFile, Settings } from './spec.ts';
+import { isChosen, type Named } from './host-words.ts';
+import type { FileUser, ManagedFile, Settings } from './spec.ts';
 
 /** Whose change writes a file, and puts it back. */
 export type Keeper = 'pods' | 'kubelet' | 'containerd' | 'nobody';
@@ -11,15 +12,11 @@ export function keeperOf([user]: FileUser[]): Keeper {
 /** What a host gets of a source's text, so that every checkout gives the same. */
 export const asOnHost = (text: string) => text.replace(/^\uFEFF/, '').replaceAll('\r\n', '\n');
 
-type Named = Pick<HostSpec, 'address' | 'name' | 'pool' | 'role'>;
-
-export const namesOfHost = ({ name, address, pool, role }: Named) => [name, address, pool?.toLowerCase(), role];
-
 /** Of two entries for one path, the later counts. */
 export function filesOn({ files = [] }: Pick<Settings, 'files'>, host: Named): ManagedFile[] {
   const own = files
     .filter(({ usedBy }) => host.role === 'control-plane' || keeperOf(usedBy) !== 'pods')
-    .filter(({ hosts }) => hosts.length === 0 || hosts.some((word) => namesOfHost(host).includes(word)));
+    .filter(({ hosts }) => isChosen(host, hosts));
   return [...new Map(own.map((file) => [file.path, file])).values()];
 }
 

@@ -4,6 +4,7 @@ import { posix } from 'node:path';
 import { z } from 'zod';
 import { asOnHost, filesOn, isSameEntry, keeperOf } from '../cluster/managed-files.ts';
 import { canonicalIp, isIp } from '../cluster/net.ts';
+import { isWithin } from '../cluster/paths.ts';
 import { type Cluster, COMPONENTS, componentsOf, type ManagedFile, type Settings } from '../cluster/spec.ts';
 import { sizeOf } from '../cluster/words.ts';
 import { isReserved } from '../render/reserved-paths.ts';
@@ -106,7 +107,7 @@ export function readFiles(
       here.at('hosts').error('With no hosts, it would go nowhere.', 'Name some, or remove the field.');
     if (files.some((other) => isSameEntry(other, file)))
       here.at('path').error('Another file has this path, for the same hosts.', 'Keep one, or give each its own hosts.');
-    if (files.some((other) => `${path}/`.startsWith(`${other.path}/`) !== `${other.path}/`.startsWith(`${path}/`)))
+    if (files.some((other) => isWithin(path, other.path) !== isWithin(other.path, path)))
       here
         .at('path')
         .error('Of this path and that of another file, one lies in the other.', 'Give each the path of a file.');

@@ -1,10 +1,10 @@
 // What `maintain` would do, from a survey and the hosts' own records of the latest round.
 import { createHash } from 'node:crypto';
+import { hostWord, isChosen, matchesNoHost } from '../cluster/host-words.ts';
 import type { MaintenanceOptions } from '../cluster/intent.ts';
 import { type MaintainParams, stageOf, type TurnStage, unfinishedRound } from '../cluster/maintenance.ts';
 import { membersOf } from '../cluster/members.ts';
-import { canonicalIp, isIp } from '../cluster/net.ts';
-import { type Problem, refusal } from '../cluster/problem.ts';
+import { Failure, type Problem, refusal } from '../cluster/problem.ts';
 import { type ClusterRecord, isMajority, recordHoldersOf } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
 import type { Cluster, HostSpec } from '../cluster/spec.ts';
@@ -16,10 +16,7 @@ import { rehearseDrains } from './drains.ts';
 
 type Named = HostSpec & { name: string };
 
-function wordsOf(given: string[] = []): string[] {
-  const words = given.map((word) => word.trim().toLowerCase()).map((word) => (isIp(word) ? canonicalIp(word) : word));
-  return [...new Set(words)].sort();
-}
+const wordsOf = (given: string[] = []) => [...new Set(given.map(hostWord))].sort();
 
 const namesOf = (hosts: Named[]) => listOf(hosts.map(({ name }) => name));
 
@@ -27,7 +24,7 @@ function chosenHosts(cluster: Cluster, { members }: ClusterRecord, pools: string
   const names = new Map(members.map(({ address, name }) => [address, name]));
   const hosts = cluster.hosts.map((host) => ({ ...host, name: names.get(host.address) ?? host.name ?? host.address }));
   const poolOf = ({ pool = '' }: HostSpec) => pool.toLowerCase();
-  const matches = (host: Named, word: string) => [host.address, host.name, host.role, poolOf(host)].includes(word);
+
   for (const word of pools.filter((pool) => !hosts.some((host) => poolOf(host) === pool))) {
     const known = [...new Set(hosts.flatMap(({ pool }) => pool ?? []))].join(', ');
     throw refusal(
@@ -36,13 +33,11 @@ function chosenHosts(cluster: Cluster, { members }: ClusterRecord, pools: string
       known ? `Choose from ${known}.` : 'The file has no pools: use --limit.',
     );
   }
-  for (const word of limit.filter((each) => !hosts.some((host) => matches(host, each)))) {
-    const remedy = 'Give an address, a node name, a pool, control-plane or worker.';
-    throw refusal('Limit', `--limit ${word} matches no host.`, remedy);
-  }
+  for (const word of limit.filter((each) => !hosts.some((host) => isChosen(host, [each]))))
+    throw new Failure('refused', matchesNoHost('Limit', `--limit ${word}`));
   const chosen = hosts
     .filter((host) => pools.length === 0 || pools.includes(poolOf(host)))
-    .filter((host) => limit.length === 0 || limit.some((word) => matches(host, word)));
+    .filter((host) => isChosen(host, limit));
   if (chosen.length > 0) return chosen;
   throw refusal('Limit', 'No host matches both --pool and --limit.', 'Leave one of them out.');
 }

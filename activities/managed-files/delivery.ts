@@ -2,10 +2,10 @@
 import { readFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { z } from 'zod';
-import { oneTimeKey, openWith, sealTo } from '../../access/crypto/envelope.ts';
+import { sealTo } from '../../access/crypto/envelope.ts';
 import type { BackupRef } from '../../cluster/inputs.ts';
 import { asOnHost, filesOn } from '../../cluster/managed-files.ts';
-import { FILE_INBOX, RUN } from '../../cluster/paths.ts';
+import { FILE_INBOX } from '../../cluster/paths.ts';
 import { refusal } from '../../cluster/problem.ts';
 import { placeOfSecret } from '../../cluster/secret.ts';
 import type { Site } from '../../cluster/site.ts';
@@ -14,8 +14,7 @@ import { openBackup } from '../backup/archive.ts';
 import { sha256 } from '../resources/converge.ts';
 import { inboxPath } from '../resources/managed-files.ts';
 import type { Attempt } from '../runtime/attempt.ts';
-
-const ONE_TIME_KEY = `${RUN}/files.key`;
+import { offerKey, openSealed } from '../runtime/one-time-key.ts';
 
 /** By digest. */
 export type Contents = Record<string, string>;
@@ -67,10 +66,7 @@ export async function requestFiles(
   const paths = wanted
     .filter((file) => found.get(file.path) !== file.digest && !isWanted(inboxPath(file)))
     .map(({ path }) => path);
-  if (paths.length === 0) return null;
-  const { publicKey, privateKey } = oneTimeKey();
-  await at.change.write([{ path: ONE_TIME_KEY, content: privateKey, mode: 0o600 }]);
-  return { publicKey, paths };
+  return paths.length === 0 ? null : { publicKey: await offerKey(at, 'files'), paths };
 }
 
 /** Runs on the executor. Whatever a host asks for, it gets only its own files. */
@@ -88,12 +84,9 @@ export async function sealFiles(
 }
 
 export async function receiveFiles(at: Attempt, sealed: string): Promise<void> {
-  const privateKey = (await at.host.read([ONE_TIME_KEY])).get(ONE_TIME_KEY)?.content;
-  if (privateKey === undefined) throw new Error('The one-time key is gone; the host may have rebooted.');
-  await at.change.remove([ONE_TIME_KEY]);
   const files = z
     .array(z.object({ path: z.string(), content: z.string() }))
-    .parse(JSON.parse(openWith(privateKey, sealed)));
+    .parse(await openSealed(at, 'files', sealed));
   await at.change.write(files.map((file) => ({ path: inboxPath(file), content: file.content, mode: 0o600 })));
 }
 

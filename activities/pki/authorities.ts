@@ -1,9 +1,8 @@
 // The CAs, the service-account key and the key to Secrets: made once, on one host, and copied to the others as a set.
 import { z } from 'zod';
-import { oneTimeKey, openWith, sealTo } from '../../access/crypto/envelope.ts';
+import { sealTo } from '../../access/crypto/envelope.ts';
 import type { FileToWrite } from '../../access/host.ts';
 import { externalCa } from '../../cluster/gates/lifecycle.ts';
-import { RUN } from '../../cluster/paths.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import {
@@ -16,10 +15,10 @@ import {
 import { validityOf } from '../../render/pki/index.ts';
 import { createAuthority, generateKey } from '../../render/pki/x509.ts';
 import { createEncryptionKey } from '../encryption/key.ts';
-import { type Attempt, readFile } from '../runtime/attempt.ts';
+import type { Attempt } from '../runtime/attempt.ts';
 import { authorityOf } from '../runtime/clients.ts';
+import { offerKey, openSealed } from '../runtime/one-time-key.ts';
 
-const ONE_TIME_KEY = `${RUN}/one-time.key`;
 const filesSchema = z.array(z.object({ path: z.string(), content: z.string(), mode: z.int() }));
 
 /** Makes what is missing and replaces nothing, so a CA that the operator put there is used. Gives the CA's certificate. */
@@ -71,12 +70,9 @@ export async function missingAuthorities(at: Attempt, { settings, ca }: Site): P
   return authorityPaths(settings).filter((each) => !found.has(each));
 }
 
-/** A public key to seal the set to, or null if the host has it. The private half stays on the host, until it reboots. */
+/** A public key to seal the set to, or null if the host has it. */
 export async function requestAuthorities(at: Attempt, site: Site): Promise<string | null> {
-  if ((await missingAuthorities(at, site)).length === 0) return null;
-  const { publicKey, privateKey } = oneTimeKey();
-  await at.change.write([{ path: ONE_TIME_KEY, content: privateKey, mode: 0o600 }]);
-  return publicKey;
+  return (await missingAuthorities(at, site)).length === 0 ? null : offerKey(at, 'authorities');
 }
 
 /** The whole set, from a host that has it. */
@@ -99,9 +95,5 @@ export async function exportAuthorities(at: Attempt, site: Site, publicKey: stri
 }
 
 export async function importAuthorities(at: Attempt, sealed: string): Promise<void> {
-  const privateKey = await readFile(at, ONE_TIME_KEY);
-  if (privateKey === undefined) throw new Error('The one-time key is gone; the host may have rebooted.');
-  // First, because a host that has the set is never asked again, and would keep the key.
-  await at.change.remove([ONE_TIME_KEY]);
-  await write(at, filesSchema.parse(JSON.parse(openWith(privateKey, sealed))));
+  await write(at, filesSchema.parse(await openSealed(at, 'authorities', sealed)));
 }

@@ -5,6 +5,7 @@ import { whyNotDropOwnEncryption } from '../../cluster/gates/own-encryption.ts';
 import { hostProblems } from '../../cluster/gates/ownership.ts';
 import { duplicateIdentities, strayManifests } from '../../cluster/gates/preflight.ts';
 import { hopsOf, kubeletSkew } from '../../cluster/gates/skew.ts';
+import { hostWord, isChosen, matchesNoHost, namesOfHost } from '../../cluster/host-words.ts';
 import type { PlanOptions } from '../../cluster/intent.ts';
 import { whyNotMove } from '../../cluster/move.ts';
 import { ALL_PHASES, isVital, type Phase, phasesIn, skippedPhases } from '../../cluster/phases.ts';
@@ -61,12 +62,8 @@ function whyJoin(
     : undefined;
 }
 
-function namesOf({ spec, seen }: HostObservation, member: Member | undefined): (string | undefined)[] {
-  return [
-    seen?.record?.name ?? spec.name ?? member?.name ?? seen?.facts.hostname.trim().toLowerCase(),
-    spec.address,
-    spec.pool,
-  ];
+function nameOf({ spec, seen }: HostObservation, member: Member | undefined): string | undefined {
+  return seen?.record?.name ?? spec.name ?? member?.name ?? seen?.facts.hostname.trim().toLowerCase();
 }
 
 export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): Assessment {
@@ -74,7 +71,7 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
   const { settings } = cluster;
   const errors: Problem[] = [];
   const members = new Map(record?.members.map((member) => [member.address, member]));
-  const limit = options.limit.map((word) => word.trim().toLowerCase());
+  const limit = options.limit.map(hostWord);
   const skip = skippedPhases({ only: options.phases, skip: options.skipPhases, skippedInFile: settings.skipPhases });
   const partial = skip.some(isVital);
   const matched = new Set<string | undefined>();
@@ -82,14 +79,13 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
   const hosts = survey.hosts.map((observed): AssessedHost => {
     const { spec, seen } = observed;
     const member = members.get(spec.address);
-    const names = [...namesOf(observed, member), spec.role];
-    for (const name of names) matched.add(name?.toLowerCase());
-    const inScope =
-      limit.length === 0 || names.some((name) => name !== undefined && limit.includes(name.toLowerCase()));
+    const name = nameOf(observed, member);
+    for (const word of namesOfHost({ ...spec, name })) matched.add(word);
+    const inScope = isChosen({ ...spec, name }, limit);
     const aside = spec.hold === undefined ? (inScope ? undefined : 'excluded') : 'hold';
     const plan = (action: HostPlan['action'], more?: Partial<HostPlan>): HostPlan => {
       const { address, role, pool } = spec;
-      return { address, name: names[0], role, pool, action, changes: [], drain: false, ...more };
+      return { address, name, role, pool, action, changes: [], drain: false, ...more };
     };
     const problems = seen
       ? hostProblems(spec, seen, { id: record?.id, name: cluster.name }, member)
@@ -124,10 +120,7 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
     return { ...observed, known, plan: join ? plan('join', join) : plan('change') };
   });
 
-  for (const word of limit.filter((each) => !matched.has(each))) {
-    const remedy = 'Give an address, a node name, a pool, control-plane or worker.';
-    errors.push({ name: 'Limit', reason: `--limit ${word} matches no host.`, remedy });
-  }
+  for (const word of limit.filter((each) => !matched.has(each))) errors.push(matchesNoHost('Limit', `--limit ${word}`));
 
   const listed = new Set(cluster.hosts.map(({ address }) => address));
   const strangers = (survey.nodes ?? []).flatMap(({ name, addresses }) => {

@@ -1,234 +1,27 @@
-// The second half of a plan: a closer look at each host in scope, and at the API.
-import type { Contents } from '../../activities/managed-files/delivery.ts';
-import type { Read } from '../../activities/runtime/contract.ts';
-import { ANNOTATE, beyondKubeadms } from '../../cluster/adoption.ts';
+// Puts a plan together, with the input of the operation that carries it out.
 import { isEncrypted, withEncryptionDefault } from '../../cluster/encryption.ts';
 import { etcdCure } from '../../cluster/gates/etcd-space.ts';
-import { unknownChecks, waive } from '../../cluster/gates/preflight.ts';
+import { unknownChecks } from '../../cluster/gates/preflight.ts';
 import type { ApplyParams } from '../../cluster/inputs.ts';
 import type { PlanOptions } from '../../cluster/intent.ts';
-import { filesOn } from '../../cluster/managed-files.ts';
-import { isVital, type Phase, phasesIn } from '../../cluster/phases.ts';
-import { type Change, type Plan, RefusedPlan, removalsIn, UNCOMPARED } from '../../cluster/plan.ts';
-import { runtimeSettingsIn } from '../../cluster/preparation.ts';
-import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
-import { atVersion, isControlPlane, movesEndpoint, recordedSite, rolloutOf, type Site } from '../../cluster/site.ts';
-import type { Cluster, HostSpec, Node } from '../../cluster/spec.ts';
+import { isVital, type Phase } from '../../cluster/phases.ts';
+import { type Change, type Plan, RefusedPlan, removalsIn } from '../../cluster/plan.ts';
+import { isControlPlane } from '../../cluster/site.ts';
 import type { Survey } from '../../cluster/survey.ts';
-import { minorOf } from '../../cluster/versions.ts';
 import { checkComponents } from '../../config/components/check.ts';
-import { strayWords } from '../../config/managed-files.ts';
-import { basisOf, eachHost, firewalledOf, hostRangesOf } from '../../inspect/survey.ts';
+import { basisOf, eachHost } from '../../inspect/survey.ts';
 import { digestOf, distinct, type Planning, refuseIfAny } from '../draft.ts';
 import { rehearseDrains } from '../drains.ts';
 import { portable } from '../portable.ts';
 import { addonChanges } from './addons.ts';
-import { assess, type AssessedHost, type Assessment } from './assess.ts';
+import { assess, type AssessedHost } from './assess.ts';
+import { CloserLook } from './closer-look.ts';
 import { cautions, recordChanges } from './notes.ts';
 import { checkPrerequisites } from './prerequisites.ts';
 import { rolloutStages } from './rollout.ts';
 
 /** A move makes the host's other changes itself. */
 const AFTER_A_MOVE: Phase[] = ['files', 'prepare', 'mark-control-plane', 'addon/network'];
-
-class Planner {
-  readonly unhealthy: string[] = [];
-  readonly ignore: string[];
-  readonly site: Site;
-  readonly server: HostSpec | undefined;
-  #shown: Contents = {};
-
-  constructor(
-    readonly read: Read,
-    readonly cluster: Cluster,
-    readonly survey: Survey,
-    readonly found: Assessment,
-    options: PlanOptions,
-    readonly adoptees: string[],
-  ) {
-    this.ignore = found.skip.includes('preflight') ? ['all'] : options.ignorePreflightErrors;
-    this.site = {
-      ...recordedSite(cluster, survey.record),
-      hostRanges: hostRangesOf(survey),
-      firewalled: firewalledOf(survey),
-    };
-    this.server = cluster.hosts.find(({ address }) => address === survey.server);
-  }
-
-  note({ errors, warnings }: { errors: Problem[]; warnings: Problem[] }): void {
-    this.found.errors.push(...errors);
-    this.found.warnings.push(...warnings);
-  }
-
-  /** Refuses unless the executor has the source of every managed file. */
-  async managedFiles(): Promise<void> {
-    const { cluster, found } = this;
-    const [first] = cluster.hosts;
-    if (!cluster.settings.files || !first) return;
-    this.#shown = await this.read({ ...first, queue: undefined }, 'shownFiles', this.site);
-    const names = found.hosts.flatMap(({ plan }) => [plan.name, plan.address]);
-    const stray = names.includes(undefined) ? [] : cluster.settings.files;
-    for (const file of stray) {
-      for (const word of strayWords(file, cluster, names)) {
-        const reason = `${word}, in the hosts of ${file.path}, matches no host.`;
-        found.errors.push({
-          name: 'ManagedFile',
-          reason,
-          remedy: 'Give an address, a node name, a pool, control-plane or worker.',
-        });
-      }
-    }
-  }
-
-  #showing(node: Node): Site {
-    const own = filesOn(this.site.settings, node).map(({ digest }) => digest);
-    return {
-      ...this.site,
-      shownFiles: Object.fromEntries(Object.entries(this.#shown).filter(([digest]) => own.includes(digest))),
-    };
-  }
-
-  /** A host that stops answering half-way counts as unreachable. A refusal refuses the whole plan. */
-  async look(host: AssessedHost): Promise<void> {
-    const { plan, known } = host;
-    if (!known || !['join', 'change', 'move'].includes(plan.action)) return;
-    try {
-      await (plan.action === 'join' ? this.#newcomer(host, known.node) : this.#member(host, known.node));
-      if (isControlPlane(known.node) && plan.action !== 'none')
-        await this.#flagFiles(known.node, plan.action !== 'join');
-    } catch (error) {
-      if (!(error instanceof Failure)) throw error;
-      if (error.kind === 'refused' || plan.action === 'move') this.found.errors.push(...error.problems);
-      else if (plan.action === 'change') Object.assign(plan, { action: 'unreachable', note: error.message });
-      else this.found.warnings.push(...error.problems);
-    }
-  }
-
-  async #newcomer({ spec, seen, plan }: AssessedHost, node: Node): Promise<void> {
-    const { read, site, found } = this;
-    if (seen && !seen.record?.joined) this.note(await read(node, 'runChecks', site, spec, seen, this.ignore));
-    if (node.prepare ?? site.settings.virtualIp ?? site.settings.files)
-      plan.changes = await read(node, 'inspectNewcomer', this.#showing(node), node, found.skip);
-    const versions = isControlPlane(node) ? [found.present, ...found.upgrades] : [site.settings.version];
-    for (const version of versions) await read(node, 'rehearse', atVersion(site, version), node);
-  }
-
-  async #member({ plan, seen }: AssessedHost, node: Node): Promise<void> {
-    const { read, site, server, survey, found } = this;
-    const { skip, upgrades } = found;
-    const renewBefore = upgrades.length === 0 ? 0 : (survey.record?.upgrade?.startedAt ?? Date.now());
-    const live = survey.nodes?.find(({ name }) => name === node.name);
-    const afterHook = rolloutOf(this.cluster, node).hooks.after !== undefined;
-    const [changes, marks] = await Promise.all([
-      read(node, 'inspectHost', this.#showing(node), node, {
-        ranges: survey.nodes ?? [],
-        renewBefore,
-        skip,
-        afterHook,
-        kubeletVersion: live?.version,
-        uncordon: live?.cordonedBySlipway,
-      }),
-      server ? read(server, 'inspectNode', site, node, skip) : [],
-      ...upgrades.slice(0, -1).map((version) => read(node, 'rehearse', atVersion(site, version), node)),
-    ]);
-    if (seen && upgrades.length > 0)
-      this.note(await read(node, 'upgradeChecks', site, node, seen.facts, upgrades, this.ignore));
-    if (runtimeSettingsIn(site.settings).length > 0)
-      found.warnings.push(...(await read(node, 'runtimeWarnings', site, node)));
-    // A virtual IP is Slipway's to bring up, so that one is proved only during the change.
-    if (survey.record && movesEndpoint(this.cluster, survey.record.applied) && !site.settings.virtualIp && server)
-      found.errors.push(...(await read(node, 'endpointProblems', site, true)));
-    // Whatever is down also differs, unless its phase was left out.
-    const suspect = isControlPlane(node) && plan.action !== 'move' && (changes.length > 0 || skip.some(isVital));
-    const componentsDown = suspect ? await read(node, 'componentsDown', site, node) : [];
-    if (componentsDown.length > 0) {
-      this.unhealthy.push(node.address);
-      plan.note = `Repaired first: ${componentsDown.join('; ')}.`;
-    }
-    const cordon = live?.cordonedBySlipway
-      ? 'still cordoned by Slipway'
-      : !survey.nodes && isControlPlane(node) && UNCOMPARED;
-    const uncordon: Change[] =
-      cordon && !skip.includes('kubelet-start')
-        ? [{ phase: 'kubelet-start', what: `Node ${node.name}`, reason: cordon }]
-        : [];
-    // To list the labels and taints that are Slipway's is part of adopting a host.
-    const marked = marks.filter(({ reason }) => reason !== ANNOTATE || !this.adoptees.includes(node.address));
-    plan.changes = [...changes, ...marked, ...uncordon];
-    const newMinor = live !== undefined && minorOf(live.version) !== minorOf(site.settings.version);
-    plan.drain = (newMinor && !skip.includes('kubelet-start')) || changes.some(({ drains }) => drains);
-    if (plan.changes.length === 0 && plan.action !== 'move') plan.action = 'none';
-  }
-
-  /** A member's before hook may be what writes them. */
-  async #flagFiles(node: Node, isMember: boolean): Promise<void> {
-    const severity = isMember && this.cluster.rollout.hooks.before ? 'warning' : 'error';
-    const absent = await this.read(node, 'absentFlagFiles', this.site, node);
-    this.note(
-      waive(
-        absent.map((problem) => ({ ...problem, severity, waivable: true })),
-        [...this.ignore, ...node.ignorePreflightErrors],
-      ),
-    );
-  }
-
-  async objects(): Promise<Change[]> {
-    const { read, site, server, survey, found } = this;
-    if (survey.record?.stage !== 'running') return [];
-    if (server)
-      return beyondKubeadms(
-        await read(server, 'inspectObjects', site, found.skip),
-        survey.record.applied,
-        site.settings,
-      );
-    const phases = phasesIn('config', 'addon').filter((phase) => !found.skip.includes(phase));
-    return phases.map((phase) => ({ phase, what: 'API objects', reason: UNCOMPARED }));
-  }
-
-  /** Each API server knows only of the requests that it has had itself. */
-  async removedApis(): Promise<void> {
-    if (this.found.upgrades.length === 0) return;
-    const servers = this.found.hosts.filter(({ spec, known }) => isControlPlane(spec) && known?.member.joined);
-    const answers = await Promise.all(
-      servers.map(({ spec }) =>
-        this.read(spec, 'removedApis', this.site).catch((error: unknown) => this.#unasked(spec, error)),
-      ),
-    );
-    const byReason = new Map(answers.flat().map((problem) => [problem.reason, problem]));
-    this.note(
-      waive(
-        [...byReason.values()].map((problem) => ({ ...problem, severity: 'error', waivable: true })),
-        this.ignore,
-      ),
-    );
-  }
-
-  #unasked({ address: host }: HostSpec, error: unknown): [] {
-    const reason = `Its API server could not be asked which removed APIs are in use: ${messageOf(error)}`;
-    this.found.warnings.push({ name: 'RemovedAPIs', host, reason, remedy: 'Plan again once it answers.' });
-    return [];
-  }
-
-  async podCreation(): Promise<void> {
-    if (this.found.upgrades.length > 0 && this.server)
-      this.found.errors.push(...(await this.read(this.server, 'podCreationProblems', this.site)));
-  }
-
-  async foreignEndpoint(): Promise<void> {
-    const first = this.site.controlPlane[0];
-    if (
-      (this.survey.record?.stage ?? 'new') !== 'new' ||
-      !first ||
-      !(await this.read(first, 'endpointServes', this.site))
-    )
-      return;
-    this.found.errors.push({
-      name: 'EndpointInUse',
-      reason: `A Kubernetes API server already answers at ${this.site.endpoint.host}:${this.site.endpoint.port}, so a cluster exists.`,
-      remedy: "List that cluster's control-plane hosts in the file, or give the new cluster an endpoint of its own.",
-    });
-  }
-}
 
 export async function makePlan(
   { read, cluster: file, addonsUnchanged }: Omit<Planning, 'survey'>,
@@ -246,18 +39,18 @@ export async function makePlan(
   const refuseUnlessNewcomers = () =>
     refuseIfAny(found.errors.every(({ host }) => newcomers.has(host)) ? [] : found.errors);
   refuseUnlessNewcomers();
-  const planner = new Planner(read, cluster, survey, found, options, adoptees);
-  planner.note(await checkPrerequisites(read, planner.site, survey.record, found.hosts));
-  await planner.managedFiles();
-  planner.note(checkComponents(cluster, found.upgrades, planner.ignore));
+  const closer = new CloserLook(read, cluster, survey, found, options, adoptees);
+  closer.note(await checkPrerequisites(read, closer.site, survey.record, found.hosts));
+  await closer.managedFiles();
+  closer.note(checkComponents(cluster, found.upgrades, closer.ignore));
   refuseUnlessNewcomers();
   const [builtin, custom] = await Promise.all([
-    planner.objects(),
+    closer.objects(),
     addonChanges(read, cluster, survey, addonsUnchanged ? [...found.skip, 'addon/custom'] : found.skip),
-    eachHost(found.hosts, (host) => planner.look(host)),
-    planner.removedApis(),
-    planner.podCreation(),
-    planner.foreignEndpoint(),
+    eachHost(found.hosts, (host) => closer.look(host)),
+    closer.removedApis(),
+    closer.podCreation(),
+    closer.foreignEndpoint(),
   ]);
   const faulty = new Set(found.errors.map(({ host }) => host));
   if (faulty.has(undefined)) refuseIfAny(found.errors);
@@ -301,7 +94,7 @@ export async function makePlan(
   const phasesOf = (all: Change[]) => [...new Set(all.map(({ phase }) => phase))];
   const params = {
     cluster,
-    basis: basisOf(survey, known, planner.unhealthy),
+    basis: basisOf(survey, known, closer.unhealthy),
     hosts: hosts.map(({ address, action, dropsMember, changes }) => ({
       address,
       action,
@@ -317,7 +110,7 @@ export async function makePlan(
     removals: removalsIn(objects),
     skip,
     whole,
-    ignorePreflightErrors: planner.ignore,
+    ignorePreflightErrors: closer.ignore,
   };
   return { plan, params };
 }
