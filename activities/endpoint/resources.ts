@@ -61,7 +61,8 @@ function reloadedHaproxy(at: Attempt): Resource {
   const { unit, config } = HAPROXY;
   return {
     async check(pending) {
-      const reason = !pending.has(unit) && (await restartReason(at, { unit, inputs: [config] }, pending));
+      const reason =
+        !pending.has(unit) && (await restartReason(at, { unit, inputs: [config], partial: true }, pending));
       return reason ? [{ what: unit, reason: `${reason}; it reloads and keeps its connections` }] : [];
     },
     apply: () => systemctl(at, 'reload', unit),
@@ -103,7 +104,9 @@ function managed(at: Attempt, site: Site, node: Node, listener: Endpoint, unprep
       check: async (pending) => (await rendered()).check(pending),
       apply: async (differences) => (await rendered()).apply(differences),
     },
-    runningService(at, { unit: HAPROXY.unit, inputs: [unitPath(HAPROXY.unit)] }, () => start(at, HAPROXY.unit)),
+    runningService(at, { unit: HAPROXY.unit, inputs: [unitPath(HAPROXY.unit)], partial: true }, () =>
+      start(at, HAPROXY.unit),
+    ),
     reloadedHaproxy(at),
     runningService(at, { unit: KEEPALIVED.unit, inputs: [unitPath(KEEPALIVED.unit), KEEPALIVED.config] }, () =>
       startKeepalived(at, listener.host, answer),

@@ -124,7 +124,7 @@ export async function kubeletStart(at: Attempt, site: Site, node: Node): Promise
 
 /** Restarts the kubelet if it has not loaded its present certificate, and changes none of its files. */
 export async function reloadKubelet(at: Attempt, site: Site, node: Node): Promise<void> {
-  const service = { unit: KUBELET_UNIT, inputs: [] };
+  const service: Service = { unit: KUBELET_UNIT, inputs: [], partial: true };
   await passGate(at, site, node, async () => (await restartReason(at, service, new Set())) !== undefined);
   // An adopted host's kubelet has yet to record its starts.
   const stamp = stampDropIn(KUBELET_UNIT, []);

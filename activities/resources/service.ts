@@ -6,12 +6,14 @@ export interface Service {
   unit: string;
   /** The files whose digests the unit records each time it starts. */
   inputs: string[];
+  /** The unit records others too, which something else looks after. */
+  partial?: true;
 }
 
 /** Why the unit must restart, judged by what it started with and never by what was just written. */
 export async function restartReason(
   at: Attempt,
-  { unit, inputs }: Service,
+  { unit, inputs, partial }: Service,
   pending: ReadonlySet<string>,
 ): Promise<string | undefined> {
   const changing = inputs.find((path) => pending.has(path));
@@ -26,7 +28,7 @@ export async function restartReason(
   const dropped = [...started]
     .map((line) => line.slice(66))
     .find((path) => path.startsWith('/') && !inputs.includes(path));
-  return dropped && inputs.length > 0 ? `started with ${dropped}` : undefined;
+  return dropped && !partial ? `started with ${dropped}` : undefined;
 }
 
 /** A systemd unit that runs with its inputs as they are now. */

@@ -13,7 +13,7 @@ const inDemo = (trial: Trial, ...what: string[]) => trial.get('--namespace=demo'
 
 async function apply(trial: Trial, extra: Extra, addons: object[] | undefined): Promise<string> {
   trial.operator.env = { ...trial.operator.env, SLIPWAY_HELM_BIN: await helmBin() };
-  await trial.writeFile({ ...extra, cluster: { ...extra.cluster, addons } });
+  await trial.writeFile({ ...extra, cluster: { networkPolicies: 'ignore', ...extra.cluster, addons } });
   return trial.operator.run('apply', '--yes');
 }
 
