@@ -13,7 +13,16 @@ export { reconnectKubelet, rescueDns, restartKubeProxy } from './backup/catch-up
 export { certs, kubeconfig } from './pki/certs.ts';
 export { assertClaim, claim, readBookkeeping, release } from './state/claim.ts';
 export { controlPlane, reloadControlPlane } from './control-plane/pods.ts';
-export { readExpiries, signAdmin } from './pki/credentials.ts';
+export { readExpiries, signUser } from './pki/credentials.ts';
+export { bindingsOfUser, createGrant, deleteGrants, listGrants } from './pki/grants.ts';
+export {
+  createKeyring,
+  expiredAuthorities,
+  forgetKeyring,
+  importSuppliedCas,
+  offerAuthoritiesKey,
+} from './pki/keyring.ts';
+export { sealSuppliedCas } from './pki/supplied.ts';
 export { checkDrain, drain } from './node/drain.ts';
 export { drainObstacles } from './node/drain-rehearsal.ts';
 export { addLearner, assertEtcdHealthy, dropLearner, dropMember, findMember, promote } from './etcd/members.ts';
@@ -75,4 +84,5 @@ export * from './external-etcd/index.ts';
 export * from './maintenance/index.ts';
 export * from './managed-files/index.ts';
 export * from './prepare/index.ts';
+export * from './rotation/index.ts';
 export * from './tokens/index.ts';

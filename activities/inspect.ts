@@ -18,6 +18,7 @@ import { marks } from './node/nodes.ts';
 import { OBJECT_PHASES } from './object-phases.ts';
 import { missingAuthorities } from './pki/authorities.ts';
 import { kubeconfigs, leafCertificates } from './pki/certs.ts';
+import { rotatedKeys } from './pki/keyring.ts';
 import { kubeletCertificateDifferences } from './pki/kubelet-certificate.ts';
 import { assertImagesBundled } from './prepare/images.ts';
 import { preparationResources } from './prepare/resources.ts';
@@ -54,6 +55,7 @@ function controlPlaneChecks(at: Attempt, site: Site, node: Node, renewBefore: nu
   return [
     [
       ['certs', { check: authorities }],
+      ['certs', rotatedKeys(at, site)],
       ['certs', leafCertificates(at, site, node, renewBefore)],
       ['kubeconfig', kubeconfigs(at, site, node, renewBefore)],
     ],

@@ -75,14 +75,15 @@ export class Commands {
       .addHelpText('after', `\nExample:\n  ${example}`);
   }
 
-  add<Flags>(definition: Definition<Flags>): void {
+  add<Flags>(definition: Definition<Flags>): Command {
     const { usage, summary, example, options = [], file, longLived, cleansUp, under = this.program, run } = definition;
     const command = under.command(usage).description(summary).addHelpText('after', `\nExample:\n  ${example}`);
     for (const option of options) command.addOption(option);
     if (file !== false) command.addOption(valueOption('-f, --file <file>', 'the cluster file (default: cluster.yaml)'));
     command.addOption(formatOption(['text', 'json', ...(definition.formats ?? [])]));
     command.action(async () => {
-      const flags = command.opts<Flags & CommonFlags>();
+      // A parent that is a command itself takes the flags that both have.
+      const flags = command.optsWithGlobals<Flags & CommonFlags>();
       const call = new Invocation(flags, this.signal);
       const ended = new AbortController();
       // Nobody watches the terminal of a worker or a console.
@@ -99,5 +100,6 @@ export class Commands {
       ended.abort();
       await call.close();
     });
+    return command;
   }
 }

@@ -1,6 +1,7 @@
 // Completion scripts, written from the tree of commands. They start no program, so a Tab is answered at once.
 import type { Command } from 'commander';
 import { quote } from '../access/host/quote.ts';
+import { ROTATED_KEYS } from '../cluster/rotation.ts';
 
 export const SHELLS = ['bash', 'zsh', 'fish'] as const;
 
@@ -25,7 +26,11 @@ interface Level {
 }
 
 /** By placeholder. Their parsers take any letter case, so commander does not hold these lists. */
-const CHOICES: Record<string, readonly string[]> = { '--output <format>': ['text', 'json'], '<shell>': SHELLS };
+const CHOICES: Record<string, readonly string[]> = {
+  '--output <format>': ['text', 'json'],
+  '<shell>': SHELLS,
+  '<key>': [...ROTATED_KEYS, 'all'],
+};
 
 function levelsOf(command: Command, path = command.name()): Level[] {
   const help = command.createHelp();

@@ -1,6 +1,7 @@
 // The package's one export. Whatever is named here has been released, and must keep working.
 import { type BackupOptions, type BackupReport, takeBackup } from '../activities/backup/take.ts';
 import type { HistoryFilter, OperationRecord, Steering, Verification } from '../cluster/audit.ts';
+import type { IssuedKubeconfig } from '../cluster/grants.ts';
 import type { Intent, PlanOptions } from '../cluster/intent.ts';
 import type { Progress } from '../cluster/operation.ts';
 import type { Plan } from '../cluster/plan.ts';
@@ -25,9 +26,10 @@ import {
   type InstallOptions,
   uninstallHostWorkers,
 } from './host-workers.ts';
-import { type PersonalKubeconfig, personalKubeconfig } from './kubeconfig.ts';
+import { caBundle, type KubeconfigRequest, type PersonalKubeconfig, personalKubeconfig } from './kubeconfig.ts';
 import type { FollowOptions } from './operations/follow.ts';
 import type { Proposal, ProposalOptions } from './proposals.ts';
+import { listKubeconfigs, type Revocation, revokeKubeconfigs } from './revocation.ts';
 import type { OpenOptions } from './standalone.ts';
 import { createToken, deleteTokens, listTokens, verifyToken } from './tokens.ts';
 
@@ -36,6 +38,7 @@ export type { Step } from '../cluster/operation.ts';
 export { Failure, type Problem } from '../cluster/problem.ts';
 export type { CertificateReport, Diagnostic, HistoryFilter, OperationRecord, PersonalKubeconfig, Plan };
 export type { BackupReport, Description, Intent, Progress, Proposal, Status, Steering, Verification };
+export type { IssuedKubeconfig, KubeconfigRequest, Revocation };
 export * from './standalone.ts';
 
 /** One cluster file, as it was when opened. */
@@ -53,9 +56,14 @@ export interface Cluster {
   history(filter?: HistoryFilter): Promise<OperationRecord[]>;
   /** `heads` are those of an earlier verification, which the trail must still hold. */
   verifyHistory(heads?: string[]): Promise<Verification>;
-  /** A personal admin kubeconfig that is valid for so many seconds. */
-  kubeconfig(request: { user: string; seconds: number; reason?: string }): Promise<PersonalKubeconfig>;
-
+  /** A personal kubeconfig that is valid for so many seconds. */
+  kubeconfig(request: KubeconfigRequest): Promise<PersonalKubeconfig>;
+  kubeconfigs: {
+    list(): Promise<IssuedKubeconfig[]>;
+    revoke(userOrId: string, reason?: string): Promise<Revocation>;
+  };
+  /** The CAs that a client outside the cluster must trust, in PEM. */
+  caBundle(): Promise<string>;
   /** The JSON Lines that `verifyExport` checks. */
   exportHistory(filter?: HistoryFilter): Promise<string>;
   backup(options: BackupOptions): Promise<BackupReport>;
@@ -91,7 +99,7 @@ export interface Cluster {
   proposeReset(options?: ProposalOptions): Promise<Proposal>;
   proposeRenewal(options?: ProposalOptions): Promise<Proposal>;
 
-  /** Any operation, `maintain` and `restore` among them. */
+  /** Any operation, `rotate`, `maintain` and `restore` among them. */
   propose(intent: Intent, options?: ProposalOptions): Promise<Proposal>;
   /** The open operation, or else the latest. */
   current(): Promise<Progress | undefined>;
@@ -108,8 +116,8 @@ export interface Cluster {
 }
 
 function scopeOf(options: Partial<PlanOptions> = {}): PlanOptions {
-  const { limit = [], phases = [], skipPhases = [], ignorePreflightErrors = [] } = options;
-  return { limit, phases, skipPhases, ignorePreflightErrors };
+  const { limit = [], phases = [], skipPhases = [], ignorePreflightErrors = [], caFrom } = options;
+  return { limit, phases, skipPhases, ignorePreflightErrors, caFrom };
 }
 
 /** Reads the file, and connects to nothing yet. Rejects with `InvalidFile`. */
@@ -126,6 +134,11 @@ export async function openCluster(file: string, { env = process.env }: OpenOptio
     history: (filter) => client.history(filter),
     verifyHistory: (heads) => client.verifyHistory(heads),
     kubeconfig: (request) => personalKubeconfig(client, request),
+    kubeconfigs: {
+      list: () => listKubeconfigs(client),
+      revoke: (word, reason) => revokeKubeconfigs(client, word, { reason }),
+    },
+    caBundle: () => caBundle(client),
     proposeApply: (options) =>
       client.proposeApply(scopeOf(options), { takeOver: options?.takeOver, detach: options?.detach }),
     proposeRemove: (host, options) => propose({ command: 'remove', host }, options),

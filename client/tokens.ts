@@ -4,6 +4,7 @@ import type { Note } from '../cluster/audit.ts';
 import { withoutCredentials } from '../cluster/log-text.ts';
 import { hostPort } from '../cluster/net.ts';
 import { Failure, type Problem, refusal } from '../cluster/problem.ts';
+import { certificatesIn } from '../cluster/rotation.ts';
 import type { Site } from '../cluster/site.ts';
 import {
   type BootstrapToken,
@@ -25,9 +26,7 @@ export const generateToken = (): string => drawToken((bound) => randomInt(bound)
 
 /** As kubeadm prints it, with a hash of the public key of each certificate in the CA's file. */
 export function joinCommand({ endpoint, ca = '' }: Pick<Site, 'endpoint' | 'ca'>, token: string): string {
-  const pins = (ca.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map(
-    (pem) => `--discovery-token-ca-cert-hash ${hashOfCa(pem)}`,
-  );
+  const pins = certificatesIn(ca).map((pem) => `--discovery-token-ca-cert-hash ${hashOfCa(pem)}`);
   return ['kubeadm join', hostPort(endpoint.host, endpoint.port), '--token', token, ...pins].join(' ');
 }
 

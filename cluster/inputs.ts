@@ -4,8 +4,9 @@ import type { HandOver } from './hand-over.ts';
 import type { StoredRequest } from './intent.ts';
 import type { OperationInput } from './operation.ts';
 import type { Phase } from './phases.ts';
-import type { PlanBasis, HostPlan, Removals } from './plan.ts';
+import type { HostPlan, PlanBasis, Removals } from './plan.ts';
 import type { ClusterRecord } from './records.ts';
+import type { RotatedKey } from './rotation.ts';
 import type { Cluster, HostSpec } from './spec.ts';
 
 export interface OperationParams {
@@ -32,6 +33,7 @@ export interface ApplyParams extends OperationParams {
   skip: Phase[];
   /** It leaves out no control-plane host and no vital phase, so afterwards the control plane runs what the file says. */
   whole: boolean;
+  supplied?: SuppliedCas;
   ignorePreflightErrors: string[];
 }
 
@@ -50,7 +52,25 @@ export interface ResetParams extends OperationParams {
   former?: string;
 }
 
+export interface RotateParams extends OperationParams {
+  keys: RotatedKey[];
+  supplied?: SuppliedCas;
+  restartPods: boolean;
+  /** The present CAs have expired. */
+  expired: boolean;
+}
+
+/** A folder on the executor's machine, and the digest of the certificates that were confirmed. */
+export interface SuppliedCas {
+  folder: string;
+  digest: string;
+}
+
 export interface RestoreParams extends OperationParams {
+  /** By path, the digests of the backup's shared keys. */
+  authorities: Record<string, string>;
+  /** The ids of the kubeconfigs that were revoked, whose bindings the backup may hold. */
+  revoked: string[];
   backup: BackupRef;
   /** The backup's, brought in line with the hosts that there are now. Its `seed` gets the snapshot. */
   record: ClusterRecord;

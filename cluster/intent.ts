@@ -1,4 +1,5 @@
 // What someone wants done to a cluster. It holds nothing that was observed, and so cannot go stale.
+import type { RotatedKey } from './rotation.ts';
 
 export interface PlanOptions {
   /** Addresses, node names and pool names; empty for all. */
@@ -6,6 +7,8 @@ export interface PlanOptions {
   phases: string[];
   skipPhases: string[];
   ignorePreflightErrors: string[];
+  /** A folder with the user's own CAs, for a cluster that has none yet. */
+  caFrom?: string;
 }
 
 export interface Script {
@@ -31,12 +34,21 @@ export interface RestoreOptions {
   ignorePreflightErrors?: string[];
 }
 
+export interface RotationOptions {
+  key: RotatedKey | 'all';
+  /** A folder with the user's own CAs, on the machine that runs the rotation. */
+  from?: string;
+  /** Also restarts the users' pods that started with the former keys. */
+  restartPods?: boolean;
+}
+
 /** A command, with all that it was given beside the cluster file. `dead` is how a removal was confirmed. */
 export type Intent =
   | { command: 'apply'; options: PlanOptions }
   | { command: 'remove'; host: string; dead?: boolean }
   | { command: 'maintain'; options: MaintenanceOptions }
   | { command: 'restore'; options: RestoreOptions }
+  | { command: 'rotate'; options: RotationOptions }
   | { command: 'reset' | 'renew' };
 
 export const EVERYTHING: PlanOptions = { limit: [], phases: [], skipPhases: [], ignorePreflightErrors: [] };

@@ -7,6 +7,7 @@ export const OPERATIONS = {
   remove: 'remove',
   reset: 'reset',
   renewCertificates: 'certs renew',
+  rotateKeys: 'certs rotate',
   maintain: 'maintain',
   adopt: 'apply',
   restore: 'restore',

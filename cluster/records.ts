@@ -3,6 +3,7 @@ import type { StoredRequest } from './intent.ts';
 import { canonical } from './json.ts';
 import { portableFiles } from './managed-files.ts';
 import type { OperationKind } from './operation.ts';
+import type { RotatedKey, Rotation } from './rotation.ts';
 import type { Role, Settings } from './spec.ts';
 
 /** On every control-plane host. The copy with the highest revision counts, and is written to a majority. */
@@ -17,8 +18,11 @@ export interface ClusterRecord {
    */
   stage: 'new' | 'founded' | 'running' | 'restoring';
   seed: string;
-  /** The cluster CA's certificate. Once it is here, the CAs and the service-account key are fixed. */
+  /** The cluster CAs that are trusted; the first signs. Once it is here, only a rotation changes the shared keys. */
   ca?: string;
+  rotation?: Rotation;
+  /** When each was last retired. */
+  rotatedAt?: Partial<Record<RotatedKey, number>>;
   /** What the whole control plane last ran. */
   applied: Settings;
   /** The version of the latest upgrade that has passed its point of no return. */

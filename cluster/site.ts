@@ -1,6 +1,7 @@
 import { canonical } from './json.ts';
 import { endpointOf } from './net.ts';
 import type { ClusterRecord } from './records.ts';
+import type { Rotation } from './rotation.ts';
 import type { Cluster, HostSpec, Rollout, Settings } from './spec.ts';
 
 /** What an activity needs to know of the cluster around its host. Its size does not grow with the workers. */
@@ -16,8 +17,10 @@ export interface Site {
   firewalled?: string[];
   /** By digest, the content of the managed files that are no secret. Only a plan has it. */
   shownFiles?: Record<string, string>;
-  /** The cluster CA's certificate, once there is one. */
+  /** The cluster CAs that are trusted, once there is one. */
   ca?: string;
+  /** For as long as the hosts need both keys. */
+  rotation?: Rotation;
 }
 
 /** Enough to reach a host and its API server. */
@@ -42,11 +45,19 @@ export function movesEndpoint(cluster: Cluster, applied: Settings): boolean {
   return canonical(siteOf(cluster).endpoint) !== canonical(siteOf(cluster, applied).endpoint);
 }
 
+export function trustOf(record: ClusterRecord | undefined): Pick<Site, 'ca' | 'rotation'> {
+  return { ca: record?.ca, rotation: record?.rotation?.stage === 'clear' ? undefined : record?.rotation };
+}
+
 /** The site of a cluster that may have a record already. */
 export function recordedSite(cluster: Cluster, record: ClusterRecord | undefined, settings = cluster.settings): Site {
   const site = siteOf(cluster, settings);
   const applied = record?.stage === 'running' ? siteOf(cluster, record.applied).endpoint.host : site.endpoint.host;
-  return { ...site, ca: record?.ca, formerEndpoint: applied === site.endpoint.host ? record?.formerEndpoint : applied };
+  return {
+    ...site,
+    ...trustOf(record),
+    formerEndpoint: applied === site.endpoint.host ? record?.formerEndpoint : applied,
+  };
 }
 
 export function atVersion(site: Site, version: string): Site {

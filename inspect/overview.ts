@@ -20,6 +20,9 @@ export const HEALTH_TITLES: Record<Health, string> = {
 /** Certificates that expire sooner than this are pointed out. */
 export const EXPIRES_SOON_MS = 30 * 24 * 3600 * 1000;
 
+/** Replacing a CA involves everyone who uses the cluster, so it gets a year's notice. */
+export const noticeOf = (type: string) => (type === 'authority' ? 365 * 24 * 3600 * 1000 : EXPIRES_SOON_MS);
+
 export interface HostOverview {
   address: string;
   name?: string;

@@ -8,6 +8,7 @@ import { membersOf } from '../cluster/members.ts';
 import { isOpen, type Progress } from '../cluster/operation.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
 import type { Canary, Claim, ClusterRecord, Upgrade } from '../cluster/records.ts';
+import type { Rotation } from '../cluster/rotation.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { Node, Role } from '../cluster/spec.ts';
 import { etcdMemberAt, type HostObservation, type LiveNode, type Survey } from '../cluster/survey.ts';
@@ -46,6 +47,8 @@ export interface Status {
   /** What the file asks for. */
   wanted: string;
   upgrade?: Upgrade;
+  /** One that has not finished. */
+  rotation?: Pick<Rotation, 'keys' | 'stage' | 'startedAt'>;
   apiAnswers: boolean;
   /** unknown: none that could be asked answers, but one that could not may. */
   api: 'answers' | 'down' | 'unknown';
@@ -122,6 +125,7 @@ export async function statusOf(client: Client, found = surveyHosts(client.read, 
     version: record?.applied.version,
     wanted: cluster.settings.version,
     upgrade: record?.upgrade,
+    rotation: record?.rotation && briefly(record.rotation),
     apiAnswers,
     api: apiAnswers ? 'answers' : allAsked || state === 'no-quorum' ? 'down' : 'unknown',
     etcd: voters && {
@@ -143,6 +147,7 @@ export async function statusOf(client: Client, found = surveyHosts(client.read, 
   return { ...status, health: healthOf(status) };
 }
 
+const briefly = ({ keys, stage, startedAt }: Rotation) => ({ keys, stage, startedAt });
 const withoutRequest = ({ request, ...claim }: Claim) => claim;
 
 function hostStatus(cluster: string, survey: Survey, { spec, seen, problems }: HostObservation): HostStatus {

@@ -10,6 +10,7 @@ import { draftRemoval } from './remove.ts';
 import { draftRenewal } from './renew.ts';
 import { draftReset } from './reset.ts';
 import { draftRestore } from './restore.ts';
+import { draftRotation } from './rotate.ts';
 
 async function draftOf(planning: Planning, intent: Intent): Promise<Draft> {
   switch (intent.command) {
@@ -21,6 +22,8 @@ async function draftOf(planning: Planning, intent: Intent): Promise<Draft> {
       return draftReset(planning.cluster, await planning.survey());
     case 'renew':
       return draftRenewal(planning.cluster, await planning.survey());
+    case 'rotate':
+      return draftRotation(planning, intent.options);
     case 'maintain':
       return draftMaintenance(planning, intent.options);
     case 'restore':

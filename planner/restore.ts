@@ -2,6 +2,7 @@
 import { resolve } from 'node:path';
 import { type Backup, flagFilesFor, openBackup } from '../activities/backup/archive.ts';
 import { needsSsh } from '../activities/backup/take.ts';
+import { sha256 } from '../activities/resources/converge.ts';
 import type { Read } from '../activities/runtime/contract.ts';
 import { isEncrypted, withEncryptionDefault } from '../cluster/encryption.ts';
 import { assessRestore, etcdOffsetAt, type Restoration, settingsToRestore } from '../cluster/gates/restore.ts';
@@ -10,11 +11,12 @@ import type { RestoreOptions } from '../cluster/intent.ts';
 import { isSameEntry } from '../cluster/managed-files.ts';
 import { hostPort } from '../cluster/net.ts';
 import type { Problem } from '../cluster/problem.ts';
-import { isControlPlane, type Site, siteOf } from '../cluster/site.ts';
+import { isControlPlane, type Site, siteOf, trustOf } from '../cluster/site.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
 import { basisOf, eachHost, firewalledOf } from '../inspect/survey.ts';
 import { type Draft, type Planning, refuseIfAny } from './draft.ts';
+import { restoredAccess } from './restored-access.ts';
 
 const ETCD_PORTS = [2379, 2380];
 
@@ -113,7 +115,7 @@ export async function draftRestore(planning: Planning, options: RestoreOptions):
     cluster.settings,
     warnings,
   );
-  const site = { ...siteOf(cluster, applied), ca: backup.record.ca };
+  const site = { ...siteOf(cluster, applied), ...trustOf(backup.record) };
   const seed = hosts.map(({ node }) => node).find(isControlPlane);
   if (!seed) throw new Error('A cluster has at least one control-plane host.');
   const withFiles = hosts
@@ -141,6 +143,8 @@ export async function draftRestore(planning: Planning, options: RestoreOptions):
     warnings.push({ name: 'ClusterUp', reason, remedy: 'To be able to come back to this state, take a backup first.' });
   }
 
+  const access = await restoredAccess(planning, backup, survey.record);
+  warnings.push(...access.warnings);
   const now = Date.now();
   const etcdOffset = etcdOffsetAt(now, backup.record);
   const basis = basisOf(survey, hosts);
@@ -149,6 +153,8 @@ export async function draftRestore(planning: Planning, options: RestoreOptions):
     // The hosts that knew the latest epoch may be lost or silent. Epochs count operations, which the clock outruns.
     basis: { ...basis, epoch: Math.max(basis.epoch, backup.record.revision[0], Math.floor(now / 1000)) },
     backup: { ...files, id: backup.id },
+    authorities: Object.fromEntries(backup.authorities.map(({ path, content }) => [path, sha256(content)])),
+    revoked: access.revoked,
     record: { ...backup.record, seed: seed.address, applied, upgrade: undefined, members, etcdOffset },
     bump: etcdOffset - (backup.record.etcdOffset ?? 0),
     snapshotBytes: backup.snapshotBytes,
@@ -157,7 +163,7 @@ export async function draftRestore(planning: Planning, options: RestoreOptions):
     replaced,
     ignorePreflightErrors,
   };
-  const summary = summaryOf(backup, site, found, survey);
+  const summary = [...summaryOf(backup, site, found, survey), ...access.lines];
   if (fresh.some(({ spec }) => isControlPlane(spec))) warnings.push(...filesLeftOut(backup, applied));
   return { kind: 'restore', detail: [params.backup, ignorePreflightErrors], summary, warnings, empty: false, params };
 }

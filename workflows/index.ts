@@ -8,6 +8,7 @@ export { renewCertificates } from './renew-certificates.ts';
 export { request } from './request.ts';
 export { reset } from './reset.ts';
 export { restore } from './restore.ts';
+export { rotateKeys } from './rotate-keys.ts';
 export { batch } from './runtime/batch.ts';
 export { probe } from './runtime/probe.ts';
 export { read } from './runtime/read.ts';

@@ -5,6 +5,7 @@ import { text } from 'node:stream/consumers';
 import { connect } from 'node:tls';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { Host } from '../host.ts';
+import { contextOf } from '../net/tunnel.ts';
 import { DialFailure, type Transport } from '../transport.ts';
 
 const PROBE_TIMEOUT_MS = 3_000;
@@ -37,7 +38,7 @@ export function networkOver(transport: Transport): Pick<Host, 'probe' | 'get'> {
         ...(tls.anyName && { checkServerIdentity: () => undefined }),
       };
       try {
-        const stream = secure ? connect({ socket, ...verify, ca: tls.ca, cert: tls.cert, key: tls.key }) : socket;
+        const stream = secure ? connect({ socket, ...verify, secureContext: contextOf(tls) }) : socket;
         const response = await new Promise<IncomingMessage>((resolve, reject) => {
           const options = { path: pathname + search, headers: { host }, signal, createConnection: () => stream };
           request(options, resolve).on('error', reject).end();

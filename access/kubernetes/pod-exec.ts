@@ -3,6 +3,7 @@ import { checkServerIdentity } from 'node:tls';
 import { z } from 'zod';
 import { Failure } from '../../cluster/problem.ts';
 import type { Credentials, Kubernetes } from '../host.ts';
+import { contextOf } from '../net/tunnel.ts';
 import type { Dial } from '../transport.ts';
 import { forward } from './forward.ts';
 
@@ -24,7 +25,10 @@ export function execOver(dial: Dial, address: string, credentials: Credentials):
     const near = await forward(dial);
     const dispatcher = new Agent({
       allowH2: false,
-      connect: { ...credentials, checkServerIdentity: (_, certificate) => checkServerIdentity(address, certificate) },
+      connect: {
+        secureContext: contextOf(credentials),
+        checkServerIdentity: (_, certificate) => checkServerIdentity(address, certificate),
+      },
     });
     const [output, ending]: [Buffer[], Buffer[]] = [[], []];
     try {

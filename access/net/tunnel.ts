@@ -91,10 +91,14 @@ export function tunnelTo(peer: Peer, dial: Dial, tls?: Tls): Tunnel {
   };
 }
 
+/** As in Kubernetes' own clients, a CA is trusted even if it is an intermediate whose root is not given. */
+export const contextOf = ({ ca, cert, key }: Partial<Credentials>) =>
+  createSecureContext({ ca, cert, key, allowPartialTrustChain: true });
+
 const contexts = new WeakMap<Credentials, SecureContext>();
 
 function startTls(socket: Duplex, { address, credentials, protocol }: Tls): Duplex {
-  const secureContext = contexts.get(credentials) ?? createSecureContext(credentials);
+  const secureContext = contexts.get(credentials) ?? contextOf(credentials);
   contexts.set(credentials, secureContext);
   const options = { socket, secureContext, ALPNProtocols: [protocol], rejectUnauthorized: true };
   if (!isIP(address)) return connect({ ...options, servername: address, checkServerIdentity });

@@ -1,6 +1,7 @@
 import { HOST_RECORD } from '../../cluster/paths.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { HostRecord } from '../../cluster/records.ts';
+import { isOwnCa } from '../../cluster/rotation.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import { componentsOf, type Node } from '../../cluster/spec.ts';
 import { inputsDigest } from '../resources/manifest.ts';
@@ -12,7 +13,7 @@ import { readInstallation } from './installation.ts';
 export async function adoptHost(at: Attempt, site: Site, node: Node, cluster: HostRecord['cluster']): Promise<void> {
   if ((await readFile(at, HOST_RECORD)) !== undefined) return;
   const { ca, name } = await readInstallation(at);
-  if (ca !== site.ca || name !== node.name) {
+  if (!isOwnCa(ca, site) || name !== node.name) {
     const reason = `It is no longer the node ${node.name} of this cluster.`;
     throw new Failure('outdated', { name: 'Adoption', reason, remedy: 'Run `slipway apply` again.' });
   }

@@ -8,17 +8,18 @@ import { readArchive, writeArchive } from '../../access/crypto/backup-archive.ts
 import type { FileToWrite } from '../../access/host.ts';
 import { encryptionPath } from '../../cluster/encryption.ts';
 import type { BackupRef } from '../../cluster/inputs.ts';
+import { CLUSTER_RECORD } from '../../cluster/paths.ts';
 import { messageOf } from '../../cluster/problem.ts';
 import type { ClusterRecord } from '../../cluster/records.ts';
-import type { Site } from '../../cluster/site.ts';
-import type { Settings } from '../../cluster/spec.ts';
+import { isOwnCa } from '../../cluster/rotation.ts';
+import { type Site, trustOf } from '../../cluster/site.ts';
 import { authoritiesOf, authorityPaths, pairPaths } from '../../render/pki/certificates.ts';
 import { readEncryptionFile } from '../../render/pki/encryption.ts';
 import { matches } from '../../render/pki/x509.ts';
 import { liveSnapshot, type UpgradeSnapshot } from '../etcd/snapshot.ts';
 import { authorityFiles } from '../pki/authorities.ts';
 import type { Attempt } from '../runtime/attempt.ts';
-import { clusterRecordSchema } from '../state/records.ts';
+import { clusterRecordIn, clusterRecordSchema } from '../state/records.ts';
 
 const KEY_FILE_BYTES = 2 ** 20;
 /** An export of the audit trail, compressed so that years of it stay within the archive's limit on files. */
@@ -73,7 +74,9 @@ export async function readKeyFile(path: string): Promise<string> {
 }
 
 /** Exactly the CAs and the shared keys. */
-function authoritiesAmong(files: FileToWrite[], settings: Settings, ca: string | undefined, where: string) {
+function authoritiesAmong(files: FileToWrite[], record: ClusterRecord, where: string) {
+  const site = { settings: record.applied, ...trustOf(record) };
+  const { settings } = site;
   const contentOf = (path: string) => {
     const file = files.find((each) => each.path === path);
     if (!file) throw badBackup(`${path} is missing ${where}.`);
@@ -82,7 +85,7 @@ function authoritiesAmong(files: FileToWrite[], settings: Settings, ca: string |
   for (const { name } of authoritiesOf(settings)) {
     const paths = pairPaths(settings, name);
     const pair = { cert: contentOf(paths.cert), key: contentOf(paths.key) };
-    if (!matches(pair) || (name === 'ca' && pair.cert !== ca)) {
+    if (!matches(pair) || (name === 'ca' && !isOwnCa(pair.cert, site))) {
       const remedy = 'Put the right pair on the control-plane hosts, and take a new backup.';
       throw badBackup(`${paths.cert} ${where} does not go with its key, or with the cluster's record.`, remedy);
     }
@@ -91,7 +94,7 @@ function authoritiesAmong(files: FileToWrite[], settings: Settings, ca: string |
     const remedy = 'Copy it from another control-plane host, and take a new backup.';
     throw badBackup(`${encryptionPath(settings)} ${where} does not hold the key to the cluster's Secrets.`, remedy);
   }
-  return authorityPaths(settings).map((path) => ({
+  return authorityPaths(site).map((path) => ({
     path,
     content: contentOf(path),
     mode: /\.(crt|pub)$/.test(path) ? 0o644 : 0o600,
@@ -107,7 +110,6 @@ export async function openBackup({ path, keyFile, id }: BackupRef): Promise<Back
     const remedy = 'Put the first one back and retry, or run `slipway restore` again to use this one.';
     throw badBackup(`${path} was replaced by another backup after the restore began.`, remedy);
   }
-  const { applied, ca } = data.record;
   const trail = files.find((file) => file.path === TRAIL)?.content;
   const named = files.find((file) => file.path === FLAG_FILES);
   const flagFiles = named && flagFilesSchema.parse(JSON.parse(named.content));
@@ -119,7 +121,7 @@ export async function openBackup({ path, keyFile, id }: BackupRef): Promise<Back
     trail,
     flagFiles,
     managedFiles,
-    authorities: authoritiesAmong(files, applied, ca, `in ${path}`),
+    authorities: authoritiesAmong(files, data.record, `in ${path}`),
   };
 }
 
@@ -136,9 +138,11 @@ export async function writeBackup(
     managedFiles,
   }: { path: string; recipient: string } & Pick<Backup, 'trail' | 'flagFiles' | 'managedFiles'>,
 ): Promise<{ sha256: string; bytes: number }> {
-  const { record } = source;
   const kept = 'path' in source ? source : undefined;
-  const files = authoritiesAmong(await authorityFiles(at, site), record.applied, record.ca, 'on the host');
+  // The keys are today's. A snapshot is deleted with the key to its Secrets, and the others it does not depend on.
+  const { ca, rotation, rotatedAt } = (kept && clusterRecordIn(await at.host.read([CLUSTER_RECORD]))) ?? source.record;
+  const record = { ...source.record, ca, rotation, rotatedAt };
+  const files = authoritiesAmong(await authorityFiles(at, site), record, 'on the host');
   const fields = { id: randomUUID(), writtenAt: Date.now(), beforeUpgradeTo: kept?.to, record };
   const manifest = z.record(z.string(), z.json()).parse(JSON.parse(JSON.stringify(fields)));
   const audit = trail === undefined ? [] : [{ path: TRAIL, content: trail, mode: 0o600 }];

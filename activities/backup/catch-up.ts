@@ -4,11 +4,10 @@ import { KUBELET_UNIT } from '../../cluster/paths.ts';
 import { GO } from '../../cluster/problem.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { kubeletKubeconfig } from '../../render/pki/kubeconfigs.ts';
 import { systemPodRef, systemPods } from '../addons/system-pods.ts';
 import { adoptedState } from '../adoption/state.ts';
 import { assertPodsCanBeCreated } from '../control-plane/pod-creation.ts';
-import { oweKubeletRestart, reloadKubelet } from '../node/kubelet.ts';
+import { kubeletTrust, oweKubeletRestart, reloadKubelet } from '../node/kubelet.ts';
 import { listNodes } from '../node/nodes.ts';
 import { hasKubelet } from '../node/stage.ts';
 import { converge } from '../resources/converge.ts';
@@ -25,7 +24,7 @@ async function runsVersion(at: Attempt, site: Site, node: Node): Promise<boolean
 /** False, with nothing done, for a kubelet of another version: changing that takes a drain, which is for `apply`. */
 export async function reconnectKubelet(at: Attempt, site: Site, node: Node): Promise<boolean> {
   if (!(await runsVersion(at, site, node))) return false;
-  await converge(at, files(at, [kubeletKubeconfig(site.settings, node, site.endpoint, site.ca ?? '')]));
+  await converge(at, files(at, kubeletTrust(site, node)));
   await oweKubeletRestart(at);
   await reloadKubelet(at, site, node);
   return true;

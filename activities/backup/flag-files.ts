@@ -59,7 +59,7 @@ export async function readFlagFiles(
   host?: HostSpec,
 ): Promise<{ files: FlagFile[]; missing: string[]; users: Record<string, Component[]> }> {
   const own = ownFiles(settings.kubeadm.certificatesDir).filter((path) => !clientFilesOf(settings).includes(path));
-  const known = new Set([...own, ...authorityPaths(settings)]);
+  const known = new Set([...own, ...authorityPaths({ settings })]);
   const managed = new Set(host && filesOn(settings, host).map(({ path }) => path));
   const found = { files: [] as FlagFile[], missing: [] as string[], users: {} as Record<string, Component[]> };
 

@@ -13,6 +13,7 @@ import {
   restorePaths,
   restorePod,
 } from '../../render/etcd-restore.ts';
+import { authorityPaths, keyringPath } from '../../render/pki/certificates.ts';
 import { MANIFEST_MODE, manifestPath, manifestText } from '../../render/static-pods.ts';
 import { setKeyAside } from '../encryption/key.ts';
 import { hasEtcdData, setDataAside } from '../etcd/member.ts';
@@ -36,12 +37,33 @@ async function clearRestorePod(at: Attempt, site: Site, node: Node, { forGood = 
 }
 
 /** The kubelet stays stopped: it may be newer than the API server that is about to start. Other pods run on. */
-export async function stopControlPlane(at: Attempt, site: Site, node: Node): Promise<void> {
+export async function stopControlPlane(
+  at: Attempt,
+  site: Site,
+  node: Node,
+  keys: Record<string, string>,
+): Promise<void> {
   await halt(at, node, COMPONENTS, { forGood: true });
   await at.change.remove([...COMPONENTS.map(manifestPath), ...COMPONENTS.flatMap(previousPaths)]);
   await clearRestorePod(at, site, node);
   await setDataAside(at, site);
   await setKeyAside(at, site);
+  await setOtherKeysAside(at, site, keys);
+}
+
+/** Those that a rotation since the backup has brought. `keys` has the digests of the backup's. */
+async function setOtherKeysAside(at: Attempt, { settings }: Site, keys: Record<string, string>): Promise<void> {
+  const { certificatesDir } = settings.kubeadm;
+  const paths = [
+    ...authorityPaths({ settings: { ...settings, encryptSecrets: undefined } }),
+    keyringPath(certificatesDir),
+  ];
+  const suffix = `.former-${Date.now()}`;
+  for (const [path, digest] of await at.host.digests(paths)) {
+    if (keys[path] === digest) continue;
+    await at.change.move(path, path + suffix);
+    at.did(`moved the former ${path} aside`);
+  }
 }
 
 /** The keys go from the archive straight to the host, and so are in no payload. */

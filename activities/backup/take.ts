@@ -10,6 +10,7 @@ import { Trail } from '../../audit/history.ts';
 import { reasonOf } from '../../audit/origin.ts';
 import type { Note } from '../../cluster/audit.ts';
 import { hostProblems } from '../../cluster/gates/ownership.ts';
+import { canonical } from '../../cluster/json.ts';
 import { Failure, type Problem, refusal } from '../../cluster/problem.ts';
 import { type ClusterRecord, newestRecord } from '../../cluster/records.ts';
 import { isControlPlane } from '../../cluster/site.ts';
@@ -131,10 +132,11 @@ async function assertRecordHolds(read: Read, { host, snapshot }: Source): Promis
   if ('path' in snapshot) return;
   const { record } = snapshot;
   const now = newestRecord([record, (await read(host, 'readBookkeeping')).cluster]);
-  const sameKeys = now?.applied.encryptSecrets === record.applied.encryptSecrets;
+  const keysOf = (each?: ClusterRecord) => canonical([each?.applied.encryptSecrets, each?.rotation, each?.rotatedAt]);
+  const sameKeys = keysOf(now) === keysOf(record);
   if (now?.started === record.started && now.etcdOffset === record.etcdOffset && sameKeys) return;
   throw badBackup(
-    'An upgrade, a restore or encryption began during the backup, so none was written.',
+    'An upgrade, a restore or a change of keys went on during the backup, so none was written.',
     'Take it again.',
   );
 }

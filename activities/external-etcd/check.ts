@@ -2,6 +2,7 @@
 import type { Etcd } from '../../access/host.ts';
 import { etcdPrefixOf } from '../../cluster/etcd.ts';
 import { Failure, type Problem, refusal } from '../../cluster/problem.ts';
+import { certificatesIn } from '../../cluster/rotation.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Attempt } from '../runtime/attempt.ts';
 import { bestOf, endpointsOf, ETCD_REMEDY } from './members.ts';
@@ -46,6 +47,7 @@ async function objectionTo(etcd: Etcd, { settings, ca = '' }: Site, holding: Hol
   if (holding === 'some') return undefined;
   const root = (await etcd.first(`${prefix}configmaps/kube-system/kube-root-ca.crt`))?.toString('latin1');
   // An operator's own configuration may encrypt ConfigMaps too.
-  if (root === undefined || root.startsWith('k8s:enc:') || root.includes(ca.trim())) return undefined;
+  if (root === undefined || root.startsWith('k8s:enc:') || certificatesIn(ca).some((pem) => root.includes(pem.trim())))
+    return undefined;
   return { reason: `What the external etcd holds under ${prefix} is a cluster with another CA.`, remedy };
 }

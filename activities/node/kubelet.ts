@@ -20,11 +20,10 @@ import { staleCheckpoints } from './kubelet-checkpoints.ts';
 import { awaitKubelet } from './kubelet-health.ts';
 import { kubeletArtifact, RELEASES, stagedPath, stageKubelet } from './stage.ts';
 
-function renderedFiles({ settings, endpoint, ca = '' }: Site, node: Node): FileToWrite[] {
+export function kubeletTrust({ settings, endpoint, ca = '' }: Site, node: Node): FileToWrite[] {
   return [
     { path: pairPaths(settings, 'ca').cert, content: ca, mode: 0o644 },
     kubeletKubeconfig(settings, node, endpoint, ca),
-    ...kubeletFiles(settings, node),
   ];
 }
 
@@ -88,7 +87,7 @@ function checkpoints(at: Attempt, site: Site, node: Node): Resource {
 
 /** `started` is called as soon as a new instance has taken the former's place. */
 export function kubeletResources(at: Attempt, site: Site, node: Node, started?: () => Promise<void>): Resource[] {
-  const inputs = renderedFiles(site, node);
+  const inputs = [...kubeletTrust(site, node), ...kubeletFiles(site.settings, node)];
   const service = {
     unit: KUBELET_UNIT,
     inputs: [KUBELET_BINARY, ...[...inputs, ...keptBy('kubelet', site, node)].map(({ path }) => path)],

@@ -33,10 +33,16 @@ async function entriesOf(at: Attempt, folder: string, named = /./): Promise<stri
   return (await at.host.list(folder)).filter((name) => named.test(name)).map((name) => `${folder}/${name}`);
 }
 
+/** The key to Secrets, and the keys that restores have set aside. */
 async function ownKeys(at: Attempt, certificatesDir: string): Promise<string[]> {
   const path = encryptionPath({ kubeadm: { certificatesDir } });
-  const named = (await entriesOf(at, certificatesDir)).filter((each) => each.replace(/\.former-\d+$/, '') === path);
-  return [...(await at.host.read(named))].flatMap(([each, { content }]) => (readEncryptionFile(content) ? [each] : []));
+  const entries = (await Promise.all(['', '/etcd'].map((part) => entriesOf(at, certificatesDir + part)))).flat();
+  const once = (each: string) => each.replace(/\.former-\d+$/, '');
+  const found = await at.host.read(entries.filter((each) => once(each) === path));
+  return [
+    ...entries.filter((each) => once(each) !== each && ownFiles(certificatesDir).includes(once(each))),
+    ...[...found].flatMap(([each, { content }]) => (readEncryptionFile(content) ? [each] : [])),
+  ];
 }
 
 /** Gives what it has left in the folders of Kubernetes. */

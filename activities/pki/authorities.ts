@@ -4,15 +4,18 @@ import { sealTo } from '../../access/crypto/envelope.ts';
 import type { FileToWrite } from '../../access/host.ts';
 import { externalCa } from '../../cluster/gates/lifecycle.ts';
 import { Failure } from '../../cluster/problem.ts';
+import { isOwnCa } from '../../cluster/rotation.ts';
 import type { Site } from '../../cluster/site.ts';
 import {
   authoritiesOf,
   authorityPaths,
+  keyringPath,
   pairFiles,
   pairPaths,
   serviceAccountFiles,
 } from '../../render/pki/certificates.ts';
 import { validityOf } from '../../render/pki/index.ts';
+import { keyringIn } from '../../render/pki/keyring.ts';
 import { createAuthority, generateKey } from '../../render/pki/x509.ts';
 import { createEncryptionKey } from '../encryption/key.ts';
 import type { Attempt } from '../runtime/attempt.ts';
@@ -25,7 +28,7 @@ const filesSchema = z.array(z.object({ path: z.string(), content: z.string(), mo
 export async function createAuthorities(at: Attempt, site: Site): Promise<string> {
   const { settings } = site;
   const { encryptionAlgorithm, certificatesDir } = settings.kubeadm;
-  const found = await at.host.read(authorityPaths(settings));
+  const found = await at.host.read(authorityPaths(site));
   const pairs = authoritiesOf(settings).map(async ({ name, commonName }) => {
     const paths = pairPaths(settings, name);
     if (found.has(paths.cert) && found.has(paths.key)) return [];
@@ -36,7 +39,7 @@ export async function createAuthorities(at: Attempt, site: Site): Promise<string
   const accountKey = found.get(`${certificatesDir}/sa.key`)?.content ?? generateKey(encryptionAlgorithm);
   const account = Promise.resolve(accountKey).then((key) => serviceAccountFiles(settings, key));
   const wanted = (await Promise.all([...pairs, account])).flat();
-  await write(
+  await writeSecrets(
     at,
     wanted.filter(({ path, content }) => found.get(path)?.content !== content),
   );
@@ -51,23 +54,27 @@ export async function heldAuthorities(at: Attempt, { settings }: Site): Promise<
   return pairs.filter(({ cert }) => found.has(cert)).map(({ cert, key }) => ({ cert, hasKey: found.has(key) }));
 }
 
-async function write(at: Attempt, files: FileToWrite[]): Promise<void> {
+export async function writeSecrets(at: Attempt, files: FileToWrite[]): Promise<void> {
   if (files.length > 0) await at.change.write(files);
   for (const { path } of files) at.did(path);
 }
 
 /** The paths of the set that this host lacks. It never holds another cluster's CA in their place. */
-export async function missingAuthorities(at: Attempt, { settings, ca }: Site): Promise<string[]> {
-  const found = await at.host.read(authorityPaths(settings));
+export async function missingAuthorities(at: Attempt, site: Site): Promise<string[]> {
+  const { settings, rotation } = site;
+  const found = await at.host.read(authorityPaths(site));
   const path = pairPaths(settings, 'ca').cert;
-  if (found.has(path) && found.get(path)?.content !== ca) {
+  const ring = keyringPath(settings.kubeadm.certificatesDir);
+  // One that a rotation left before it was recorded.
+  if (rotation && !keyringIn(found.get(ring)?.content, rotation)) found.delete(ring);
+  if (found.has(path) && !isOwnCa(found.get(path)?.content, site)) {
     throw new Failure('refused', {
       name: 'CertificateAuthority',
       reason: `${path} is not this cluster's CA.`,
       remedy: `If nothing else needs it, move ${settings.kubeadm.certificatesDir} away, then retry.`,
     });
   }
-  return authorityPaths(settings).filter((each) => !found.has(each));
+  return authorityPaths(site).filter((each) => !found.has(each));
 }
 
 /** A public key to seal the set to, or null if the host has it. */
@@ -78,8 +85,8 @@ export async function requestAuthorities(at: Attempt, site: Site): Promise<strin
 /** The whole set, from a host that has it. */
 export async function authorityFiles(at: Attempt, site: Site): Promise<FileToWrite[]> {
   await authorityOf(at, site, 'ca');
-  const found = await at.host.read(authorityPaths(site.settings));
-  return authorityPaths(site.settings).map((path) => {
+  const found = await at.host.read(authorityPaths(site));
+  return authorityPaths(site).map((path) => {
     const file = found.get(path);
     if (file) return { path, ...file };
     throw new Failure('transient', {
@@ -95,5 +102,5 @@ export async function exportAuthorities(at: Attempt, site: Site, publicKey: stri
 }
 
 export async function importAuthorities(at: Attempt, sealed: string): Promise<void> {
-  await write(at, filesSchema.parse(await openSealed(at, 'authorities', sealed)));
+  await writeSecrets(at, filesSchema.parse(await openSealed(at, 'authorities', sealed)));
 }

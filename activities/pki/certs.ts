@@ -1,16 +1,35 @@
 // A control-plane host's leaf certificates and kubeconfigs, signed by its own copy of the CAs.
 import type { FileState, FileToWrite } from '../../access/host.ts';
+import { certificatesIn } from '../../cluster/rotation.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { AUTHORITIES, type AuthorityName, leavesOf, pairFiles, pairPaths } from '../../render/pki/certificates.ts';
+import {
+  AUTHORITIES,
+  type AuthorityName,
+  keyringPath,
+  type Leaf,
+  leavesOf,
+  pairFiles,
+  pairPaths,
+} from '../../render/pki/certificates.ts';
 import { validityOf } from '../../render/pki/index.ts';
+import { authorityIn, keyringIn } from '../../render/pki/keyring.ts';
 import { KUBECONFIG_MODE, kubeconfigsOf, kubeconfigText, readKubeconfig } from '../../render/pki/kubeconfigs.ts';
-import { flawIn, type Identity, issue, issuedAt, type Pair, withNamesOf } from '../../render/pki/x509.ts';
+import {
+  flawIn,
+  type Identity,
+  intermediateIn,
+  issue,
+  issuedAt,
+  type Pair,
+  withNamesOf,
+} from '../../render/pki/x509.ts';
 import { adoptedState } from '../adoption/state.ts';
 import { converge, type Difference, type Resource } from '../resources/converge.ts';
 import { modeDifference } from '../resources/files.ts';
 import { type Attempt, readFile } from '../runtime/attempt.ts';
 import { authorityOf } from '../runtime/clients.ts';
+import { rotatedKeys } from './keyring.ts';
 
 const RENEW_AHEAD_SECONDS = 30 * 24 * 3600;
 
@@ -19,6 +38,8 @@ interface Credential {
   /** The one that names it comes first. */
   paths: [string, ...string[]];
   ca: AuthorityName;
+  /** Absent for a kubeconfig. */
+  leaf?: string;
   identity: Identity;
   pairIn(found: ReadonlyMap<string, FileState>): Pair | undefined;
   filesOf(pair: Pair, caPem: string): FileToWrite[];
@@ -32,15 +53,19 @@ function credentials(at: Attempt, site: Site, wanted: Credential[], renewBefore 
   const seconds = validityOf(site.settings).leaf;
   const oldest = Math.floor(Math.min(renewBefore, Date.now()) / 1000) * 1000;
   const validAt = Date.now() + Math.min(RENEW_AHEAD_SECONDS, seconds / 10) * 1000;
+  const { rotation } = site;
+  const ring = keyringPath(site.settings.kubeadm.certificatesDir);
   const caPath = (name: AuthorityName) => pairPaths(site.settings, name).cert;
 
   function differenceOf(credential: Credential, found: ReadonlyMap<string, FileState>): Difference | undefined {
     const [what] = credential.paths;
     const pair = credential.pairIn(found);
     if (!pair) return { what, reason: found.has(what) ? 'unreadable or incomplete' : 'missing' };
-    const caPem = found.get(caPath(credential.ca))?.content ?? '';
+    const keyring = rotation && keyringIn(found.get(ring)?.content, rotation);
+    const rotated = keyring && authorityIn(keyring, rotation, credential.ca, credential.leaf)?.cert;
+    const caPem = rotated ?? found.get(caPath(credential.ca))?.content ?? '';
     const reason =
-      flawIn(pair, credential.identity, caPem, { algorithm, validAt }) ??
+      flawIn(pair, credential.identity, certificatesIn(rotated)[0] ?? caPem, { algorithm, validAt }) ??
       credential.flaw?.(found, caPem) ??
       (issuedAt(pair.cert) < oldest ? 'renewed' : undefined) ??
       credential
@@ -53,7 +78,7 @@ function credentials(at: Attempt, site: Site, wanted: Credential[], renewBefore 
   return {
     async check() {
       const paths = [...AUTHORITIES.map(({ name }) => caPath(name)), ...wanted.flatMap((each) => each.paths)];
-      const found = await at.host.read(paths);
+      const found = await at.host.read(rotation ? [...paths, ring] : paths);
       const differences = wanted.flatMap((credential) => differenceOf(credential, found) ?? []);
       // kubeadm leaves it on its first host only, and advises moving it away from there.
       const spared = differences.find(({ what }) => what.endsWith('/super-admin.conf') && !found.has(what));
@@ -61,13 +86,16 @@ function credentials(at: Attempt, site: Site, wanted: Credential[], renewBefore 
     },
     async apply(differences) {
       const due = wanted.filter(({ paths }) => differences.some(({ what }) => what === paths[0]));
-      const names = [...new Set(due.map(({ ca }) => ca))];
-      const issued = names.map(async (name) => {
-        const authority = await authorityOf(at, site, name);
-        const signed = due
-          .filter(({ ca }) => ca === name)
-          .map(async (each) => each.filesOf(await issue(each.identity, algorithm, authority, seconds), authority.cert));
-        return (await Promise.all(signed)).flat();
+      const authorities = new Map<string, Promise<Pair>>();
+      const issued = due.map(async (each) => {
+        const key = rotation ? each.paths[0] : each.ca;
+        const reading = authorities.get(key) ?? authorityOf(at, site, each.ca, each.leaf);
+        authorities.set(key, reading);
+        const authority = await reading;
+        const { cert, key: own } = await issue(each.identity, algorithm, authority, seconds);
+        // So that a client which trusts the root of an intermediate CA accepts the server too.
+        const chain = each.leaf === 'apiserver' ? intermediateIn(authority.cert) : '';
+        return each.filesOf({ cert: cert + chain, key: own }, authority.cert);
       });
       await at.change.write((await Promise.all(issued)).flat());
     },
@@ -86,6 +114,7 @@ export function leafCertificates(
     return {
       paths: [paths.cert, paths.key],
       ca,
+      leaf: name,
       identity,
       pairIn(found) {
         const [cert, key] = [found.get(paths.cert)?.content, found.get(paths.key)?.content];
@@ -123,7 +152,16 @@ export function kubeconfigs(at: Attempt, site: Site, node: Node, renewBefore?: n
   return credentials(at, site, wanted, renewBefore);
 }
 
-/** With `keepNames` no certificate loses a name, such as one that an `apply` has so far brought to some hosts only. */
+/** No certificate loses a name, such as one that an `apply` has so far brought to some hosts only. */
+export function leavesKeepingNames(at: Attempt, site: Site, node: Node): Promise<Leaf[]> {
+  return Promise.all(
+    leavesOf(site.settings, node, site.endpoint, site.formerEndpoint).map(async (leaf) => {
+      const present = await readFile(at, pairPaths(site.settings, leaf.name).cert);
+      return { ...leaf, identity: withNamesOf(leaf.identity, present ?? '') };
+    }),
+  );
+}
+
 export async function certs(
   at: Attempt,
   site: Site,
@@ -131,12 +169,8 @@ export async function certs(
   renewBefore: number,
   keepNames = false,
 ): Promise<void> {
-  const leaves = leavesOf(site.settings, node, site.endpoint, site.formerEndpoint).map(async (leaf) => {
-    if (!keepNames) return leaf;
-    const present = await readFile(at, pairPaths(site.settings, leaf.name).cert);
-    return { ...leaf, identity: withNamesOf(leaf.identity, present ?? '') };
-  });
-  await converge(at, leafCertificates(at, site, node, renewBefore, await Promise.all(leaves)));
+  const leaves = keepNames ? await leavesKeepingNames(at, site, node) : undefined;
+  await converge(at, rotatedKeys(at, site), leafCertificates(at, site, node, renewBefore, leaves));
 }
 
 export function kubeconfig(at: Attempt, site: Site, node: Node, renewBefore: number): Promise<void> {

@@ -3,19 +3,19 @@ import { X509Certificate } from 'node:crypto';
 import { KUBELET_CLIENT_CERTIFICATE } from '../../cluster/paths.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { HostSpec } from '../../cluster/spec.ts';
-import { ADMINS_GROUP, authoritiesOf, clientIdentity, leavesOf, pairPaths } from '../../render/pki/certificates.ts';
+import { authoritiesOf, clientIdentity, leavesOf, pairPaths } from '../../render/pki/certificates.ts';
 import { kubeconfigsOf, readKubeconfig } from '../../render/pki/kubeconfigs.ts';
 import { sign } from '../../render/pki/x509.ts';
 import type { Attempt } from '../runtime/attempt.ts';
 import { authorityOf } from '../runtime/clients.ts';
 
-export async function signAdmin(
+export async function signUser(
   at: Attempt,
   site: Site,
-  { user, publicKey, seconds }: { user: string; publicKey: string; seconds: number },
+  { user, group, publicKey, seconds }: { user: string; group: string; publicKey: string; seconds: number },
 ): Promise<{ cert: string; ca: string }> {
   const authority = await authorityOf(at, site, 'ca');
-  return { cert: sign(clientIdentity(user, ADMINS_GROUP), publicKey, authority, seconds), ca: authority.cert };
+  return { cert: sign(clientIdentity(user, group), publicKey, authority, seconds), ca: authority.cert };
 }
 
 export interface Expiry {

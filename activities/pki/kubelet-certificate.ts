@@ -13,6 +13,9 @@ import { authorityOf } from '../runtime/clients.ts';
 
 const PENDING_KEY = `${RUN}/kubelet-client.key`;
 
+/** While the hosts move to a new CA, one from the former will no longer do. */
+const issuersOf = ({ ca = '', rotation }: Site) => (rotation?.ca && rotation.stage !== 'trust' ? rotation.ca.next : ca);
+
 /** The kubelet rotates this certificate itself, so it is left alone as long as it works. */
 export async function kubeletCertificateDifferences(
   at: Attempt,
@@ -24,7 +27,7 @@ export async function kubeletCertificateDifferences(
   const reason =
     pem === undefined
       ? 'missing'
-      : (flawIn({ cert: pem, key: pem }, kubeletIdentity(node.name), site.ca ?? '', { validAt: Date.now() }) ??
+      : (flawIn({ cert: pem, key: pem }, kubeletIdentity(node.name), issuersOf(site), { validAt: Date.now() }) ??
         (issuedAt(pem) < Math.floor(renewBefore / 1000) * 1000 ? 'renewed' : undefined));
   return reason ? [{ what: KUBELET_CLIENT_CERTIFICATE, reason }] : [];
 }

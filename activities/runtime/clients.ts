@@ -2,8 +2,10 @@
 // depend on any file that can expire.
 import type { Credentials, Etcd, Kubernetes } from '../../access/host.ts';
 import { Failure } from '../../cluster/problem.ts';
+import { isOwnCa } from '../../cluster/rotation.ts';
 import type { Site } from '../../cluster/site.ts';
-import { type AuthorityName, clientIdentity, pairPaths } from '../../render/pki/certificates.ts';
+import { type AuthorityName, clientIdentity, keyringPath, pairPaths } from '../../render/pki/certificates.ts';
+import { authorityIn, keyringIn } from '../../render/pki/keyring.ts';
 import { issue, type Pair } from '../../render/pki/x509.ts';
 import { sha256 } from '../resources/converge.ts';
 import { assertClaim } from '../state/claim.ts';
@@ -24,12 +26,19 @@ const minted = expiring<Promise<Credentials>>(VALID_SECONDS * 500);
 /** By host and CA, for a wait that polls. The files may be mended, so they are soon read again. */
 const recent = expiring<Credentials>(RECENT_MS);
 
-/** Transient, because another control-plane host may well have it. */
-export async function authorityOf(at: Attempt, { settings, ca }: Site, name: AuthorityName): Promise<Pair> {
-  const paths = pairPaths(settings, name);
-  const found = await at.host.read([paths.cert, paths.key]);
+/**
+ * What signs this `leaf` at the recorded stage, even if the host's files have yet to follow. Transient, because another
+ * control-plane host may well have it.
+ */
+export async function authorityOf(at: Attempt, site: Site, name: AuthorityName, leaf?: string): Promise<Pair> {
+  const { settings, ca, rotation } = site;
+  const [paths, ring] = [pairPaths(settings, name), keyringPath(settings.kubeadm.certificatesDir)];
+  const found = await at.host.read([paths.cert, paths.key, ...(rotation ? [ring] : [])]);
+  const keyring = rotation && keyringIn(found.get(ring)?.content, rotation);
+  const rotated = keyring && authorityIn(keyring, rotation, name, leaf);
+  if (rotated) return rotated;
   const [cert, key] = [found.get(paths.cert)?.content, found.get(paths.key)?.content];
-  const foreign = name === 'ca' && ca !== undefined && cert !== ca;
+  const foreign = name === 'ca' && ca !== undefined && !isOwnCa(cert, site);
   if (cert && key && !foreign) return { cert, key };
   throw new Failure('transient', {
     name: 'CertificateAuthority',

@@ -8,6 +8,9 @@ import type { Name } from './contract.ts';
 /** The activities that put Kubernetes' own files on a host. */
 const INSTALLING: Name[] = [
   'createAuthorities',
+  'importSuppliedCas',
+  'createKeyring',
+  'rotateKubelet',
   'restoreAuthorities',
   'requestAuthorities',
   'requestKubeletCertificate',

@@ -5,6 +5,7 @@ import type { Round, Turn } from '../../cluster/maintenance.ts';
 import { CLAIM, CLUSTER_RECORD, FENCE, HOST_RECORD } from '../../cluster/paths.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { Claim, ClusterRecord, HostRecord } from '../../cluster/records.ts';
+import { ROTATED_KEYS, STAGES } from '../../cluster/rotation.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import type { Attempt } from '../runtime/attempt.ts';
 
@@ -35,6 +36,15 @@ export const clusterRecordSchema: z.ZodType<ClusterRecord> = z.looseObject({
   stage: z.enum(['new', 'founded', 'running', 'restoring']),
   seed: text,
   ca: text.optional(),
+  rotation: z
+    .looseObject({
+      id: text,
+      keys: z.array(z.enum(ROTATED_KEYS)),
+      stage: z.enum(STAGES),
+      startedAt: z.number(),
+      ca: z.object({ former: text, next: text }).optional(),
+    })
+    .optional(),
   applied: z.custom<Settings>((value) => z.object({ version: text, kubeadm: z.object({}) }).safeParse(value).success),
   started: text,
   etcdOffset: z.int().optional(),

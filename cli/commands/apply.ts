@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import { Option } from 'commander';
 import type { ClusterClient } from '../../client/cluster.ts';
 import type { PlanOptions } from '../../cluster/intent.ts';
@@ -14,7 +15,9 @@ import { planMarkdown } from '../views/markdown.ts';
 import { planSections } from '../views/plan.ts';
 import { paragraphs } from '../views/text.ts';
 
-type ScopeFlags = Partial<Record<'limit' | 'phase' | 'skipPhases' | 'ignorePreflightErrors', string[]>>;
+type ScopeFlags = Partial<Record<'limit' | 'phase' | 'skipPhases' | 'ignorePreflightErrors', string[]>> & {
+  caFrom?: string;
+};
 type PlanFlags = ScopeFlags & { exitCode?: boolean; out?: string };
 type ApplyFlags = ScopeFlags & ProposalFlags & { plan?: string };
 
@@ -23,10 +26,17 @@ const scopeOptions = () => [
   listOption('--phase <phases>', 'only these phases, such as control-plane/apiserver'),
   listOption('--skip-phases <phases>', 'leave out these phases'),
   listOption('--ignore-preflight-errors <checks>', 'waive these checks, such as Swap, or all'),
+  valueOption('--ca-from <folder>', 'create the cluster with your own CA: ca.crt and ca.key'),
 ];
 
-function optionsOf({ limit = [], phase = [], skipPhases = [], ignorePreflightErrors = [] }: ScopeFlags): PlanOptions {
-  return { limit, phases: phase, skipPhases, ignorePreflightErrors };
+function optionsOf({
+  limit = [],
+  phase = [],
+  skipPhases = [],
+  ignorePreflightErrors = [],
+  caFrom,
+}: ScopeFlags): PlanOptions {
+  return { limit, phases: phase, skipPhases, ignorePreflightErrors, caFrom: caFrom && resolve(caFrom) };
 }
 
 const linesOf = (client: ClusterClient, plan: Plan) => paragraphs(...sectionsOf(client, plan));

@@ -1,45 +1,13 @@
-import { userInfo } from 'node:os';
-import { parseDuration } from '../../cluster/duration.ts';
-import { Failure, refusal } from '../../cluster/problem.ts';
-import { moment } from '../../cluster/words.ts';
+import { resolve } from 'node:path';
+import { Option } from 'commander';
+import { Failure } from '../../cluster/problem.ts';
+import { rotationTarget } from '../../cluster/rotation.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { operate, type ProposalFlags, proposalOptions, reasonOption } from '../operate.ts';
-import { save } from '../save.ts';
+import { operate, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
 import { certificateLines } from '../views/certificates.ts';
-
-function secondsOf(ttl: string): number {
-  const seconds = parseDuration(ttl.trim().toLowerCase());
-  if (seconds !== undefined) return seconds;
-  throw refusal(
-    'Kubeconfig',
-    `--ttl ${JSON.stringify(ttl)} is not a duration.`,
-    'Give hours or minutes, as in 8h or 1h30m.',
-  );
-}
-
-async function kubeconfig(
-  call: Invocation,
-  flags: { user?: string; ttl?: string; out?: string; reason?: string },
-): Promise<number> {
-  const request = {
-    user: flags.user ?? userInfo().username,
-    seconds: secondsOf(flags.ttl ?? '8h'),
-    reason: flags.reason,
-  };
-  const { isPersonalKubeconfig, personalKubeconfig } = await import('../../client/kubeconfig.ts');
-  const { content, ...fields } = await personalKubeconfig(await call.open(), request);
-  const terms = `${fields.user} at ${fields.server}, valid until ${moment(fields.expiresAt)}`;
-  if (flags.out === undefined) {
-    call.output.content('Kubeconfig', fields, content);
-    call.output.note([`For ${terms}.`]);
-  } else {
-    const path = await save(flags.out, content, { mode: 0o600, replaces: (old) => isPersonalKubeconfig(old, content) });
-    call.output.result('Kubeconfig', { ...fields, path }, [`Wrote ${path} for ${terms}.`]);
-  }
-  return EXIT.done;
-}
+import { kubeconfigCommands } from './kubeconfig.ts';
 
 async function hostKeys(call: Invocation): Promise<number> {
   const [{ pinsOf }, { homeOf }] = await Promise.all([
@@ -62,25 +30,14 @@ async function hostKeys(call: Invocation): Promise<number> {
 
 export function credentialCommands(commands: Commands): void {
   commands.heading('Credentials');
-  commands.add({
-    usage: 'kubeconfig',
-    summary: 'Print a short-lived, personal admin kubeconfig',
-    example: 'slipway kubeconfig --user ada --ttl 1h --out admin.conf',
-    options: [
-      valueOption('--user <name>', "the name in the API server's audit log (default: your login name)"),
-      valueOption('--ttl <duration>', 'how long it is valid; it cannot be revoked (default: 8h)'),
-      valueOption('--out <file>', 'write it here with mode 0600 (default: standard output)'),
-      reasonOption(),
-    ],
-    run: kubeconfig,
-  });
+  kubeconfigCommands(commands);
   commands.add({
     usage: 'host-keys',
     summary: "Print the hosts' SSH keys as pins for the cluster file",
     example: 'slipway host-keys',
     run: hostKeys,
   });
-  const under = commands.parent('certs', 'Check or renew the certificates on all hosts', 'slipway certs check');
+  const under = commands.parent('certs', 'Check, renew or rotate the certificates and keys', 'slipway certs check');
   commands.add({
     under,
     usage: 'check',
@@ -101,5 +58,34 @@ export function credentialCommands(commands: Commands): void {
     options: proposalOptions(),
     run: (call, flags) =>
       operate(call, { command: 'renew' }, flags, (name) => ({ text: `Renew the certificates of cluster ${name}?` })),
+  });
+  commands.add<ProposalFlags & { from?: string; restartPods?: boolean }>({
+    under,
+    usage: 'rotate <key>',
+    summary: 'Replace ca, service-account, encryption-key or all, with no downtime',
+    example: 'slipway certs rotate all --restart-pods',
+    options: [
+      valueOption('--from <folder>', 'move to your own CA: ca.crt and ca.key'),
+      new Option('--restart-pods', 'also restart the pods that started with the former keys, within their budgets'),
+      ...proposalOptions(),
+      windowOption(),
+    ],
+    run(call, { from, restartPods, ...flags }, [word = '']) {
+      const options = { key: rotationTarget(word), from: from && resolve(from), restartPods };
+      return operate(call, { command: 'rotate', options }, flags, (name) => ({
+        text: `Rotate the keys of cluster ${name}?`,
+      }));
+    },
+  });
+  commands.add({
+    under,
+    usage: 'bundle',
+    summary: 'Print the CAs that clients outside the cluster must trust',
+    example: 'slipway certs bundle > cluster-ca.crt',
+    async run(call) {
+      const { caBundle } = await import('../../client/kubeconfig.ts');
+      call.output.content('CaBundle', {}, await caBundle(await call.open()));
+      return EXIT.done;
+    },
   });
 }

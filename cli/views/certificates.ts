@@ -1,15 +1,15 @@
 import { count } from '../../cluster/lists.ts';
 import { moment } from '../../cluster/words.ts';
 import type { CertificateReport, Expiry } from '../../inspect/certificates.ts';
-import { EXPIRES_SOON_MS } from '../../inspect/overview.ts';
+import { noticeOf } from '../../inspect/overview.ts';
 import type { Spell } from './outcome.ts';
 import { problemLines } from './problem.ts';
 import { columns, type Line, paragraphs, span, type Tone, toned } from './text.ts';
 
-function standingOf({ expiresAt, fault = 'unreadable' }: Expiry, now: number): [string, Tone | undefined] {
+function standingOf({ expiresAt, type, fault = 'unreadable' }: Expiry, now: number): [string, Tone | undefined] {
   if (expiresAt === undefined) return [fault.toUpperCase(), 'bad'];
   if (expiresAt <= now) return [`EXPIRED ${span(now - expiresAt)} ago`, 'bad'];
-  return [span(expiresAt - now), expiresAt - now < EXPIRES_SOON_MS ? 'notice' : undefined];
+  return [span(expiresAt - now), expiresAt - now < noticeOf(type) ? 'notice' : undefined];
 }
 
 export function certificateLines({ hosts, checkedAt }: CertificateReport, spell: Spell): Line[] {
@@ -41,7 +41,7 @@ export function certificateLines({ hosts, checkedAt }: CertificateReport, spell:
       `Of ${count(rows.length, 'certificate')}, the first to expire is ${first.name} on ${first.host}, in ${first.left}.`,
     unread.length > 0 && toned('bad', `${count(unread.length, 'host')} could not be read.`),
     due.some(({ type }) => type !== 'authority') && `Renew with \`${spell('certs', 'renew')}\`.`,
-    due.some(({ type }) => type === 'authority') && 'A CA has expired or soon will, and Slipway does not replace CAs.',
+    due.some(({ type }) => type === 'authority') && `Replace the CAs with \`${spell('certs', 'rotate', 'ca')}\`.`,
     rows.some(({ fault }) => fault) && `\`${spell('apply')}\` replaces what is missing or unreadable.`,
   ];
   return paragraphs(

@@ -87,7 +87,8 @@ function nextCommands({ kind, state, steps, waiting }: Progress, spell: Spell): 
     }
     if (kind === 'apply') next.push([spell('apply'), 'if the fix is a change to the cluster file']);
   }
-  if (waiting?.for === 'approval') next.push([spell('approve'), 'go on to the other hosts']);
+  if (waiting?.for === 'approval')
+    next.push([spell('approve'), kind === 'rotateKeys' ? 'go on' : 'go on to the other hosts']);
   if (waiting?.for === 'resume') next.push([spell('resume'), 'go on']);
   if (waiting?.for === 'window') next.push([spell('resume', '--wait-for-window'), 'stay, and go on when it opens']);
   if (state === 'parked' || state === 'waiting') next.push(cancel);

@@ -1,5 +1,6 @@
 import { firstLines, some } from '../../cluster/lists.ts';
 import { isOpen, type Progress } from '../../cluster/operation.ts';
+import { commandFor, titlesOf } from '../../cluster/rotation.ts';
 import { moment } from '../../cluster/words.ts';
 import { HEALTH_TITLES } from '../../inspect/overview.ts';
 import type { Status } from '../../inspect/status.ts';
@@ -65,7 +66,7 @@ function etcdLine(etcd: Status['etcd']): Line {
 }
 
 function headLines(
-  { cluster, stage, health, version, wanted, upgrade, api, etcd, lastBackup }: Status,
+  { cluster, stage, health, version, wanted, upgrade, rotation, api, etcd, lastBackup }: Status,
   now: number,
 ): Line[] {
   const standing = stage === 'running' ? `Kubernetes ${version}, ${HEALTH_TITLES[health]}` : STAGES[stage];
@@ -79,6 +80,11 @@ function headLines(
       ),
       `Its etcd snapshot is ${snapshot.path} on ${snapshot.host}.`,
     );
+  }
+  if (rotation) {
+    const { keys, startedAt } = rotation;
+    const begun = `The rotation of ${titlesOf(keys)} began at ${moment(startedAt)}, and is at its stage ${rotation.stage}.`;
+    lines.push(toned('notice', `${begun} \`${commandFor(rotation)}\` goes on with it.`));
   }
   if (version && wanted !== (upgrade?.to ?? version)) lines.push(`The file asks for ${wanted}.`);
   if (stage === 'running') {

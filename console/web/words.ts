@@ -35,6 +35,7 @@ export const KINDS: Record<RecordKind, string> = {
   remove: 'Remove',
   reset: 'Reset',
   renewCertificates: 'Renew certificates',
+  rotateKeys: 'Rotate keys',
   maintain: 'Maintenance',
   adopt: 'Adopt',
   restore: 'Restore',

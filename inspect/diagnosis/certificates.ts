@@ -1,5 +1,5 @@
 import { moment } from '../../cluster/words.ts';
-import { EXPIRES_SOON_MS } from '../overview.ts';
+import { noticeOf } from '../overview.ts';
 import {
   type ClusterState,
   DEPENDANTS,
@@ -20,7 +20,7 @@ const USERS: [path: RegExp, parts: Part[]][] = [
 
 const RENEW = 'Run `slipway certs renew`. It needs no API server.';
 const REMEDIES = {
-  authority: 'Slipway does not renew a CA: follow "Manual Rotation of CA Certificates" in the Kubernetes manual.',
+  authority: 'Run `slipway certs rotate ca`.',
   external: "Put a new file from the external etcd's issuer in its place, and run `slipway apply`.",
   leaf: RENEW,
   kubeconfig: RENEW,
@@ -50,7 +50,7 @@ export function certificateSigns({ examination }: ExaminedHost, { now }: Cluster
   }
 
   const expired = dated.filter(({ expiresAt }) => expiresAt <= now);
-  const soon = dated.filter(({ expiresAt }) => expiresAt > now && expiresAt < now + EXPIRES_SOON_MS);
+  const soon = dated.filter(({ expiresAt, type }) => expiresAt > now && expiresAt < now + noticeOf(type));
   const unread = certificates.filter(({ expiresAt }) => expiresAt === undefined).map(({ path }) => path);
   const lost: Symptom = {
     name: 'CertificateUnreadable',

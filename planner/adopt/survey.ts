@@ -5,9 +5,10 @@ import type { Installation } from '../../cluster/adoption.ts';
 import type { JsonObject } from '../../cluster/json.ts';
 import { refusal } from '../../cluster/problem.ts';
 import type { ClusterRecord } from '../../cluster/records.ts';
+import { isOwnCa } from '../../cluster/rotation.ts';
 import { isControlPlane, siteOf } from '../../cluster/site.ts';
 import type { Cluster, HostSpec, Node, Settings } from '../../cluster/spec.ts';
-import { identified, type HostObservation, type Survey } from '../../cluster/survey.ts';
+import { type HostObservation, identified, type Survey } from '../../cluster/survey.ts';
 import { eachHost, runningSite } from '../../inspect/survey.ts';
 import { hashOfCa } from '../../render/pki/x509.ts';
 import { etcdIdentity, mainContainer } from '../../render/reverse/manifest.ts';
@@ -112,7 +113,7 @@ export async function withAdoptees(
   const hosts = survey.hosts.map((observed): HostObservation => {
     const { spec, seen } = observed;
     const { ca, name, kubelet, manifests } = found.get(spec) ?? {};
-    if (!seen || ca !== record.ca || name === undefined || !names.has(name)) return observed;
+    if (!seen || !isOwnCa(ca, record) || name === undefined || !names.has(name)) return observed;
     adoptees.push(spec.address);
     const role = manifests?.['kube-apiserver'] ? 'control-plane' : 'worker';
     const criSocket = spec.criSocket ?? (seen.facts.criSockets.length > 1 ? kubelet?.criSocket : undefined);

@@ -4,7 +4,7 @@ import { servingNode } from '../../cluster/kubelet-setting.ts';
 import type { Phase } from '../../cluster/phases.ts';
 import type { Change } from '../../cluster/plan.ts';
 import { Failure } from '../../cluster/problem.ts';
-import { type Site, siteOf } from '../../cluster/site.ts';
+import { type Site, siteOf, trustOf } from '../../cluster/site.ts';
 import type { Cluster, HostSpec } from '../../cluster/spec.ts';
 import type { Survey } from '../../cluster/survey.ts';
 
@@ -59,7 +59,7 @@ export async function addonChanges(
   survey: Survey,
   skip: Phase[] = [],
 ): Promise<Change[]> {
-  const site = { ...siteOf(cluster), ca: survey.record?.ca };
+  const site = { ...siteOf(cluster), ...trustOf(survey.record) };
   const server = cluster.hosts.find(({ address }) => address === survey.server);
   const changesOf = async (phase: Phase, look: (...args: Parameters<typeof custom>) => Promise<Difference[]>) =>
     skip.includes(phase) ? [] : (await look(read, cluster, survey, site, server)).map((each) => ({ phase, ...each }));

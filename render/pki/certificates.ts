@@ -2,10 +2,11 @@
 import { posix } from 'node:path';
 import { encryptionPath } from '../../cluster/encryption.ts';
 import { canonicalIp, isIp, nthAddress, subnetsOf } from '../../cluster/net.ts';
+import type { Site } from '../../cluster/site.ts';
 import type { Node, Settings } from '../../cluster/spec.ts';
 import { atLeast, minorOf } from '../../cluster/versions.ts';
 import type { Endpoint, File } from '../output.ts';
-import { publicKeyOf, type Identity, type Pair } from './x509.ts';
+import { type Identity, type Pair, publicKeyOf } from './x509.ts';
 
 export type AuthorityName = 'ca' | 'front-proxy-ca' | 'etcd/ca';
 
@@ -102,20 +103,27 @@ export function pairFiles(settings: Settings, name: string, pair: Pair): File[] 
   ];
 }
 
-export function serviceAccountFiles(settings: Settings, keyPem: string): File[] {
+export function serviceAccountFiles(settings: Settings, keyPem: string, trusted = publicKeyOf(keyPem)): File[] {
   return [
     { path: pathOf(settings, 'sa.key'), content: keyPem, mode: 0o600 },
-    { path: pathOf(settings, 'sa.pub'), content: publicKeyOf(keyPem), mode: 0o600 },
+    { path: pathOf(settings, 'sa.pub'), content: trusted, mode: 0o600 },
   ];
 }
 
+/** During a rotation: both generations of the keys. */
+export const keyringPath = (certificatesDir: string) => posix.join(certificatesDir, 'slipway-keyring.json');
+
+/** During a rotation: the signing CA's certificate alone, since the controller manager will not sign with a bundle. */
+export const signerPath = (certificatesDir: string) => posix.join(certificatesDir, 'slipway-signer.crt');
+
 /** The files that all control-plane hosts share, each key before its public half. */
-export function authorityPaths(settings: Settings): string[] {
+export function authorityPaths({ settings, rotation }: Pick<Site, 'settings' | 'rotation'>): string[] {
   const pairs = authoritiesOf(settings).map(({ name }) => pairPaths(settings, name));
   return [
     ...pairs.flatMap(({ key, cert }) => [key, cert]),
     pathOf(settings, 'sa.key'),
     pathOf(settings, 'sa.pub'),
     ...(settings.encryptSecrets ? [encryptionPath(settings)] : []),
+    ...(rotation ? [keyringPath(settings.kubeadm.certificatesDir)] : []),
   ];
 }

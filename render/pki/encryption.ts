@@ -12,14 +12,20 @@ export interface Encryption {
   key: { name: string; secret: string };
   /** False while some API server may still be unable to read what the key encrypts. */
   writes: boolean;
+  /** During a rotation, the key that is only read with. */
+  other?: Encryption['key'];
 }
 
 const keySchema = z.strictObject({ name: z.string(), secret: z.base64().length(44) });
-const secretbox = z.strictObject({ secretbox: z.strictObject({ keys: z.tuple([keySchema]) }) });
+const secretbox = z.strictObject({ secretbox: z.strictObject({ keys: z.tuple([keySchema, keySchema.optional()]) }) });
 const identity = z.strictObject({ identity: z.object({}) });
+const keysOf = ({ secretbox: { keys } }: z.output<typeof secretbox>) => ({
+  key: keys[0],
+  ...(keys[1] && { other: keys[1] }),
+});
 const providers = z.union([
-  z.tuple([secretbox, identity]).transform(([first]) => ({ key: first.secretbox.keys[0], writes: true })),
-  z.tuple([identity, secretbox]).transform(([, last]) => ({ key: last.secretbox.keys[0], writes: false })),
+  z.tuple([secretbox, identity]).transform(([first]) => ({ ...keysOf(first), writes: true })),
+  z.tuple([identity, secretbox]).transform(([, last]) => ({ ...keysOf(last), writes: false })),
 ]);
 const schema = z.object({ resources: z.tuple([z.object({ resources: z.tuple([z.literal('secrets')]), providers })]) });
 
@@ -28,8 +34,8 @@ export function newEncryptionKey(): Encryption['key'] {
 }
 
 /** secretbox, because aescbc is not authenticated and an aesgcm key must be replaced every 200,000 writes. */
-export function encryptionFile(settings: Settings, { key, writes }: Encryption): File {
-  const both = [{ secretbox: { keys: [{ ...key }] } }, { identity: {} }];
+export function encryptionFile(settings: Settings, { key, other, writes }: Encryption): File {
+  const both = [{ secretbox: { keys: [{ ...key }, ...(other ? [{ ...other }] : [])] } }, { identity: {} }];
   const content = yamlText({
     apiVersion: 'apiserver.config.k8s.io/v1',
     kind: 'EncryptionConfiguration',

@@ -51,16 +51,17 @@ interface Connection {
   server: string;
   ca: string;
   user: string;
+  namespace?: string;
 }
 
 const base64 = (text: string) => Buffer.from(text).toString('base64');
 
-function textOf({ clusterName, server, ca, user }: Connection, credentials: Record<string, string>): string {
+function textOf({ clusterName, server, ca, user, namespace }: Connection, credentials: Record<string, string>): string {
   const context = `${user}@${clusterName}`;
   const config = {
     apiVersion: 'v1',
     clusters: [{ cluster: { 'certificate-authority-data': base64(ca), server }, name: clusterName }],
-    contexts: [{ context: { cluster: clusterName, user }, name: context }],
+    contexts: [{ context: { cluster: clusterName, namespace, user }, name: context }],
     'current-context': context,
     kind: 'Config',
     users: [{ name: user, user: credentials }],

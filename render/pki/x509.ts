@@ -157,6 +157,15 @@ function identityFlaw(cert: X509Certificate, identity: Identity): string | undef
   return surplus.length > 0 ? `it still names ${surplus.join(', ')}` : undefined;
 }
 
+/** By any CA of the bundle. False, too, for what is unreadable. */
+export function isSignedBy(certPem: string, bundle: string): boolean {
+  const signedBy = (pem: string) => {
+    const [cert, ca] = [new X509Certificate(certPem), new X509Certificate(pem)];
+    return cert.issuer === ca.subject && cert.verify(ca.publicKey);
+  };
+  return bundle.split(/(?=-----BEGIN )/).some((pem) => parsed(() => signedBy(pem)));
+}
+
 /** Why an existing pair will not do, as a clause; undefined if it will. `caCertPem` may be a bundle. */
 export function flawIn(
   pair: Pair,
@@ -170,13 +179,7 @@ export function flawIn(
   if (!key) return 'the key is unreadable';
   if (!cert.checkPrivateKey(key)) return 'the key does not match the certificate';
 
-  const signedBy = (pem: string) => {
-    const ca = new X509Certificate(pem);
-    return cert.issuer === ca.subject && cert.verify(ca.publicKey);
-  };
-  const authorities = caCertPem.split(/(?=-----BEGIN )/);
-  if (!authorities.some((pem) => parsed(() => signedBy(pem)))) return 'it was signed by another CA';
-
+  if (!isSignedBy(pair.cert, caCertPem)) return 'it was signed by another CA';
   const [start, end] = [new Date(cert.validFrom), new Date(cert.validTo)];
   if (end.getTime() <= validAt) return `it is valid only until ${end.toISOString().slice(0, 10)}`;
   if (start.getTime() > validAt) return `it is not valid before ${start.toISOString().slice(0, 10)}`;
@@ -188,4 +191,10 @@ export function flawIn(
 export function hashOfCa(pem: string): string {
   const key = new X509Certificate(pem).publicKey.export({ type: 'spki', format: 'der' });
   return `sha256:${createHash('sha256').update(key).digest('hex')}`;
+}
+
+/** The first certificate if another CA signed it, and otherwise nothing. */
+export function intermediateIn(pem: string): string {
+  const cert = new X509Certificate(pem);
+  return cert.verify(cert.publicKey) ? '' : cert.toString();
 }

@@ -105,6 +105,8 @@ function currentPods(store: Store, owner: ApiObject): ApiObject[] {
   return owned.filter((pod) => pod.metadata.name.startsWith(prefix));
 }
 
+const TOKEN = { name: 'kube-api-access', projected: { sources: [{ serviceAccountToken: { path: 'token' } }] } };
+
 function createPod(world: World, store: Store, owner: ApiObject, nodeName: string): void {
   if (world.podRefusal) return;
   const { apiVersion, kind, metadata, spec } = owner;
@@ -121,7 +123,7 @@ function createPod(world: World, store: Store, owner: ApiObject, nodeName: strin
   };
   store.patch(ref, {
     metadata: { ...spec.template.metadata, ownerReferences },
-    spec: { nodeName, containers: spec.template.spec?.containers?.map(({ image }) => ({ image })) },
+    spec: { nodeName, volumes: [TOKEN], containers: spec.template.spec?.containers?.map(({ image }) => ({ image })) },
     ...(crashes && { status }),
   });
 }

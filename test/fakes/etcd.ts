@@ -12,8 +12,16 @@ import type { World } from './world.ts';
 export const transient = (name: string, reason: string) =>
   new Failure('transient', { name, reason, remedy: 'Check that it is running, then retry.' });
 
+/** With the roles that an API server makes at its first start. */
+function bootstrapped(): Store {
+  const store = new Store();
+  for (const name of ['cluster-admin', 'view'])
+    store.apply({ apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name } });
+  return store;
+}
+
 export class EtcdCluster {
-  readonly store = new Store();
+  readonly store = bootstrapped();
   readonly world: World;
   readonly id: string;
   members: EtcdMember[] = [];

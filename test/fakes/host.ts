@@ -9,6 +9,7 @@ import { changesOn } from './changes.ts';
 import { reconcile } from './controllers.ts';
 import { etcdClient, transient } from './etcd.ts';
 import { CA, type Machine, sha256 } from './machine.ts';
+import { signedBy } from './trust.ts';
 
 const DNS_SERVICE = '10.96.0.10';
 const KUBELET_HEALTH_PORT = 10248;
@@ -53,7 +54,8 @@ export function hostOf(machine: Machine): Host {
     return answer;
   }
 
-  const trusts = (target: Machine, path: string, { ca }: Credentials) => target.disk.text(path) === ca;
+  const trusts = (clientCas: string | undefined, serving: string | undefined, { ca, cert }: Credentials) =>
+    signedBy(cert, clientCas) && signedBy(serving, ca);
   const found = (paths: string[]) =>
     paths.flatMap((path) => (machine.disk.file(path) ? [{ path, ...machine.disk.existing(path) }] : []));
 
@@ -118,12 +120,19 @@ export function hostOf(machine: Machine): Host {
       etcdClient(() =>
         dial(address, (target) => {
           const pod = target.pods.serving('etcd');
-          return pod && trusts(target, pod.flag('trusted-ca-file') ?? '', credentials) ? pod.etcd : undefined;
+          return pod &&
+            trusts(pod.loaded['trusted-ca-file'], target.disk.text(pod.flag('cert-file') ?? ''), credentials)
+            ? pod.etcd
+            : undefined;
         }),
       ),
     kubernetes: (address, _port, credentials) =>
       apiClient(world, () => {
-        const store = dial(address, (target) => (trusts(target, CA, credentials) ? world.storeAt(target) : undefined));
+        const store = dial(address, (target) =>
+          trusts(target.disk.text(CA), target.disk.text(CA.replace('ca.crt', 'apiserver.crt')), credentials)
+            ? world.storeAt(target)
+            : undefined,
+        );
         if (world.controllersAreDue()) reconcile(world, store);
         return store;
       }),

@@ -1,6 +1,7 @@
 // What Slipway must never bring about. The world calls these as things happen; faults that a test injects do not count.
 import type { ApiObject } from '../../access/host.ts';
 import { nodeRef } from '../../access/kubernetes/objects.ts';
+import { certificatesIn } from '../../cluster/rotation.ts';
 import { minorOf } from '../../cluster/versions.ts';
 import type { EtcdCluster, EtcdProcess } from './etcd.ts';
 import { CA, type Machine } from './machine.ts';
@@ -31,7 +32,8 @@ export class Invariants {
   }
 
   writing(machine: Machine, path: string, content: string): void {
-    const other = path === CA && this.others(machine).find(({ disk }) => (disk.text(CA) ?? content) !== content);
+    const shares = (pem = content) => certificatesIn(pem).some((each) => content.includes(each));
+    const other = path === CA && this.others(machine).find(({ disk }) => !shares(disk.text(CA)));
     if (other) this.violations.push(`A second CA: that of ${machine.name} is not that of ${other.name}.`);
   }
 
@@ -53,9 +55,11 @@ export class Invariants {
 
   apiServerStarted(): void {
     const servers = [...this.world.machines.values()].flatMap(({ pods }) => pods.byName.get('kube-apiserver') ?? []);
-    const writer = servers.find(({ encryption }) => encryption?.writes);
-    const blind = writer && servers.find(({ encryption }) => encryption?.key.secret !== writer.encryption?.key.secret);
-    if (blind) this.violations.push(`Unreadable Secrets: ${blind.nodeName} lacks the key of ${writer.nodeName}.`);
+    for (const writer of servers.filter(({ encryption }) => encryption?.writes)) {
+      const reads = ({ encryption }) => [encryption?.key.secret, encryption?.other?.secret];
+      const blind = servers.find((server) => !reads(server).includes(writer.encryption?.key.secret));
+      if (blind) this.violations.push(`Unreadable Secrets: ${blind.nodeName} lacks the key of ${writer.nodeName}.`);
+    }
   }
 
   podsDying(store: Store, pods: ApiObject[]): void {

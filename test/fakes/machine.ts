@@ -9,6 +9,7 @@ import { unitPath } from '../../render/systemd.ts';
 import { healthyFacts, networkAt } from '../fixtures/facts.ts';
 import { Disk } from './disk.ts';
 import { expired, StaticPods } from './static-pods.ts';
+import { signedBy } from './trust.ts';
 import type { World } from './world.ts';
 
 export const sha256 = (content: string | Buffer) => createHash('sha256').update(content).digest('hex');
@@ -22,6 +23,9 @@ interface Kubelet {
   name: string;
   /** The API server accepts the certificate that it started with. */
   trusted: boolean;
+  /** As it read them when it started. */
+  cert: string;
+  ca?: string;
   /** A kubelet creates its Node once after it starts, and never again. */
   registered: boolean;
   /** Until it has heard from its host's API server, a kubelet starts static pods but stops none. */
@@ -180,8 +184,7 @@ export class Machine {
     }
     const name = flags.findLast((flag) => flag.startsWith('--hostname-override='))?.split('=')[1] ?? this.name;
     const [cert, ca] = [new X509Certificate(pem), this.disk.text(CA)];
-    const trusted =
-      !!ca && cert.verify(new X509Certificate(ca).publicKey) && cert.subject.endsWith(`CN=system:node:${name}`);
+    const trusted = signedBy(pem, ca) && cert.subject.endsWith(`CN=system:node:${name}`);
     const server = /server: https:..([^:]+)/.exec(this.disk.text(`${paths.KUBERNETES}/kubelet.conf`) ?? '')?.[1] ?? '';
     const late = flags.find((flag) => this.world.lateFlags.has(flag.split('=')[0] ?? ''));
     const lastWords = late ? `Failed to start ContainerManager: ${late}` : this.checkpointFault(flags);
@@ -190,6 +193,8 @@ export class Machine {
       name,
       trusted: trusted && !lastWords && !this.rejects.has(server),
       address: flags.findLast((flag) => flag.startsWith('--node-ip='))?.split(/[=,]/)[1] ?? this.address,
+      cert: pem,
+      ca,
       registered: false,
       heard: false,
       server,

@@ -3,12 +3,14 @@ import { X509Certificate } from 'node:crypto';
 import { parse } from 'yaml';
 import type { RuntimePod } from '../../access/host.ts';
 import { KUBERNETES, MANIFESTS } from '../../cluster/paths.ts';
+import { certificatesIn } from '../../cluster/rotation.ts';
 import { minorOf } from '../../cluster/versions.ts';
 import { type Encryption, readEncryptionFile } from '../../render/pki/encryption.ts';
 import { healthUrl } from '../../render/static-pods.ts';
 import { type EtcdProcess, startEtcd } from './etcd.ts';
 import type { Machine } from './machine.ts';
 import { runRestorePod } from './restore-pod.ts';
+import { READ_ONCE } from './trust.ts';
 
 const STARTING_STEPS = 2;
 
@@ -41,6 +43,8 @@ export class StaticPod {
   etcd?: EtcdProcess;
   /** As an API server read it when it started. */
   encryption?: Encryption;
+  /** By flag: the files that it read when it started. */
+  loaded: Record<string, string> = {};
   readonly id: string;
   readonly nodeName: string;
   readonly text: string;
@@ -144,6 +148,9 @@ export class StaticPods {
       .find((path) => path.startsWith(KUBERNETES) && !machine.disk.file(path));
     pod.age = 0;
     pod.lastWords = missing ? `open ${missing}: no such file` : machine.world.faultOf(machine, name, command);
+    pod.loaded = Object.fromEntries(READ_ONCE.map((flag) => [flag, machine.disk.text(pod.flag(flag) ?? '') ?? '']));
+    const signers = certificatesIn(machine.disk.text(pod.flag('cluster-signing-cert-file') ?? '')).length;
+    if (signers > 1) pod.lastWords = `error reading CA cert file: expected 1 certificate, found ${signers}`;
     if (name === 'etcd' && pod.lastWords === undefined) {
       const started = startEtcd(machine, pod);
       if (typeof started === 'string') pod.lastWords = started;

@@ -60,7 +60,8 @@ export class Store {
   patch(ref: ObjectRef, ...patches: JsonObject[]): void {
     const { apiVersion, kind, ...metadata } = ref;
     const before = this.get(ref);
-    const blank = { apiVersion, kind, metadata: { ...metadata, uid: `uid-${this.revision}` } };
+    const creationTimestamp = new Date().toISOString();
+    const blank = { apiVersion, kind, metadata: { ...metadata, uid: `uid-${this.revision}`, creationTimestamp } };
     const after = patches.reduce<Json>(merged, before ?? blank) as ApiObject;
     if (canonical(after) === canonical(before)) return;
     const newSpec = canonical(after.spec) !== canonical(before?.spec);

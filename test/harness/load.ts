@@ -80,7 +80,8 @@ void repeat(async (turn) => {
 
 // A round asks all members at the same instant, and does not wait for the one before. etcd answers /version only once
 // it serves clients, which is later than its port opens.
-const member = { agent: keptAlive(etcd.credentials) };
+// Only whether it serves is asked, and a rotation changes its CA meanwhile.
+const member = { agent: keptAlive(etcd.credentials), rejectUnauthorized: false };
 setInterval(async () => {
   const at = Date.now();
   const asked = etcd.addresses.map((address) => send(`https://${address}:2379/version`, member, MEMBER_PATIENCE_MS));

@@ -1,7 +1,7 @@
 // A small Service that should survive any rolling change: two replicas, a disruption budget and a graceful stop.
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Lab } from '../lab/index.ts';
+import type { Lab, LabHost } from '../lab/index.ts';
 import { eventually } from './eventually.ts';
 import { kubeconfigOf } from './wrappers.ts';
 
@@ -93,4 +93,42 @@ export async function deployEchoes(lab: Lab, nodeNames: string[]): Promise<void>
   });
   await apply(lab, 'echoes', objects);
   await kubectl(lab, 'wait', '--for=condition=Ready', 'pods', '--selector=echo', '--timeout=120s');
+}
+
+// `kubectl proxy` is a client like any controller: it reads the CA once, and its token again every minute.
+const CALLING = `/lab/kubectl proxy & while :; do
+if wget -qO /dev/null -T 1 http://127.0.0.1:8001/api 2>/dev/null; then word=ok; touch /tmp/ready; else word=failed; fi
+read now rest </proc/uptime; echo "$now $word" >>/calls/$HOSTNAME; sleep 0.25; done`;
+
+/** Two pods that call the API with their in-cluster credentials. `/api` is refused to anyone unknown. */
+export async function deployApiCallers(lab: Lab, version: string): Promise<void> {
+  const labels = { app: 'api-caller' };
+  const mounts = { lab: `/lab/${version}`, calls: '/run/api-calls' };
+  const container = {
+    name: 'caller',
+    ...image,
+    command: untilStopped(CALLING),
+    readinessProbe: { exec: { command: ['cat', '/tmp/ready'] }, periodSeconds: 2, timeoutSeconds: 5 },
+    volumeMounts: Object.keys(mounts).map((name) => ({ name, mountPath: `/${name}` })),
+  };
+  const volumes = Object.entries(mounts).map(([name, path]) => ({
+    name,
+    hostPath: { path, type: 'DirectoryOrCreate' },
+  }));
+  const template = { metadata: { labels }, spec: { containers: [container], volumes } };
+  const spec = { replicas: 2, selector: { matchLabels: labels }, template };
+  await apply(lab, 'callers', [{ apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: labels.app }, spec }]);
+  await kubectl(lab, 'rollout', 'status', `deployment/${labels.app}`, '--timeout=120s');
+}
+
+/** By pod: in seconds, its longest run of failed calls after its first success, up to the next success or its end. */
+export async function apiCallGaps(hosts: LabHost[]): Promise<Record<string, number>> {
+  const texts = await Promise.all(hosts.map((host) => host.sh('cd /run/api-calls 2>/dev/null && grep -H . * || true')));
+  const [gaps, since] = [{}, {}];
+  for (const [, pod, at, word] of texts.join('').matchAll(/^(\S+):(\S+) (\w+)$/gm)) {
+    if (pod in gaps && (word === 'failed' || since[pod].failing)) gaps[pod] = Math.max(gaps[pod], at - since[pod].at);
+    if (word === 'ok') [gaps[pod], since[pod]] = [gaps[pod] ?? 0, { at }];
+    else if (pod in gaps) since[pod].failing = true;
+  }
+  return gaps;
 }

@@ -123,7 +123,8 @@ export async function openOffice() {
   };
 }
 
-const planOptions = ({ limit = [], phases = [], skipPhases = [], ignorePreflightErrors = [] }) => ({
+const planOptions = ({ limit = [], phases = [], skipPhases = [], ignorePreflightErrors = [], caFrom = undefined }) => ({
+  caFrom,
   limit,
   phases,
   skipPhases,
@@ -186,6 +187,13 @@ export class Operator {
 
   async renew(file: File) {
     return this.#carryOut(await (await this.open(file)).propose({ command: 'renew' }));
+  }
+
+  async rotate(file: File, key: string, options = {}) {
+    const proposal = await (
+      await this.open(file)
+    ).propose({ command: 'rotate', options: { key, ...options } }, options);
+    return this.#carryOut(proposal);
   }
 
   async restore(file: File, options) {

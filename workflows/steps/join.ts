@@ -11,7 +11,7 @@ import { isEtcdFull } from './etcd-space.ts';
 import { checkExternalEtcd, dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
 import { arrive, credentials, enlist, markJoined, startKubelet } from './join-steps.ts';
 import { joinWorkers } from './join-worker.ts';
-import { applyObjects, kubeletCertificate, preflight } from './shared.ts';
+import { applyObjects, kubeletCertificate, preflight, sealedCas } from './shared.ts';
 import type { Applying, Work } from './work.ts';
 
 export class Joining {
@@ -110,7 +110,11 @@ export class Joining {
     const op = this.#op;
     const founder = op.record.stage === 'new' && op.record.seed === node.address;
     if (founder && op.record.ca === undefined) {
-      const ca = await op.on(node, 'certs/ca').createAuthorities(op.site());
+      const [site, { supplied }] = [op.site(), op.input];
+      const ca = await op.step(node, 'certs/ca', async (run) => {
+        if (supplied) await run.on(node, 'importSuppliedCas', site, await sealedCas(run, site, node, supplied));
+        return run.on(node, 'createAuthorities', site);
+      });
       await saveRecord(op, () => ({ ca }));
     }
     await op.status.until(() => op.record.ca !== undefined);

@@ -80,7 +80,7 @@ export function stop(op: Restoring, site: Site, node: Node): Promise<void> {
     'stop',
     async (run) => {
       await run.on(node, 'enroll', site, node, { id, name });
-      await run.on(node, 'stopControlPlane', site, node);
+      await run.on(node, 'stopControlPlane', site, node, op.input.authorities);
       if (site.settings.files) await run.on(node, 'plainFiles', site, node);
       if (op.input.withFiles.includes(node.address)) await run.on(node, 'restoreFlagFiles', op.input.backup);
     },

@@ -1,11 +1,12 @@
 // Steps that several runbooks share.
 import { duplicateIdentities } from '../../cluster/gates/preflight-identity.ts';
+import type { SuppliedCas } from '../../cluster/inputs.ts';
 import type { PhaseIn } from '../../cluster/phases.ts';
 import { Failure } from '../../cluster/problem.ts';
 import { asListed, assertOwnName } from '../../cluster/replies.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { HostSpec, Node } from '../../cluster/spec.ts';
-import type { Operation } from '../runtime/operation.ts';
+import type { Operation, Run } from '../runtime/operation.ts';
 import type { Mode } from '../runtime/step.ts';
 
 /** Looks at a host, checks it, and makes it known to the operation. */
@@ -39,6 +40,18 @@ function renamed({ address, name }: Node): Failure {
 }
 
 /** The CAs travel sealed to a key that is made on the receiving host for this attempt. */
+export async function copyAuthorities(run: Run, site: Site, node: Node): Promise<void> {
+  const publicKey = await run.on(node, 'requestAuthorities', site);
+  if (publicKey !== null)
+    await run.on(node, 'importAuthorities', await run.anywhere('exportAuthorities', site, publicKey));
+}
+
+/** So do the user's own, from the executor, where a host without a queue is reached. */
+export async function sealedCas(run: Run, site: Site, node: Node, supplied: SuppliedCas): Promise<string> {
+  const publicKey = await run.on(node, 'offerAuthoritiesKey');
+  return run.on({ ...node, queue: undefined }, 'sealSuppliedCas', site, supplied, publicKey);
+}
+
 export function certs(
   op: Operation,
   site: Site,
@@ -51,9 +64,7 @@ export function certs(
     node,
     'certs',
     async (run) => {
-      const publicKey = await run.on(node, 'requestAuthorities', site);
-      if (publicKey !== null)
-        await run.on(node, 'importAuthorities', await run.anywhere('exportAuthorities', site, publicKey));
+      await copyAuthorities(run, site, node);
       await run.on(node, 'certs', site, node, renewBefore, keepNames);
     },
     mode,
