@@ -103,7 +103,8 @@ read now rest </proc/uptime; echo "$now $word" >>/calls/$HOSTNAME; sleep 0.25; d
 /** Two pods that call the API with their in-cluster credentials. `/api` is refused to anyone unknown. */
 export async function deployApiCallers(lab: Lab, version: string): Promise<void> {
   const labels = { app: 'api-caller' };
-  const mounts = { lab: `/lab/${version}`, calls: '/run/api-calls' };
+  // kubectl needs the dynamic loader, and no library.
+  const mounts = { lab: `/lab/${version}`, calls: '/run/api-calls', lib64: '/usr/lib/x86_64-linux-gnu' };
   const container = {
     name: 'caller',
     ...image,

@@ -259,7 +259,7 @@ export async function awaitApproval(op: Rotating): Promise<void> {
   const outsiders = rotates(op, 'ca') ? [OUTSIDE_CLIENTS] : [];
   status.leaves = () => [...dependants, ...outsiders, ...standing(op)];
   const given = status.approvals;
-  const reason = `The cluster has moved to the new keys, and accepts the former too. Approving retires them: ${titlesOf(rotationOf(op).keys)}.`;
+  const reason = `The cluster has moved to the new keys, and accepts the former too. Approving ends that, for ${titlesOf(rotationOf(op).keys)}.`;
   await status.waitFor({ for: 'approval', reason }, () => approved === true || status.approvals > given);
   status.leaves = () => standing(op);
   if (touchesKubelets(op)) await spread(op, nodesOf(op), stillMoved(siteFor(op)));
