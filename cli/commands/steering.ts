@@ -3,8 +3,8 @@ import type { Steering } from '../../cluster/audit.ts';
 import type { Command } from '../../cluster/operation.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT, exitOfHealth } from '../exit.ts';
-import { type FleetFlags, fleetOptions, showFleet } from '../fleet.ts';
 import type { Invocation } from '../invocation.ts';
+import { type KnownFlags, knownOptions, showKnown } from '../known-clusters.ts';
 import { follow, reasonOption, windowOption } from '../operate.ts';
 import { statusLines } from '../views/status.ts';
 
@@ -35,7 +35,7 @@ async function watch(call: Invocation, waitForWindow?: boolean): Promise<number>
 
 export function steeringCommands(commands: Commands): void {
   commands.heading('Watch and steer the open operation');
-  commands.add<FleetFlags & { wait?: boolean; waitForWindow?: boolean; bundle?: string }>({
+  commands.add<KnownFlags & { wait?: boolean; waitForWindow?: boolean; bundle?: string }>({
     usage: 'status',
     summary: "Show the hosts' health, what is wrong and the latest operation",
     example: 'slipway status -f prod.yaml -o json',
@@ -46,7 +46,7 @@ export function steeringCommands(commands: Commands): void {
         '--exit-code',
         'exit 1 if the cluster is unwell, 7 if that is unknown, 3 if an operation is parked',
       ).conflicts(['wait', 'forget', 'bundle']),
-      ...fleetOptions().map((option) => option.conflicts('wait')),
+      ...knownOptions().map((option) => option.conflicts('wait')),
       valueOption('--bundle <file>', 'also write a .tar.gz for a bug report, with secrets removed').conflicts([
         'wait',
         'waitForWindow',
@@ -55,7 +55,7 @@ export function steeringCommands(commands: Commands): void {
       ]),
     ],
     async run(call, { wait, waitForWindow, bundle, ...flags }) {
-      if (flags.all || flags.forget) return showFleet(call, flags);
+      if (flags.all || flags.forget) return showKnown(call, flags);
       if (wait) return watch(call, waitForWindow);
       if (bundle !== undefined) return (await import('../bug-report.ts')).reportBug(call, bundle);
       const { statusOf } = await import('../../inspect/status.ts');

@@ -5,18 +5,18 @@ import { EXIT, exitOfHealth } from './exit.ts';
 import type { Invocation } from './invocation.ts';
 import { overviewLines } from './views/overview.ts';
 
-export interface FleetFlags {
+export interface KnownFlags {
   all?: boolean;
   forget?: string;
   exitCode?: boolean;
 }
 
-export const fleetOptions = () => [
+export const knownOptions = () => [
   new Option('--all', 'one line for each cluster that was applied from here, and for the one in -f'),
   valueOption('--forget <cluster>', 'take a cluster off that list; nothing else changes').conflicts(['all', 'file']),
 ];
 
-export async function showFleet(call: Invocation, flags: FleetFlags): Promise<number> {
+export async function showKnown(call: Invocation, flags: KnownFlags): Promise<number> {
   const { env } = process;
   const { forget, givenClusters, knownClusters } = await import('../client/known.ts');
   if (flags.forget !== undefined) {
