@@ -16,7 +16,7 @@ x-slipway: &slipway
   volumes:
     - home:/var/lib/slipway
     - type: bind
-      source: ${SLIPWAY_CLUSTERS:?Set it in .env, to the folder with the cluster file and its SSH key}
+      source: ${SLIPWAY_CLUSTERS:?Set it in .env, to the folder with the cluster files and their SSH key}
       target: /clusters
       read_only: true
 
@@ -108,7 +108,7 @@ services:
 
   worker:
     <<: *slipway
-    command: [worker, --listen, '0.0.0.0:9464', --grace, 50s, cluster.yaml]
+    command: [worker, --listen, '0.0.0.0:9464', --grace, 50s, '${SLIPWAY_FILE:-cluster.yaml}']
     environment: *slipway-environment
     stop_grace_period: 60s
     ports: ['127.0.0.1:9464:9464']
@@ -118,7 +118,7 @@ services:
 
   console:
     <<: *slipway
-    command: [console, --in-container, cluster.yaml]
+    command: [console, --in-container, '${SLIPWAY_FILE:-cluster.yaml}']
     environment:
       <<: *slipway-environment
       SLIPWAY_CONSOLE_PASSWORD: ${SLIPWAY_CONSOLE_PASSWORD:?Set it in .env, to at least 16 characters}

@@ -5,7 +5,7 @@ const MINUTE = 60_000;
 /** They share the rigs of their folders, and run as scenarios so that CI keeps to its time. */
 const LONG = [
   'test/integration/compose.test.ts',
-  ...['audit', 'batches', 'console', 'etcd-space', 'interruptions', 'recovery', 'rotation-faults'].map(
+  ...['audit', 'batches', 'console', 'console-team', 'etcd-space', 'interruptions', 'recovery', 'rotation-faults'].map(
     (name) => `test/workflow/${name}.test.ts`,
   ),
 ];

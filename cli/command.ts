@@ -1,9 +1,11 @@
 // What every command shares: its common flags, its example, and how it ends.
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { askWith } from '../access/prompt.ts';
+import { refusal } from '../cluster/problem.ts';
 import { askHidden } from './ask-secret.ts';
 import { consent } from './confirm.ts';
 import { EXIT, exitOfError, Interrupted } from './exit.ts';
+import type * as FleetCommands from './fleet.ts';
 import { type CommonFlags, Invocation } from './invocation.ts';
 
 interface Definition<Flags> {
@@ -21,6 +23,8 @@ interface Definition<Flags> {
   /** When interrupted, it clears away what it has made before it throws `Interrupted`. */
   cleansUp?: true;
   under?: Command;
+  /** What it does with a fleet's file, and the flags that count there. */
+  fleet?: { run: keyof typeof FleetCommands; flags?: (keyof Flags & string)[] };
   /** Resolves to the exit code. */
   run: (call: Invocation, flags: Flags, args: string[]) => Promise<number>;
 }
@@ -53,6 +57,26 @@ function formatOption(formats: string[]): Option {
   });
 }
 
+async function runOnEither<Flags>(
+  call: Invocation,
+  flags: Flags & object,
+  args: string[],
+  { run, fleet, options = [] }: Definition<Flags>,
+) {
+  const client = fleet && (await call.openFleet());
+  if (!client) return run(call, flags, args);
+  const stray = options.find(
+    (option) => option.attributeName() in flags && !fleet.flags?.some((name) => name === option.attributeName()),
+  );
+  if (stray)
+    throw refusal(
+      'Usage',
+      `${stray.long ?? ''} is for one cluster, and this is a fleet.`,
+      "Give that cluster's own file with -f.",
+    );
+  return (await import('./fleet.ts'))[fleet.run](call, client, flags, args);
+}
+
 export class Commands {
   exitCode: number = EXIT.done;
 
@@ -76,10 +100,16 @@ export class Commands {
   }
 
   add<Flags>(definition: Definition<Flags>): Command {
-    const { usage, summary, example, options = [], file, longLived, cleansUp, under = this.program, run } = definition;
+    const { usage, summary, example, options = [], file, longLived, cleansUp, under = this.program } = definition;
     const command = under.command(usage).description(summary).addHelpText('after', `\nExample:\n  ${example}`);
     for (const option of options) command.addOption(option);
-    if (file !== false) command.addOption(valueOption('-f, --file <file>', 'the cluster file (default: cluster.yaml)'));
+    if (file !== false)
+      command.addOption(
+        valueOption(
+          '-f, --file <file>',
+          `the cluster's file${definition.fleet ? ", or a fleet's" : ''} (default: cluster.yaml)`,
+        ),
+      );
     command.addOption(formatOption(['text', 'json', ...(definition.formats ?? [])]));
     command.action(async () => {
       // A parent that is a command itself takes the flags that both have.
@@ -90,7 +120,7 @@ export class Commands {
       if (!longLived && process.stdin.isTTY && process.stderr.isTTY)
         askWith((question) => askHidden(question, ended.signal), consent);
       try {
-        const running = run(call, flags, command.args);
+        const running = runOnEither(call, flags, command.args, definition);
         this.exitCode = await (longLived || cleansUp ? running : call.unlessInterrupted(running));
       } catch (error) {
         this.exitCode = exitOfError(error);

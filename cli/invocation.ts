@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { finished, unfinished } from '../activities/runtime/uninterrupted.ts';
-import type { ClusterClient } from '../client/cluster.ts';
+import type { ClientOptions, ClusterClient } from '../client/cluster.ts';
+import type { FleetClient } from '../client/fleet/index.ts';
 import { Failure, messageOf } from '../cluster/problem.ts';
 import { shellWord } from '../cluster/shell-word.ts';
 import { listOf } from '../cluster/words.ts';
@@ -25,7 +26,7 @@ export class Invocation {
   readonly file: string;
   /** From here on an interruption may leave an operation open. */
   operating = false;
-  #client?: ClusterClient;
+  #client?: { close(): Promise<void> };
 
   constructor(
     readonly flags: CommonFlags,
@@ -47,9 +48,20 @@ export class Invocation {
   /** The client is closed when the command ends. */
   async open(): Promise<ClusterClient> {
     const { openCluster } = await import('../client/cluster.ts');
-    this.#client = await openCluster(this.file, { env: process.env, warn: (problem) => this.output.warn([problem]) });
-    this.output.warnOfFile(this.#client.warnings);
-    return this.#client;
+    const client = (this.#client = await openCluster(this.file, this.#options));
+    this.output.warnOfFile(client.warnings);
+    return client;
+  }
+
+  /** Undefined unless the file is a fleet's. */
+  async openFleet(): Promise<FleetClient | undefined> {
+    if (!(await import('../config/load.ts')).isFleetFile(this.file)) return undefined;
+    const { FleetClient } = await import('../client/fleet/index.ts');
+    return (this.#client = await FleetClient.open(this.file, this.#options));
+  }
+
+  get #options(): ClientOptions {
+    return { env: process.env, warn: (problem) => this.output.warn([problem]) };
   }
 
   /** The last check before an operation is started or steered: abandoned work goes on until the program exits. */

@@ -26,6 +26,7 @@ import type { StartTerms } from '../cluster/request.ts';
 import { type Contact, isControlPlane, type Site } from '../cluster/site.ts';
 import type { Cluster } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
+import type { ScheduleStanding } from '../cluster/upkeep.ts';
 import { loadCluster } from '../config/load.ts';
 import { firstAnswer } from '../inspect/first-answer.ts';
 import { claimOnHosts } from '../inspect/operation-on-hosts.ts';
@@ -141,6 +142,10 @@ export class ClusterClient {
     return hasHistory(this.#options.env) ? (await this.connect()).current() : undefined;
   }
 
+  async schedules(): Promise<ScheduleStanding[] | undefined> {
+    return this.cluster.schedules && hasHistory(this.env) ? (await this.connect()).schedules(this.cluster) : undefined;
+  }
+
   /** As `current`. It is `live` if a worker that runs it has just answered. */
   async observe(): Promise<{ progress: Progress; live: boolean } | undefined> {
     return hasHistory(this.#options.env) ? (await this.connect()).observe() : undefined;
@@ -230,15 +235,16 @@ export class ClusterClient {
       Promise.all([
         import('./operations/operations.ts'),
         import('../activities/index.ts'),
+        import('../workers/operator/alerts.ts'),
         import('../workers/operator/executor.ts'),
       ]);
     const server = await useServer(env, load);
     if (server.warning) warn?.(server.warning);
-    const [{ Operations }, { createActivities }] = await load();
+    const [{ Operations }, { createActivities }, { alertActivities }] = await load();
     return Operations.connect(server, {
       cluster: this.cluster.name,
       home: homeOf(env),
-      activities: createActivities(this.deps),
+      activities: { ...createActivities(this.deps), ...alertActivities },
     });
   }
 }

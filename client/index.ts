@@ -1,4 +1,11 @@
 // The package's one export. Whatever is named here has been released, and must keep working.
+import {
+  type BackupVerdict,
+  listBackups,
+  storeBackup,
+  type StoredBackup,
+  verifyBackup,
+} from '../activities/backup/stored.ts';
 import { type BackupOptions, type BackupReport, takeBackup } from '../activities/backup/take.ts';
 import type { HistoryFilter, OperationRecord, Steering, Verification } from '../cluster/audit.ts';
 import type { IssuedKubeconfig } from '../cluster/grants.ts';
@@ -39,6 +46,8 @@ export { Failure, type Problem } from '../cluster/problem.ts';
 export type { CertificateReport, Diagnostic, HistoryFilter, OperationRecord, PersonalKubeconfig, Plan };
 export type { BackupReport, Description, Intent, Progress, Proposal, Status, Steering, Verification };
 export type { IssuedKubeconfig, KubeconfigRequest, Revocation };
+export type { BackupVerdict, StoredBackup };
+export * from './fleet/public.ts';
 export * from './standalone.ts';
 
 /** One cluster file, as it was when opened. */
@@ -67,6 +76,12 @@ export interface Cluster {
   /** The JSON Lines that `verifyExport` checks. */
   exportHistory(filter?: HistoryFilter): Promise<string>;
   backup(options: BackupOptions): Promise<BackupReport>;
+  /** In the store that the file's `backups` names. `backup` is `latest` or a name. */
+  backups: {
+    take(options?: { reason?: string }): Promise<BackupReport & { deleted: string[] }>;
+    list(): Promise<StoredBackup[]>;
+    verify(backup: string, keyFile?: string): Promise<BackupVerdict>;
+  };
   /** An acceptance test on these nodes, or on a sample. */
   check(nodes?: string[]): Promise<Acceptance>;
   describe(kind: string, name: string, namespace?: string): Promise<Description>;
@@ -147,6 +162,11 @@ export async function openCluster(file: string, { env = process.env }: OpenOptio
     propose,
     exportHistory: async (filter) => (await client.trail()).export(filter),
     backup: (options) => takeBackup(client, options),
+    backups: {
+      take: (options) => storeBackup(client, client.deps.cache, options),
+      list: () => listBackups(client.cluster),
+      verify: (backup, keyFile) => verifyBackup(client.cluster, backup, client.deps.cache, keyFile),
+    },
     check: (nodes = []) => checkCluster(client, nodes, (work) => work),
     describe: (kind, name, namespace) => describe(client, subjectOf([kind, name], namespace)),
     bugReport: () => bugReportOf(client, file),

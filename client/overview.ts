@@ -65,6 +65,8 @@ export async function overviewOf(client: ClusterClient, file: string): Promise<O
     etcd,
     certificates: exists ? firstExpiry(await checkCertificates(client, found)) : undefined,
     lastBackup: status.lastBackup,
+    backupOverdue: status.findings.some(({ name }) => name === 'BackupOverdue') || undefined,
+    schedules: await client.schedules().catch(() => undefined),
     operation: open && {
       id: open.id,
       kind: open.kind,

@@ -32,6 +32,8 @@ export interface Proposal {
   warnings: Problem[];
   /** That of an `apply`. */
   plan?: Plan;
+  /** @internal By address, the SSH keys that were met. */
+  hostKeys: Record<string, string | undefined>;
   /** There is nothing to do. */
   empty: boolean;
   /** The open operation that `start` would end. To confirm at a prompt after asking this is to agree to that. */
@@ -75,7 +77,7 @@ export async function propose(client: Proposer, intent: Intent, how: PlanningOpt
   };
   const [draft, operations] = await Promise.all([
     planIntent(
-      { cluster: client.cluster, read },
+      { cluster: client.cluster, read, cache: client.deps.cache },
       intent,
       (found) => how.readOnly || assertUnclaimed(client, found, how.takeOver),
     ),
@@ -96,6 +98,7 @@ export function proposalOf(
   const { kind, summary, warnings, empty, plan, params } = draft;
   const { holder, hosts } = params.basis;
   const purpose = { ...purposeOf(cluster, draft), detach: detached !== undefined };
+  const hostKeys = Object.fromEntries(hosts.map(({ member }) => [member.address, member.hostKey]));
   let replaced: Progress | undefined;
   const resting = () => restingElsewhere(client, takeOver ? undefined : holder);
   const replaces = async () => (replaced = (await (await client.connect()).replaced(purpose)) ?? (await resting()));
@@ -109,13 +112,13 @@ export function proposalOf(
       throw heldWaiting(cluster.name, other);
 
     const terms = { ...(await client.termsOf(given, operations)), confirmation, displaces: other?.id };
-    const hostKeys = Object.fromEntries(hosts.map(({ member }) => [member.address, member.hostKey]));
-    const command = { file: cluster, hostKeys, addonsUnchanged: !changesAddons(plan), takeOver };
+    const command = { file: cluster, addonsUnchanged: !changesAddons(plan), takeOver };
     const request =
       detached &&
       ((id: string): RequestInput => ({
         ...{ format: 1, workflow: 'request', cluster: cluster.name, ifBusy: 'report', intent: detached.intent, terms },
         authority: { confirmed: detached.confirmed },
+        hostKeys,
         command: { ...command, id },
       }));
     const note = { actor: terms.actor, reason: terms.reason };
@@ -124,5 +127,5 @@ export function proposalOf(
     if (plan) await client.remember();
     return { ...started, superseded: started.superseded ?? other?.id };
   };
-  return { summary, warnings, empty, plan, replaces, start };
+  return { summary, warnings, empty, plan, hostKeys, replaces, start };
 }

@@ -6,6 +6,7 @@ import type { OperationInput } from './operation.ts';
 import type { Phase } from './phases.ts';
 import type { HostPlan, PlanBasis, Removals } from './plan.ts';
 import type { ClusterRecord } from './records.ts';
+import type { StartTerms } from './request.ts';
 import type { RotatedKey } from './rotation.ts';
 import type { Cluster, HostSpec } from './spec.ts';
 
@@ -20,6 +21,7 @@ export interface OperationParams {
   /** The id of a resting operation on another Temporal server, whose claim this one may take. */
   displaces?: string;
   handOver?: HandOver;
+  rollout?: StartTerms['rollout'];
   /** Tests make it small. */
   batchSize?: number;
 }
@@ -50,6 +52,10 @@ export interface ResetParams extends OperationParams {
   hosts: string[];
   /** The id of an earlier cluster of this name, if it is that one's hosts that are wiped. */
   former?: string;
+}
+
+export interface RenewParams extends OperationParams {
+  inWindows?: true;
 }
 
 export interface RotateParams extends OperationParams {

@@ -29,6 +29,7 @@ export interface MaintenanceOptions {
 
 /** The paths are those of the machine that runs the restore. */
 export interface RestoreOptions {
+  /** A file, or `latest` or the name or URL of a backup in the cluster's store. */
   path: string;
   keyFile: string;
   ignorePreflightErrors?: string[];
@@ -49,7 +50,9 @@ export type Intent =
   | { command: 'maintain'; options: MaintenanceOptions }
   | { command: 'restore'; options: RestoreOptions }
   | { command: 'rotate'; options: RotationOptions }
-  | { command: 'reset' | 'renew' };
+  /** With `whenDue`, only if a certificate expires soon, and by the change windows. */
+  | { command: 'renew'; whenDue?: true }
+  | { command: 'reset' };
 
 export const EVERYTHING: PlanOptions = { limit: [], phases: [], skipPhases: [], ignorePreflightErrors: [] };
 

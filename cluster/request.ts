@@ -1,4 +1,5 @@
 // The workflows that a long-lived worker runs from an intent: `request`, `backup` and `drift`.
+import type { Webhook } from './alerts.ts';
 import type { Actor, Confirmation, Note, Source } from './audit.ts';
 import type { Input, OperationParams } from './inputs.ts';
 import type { Intent } from './intent.ts';
@@ -33,6 +34,8 @@ export interface StartTerms {
   source?: Source;
   /** The id of a resting operation on another Temporal server, whose claim this one may take. */
   displaces?: string;
+  /** The fleet's rollout that it is part of, and that workflow's run. */
+  rollout?: { fleet: string; id: string; run: string; approver?: string };
   backoffMs?: number;
   batchSize?: number;
 }
@@ -42,13 +45,15 @@ export interface RequestInput extends UnattendedInput {
   terms: StartTerms;
   /** While another operation holds the cluster. */
   ifBusy: 'wait' | 'report';
+  /** It runs only if its plan still has this digest. */
+  plan?: string;
+  /** By address: the SSH keys that a command met, which the worker may not know. */
+  hostKeys?: Record<string, string | undefined>;
   /** From the command that planned it. Without this, the worker's own file counts. */
   command?: {
     /** The operation's. */
     id: string;
     file: Cluster;
-    /** By address: the SSH keys that the command met, which the worker may not know. */
-    hostKeys: Record<string, string | undefined>;
     addonsUnchanged: boolean;
     takeOver: boolean;
   };
@@ -78,19 +83,24 @@ export const AWAITING = 'awaiting';
 /** Steers a request that has not started its operation. `digest` is that of the plan which is approved. */
 export type RequestSignal = Note & { run: string } & ({ command: 'approve'; digest: string } | { command: 'cancel' });
 
-export interface BackupInput extends UnattendedInput {
-  /** On the worker's machine. */
-  folder: string;
-  recipient: string;
-  actor: Actor;
+export interface UnattendedActivities {
+  planRequest(
+    input: Pick<RequestInput, 'cluster' | 'intent' | 'terms' | 'command' | 'hostKeys'>,
+  ): Promise<Planned | NotStarted>;
+  backUp(
+    input: Pick<RequestInput, 'cluster'>,
+  ): Promise<{ state: 'done'; path: string; warnings: Problem[] } | NotStarted>;
+  /** Those of a healthy cluster are none. */
+  healthProblems(input: Pick<RequestInput, 'cluster' | 'hostKeys'>): Promise<Problem[]>;
+  webhooksOf(input: Pick<RequestInput, 'cluster'>): Promise<Webhook[]>;
 }
 
-export interface UnattendedActivities {
-  planRequest(input: Pick<RequestInput, 'cluster' | 'intent' | 'terms' | 'command'>): Promise<Planned | NotStarted>;
-  backUp(
-    input: BackupInput,
-  ): Promise<{ state: 'done'; path: string; sha256: string; warnings: Problem[] } | NotStarted>;
-}
+export const SCHEDULER: Actor = {
+  name: 'schedule',
+  source: 'local-user',
+  claimed: true,
+  detail: 'a Temporal Schedule',
+};
 
 /** The workflow id to give a Temporal Schedule's action. The server appends the time to it. */
 export const scheduledIdOf = (cluster: string, name: string) => `slipway-schedule/${cluster}/${name}`;

@@ -1,10 +1,12 @@
 // A cluster file after parsing: defaults filled in, v1beta3 converted, paths absolute, patch files read.
 // It is plain JSON, holds no secret, and is stored in workflow histories and on control-plane hosts.
 import type { Addon } from './addons.ts';
+import type { Webhook } from './alerts.ts';
 import type { Json, JsonObject } from './json.ts';
 import type { SecretRef } from './secret.ts';
 import type { Artifact, Supply } from './sources.ts';
 import type { SshSettings } from './ssh.ts';
+import type { Backups, ScheduleName, Timetable } from './upkeep.ts';
 import type { VirtualIp } from './virtual-ip.ts';
 
 export type { SshSettings };
@@ -27,6 +29,10 @@ export interface Cluster {
   encryptsByDefault?: true;
   /** The hash of the CA of the kubeadm cluster that the file was read from. Such a file never creates a cluster. */
   adopt?: string;
+  /** These three say nothing of the hosts, and are each machine's own. */
+  backups?: Backups;
+  schedules?: Partial<Record<ScheduleName, Timetable>>;
+  notify?: Webhook[];
 }
 
 /** What all hosts share. */

@@ -11,9 +11,12 @@ import { managedFiles } from './managed-files.ts';
 import { rollout } from './rollout.ts';
 import { booleanOf } from './scalars.ts';
 import { hostSsh, ssh } from './ssh.ts';
+import { upkeepFields } from './upkeep.ts';
 
 const NAME = /^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$/;
 const NAME_FIX = 'Use up to 63 lower-case letters, digits and "-", starting with a letter.';
+
+export const plainName = (what: string) => is.matching(what, NAME_FIX, NAME);
 
 export const exactVersion = is.format(
   'an exact version',
@@ -69,7 +72,7 @@ const pool = traits.extend({
 });
 
 export const clusterDocument = z.strictObject({
-  name: is.matching('a cluster name', NAME_FIX, NAME).describe('Unique among the clusters that you run.'),
+  name: plainName('a cluster name').describe('Unique among the clusters that you run.'),
   extends: z
     .union([is.localPath, z.array(is.localPath)])
     .optional()
@@ -104,6 +107,7 @@ export const clusterDocument = z.strictObject({
   allowNewerKubernetes: is.flag.default(false).describe('Accept a minor that is newer than this release knows.'),
   addons: addons.optional(),
   files: managedFiles.optional().describe('Files to keep on hosts.'),
+  ...upkeepFields,
   check: is
     .section({ image: image.describe(`A BusyBox image. Default: ${CHECK_IMAGE}.`) })
     .optional()
@@ -113,3 +117,17 @@ export const clusterDocument = z.strictObject({
 export type ClusterDocument = z.output<typeof clusterDocument>;
 export type Traits = Omit<z.output<typeof traits>, 'patches'> & { patches?: Patch[] };
 export type HostEntry = z.output<typeof host>;
+
+/** It is in a file of its own. */
+export const fleetDocument = z.strictObject({
+  name: plainName('a fleet name'),
+  waves: z.array(
+    z.strictObject({
+      name: plainName('a wave name'),
+      clusters: z.array(is.localPath).describe('Cluster files. Each may be a pattern, such as dev/*.yaml.'),
+      parallel: z.int().min(1).default(1).describe('How many of them change at once.'),
+      soak: is.seconds.optional().describe('How long to wait after it. Its clusters must then still be healthy.'),
+      approve: is.flag.default(false).describe('Wait for `slipway approve` before it.'),
+    }),
+  ),
+});

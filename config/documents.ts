@@ -1,6 +1,6 @@
 // Sorts a file's documents by kind, and reads each with the schema of its kind and API version.
 import { z } from 'zod';
-import { clusterDocument, type ClusterDocument } from './cluster-document.ts';
+import { type ClusterDocument, clusterDocument, fleetDocument } from './cluster-document.ts';
 import { kubeletDocument, kubeProxyDocument } from './component-documents.ts';
 import { conform, inputOf } from './conform.ts';
 import { Place, quoted } from './diagnostic.ts';
@@ -21,6 +21,8 @@ export const SCHEMAS = {
   KubeletConfiguration: { 'kubelet.config.k8s.io/v1beta1': kubeletDocument },
   KubeProxyConfiguration: { 'kubeproxy.config.k8s.io/v1alpha1': kubeProxyDocument },
 };
+
+export const FLEET_SCHEMAS = { Fleet: { 'slipway/v1': fleetDocument } };
 
 export interface Located<T> {
   value: T;
@@ -76,7 +78,12 @@ export interface Typed {
   place: Place;
 }
 
-export function identify(tree: Tree, file: Place): Typed | undefined {
+export function isFleet(tree: Tree): boolean {
+  const kind = tree.type === 'map' ? tree.entries.get('kind') : undefined;
+  return kind?.type === 'scalar' && kind.text.trim().toLowerCase() === 'fleet';
+}
+
+export function identify(tree: Tree, file: Place, schemas: Record<string, object> = SCHEMAS): Typed | undefined {
   const place = new Place(file.report, file.file, tree.position);
   if (tree.type !== 'map') {
     place.error(
@@ -102,8 +109,8 @@ export function identify(tree: Tree, file: Place): Typed | undefined {
     entries.delete(key);
     return choice;
   };
-  const kind = take('kind', Object.keys(SCHEMAS));
-  const versions = Object.entries(SCHEMAS).find(([name]) => name === kind)?.[1];
+  const kind = take('kind', Object.keys(schemas));
+  const versions = schemas[kind ?? ''];
   const apiVersion = versions && take('apiVersion', Object.keys(versions));
   return kind === undefined || apiVersion === undefined
     ? undefined

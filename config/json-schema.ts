@@ -1,6 +1,6 @@
 // The JSON Schema that editors check each document against. schema/cluster.schema.json is generated from it.
 import { z } from 'zod';
-import { SCHEMAS } from './documents.ts';
+import { FLEET_SCHEMAS, SCHEMAS } from './documents.ts';
 
 /** An editor sees YAML's own types, so the schema admits the spellings that the reader does. */
 function loosen(schema: z.core.JSONSchema.BaseSchema): void {
@@ -17,7 +17,8 @@ function loosen(schema: z.core.JSONSchema.BaseSchema): void {
 }
 
 export function jsonSchema(): object {
-  const documents = Object.entries(SCHEMAS).flatMap(([kind, versions]) =>
+  const schemas = { ...SCHEMAS, ...FLEET_SCHEMAS };
+  const documents = Object.entries(schemas).flatMap(([kind, versions]) =>
     Object.entries<z.ZodObject>(versions).map(([apiVersion, body]) => ({ kind, apiVersion, body })),
   );
   const any = z.union(documents.map(({ body }) => body.extend({ apiVersion: z.string(), kind: z.string() })));
@@ -33,7 +34,7 @@ export function jsonSchema(): object {
     required: ['apiVersion', 'kind'],
     properties: {
       apiVersion: { enum: [...new Set(documents.map(({ apiVersion }) => apiVersion))] },
-      kind: { enum: Object.keys(SCHEMAS) },
+      kind: { enum: Object.keys(schemas) },
     },
     // With anyOf, an editor would report a typo against every kind at once.
     allOf: documents.map(({ kind, apiVersion }, index) => ({

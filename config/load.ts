@@ -1,13 +1,15 @@
 // Reads a cluster file, and the layers, patches, addons and files that it names, from disk.
-import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { messageOf } from '../cluster/problem.ts';
 import type { SecretRef } from '../cluster/secret.ts';
 import type { Cluster } from '../cluster/spec.ts';
 import { readAddon } from './addon-files.ts';
 import { type Diagnostic, InvalidFile, Place, Report } from './diagnostic.ts';
+import { isFleet } from './documents.ts';
 import { LIMITS } from './limits.ts';
 import { type ParsedFile, parseFile, type ParseOptions } from './parse.ts';
+import { readYaml, type Tree } from './yaml.ts';
 
 export { formatDiagnostic, InvalidFile, type Diagnostic } from './diagnostic.ts';
 export type { ParsedFile, ParseOptions };
@@ -50,7 +52,7 @@ function listFiles(directory: string, place: Place): string[] {
   }
 }
 
-function readText(path: string, place: Place): string | undefined {
+export function readText(path: string, place: Place): string | undefined {
   let bytes: Buffer;
   try {
     bytes = readUpTo(path, LIMITS.fileBytes + 1);
@@ -92,4 +94,17 @@ function readUpTo(path: string, limit: number): Buffer {
   } finally {
     closeSync(descriptor);
   }
+}
+
+export function treesIn(path: string, place: Place): Tree[] {
+  const text = readText(path, place);
+  return (text === undefined ? undefined : readYaml(text, place)) ?? [];
+}
+
+/** A pipe can be read only once, so it is taken for a cluster's file. */
+export function isFleetFile(path: string): boolean {
+  if (!existsSync(path) || !statSync(path).isFile()) return false;
+  const place = new Place(new Report(), path);
+  // A cluster's file may take long to parse.
+  return /\bfleet\b/i.test(readText(path, place) ?? '') && treesIn(path, place).some(isFleet);
 }

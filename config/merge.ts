@@ -22,7 +22,7 @@ const NAMED_LISTS = new Map<string, NamedList>([
 ]);
 
 /** Half of one reference and half of another would be neither. */
-const SECRETS = ['sudoPassword', 'passphrase', 'password', 'source'];
+const SECRETS = ['sudoPassword', 'passphrase', 'password', 'source', 'accessKeyId', 'secretAccessKey'];
 
 /** Within these the keys are the user's own, so none of the above applies. */
 const FREE_FORM = ['values', 'labels'];

@@ -4,7 +4,7 @@ import { readAddons } from './addons.ts';
 import type { ClusterDocument } from './cluster-document.ts';
 import type { FileContext } from './context.ts';
 import { type Diagnostic, InvalidFile, Place, quoted, Report } from './diagnostic.ts';
-import { type Documents, type Located, readDocuments } from './documents.ts';
+import { type Documents, isFleet, type Located, readDocuments } from './documents.ts';
 import { encryptionDefault } from './encryption.ts';
 import { ip, nodeName } from './formats.ts';
 import { hostSpec } from './host.ts';
@@ -17,6 +17,7 @@ import { matchOf, readRegistration } from './registration.ts';
 import { readSettings } from './settings.ts';
 import { checkHostsAgainstSubnets } from './subnets.ts';
 import { warnOfUnused } from './unused.ts';
+import { readUpkeep } from './upkeep.ts';
 import { readYaml } from './yaml.ts';
 
 export interface ParseOptions {
@@ -46,6 +47,10 @@ export function parseFile(
   const file = new Place(report, context.file);
   const trees = readYaml(text, file);
   if (trees?.length === 0) file.error('The file is empty.', 'Write one with `slipway init`.');
+  if (trees?.some(isFleet)) {
+    file.error('This is a fleet, and the command takes one cluster.', "Give that cluster's own file with -f.");
+    report.settle();
+  }
   const layered = trees?.length ? withLayers(trees, file, context) : undefined;
   if (!layered) throw new InvalidFile(report.errors);
 
@@ -122,6 +127,7 @@ function readCluster(
     ...(value.adopt !== undefined && { adopt: value.adopt }),
     ...(value.check?.image !== undefined && { checkImage: value.check.image }),
     ...readAddons(document, context),
+    ...readUpkeep(document, context),
     ...encryptionDefault(
       document.value.encryptSecrets,
       settings,

@@ -25,7 +25,7 @@ const time = is.format('a time of day', 'Use the 24-hour clock, such as "22:00".
   return match ? Number(match[1]) * 60 + Number(match[2]) : undefined;
 });
 
-const timeZone = is.format('a time zone', 'Give its IANA name, such as Europe/Berlin or UTC.', (text) => {
+export const timeZone = is.format('a time zone', 'Give its IANA name, such as Europe/Berlin or UTC.', (text) => {
   // Abbreviations are ambiguous: to Intl, BST is Bangladesh.
   if (!text.includes('/') && !/^(utc|gmt)$/i.test(text)) return undefined;
   try {

@@ -1,6 +1,8 @@
 // What the page and its server say to each other. They ship together, so none of this is a public format.
 import type { OperationRecord } from '../cluster/audit.ts';
+import type { RolloutCommand, RolloutProgress, WavePolicy } from '../cluster/fleet.ts';
 import type { Command, Progress } from '../cluster/operation.ts';
+import type { Plan } from '../cluster/plan.ts';
 import type { Problem } from '../cluster/problem.ts';
 import type { Overview } from '../inspect/overview.ts';
 
@@ -43,3 +45,36 @@ export interface HistoryPage {
 export interface Refusal {
   problems: Problem[];
 }
+
+export interface Me {
+  name: string;
+  maySteer: boolean;
+  mayStart: boolean;
+  signsOut?: true;
+  fleets: string[];
+}
+
+export interface FleetView {
+  name: string;
+  waves: (WavePolicy & { clusters: string[] })[];
+  /** The open one, or else the latest. */
+  rollout?: RolloutProgress;
+  problems: Problem[];
+}
+
+/** Of a fleet, or of one cluster. It has only the plans with something to change. */
+export interface Proposed {
+  digest: string;
+  plans: Plan[];
+  /** Why a cluster has no plan. */
+  problems: Problem[];
+}
+
+/** It names the plan that was on the screen. */
+export interface Start {
+  digest: string;
+  reason?: string;
+}
+
+/** `waiting` is the reason that was on the screen, so that an approval cannot reach a later wave. */
+export type FleetSteering = Omit<RolloutCommand, 'actor'> & { rollout: string; waiting?: string };

@@ -14,6 +14,14 @@ export interface Denial {
   reason: string;
 }
 
+/** Whoever is let in, and what they may do. */
+export interface Visitor {
+  actor: Actor;
+  maySteer: boolean;
+  mayStart: boolean;
+  signsOut?: true;
+}
+
 const digest = (text: string) => createHash('sha256').update(text).digest();
 
 function credentialOf({ authorization = '' }: IncomingHttpHeaders): { user: string; password: string } {
@@ -28,19 +36,20 @@ export function actorOf(headers: IncomingHttpHeaders): Actor {
   return { name, source: 'console', claimed: true, detail: "signed in with the console's password" };
 }
 
-/** `isPage`: the request is for the empty page itself, to which a link on another site may lead. */
-export function denialOf(headers: IncomingHttpHeaders, password: string, isPage = false): Denial | undefined {
+/** `isPage`: the request is for a page to which a link on another site may lead. `url` is the console's public one. */
+export function originDenial(headers: IncomingHttpHeaders, isPage: boolean, url?: URL): Denial | undefined {
   const { host = '', origin, 'sec-fetch-site': site = 'none' } = headers;
-  if (!LOOPBACK.test(host)) {
-    return { status: 403, reason: 'The console answers only as localhost, 127.0.0.1 or [::1].' };
-  }
+  if (url ? host.toLowerCase() !== url.host : !LOOPBACK.test(host))
+    return { status: 403, reason: `The console answers only as ${url?.host ?? 'localhost, 127.0.0.1 or [::1]'}.` };
   const isLink = isPage && headers['sec-fetch-mode'] === 'navigate' && headers['sec-fetch-dest'] === 'document';
-  // A browser adds a remembered password to other pages' requests too.
-  if ((origin !== undefined && origin !== `http://${host}`) || (site !== 'same-origin' && site !== 'none' && !isLink)) {
-    return { status: 403, reason: 'The console takes no request from another page. Type its address in the browser.' };
-  }
-  if (!timingSafeEqual(digest(credentialOf(headers).password), digest(password))) {
-    return { status: 401, reason: "Sign in with your name and the console's password." };
-  }
-  return undefined;
+  const isOwn = origin === undefined || origin === (url?.origin ?? `http://${host}`);
+  // A browser adds a remembered password, or a cookie, to other pages' requests too.
+  if (isOwn && (site === 'same-origin' || site === 'none' || isLink)) return undefined;
+  return { status: 403, reason: 'The console takes no request from another page. Type its address in the browser.' };
+}
+
+export function denialOf(headers: IncomingHttpHeaders, password: string, isPage = false): Denial | undefined {
+  const fits = timingSafeEqual(digest(credentialOf(headers).password), digest(password));
+  const unknown = { status: 401, reason: "Sign in with your name and the console's password." } as const;
+  return originDenial(headers, isPage) ?? (fits ? undefined : unknown);
 }

@@ -2,7 +2,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ClusterClient } from '../client/cluster.ts';
 import { problemsOf } from '../client/problems.ts';
-import type { Steering } from '../cluster/audit.ts';
 import { isOpen, type Progress } from '../cluster/operation.ts';
 import type { Problem } from '../cluster/problem.ts';
 
@@ -48,11 +47,11 @@ export class Runner {
     }).catch((error: unknown) => (this.#failed = { operation, problems: problemsOf(error) }));
   }
 
-  /** Steers an operation that another home began, and runs the one that takes its place. */
-  carryOn(steering: Steering): Promise<void> {
+  /** Resolves once `start` has begun an operation, and then sees that through to its next rest. */
+  begin(start: (client: ClusterClient) => Promise<void>): Promise<void> {
     return new Promise((resolve, reject) => {
       this.#turn(async (client) => {
-        await client.steer(steering);
+        await start(client);
         resolve();
         const id = (await client.current())?.id ?? '';
         await this.#run(client).catch(

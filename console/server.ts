@@ -8,10 +8,13 @@ import type { ClientOptions } from '../client/cluster.ts';
 import { givenClusters } from '../client/known.ts';
 import { problemsOf } from '../client/problems.ts';
 import { Failure, messageOf, refusal, withoutOutput } from '../cluster/problem.ts';
+import { isFleetFile } from '../config/load.ts';
 import type { Refusal } from './api.ts';
 import { consoleAssets, ICON, PAGE } from './assets.ts';
-import { actorOf, denialOf } from './guard.ts';
-import { NotFound, ROUTES } from './routes.ts';
+import { FleetWatcher } from './fleet-watcher.ts';
+import { actorOf, denialOf, originDenial, type Visitor } from './guard.ts';
+import { Forbidden, NotFound, ROUTES } from './routes.ts';
+import type { OidcOptions, SignIn } from './sign-in.ts';
 import { ClusterWatchers } from './watchers.ts';
 
 const LARGEST_BODY = 256 * 1024;
@@ -29,11 +32,13 @@ const HEADERS = {
 };
 
 export interface ConsoleOptions {
-  /** Cluster files to show beside the known ones. */
+  /** Files of clusters and fleets, to show beside the known ones. */
   files: string[];
   port: number;
   inContainer?: boolean;
-  password: string;
+  /** One of these two. */
+  password?: string;
+  oidc?: OidcOptions;
   client: ClientOptions;
 }
 
@@ -41,6 +46,7 @@ interface Reply {
   status: number;
   type: string;
   body: string;
+  headers?: Record<string, string>;
 }
 
 const ok = (type: string, body: string): Reply => ({ status: 200, type, body });
@@ -60,24 +66,69 @@ function refusalOf(thrown: unknown): Reply {
   const error = thrown instanceof z.ZodError ? badRequest(z.prettifyError(thrown)) : thrown;
   const refused = error instanceof Failure && (error.kind === 'refused' || error.kind === 'held');
   const body: Refusal = { problems: problemsOf(error) };
-  const status = error instanceof NotFound ? 404 : refused ? 400 : 503;
+  const status = error instanceof Forbidden ? 403 : error instanceof NotFound ? 404 : refused ? 400 : 503;
   return { status, type: 'application/json', body: JSON.stringify(withoutOutput(body)) };
 }
 
-function send(request: IncomingMessage, response: ServerResponse, { status, type, body }: Reply): void {
+function send(request: IncomingMessage, response: ServerResponse, { status, type, body, headers }: Reply): void {
   const etag = `"${createHash('sha256').update(body).digest('base64url')}"`;
   const unchanged = status === 200 && request.method === 'GET' && request.headers['if-none-match'] === etag;
   response.writeHead(unchanged ? 304 : status, {
     ...HEADERS,
-    ...(status === 401 && { 'www-authenticate': 'Basic realm="Slipway", charset="UTF-8"' }),
+    ...headers,
     'content-type': `${type}; charset=utf-8`,
     etag,
   });
   response.end(body);
 }
 
+const plain = (status: number, text: string): Reply => ({ status, type: 'text/plain', body: `${text}\n` });
+
+/** In a container the password may be a team's, and a name that nobody verifies starts nothing. */
+function admitByPassword(
+  { headers }: IncomingMessage,
+  wanted: string,
+  { password, inContainer }: ConsoleOptions,
+): Visitor | Reply {
+  if (password === undefined) throw new Error('The console has neither a password nor an issuer.');
+  const denial = denialOf(headers, password, wanted === 'GET /');
+  if (!denial) return { actor: actorOf(headers), maySteer: true, mayStart: !inContainer };
+  const challenge =
+    denial.status === 401 ? { 'www-authenticate': 'Basic realm="Slipway", charset="UTF-8"' } : undefined;
+  return { ...plain(denial.status, denial.reason), headers: challenge };
+}
+
+async function admitBySession(
+  request: IncomingMessage,
+  wanted: string,
+  signIn: SignIn,
+  url?: URL,
+): Promise<Visitor | Reply> {
+  const denial = originDenial(request.headers, wanted === 'GET /' || wanted === 'GET /callback', url);
+  if (denial) return plain(denial.status, denial.reason);
+  if (wanted === 'GET /signed-out') return plain(200, 'You are signed out of the console.');
+  const visitor = signIn.visitorOf(request);
+  if (wanted !== 'GET /callback' && (visitor ?? wanted !== 'GET /')) return visitor ?? plain(401, 'Sign in first.');
+  try {
+    const { location, cookie } = await (wanted === 'GET /' ? signIn.begin() : signIn.finish(request));
+    return { ...plain(303, ''), headers: { location, 'set-cookie': cookie } };
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    return plain(
+      error.kind === 'refused' ? 403 : 503,
+      error.problems.map(({ reason, remedy }) => `${reason} ${remedy}`).join('\n'),
+    );
+  }
+}
+
 export async function startConsole(options: ConsoleOptions): Promise<{ url: string; close: () => Promise<void> }> {
-  const watchers = new ClusterWatchers(await givenClusters(options.files), options.client);
+  const fleets = await Promise.all(
+    options.files.filter(isFleetFile).map((path) => FleetWatcher.open(path, options.client)),
+  );
+  const given = await givenClusters(options.files.filter((path) => !isFleetFile(path)));
+  const members = async () => [...given, ...(await Promise.all(fleets.map((fleet) => fleet.members()))).flat()];
+  const watchers = new ClusterWatchers(members, options.client);
+  const signIn = options.oidc && new (await import('./sign-in.ts')).SignIn(options.oidc);
   const { script, style } = await consoleAssets();
   const files = new Map([
     ['GET /', ok('text/html', PAGE)],
@@ -89,8 +140,10 @@ export async function startConsole(options: ConsoleOptions): Promise<{ url: stri
   async function answer(request: IncomingMessage): Promise<Reply> {
     const [path = '', ...query] = (request.url ?? '').split('?');
     const wanted = `${request.method} ${path}`;
-    const denial = denialOf(request.headers, options.password, wanted === 'GET /');
-    if (denial) return { status: denial.status, type: 'text/plain', body: `${denial.reason}\n` };
+    const visitor = await (signIn
+      ? admitBySession(request, wanted, signIn, options.oidc?.url)
+      : admitByPassword(request, wanted, options));
+    if ('status' in visitor) return visitor;
     const [file, route] = [files.get(wanted), ROUTES.get(wanted)];
     if (file) return file;
     if (!route) throw new NotFound('The console has no such page.');
@@ -98,7 +151,9 @@ export async function startConsole(options: ConsoleOptions): Promise<{ url: stri
       body: await bodyOf(request),
       watchers: await watchers.all(),
       query: Object.fromEntries(new URLSearchParams(query.join('?'))),
-      actor: actorOf(request.headers),
+      fleets,
+      visitor,
+      signOut: () => signIn?.end(request),
     });
     return ok('application/json', JSON.stringify(withoutOutput(result)));
   }
@@ -118,7 +173,7 @@ export async function startConsole(options: ConsoleOptions): Promise<{ url: stri
     url: `http://127.0.0.1:${typeof address === 'object' ? address?.port : options.port}/`,
     async close() {
       server.close().closeAllConnections();
-      await watchers.close();
+      await Promise.all([watchers, ...fleets].map((each) => each.close()));
     },
   };
 }

@@ -1,15 +1,17 @@
 // One cluster, as the console watches and steers it.
 import { stat } from 'node:fs/promises';
+import { planToKeep } from '../audit/origin.ts';
 import type { ClientOptions, ClusterClient } from '../client/cluster.ts';
 import type { KnownCluster } from '../client/known.ts';
 import { openKnown, overviewOf, unknownOverview } from '../client/overview.ts';
 import { problemsOf } from '../client/problems.ts';
 import type { Actor, OperationRecord } from '../cluster/audit.ts';
+import { EVERYTHING } from '../cluster/intent.ts';
 import { canonical } from '../cluster/json.ts';
 import { isOpen, type Progress, type Step } from '../cluster/operation.ts';
-import { type Problem, refusal } from '../cluster/problem.ts';
+import { Failure, type Problem, refusal } from '../cluster/problem.ts';
 import { claimOnHosts } from '../inspect/operation-on-hosts.ts';
-import type { ClusterView, Steering } from './api.ts';
+import type { ClusterView, Proposed, Start, Steering } from './api.ts';
 import { Cached } from './cached.ts';
 import { Runner } from './runner.ts';
 
@@ -105,11 +107,33 @@ export class ClusterWatcher {
       throw refusal('NoOperation', `Operation ${operation} is no longer open.`, 'Look at the cluster again.');
     // Nobody can tell a change window to open: all that such an operation needs is to be run.
     const awaitsWindow = isOwn && command.command === 'resume' && open.waiting?.for === 'window';
-    if (!isOwn || !(await (await client.connect()).steersOpen())) await this.#runner.carryOn({ ...command, actor });
+    if (!isOwn || !(await (await client.connect()).steersOpen()))
+      await this.#runner.begin((own) => own.steer({ ...command, actor }));
     else {
       if (!awaitsWindow) await client.steer({ ...command, actor });
       this.#runner.attend(operation);
     }
+    for (const reading of [this.#standing, this.#history, this.#overview]) reading.expire();
+  }
+
+  async plan(): Promise<Proposed> {
+    const client = await openKnown(this.known, this.#options);
+    const { plan, empty } = await client.proposeApply(EVERYTHING, { readOnly: true }).finally(() => client.close());
+    return { digest: plan.digest, plans: empty ? [] : [planToKeep(plan)], problems: [] };
+  }
+
+  /** It is left to a worker if there is one. */
+  async start({ digest, reason }: Start, actor: Actor): Promise<void> {
+    if (this.#runner.busy && this.#seen?.state === 'running')
+      throw refusal('Held', `Operation ${this.#seen.id} is running on this cluster.`, 'Wait for it, or cancel it.');
+    await this.#runner.begin(async (client) => {
+      const proposal = await client.proposeApply(EVERYTHING, { detach: true }).catch((error: unknown) => {
+        if (error instanceof Failure && error.problems[0]?.name === 'NoWorker') return client.proposeApply(EVERYTHING);
+        throw error;
+      });
+      if (proposal.plan.digest !== digest || proposal.empty) throw stalePlan();
+      await proposal.start({ actor, reason, confirmation: 'prompt' });
+    });
     for (const reading of [this.#standing, this.#history, this.#overview]) reading.expire();
   }
 
@@ -163,4 +187,9 @@ function withDone(progress: Progress, earlier?: Progress): Progress {
 /** A change window opens only for an operation that something runs. */
 function hasWork({ state, waiting }: Progress): boolean {
   return state === 'running' || (state === 'waiting' && waiting?.for === 'window');
+}
+
+export function stalePlan(): Failure {
+  const reason = 'The file or the cluster has changed since this plan was made, so nothing was started.';
+  return refusal('StalePlan', reason, 'Plan again, and read it once more.');
 }

@@ -10,9 +10,9 @@ export class ClusterWatchers {
   #open: ClusterWatcher[] = [];
   readonly #list: Cached<ClusterWatcher[]>;
 
-  constructor(given: KnownCluster[], options: ClientOptions) {
+  constructor(given: () => Promise<KnownCluster[]>, options: ClientOptions) {
     this.#list = new Cached(LIST_EVERY_MS, async () => {
-      const known = await knownClusters(options.env, given);
+      const known = await knownClusters(options.env, await given());
       const before = this.#open;
       this.#open = known.map(
         (each) =>

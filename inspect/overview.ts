@@ -2,6 +2,7 @@
 import type { Progress } from '../cluster/operation.ts';
 import type { Problem } from '../cluster/problem.ts';
 import type { Role } from '../cluster/spec.ts';
+import type { ScheduleStanding } from '../cluster/upkeep.ts';
 import type { EtcdState } from './diagnosis/etcd.ts';
 
 /** down: no API server answers, or etcd has no quorum. unknown: nothing is seen to be wrong, but not all could be seen. */
@@ -48,10 +49,19 @@ export interface Overview {
   /** The first to expire. `complete` is false if some certificate could not be read. */
   certificates?: { expiresAt: number; complete: boolean };
   lastBackup?: number;
+  backupOverdue?: true;
+  /** Those of the file. Absent if it has none, or Temporal did not tell. */
+  schedules?: ScheduleStanding[];
   /** The open one. */
   operation?: Pick<Progress, 'id' | 'kind' | 'state' | 'actor' | 'startedAt'>;
   /** The open or latest one, if another Temporal server has it. */
   elsewhere?: Progress;
   /** What is wrong with the cluster as a whole, and what could not be found out. */
   problems: Problem[];
+}
+
+/** As of the last scheduled check. Undefined if none has told. */
+export function hasDrifted({ schedules }: Pick<Overview, 'schedules'>): boolean | undefined {
+  const state = schedules?.find(({ name }) => name === 'drift')?.last?.state;
+  return state === 'drifted' || state === 'same' ? state === 'drifted' : undefined;
 }

@@ -112,6 +112,7 @@ export async function statusOf(client: Client, found = surveyHosts(client.read, 
     etcd,
     unenforcedPolicies: await policies,
     workloads: await workloads,
+    backups: cluster.schedules?.backup && { timetable: cluster.schedules.backup, last: lastBackup },
     operation: operation && isOpen(operation.state) ? operation : undefined,
     hosts: examined.map(({ patient }) => patient),
   };

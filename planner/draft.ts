@@ -16,6 +16,8 @@ import type { Survey } from '../cluster/survey.ts';
 
 export interface Planning extends ClusterReader {
   survey(): Promise<Survey>;
+  /** Where this machine keeps downloads. */
+  cache: string;
   /** Another machine, which has their files, has found that the addons need no change. */
   addonsUnchanged?: boolean;
 }

@@ -21,7 +21,7 @@ async function draftOf(planning: Planning, intent: Intent): Promise<Draft> {
     case 'reset':
       return draftReset(planning.cluster, await planning.survey());
     case 'renew':
-      return draftRenewal(planning.cluster, await planning.survey());
+      return draftRenewal(planning, intent.whenDue);
     case 'rotate':
       return draftRotation(planning, intent.options);
     case 'maintain':
@@ -40,7 +40,7 @@ export async function planIntent(
   intent: Intent,
   surveyed: (found: Survey) => unknown = () => undefined,
 ): Promise<Draft & { digest: string }> {
-  const { cluster, read, addonsUnchanged } = reader;
+  const { cluster, read } = reader;
   let epoch: number | undefined;
   async function look(): Promise<Survey> {
     const found = await survey(read, cluster);
@@ -48,7 +48,7 @@ export async function planIntent(
     epoch = found.lastClaim?.epoch;
     return found;
   }
-  const draft = await draftOf({ cluster, read, addonsUnchanged, survey: look }, intent);
+  const draft = await draftOf({ ...reader, survey: look }, intent);
   const { kind, detail, summary, plan } = draft;
   return { ...draft, digest: digestOf([kind, detail, summary, plan?.digest, portable(cluster), epoch]) };
 }

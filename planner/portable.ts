@@ -9,7 +9,7 @@ import { isLocal, withoutPaths } from '../cluster/supply.ts';
 import type { Draft } from './draft.ts';
 
 /** Without the logins and local paths, which a long-lived worker takes from its own copy of the file. */
-export function portable({ settings, hosts, ...rest }: Cluster): object {
+export function portable({ settings, hosts, backups, schedules, notify, ...rest }: Cluster): object {
   return {
     ...rest,
     addons: rest.addons?.map(portableAddon),

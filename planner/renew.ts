@@ -1,14 +1,37 @@
 // What `certs renew` would do.
+import type { RenewParams } from '../cluster/inputs.ts';
 import { count } from '../cluster/lists.ts';
 import { membersOf } from '../cluster/members.ts';
+import type { ClusterRecord } from '../cluster/records.ts';
 import { isControlPlane } from '../cluster/site.ts';
-import type { Cluster } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
+import { checkCertificates } from '../inspect/certificates.ts';
 import { basisOf } from '../inspect/survey.ts';
-import { type Draft, settledRecord } from './draft.ts';
+import { validityOf } from '../render/pki/index.ts';
+import { type Draft, type Planning, settledRecord } from './draft.ts';
 
-export function draftRenewal(cluster: Cluster, survey: Survey): Draft {
-  const { certFile } = settledRecord(cluster, survey).applied.kubeadm.etcd.external ?? {};
+/** Before `status` would warn, with time for some change windows to pass. */
+const DUE_DAYS = 45;
+
+async function isDue(planning: Planning, survey: Survey, { applied }: ClusterRecord): Promise<boolean> {
+  const { hosts, checkedAt } = await checkCertificates(planning, Promise.resolve(survey));
+  const ahead = Math.min(DUE_DAYS * 24 * 3600, validityOf(applied).leaf / 8) * 1000;
+  // A kubelet renews its own until a tenth of its time is left.
+  const lead = (type: string) => (type === 'kubelet' ? ahead * 0.75 : ahead);
+  return hosts
+    .filter(({ address }) => planning.cluster.hosts.some((host) => host.address === address && host.hold === undefined))
+    .flatMap(({ certificates }) => certificates)
+    .some(
+      ({ type, expiresAt = Infinity }) =>
+        type !== 'authority' && type !== 'external' && expiresAt < checkedAt + lead(type),
+    );
+}
+
+export async function draftRenewal(planning: Planning, whenDue?: true): Promise<Draft<RenewParams>> {
+  const { cluster } = planning;
+  const survey = await planning.survey();
+  const record = settledRecord(cluster, survey);
+  const { certFile } = record.applied.kubeadm.etcd.external ?? {};
   const known = membersOf(cluster, survey);
   const hosts = known.filter(({ node, member }) => member.joined && node.hold === undefined);
   const servers = hosts.filter(({ node }) => isControlPlane(node)).length;
@@ -23,8 +46,8 @@ export function draftRenewal(cluster: Cluster, survey: Survey): Draft {
     detail: [],
     summary,
     warnings: survey.hosts.flatMap(({ problems }) => problems),
-    empty: false,
+    empty: whenDue === true && !(await isDue(planning, survey, record)),
     invoked: { command: 'renew' },
-    params: { cluster, basis: basisOf(survey, known) },
+    params: { cluster, basis: basisOf(survey, known), inWindows: whenDue },
   };
 }

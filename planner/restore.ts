@@ -1,6 +1,7 @@
 // What `restore` would do, from a backup and a survey.
 import { resolve } from 'node:path';
 import { type Backup, flagFilesFor, openBackup } from '../activities/backup/archive.ts';
+import { localBackup } from '../activities/backup/stored.ts';
 import { needsSsh } from '../activities/backup/take.ts';
 import { sha256 } from '../activities/resources/converge.ts';
 import type { Read } from '../activities/runtime/contract.ts';
@@ -101,7 +102,10 @@ function summaryOf(backup: Backup, { settings }: Site, { hosts, replaced }: Rest
 export async function draftRestore(planning: Planning, options: RestoreOptions): Promise<Draft<RestoreParams>> {
   const { read } = planning;
   const { ignorePreflightErrors = [] } = options;
-  const files = { path: resolve(options.path), keyFile: resolve(options.keyFile) };
+  const files = {
+    path: await localBackup(planning.cluster, options.path, planning.cache),
+    keyFile: resolve(options.keyFile),
+  };
   const backup = await openBackup(files);
   const cluster = withEncryptionDefault(planning.cluster, isEncrypted(backup.record));
   const survey = await planning.survey();
@@ -165,5 +169,12 @@ export async function draftRestore(planning: Planning, options: RestoreOptions):
   };
   const summary = [...summaryOf(backup, site, found, survey), ...access.lines];
   if (fresh.some(({ spec }) => isControlPlane(spec))) warnings.push(...filesLeftOut(backup, applied));
-  return { kind: 'restore', detail: [params.backup, ignorePreflightErrors], summary, warnings, empty: false, params };
+  return {
+    kind: 'restore',
+    detail: [backup.id, files.keyFile, ignorePreflightErrors],
+    summary,
+    warnings,
+    empty: false,
+    params,
+  };
 }

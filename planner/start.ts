@@ -19,12 +19,16 @@ export const fileDigestOf = (file: Cluster) => digestOf(portable(file));
 
 export function paramsOf(file: Cluster, draft: Draft, terms: StartTerms, handOver?: HandOver): OperationParams {
   const { kind, summary, plan, params, invoked } = draft;
-  const { actor, reason, confirmation, source, backoffMs = 500, batchSize, displaces } = terms;
+  const { actor, reason, confirmation, source, backoffMs = 500, batchSize, displaces, rollout } = terms;
   const shown = { summary, plan: plan && planToKeep(plan), versionBefore: params.basis.version };
-  const details: Record<string, string> = handOver ? { 'Carries on': handOver.operation } : {};
+  const details: Record<string, string> = {
+    ...(handOver && { 'Carries on': handOver.operation }),
+    ...(rollout && { Rollout: `${rollout.id} of fleet ${rollout.fleet}` }),
+    ...(rollout?.approver !== undefined && { 'Wave approved by': rollout.approver }),
+  };
   return {
     ...params,
-    ...{ backoffMs, batchSize, displaces, handOver },
+    ...{ backoffMs, batchSize, displaces, handOver, rollout },
     cluster: withEncryptionDefault(params.cluster, params.basis.encrypted),
     audit: { kind, actor, reason, confirmation, source, release: manifest.version, ...shown, details },
     stored: invoked && { file: fileDigestOf(file), invoked, skipped: handOver?.skipped ?? [] },

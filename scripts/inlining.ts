@@ -7,6 +7,7 @@ import { KUBERNETES_CLIENT } from '../workers/tree-shaking.ts';
 /** They are development dependencies, which an installed Slipway does not load. The last needs node-fetch. */
 const INLINED = [
   'commander',
+  'croner',
   'dataloader',
   'fastest-levenshtein',
   'ipaddr.js',

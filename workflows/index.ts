@@ -1,4 +1,5 @@
 export { adopt } from './adopt.ts';
+export { alert } from './alert.ts';
 export { apply } from './apply.ts';
 export { backup } from './backup.ts';
 export { drift } from './drift.ts';
@@ -8,6 +9,7 @@ export { renewCertificates } from './renew-certificates.ts';
 export { request } from './request.ts';
 export { reset } from './reset.ts';
 export { restore } from './restore.ts';
+export { rollout } from './rollout.ts';
 export { rotateKeys } from './rotate-keys.ts';
 export { batch } from './runtime/batch.ts';
 export { probe } from './runtime/probe.ts';

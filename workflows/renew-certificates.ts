@@ -1,5 +1,5 @@
 // `slipway certs renew`. It needs no API server, so it also repairs a cluster whose certificates have all expired.
-import type { Input, OperationParams } from '../cluster/inputs.ts';
+import type { Input, RenewParams } from '../cluster/inputs.ts';
 import type { Progress } from '../cluster/operation.ts';
 import { controlPlaneGroup, type Group, workerGroups } from '../cluster/rollout.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
@@ -28,7 +28,7 @@ const reload = defineHostTask('reload', async (op, host, site: Site) => {
   await op.on(node, 'restart/control-plane', 'committed').reloadControlPlane(site, node);
 });
 
-export function renewCertificates(input: Input<OperationParams>): Promise<Progress> {
+export function renewCertificates(input: Input<RenewParams>): Promise<Progress> {
   return operate(input, async (op) => {
     await claimCluster(op);
     const since = op.status.progress.startedAt;
@@ -43,8 +43,11 @@ export function renewCertificates(input: Input<OperationParams>): Promise<Progre
       'Some components may still run with their old certificates. `slipway certs renew` finishes that.',
     ];
 
-    // The operator has asked for this now, and it may be the repair of an outage: no window or canary holds it up.
-    const now = (group: Group): Group => ({ ...group, rollout: { ...group.rollout, windows: [], canary: 0 } });
+    // An operator asks for this now, and it may be the repair of an outage: no window or canary holds it up.
+    const now = ({ rollout, ...group }: Group): Group => ({
+      ...group,
+      rollout: { ...rollout, windows: input.inWindows ? rollout.windows : [], canary: 0 },
+    });
     const [writing, reloading] = [write({ site, since }), reload(site)];
     for (const some of [present ?? [], silent ?? []]) {
       // Members with expired certificates reject each other, so all have new ones before the first must become healthy.

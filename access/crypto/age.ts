@@ -57,15 +57,17 @@ export async function recipientOf(identityFileText: string): Promise<string> {
   return first.recipient;
 }
 
-export async function* encrypt(recipient: string, clear: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+export async function* encrypt(recipients: string[], clear: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   const { Encrypter, Stanza } = await library();
   const encrypter = new Encrypter();
   try {
-    encrypter.addRecipient(recipient);
+    for (const recipient of recipients) encrypter.addRecipient(recipient);
   } catch {
     throw badBackup('The backup key is not an age public key.', 'Give the public half, which starts with age1.');
   }
-  encrypter.addRecipient({ wrapFileKey: () => [new Stanza([KEY_STANZA, keyIdOf(recipient)], new Uint8Array())] });
+  encrypter.addRecipient({
+    wrapFileKey: () => [new Stanza([KEY_STANZA, ...recipients.map(keyIdOf)], new Uint8Array())],
+  });
   yield* await encrypter.encrypt(ReadableStream.from(clear));
 }
 
@@ -77,10 +79,10 @@ async function unlock(path: string, sealed: AsyncIterable<Uint8Array>, identityF
   decrypter.addIdentity({
     unwrapFileKey(stanzas: Stanza[]) {
       const given = keys.map(({ recipient }) => keyIdOf(recipient));
-      const wanted = stanzas.find(({ args }) => args[0] === KEY_STANZA)?.args[1];
-      if (wanted !== undefined && given.includes(wanted)) return null;
+      const wanted = stanzas.find(({ args }) => args[0] === KEY_STANZA)?.args.slice(1);
+      if (wanted?.some((id) => given.includes(id))) return null;
       throw badBackup(
-        `Wrong key: ${path} is encrypted to ${wanted ? `key ${wanted}` : 'another key'}, not to ${given.join(' or ')}.`,
+        `Wrong key: ${path} is encrypted to ${wanted ? `key ${wanted.join(' or ')}` : 'another key'}, not to ${given.join(' or ')}.`,
         'Give the key file that belongs to this backup.',
       );
     },

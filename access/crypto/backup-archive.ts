@@ -107,7 +107,7 @@ async function* pack(entries: AsyncIterable<Entry>): AsyncGenerator<Uint8Array> 
 /** The file appears whole or not at all, with mode 0600, and never replaces another. Ends `snapshot` in every case. */
 export async function writeArchive(
   path: string,
-  recipient: string,
+  recipients: string | string[],
   { snapshot, ...contents }: Contents & { snapshot: Readable },
 ): Promise<{ sha256: string; bytes: number }> {
   // An early error is thrown when the stream is read. Without a listener it would end the process first.
@@ -122,8 +122,8 @@ export async function writeArchive(
     if (existsSync(path)) unwritable('it exists already.');
     const file = await open(partial, 'wx', 0o600).catch(unwritable);
     try {
-      const key = recipient.trim();
-      for await (const chunk of encrypt(key, pack(entriesOf(keyIdOf(key), contents, snapshot)))) {
+      const keys = [recipients].flat().map((each) => each.trim());
+      for await (const chunk of encrypt(keys, pack(entriesOf(keyIdOf(keys[0] ?? ''), contents, snapshot)))) {
         hash.update(chunk);
         bytes += chunk.length;
         await file.writeFile(chunk).catch(unwritable);

@@ -136,7 +136,7 @@ export async function writeBackup(
     trail,
     flagFiles,
     managedFiles,
-  }: { path: string; recipient: string } & Pick<Backup, 'trail' | 'flagFiles' | 'managedFiles'>,
+  }: { path: string; recipient: string | string[] } & Pick<Backup, 'trail' | 'flagFiles' | 'managedFiles'>,
 ): Promise<{ sha256: string; bytes: number }> {
   const kept = 'path' in source ? source : undefined;
   // The keys are today's. A snapshot is deleted with the key to its Secrets, and the others it does not depend on.

@@ -26,7 +26,7 @@ export interface BackupOptions extends Note {
   path: string;
   /** What the report and the audit trail name in place of a `path` at which it does not stay. */
   shownAs?: string;
-  key: { keyFile: string } | { recipient: string };
+  key: { keyFile: string } | { recipient: string | string[] };
   /** Packs the snapshot that the last upgrade took, in place of a new one. */
   beforeUpgrade?: boolean;
 }
@@ -48,7 +48,7 @@ export interface BackupReport {
   warnings: Problem[];
 }
 
-interface Client extends ClusterReader {
+export interface BackupClient extends ClusterReader {
   recordIssue(kind: 'backup', details: Record<string, string>, note: Note, found: Survey): Promise<string>;
 }
 
@@ -142,7 +142,7 @@ async function assertRecordHolds(read: Read, { host, snapshot }: Source): Promis
 }
 
 /** A backup is needed most when the hosts are failing, so a trail that cannot be read or written is only a warning. */
-async function trailToKeep(client: Client): Promise<{ trail?: string; unread: Problem[] }> {
+async function trailToKeep(client: BackupClient): Promise<{ trail?: string; unread: Problem[] }> {
   try {
     return { trail: pack((await Trail.of(client)).export()), unread: [] };
   } catch (error) {
@@ -152,14 +152,20 @@ async function trailToKeep(client: Client): Promise<{ trail?: string; unread: Pr
 }
 
 async function recorded(
-  client: Client,
+  client: BackupClient,
   report: BackupReport,
-  recipient: string,
+  recipient: string | string[],
   note: Note,
   survey: Survey,
 ): Promise<Problem[]> {
   const { path, sha256, host, beforeUpgradeTo } = report;
-  const details = { path, sha256, host, recipient: recipient.trim(), ...(beforeUpgradeTo && { beforeUpgradeTo }) };
+  const details = {
+    path,
+    sha256,
+    host,
+    recipient: [recipient].flat().join().trim(),
+    ...(beforeUpgradeTo && { beforeUpgradeTo }),
+  };
   try {
     await client.recordIssue('backup', details, note, survey);
     return [];
@@ -169,8 +175,12 @@ async function recorded(
   }
 }
 
-/** The file is there only if this resolves. */
-export async function takeBackup(client: Client, options: BackupOptions): Promise<BackupReport> {
+/** The file is there only if this resolves. The trail names it only once `deliver` has taken it where it is to stay. */
+export async function takeBackup(
+  client: BackupClient,
+  options: BackupOptions,
+  deliver?: (report: BackupReport, record: ClusterRecord) => Promise<void>,
+): Promise<BackupReport> {
   const { cluster, read } = client;
   const { key } = options;
   // Refused now, or it would cost the backup its record.
@@ -215,7 +225,7 @@ export async function takeBackup(client: Client, options: BackupOptions): Promis
       ...Object.values(flagFiles).flat(),
       ...(snapshot.record.applied.files ?? []).filter(({ digest }) => digest in managedFiles),
     ];
-    let written;
+    let written, report;
     try {
       written = await read(host, 'writeBackup', runningSite(cluster, survey), snapshot, {
         path,
@@ -225,7 +235,7 @@ export async function takeBackup(client: Client, options: BackupOptions): Promis
         managedFiles,
       });
       await assertRecordHolds(read, source);
-      const report = {
+      report = {
         ...written,
         cluster: cluster.name,
         path: options.shownAs ?? path,
@@ -236,15 +246,17 @@ export async function takeBackup(client: Client, options: BackupOptions): Promis
         verified: await verify(options, written.sha256),
         warnings: [...warnings, ...unread, ...unkept, ...lost],
       };
-      return {
-        ...report,
-        warnings: [...report.warnings, ...(await recorded(client, report, recipient, options, survey))],
-      };
     } catch (error) {
       if (written) await rm(path, { force: true });
       if (!(error instanceof Failure) || error.kind === 'refused') throw error;
       problems.push(...error.problems);
+      continue;
     }
+    await deliver?.(report, snapshot.record);
+    return {
+      ...report,
+      warnings: [...report.warnings, ...(await recorded(client, report, recipient, options, survey))],
+    };
   }
   const remedy = record.applied.kubeadm.etcd.external
     ? 'Bring back any one member of the external etcd; `slipway plan` says why none answers.'

@@ -22,7 +22,7 @@ type PlanFlags = ScopeFlags & { exitCode?: boolean; out?: string };
 type ApplyFlags = ScopeFlags & ProposalFlags & { plan?: string };
 
 const scopeOptions = () => [
-  listOption('--limit <hosts>', 'only these addresses, node names, pools and roles'),
+  listOption('--limit <hosts>', 'only these addresses, node names, pools and roles; of a fleet, clusters and waves'),
   listOption('--phase <phases>', 'only these phases, such as control-plane/apiserver'),
   listOption('--skip-phases <phases>', 'leave out these phases'),
   listOption('--ignore-preflight-errors <checks>', 'waive these checks, such as Swap, or all'),
@@ -150,6 +150,7 @@ export function applyCommands(commands: Commands): void {
       valueOption('--out <file>', 'save the plan, for apply --plan'),
       ...scopeOptions(),
     ],
+    fleet: { run: 'plan', flags: ['exitCode', 'limit'] },
     run: showPlan,
   });
   commands.add({
@@ -164,6 +165,7 @@ export function applyCommands(commands: Commands): void {
       windowOption(),
       ...scopeOptions(),
     ],
+    fleet: { run: 'apply', flags: ['yes', 'takeOver', 'detach', 'reason', 'waitForWindow', 'limit'] },
     run: apply,
   });
 }

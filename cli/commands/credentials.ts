@@ -43,6 +43,7 @@ export function credentialCommands(commands: Commands): void {
     usage: 'check',
     summary: 'Show when each certificate expires; exit 1 if one is unfit',
     example: 'slipway certs check -f prod.yaml',
+    fleet: { run: 'checkCertificates' },
     async run(call) {
       const { checkCertificates } = await import('../../inspect/certificates.ts');
       const report = await checkCertificates(await call.open());

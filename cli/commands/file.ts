@@ -113,6 +113,7 @@ export function fileCommands(commands: Commands): void {
         'ComponentSettings, to accept what a component is known to reject',
       ),
     ],
+    fleet: { run: 'validate', flags: ['ignorePreflightErrors'] },
     run: validate,
   });
   commands.add({

@@ -111,6 +111,7 @@ export function historyCommands(commands: Commands): void {
       ),
       listOption('--head <hashes>', 'with --verify: an earlier head that must still be in the trail'),
     ],
+    fleet: { run: 'history', flags: ['since', 'until', 'host', 'kind', 'actor', 'outcome'] },
     run: history,
   });
 }

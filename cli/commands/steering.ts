@@ -1,6 +1,7 @@
 import { Option } from 'commander';
 import type { Steering } from '../../cluster/audit.ts';
 import type { Command } from '../../cluster/operation.ts';
+import { refusal } from '../../cluster/problem.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT, exitOfHealth } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -54,6 +55,7 @@ export function steeringCommands(commands: Commands): void {
         'forget',
       ]),
     ],
+    fleet: { run: 'status', flags: ['wait', 'waitForWindow', 'exitCode'] },
     async run(call, { wait, waitForWindow, bundle, ...flags }) {
       if (flags.all || flags.forget) return showKnown(call, flags);
       if (wait) return watch(call, waitForWindow);
@@ -65,18 +67,18 @@ export function steeringCommands(commands: Commands): void {
       return flags.exitCode ? exitOfHealth([status]) : EXIT.done;
     },
   });
-  for (const { command, hosts = '', summary, example = '-f prod.yaml' } of STEERING) {
+  for (const { command, hosts = '[cluster...]', summary, example = '-f prod.yaml' } of STEERING) {
     commands.add<{ waitForWindow?: boolean; reason?: string }>({
-      usage: `${command} ${hosts}`.trim(),
+      usage: `${command} ${hosts}`,
       summary,
       example: `slipway ${command} ${example}`,
       options: [reasonOption(), ...(command === 'pause' || command === 'cancel' ? [] : [windowOption()])],
-      run: (call, { waitForWindow, reason }, hosts) =>
-        steer(
-          call,
-          command === 'retry' || command === 'skip' ? { command, hosts, reason } : { command, reason },
-          waitForWindow,
-        ),
+      fleet: { run: command, flags: ['reason', 'waitForWindow'] },
+      run(call, { waitForWindow, reason }, hosts) {
+        if (command === 'retry' || command === 'skip') return steer(call, { command, hosts, reason }, waitForWindow);
+        if (hosts.length === 0) return steer(call, { command, reason }, waitForWindow);
+        throw refusal('Usage', `${command} takes names only with a fleet's file.`, 'Leave them out.');
+      },
     });
   }
 }

@@ -42,7 +42,7 @@ export function teamCommands(commands: Commands): void {
   commands.heading('Work as a team');
   commands.add({
     usage: 'worker [file...]',
-    summary: 'Run the detached operations of these clusters',
+    summary: 'Run the operations, rollouts and schedules of these clusters and fleets',
     example: 'slipway worker prod.yaml staging.yaml',
     options: [
       valueOption('--listen <address>', `where to serve /healthz and /metrics (default: ${LISTEN})`),

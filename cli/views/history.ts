@@ -38,11 +38,12 @@ function versionText({ versions: { before = 'none', after = 'none' } }: Operatio
   return before === after ? before : `${before} -> ${after}`;
 }
 
-export function historyLines(records: OperationRecord[]): Line[] {
+export function historyLines(records: (OperationRecord & { cluster?: string })[]): Line[] {
   if (records.length === 0) return ['No records.'];
   const rows = records.map((record) => {
     const reason = oneLine(record.reason ?? '');
     return [
+      ...(record.cluster === undefined ? [] : [record.cluster]),
       record.id,
       kindText(record),
       record.outcome,
@@ -52,10 +53,13 @@ export function historyLines(records: OperationRecord[]): Line[] {
       reason.length > REASON_WIDTH ? `${reason.slice(0, REASON_WIDTH - 3)}...` : reason,
     ];
   });
-  return columns([['ID', 'KIND', 'OUTCOME', 'TOOK', 'VERSION', 'ACTOR', 'REASON'], ...rows]).map((text, index) => {
-    const record = records[index - 1];
-    return toned(record ? toneOf(record.outcome) : 'strong', text);
-  });
+  const owner = records[0]?.cluster === undefined ? [] : ['CLUSTER'];
+  return columns([[...owner, 'ID', 'KIND', 'OUTCOME', 'TOOK', 'VERSION', 'ACTOR', 'REASON'], ...rows]).map(
+    (text, index) => {
+      const record = records[index - 1];
+      return toned(record ? toneOf(record.outcome) : 'strong', text);
+    },
+  );
 }
 
 function sourceText({ path, commit, dirty }: Source): string {

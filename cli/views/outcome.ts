@@ -8,7 +8,7 @@ import { hostTitle, indented, type Line, paragraphs, span, type Tone, toned } fr
 /** Turns the words of a command into one that can be pasted. */
 export type Spell = (...words: string[]) => string;
 
-const STANDINGS: Record<OperationState, [Tone, string]> = {
+export const STANDINGS: Record<OperationState, [Tone, string]> = {
   running: ['strong', 'is under way'],
   parked: ['bad', 'is parked, and needs you'],
   waiting: ['notice', 'is waiting'],

@@ -49,6 +49,19 @@ function likenessOf(host: HostPlan, many: boolean): string {
   return JSON.stringify([rest, many ? changes.map(general) : changes]);
 }
 
+/** The same for the plans of clusters that differ only in their names, and in their hosts' names and addresses. */
+export function likenessOfPlan({ create, from, upgrades, changes, hosts, unfinished, unlisted }: Plan): string {
+  return JSON.stringify([
+    create,
+    from,
+    upgrades,
+    changes,
+    unfinished,
+    unlisted,
+    hosts.map((host) => likenessOf(host, true)),
+  ]);
+}
+
 /** `pools` are the names of the pools, in the order in which changes reach them. */
 export const planLines = (plan: Plan, pools: string[]) => paragraphs(...planSections(plan, pools));
 

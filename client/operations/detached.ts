@@ -25,16 +25,17 @@ async function wasPolled({ server, workflows }: TemporalConnection, name: string
 }
 
 /** What the worker lacks. Undefined if none answers. */
-async function probe(
+export async function probe(
   temporal: TemporalConnection,
   cluster: string,
   taskQueue: string,
   needs: Needs,
+  patienceMs = ANSWER_PATIENCE_MS,
 ): Promise<Problem[] | undefined> {
   const handle = await temporal.call(() =>
     temporal.workflows.start<Probe>('probe', {
       workflowId: `slipway-probe/${cluster}/${randomUUID()}`,
-      workflowExecutionTimeout: ANSWER_PATIENCE_MS,
+      workflowExecutionTimeout: patienceMs,
       taskQueue,
       args: [needs],
     }),

@@ -11,6 +11,7 @@ import type { WorkflowBundle } from '../../workers/operator/bundler.ts';
 import type { Executor } from '../../workers/operator/executor.ts';
 import { digest, workersQueue } from '../../workers/operator/queues.ts';
 import { executorFailure, type TemporalConnection } from '../../workers/server/connection.ts';
+import { queueKeyFor } from '../../workers/server/schedules.ts';
 import type { WorkflowRun } from '../../workers/server/workflow-run.ts';
 import type { Runner } from './follow.ts';
 
@@ -57,7 +58,11 @@ export class Executors {
   }
 
   async workersQueue(): Promise<string> {
-    return workersQueue(this.#setup.cluster, this.#temporal.keyring[0].id, await this.#workflows());
+    return workersQueue(
+      await queueKeyFor(this.#temporal, this.#setup.cluster),
+      this.#temporal.keyring[0].id,
+      await this.#workflows(),
+    );
   }
 
   /** Whether this command has the run's keys, files and code. */

@@ -19,10 +19,13 @@ import type { Needs } from '../../cluster/probe.ts';
 import { Failure } from '../../cluster/problem.ts';
 import type { Claim } from '../../cluster/records.ts';
 import type { RequestInput } from '../../cluster/request.ts';
+import type { Cluster } from '../../cluster/spec.ts';
+import type { ScheduleStanding } from '../../cluster/upkeep.ts';
 import { isOvertaken } from '../../inspect/operation-on-hosts.ts';
 import { openKeyring } from '../../workers/codec/keyring.ts';
 import { isDetached } from '../../workers/operator/queues.ts';
 import { TemporalConnection } from '../../workers/server/connection.ts';
+import { scheduleStandings } from '../../workers/server/schedules.ts';
 import type { TemporalServer } from '../../workers/server/temporal-server.ts';
 import {
   ask,
@@ -157,6 +160,10 @@ export class Operations {
     await assertServed(this.#temporal, this.#cluster, await this.#executors.workersQueue(), needs);
   }
 
+  schedules(cluster: Cluster): Promise<ScheduleStanding[]> {
+    return scheduleStandings(this.#temporal, cluster);
+  }
+
   /** For a program that exits when it is done: `follow` then begins sooner. */
   warm({ intent }: Purpose): Promise<void> {
     return this.#executors.warm(intent);
@@ -250,10 +257,8 @@ export class Operations {
       .finally(() => this.#temporal.server.release()));
   }
 
-  /** The certificate with which this process logs in to Temporal. */
   get certificate(): Uint8Array | undefined {
-    const { tls } = this.#temporal.server.connection;
-    return typeof tls === 'object' ? tls?.clientCertPair?.crt : undefined;
+    return this.#temporal.certificate;
   }
 
   get #actor(): string {

@@ -3,6 +3,7 @@ import type { HostOverview } from '../../inspect/overview.ts';
 import { Operation } from './operation.tsx';
 import { usePage } from './paging.tsx';
 import { Alert, Title } from './parts.tsx';
+import { Proposal } from './proposal.tsx';
 import { current, useLive, useNow } from './server.ts';
 import { List } from './tables.tsx';
 import { HealthBadge, Vitals } from './vitals.tsx';
@@ -62,6 +63,7 @@ export function ClusterPage({ name }: { name: string }) {
           <Hosts hosts={overview.hosts} />
         </section>
       )}
+      {view && <Proposal subject={{ cluster: name }} />}
     </>
   );
 }

@@ -1,17 +1,18 @@
 // Every known cluster.
 import { count } from '../../cluster/lists.ts';
 import { isOpen } from '../../cluster/operation.ts';
+import { hasDrifted } from '../../inspect/overview.ts';
 import type { ClusterView } from '../api.ts';
-import { sentenceOf, stateOf } from './standing.ts';
 import { Alert, Badge, Problems, Title } from './parts.tsx';
 import { current, useLive, useNow } from './server.ts';
+import { sentenceOf, stateOf } from './standing.ts';
 import { HealthBadge, Vitals } from './vitals.tsx';
 import { KINDS, linkTo, listed, span, TONES } from './words.ts';
 
 const HOSTS_TOLD = 3;
 
 /** From the most to the least in need of attention. */
-function urgencyOf({ overview, operation, known }: ClusterView): number {
+export function urgencyOf({ overview, operation, known }: ClusterView): number {
   const health = overview?.health;
   const parked = operation?.steps.some(({ state }) => state === 'parked');
   return [
@@ -19,6 +20,7 @@ function urgencyOf({ overview, operation, known }: ClusterView): number {
     parked,
     health === 'degraded',
     health === 'unknown' || (overview && !known),
+    overview && (overview.backupOverdue ?? hasDrifted(overview)),
     operation && isOpen(operation.state),
     true,
   ].indexOf(true);

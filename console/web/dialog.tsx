@@ -1,5 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
+import { LONGEST_REASON } from '../../cluster/audit.ts';
 
 interface DialogProps {
   title: string;
@@ -19,5 +20,33 @@ export function Dialog({ title, onClose, children }: DialogProps) {
         {children}
       </form>
     </dialog>
+  );
+}
+
+export function Confirmation({
+  action,
+  onClose,
+}: {
+  action: { title: string; warning?: string };
+  onClose: (yes: boolean, reason?: string) => void;
+}) {
+  const reason = useRef<HTMLInputElement>(null);
+  return (
+    <Dialog title={`${action.title}?`} onClose={(value) => onClose(value === 'yes', reason.current?.value)}>
+      {action.warning && <p>{action.warning}</p>}
+      <label>
+        Reason, for the history
+        <input ref={reason} maxLength={LONGEST_REASON} />
+      </label>
+      {/* Enter in the field presses the form's only submit button. */}
+      <div class="buttons">
+        <button type="button" onClick={(event) => event.currentTarget.closest('dialog')?.close()}>
+          Go back
+        </button>
+        <button class={action.warning ? 'danger' : 'primary'} value="yes">
+          {action.title}
+        </button>
+      </div>
+    </Dialog>
   );
 }

@@ -1,15 +1,14 @@
 // The open or latest operation, and the buttons that steer it.
-import { useRef, useState } from 'preact/hooks';
-import { LONGEST_REASON } from '../../cluster/audit.ts';
+import { useContext, useRef, useState } from 'preact/hooks';
 import { count } from '../../cluster/lists.ts';
 import { type Command, isOpen, type Progress, WHOLE_CLUSTER } from '../../cluster/operation.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import { type Parking, parkingsOf } from '../../inspect/diagnosis/parked.ts';
 import type { ClusterView } from '../api.ts';
 import { Board } from './board.tsx';
-import { Dialog } from './dialog.tsx';
+import { Confirmation } from './dialog.tsx';
 import { Alert, Badge, Problems, Prose } from './parts.tsx';
-import { problemsIn, steer } from './server.ts';
+import { problemsIn, Rights, steer } from './server.ts';
 import { sentenceOf, stateOf } from './standing.ts';
 import { KINDS, linkTo, listed, moment, span, whoOf } from './words.ts';
 
@@ -46,16 +45,18 @@ function Parked({ steps, alike, act }: Parking & { act: Act }) {
         <h3>
           {who} parked in {phase} <small>after {count(attempts, 'attempt')}</small>
         </h3>
-        <div class="buttons">
-          <button class="primary" aria-label={retry.title} onClick={() => act(retry)}>
-            Retry
-          </button>
-          {hosts.length > 0 && (
-            <button aria-label={skip.title} onClick={() => act(skip)}>
-              Skip
+        {useContext(Rights).maySteer && (
+          <div class="buttons">
+            <button class="primary" aria-label={retry.title} onClick={() => act(retry)}>
+              Retry
             </button>
-          )}
-        </div>
+            {hosts.length > 0 && (
+              <button aria-label={skip.title} onClick={() => act(skip)}>
+                Skip
+              </button>
+            )}
+          </div>
+        )}
       </header>
       {!alike && <p class="faint">This is what {whoOf(steps[0])} says. Each host's name below opens its own steps.</p>}
       <Problems problems={problems} />
@@ -85,30 +86,9 @@ function Controls({ operation, interrupted, act }: { operation: Progress; interr
   );
 }
 
-function Confirmation({ action, onClose }: { action: Action; onClose: (yes: boolean, reason?: string) => void }) {
-  const reason = useRef<HTMLInputElement>(null);
-  return (
-    <Dialog title={`${action.title}?`} onClose={(value) => onClose(value === 'yes', reason.current?.value)}>
-      {action.warning && <p>{action.warning}</p>}
-      <label>
-        Reason, for the history
-        <input ref={reason} maxLength={LONGEST_REASON} />
-      </label>
-      {/* Enter in the field presses the form's only submit button. */}
-      <div class="buttons">
-        <button type="button" onClick={(event) => event.currentTarget.closest('dialog')?.close()}>
-          Go back
-        </button>
-        <button class={action.warning ? 'danger' : 'primary'} value="yes">
-          {action.title}
-        </button>
-      </div>
-    </Dialog>
-  );
-}
-
 export function Operation({ view, operation, now }: { view: ClusterView; operation: Progress; now: number }) {
   const { id, kind, actor, state, steps, startedAt, endedAt = now, waiting, left } = operation;
+  const { maySteer } = useContext(Rights);
   const [asking, setAsking] = useState<Action>();
   const [sent, setSent] = useState<{ title: string; at: number }>();
   const [refusal, setRefusal] = useState<Problem[]>([]);
@@ -142,7 +122,7 @@ export function Operation({ view, operation, now }: { view: ClusterView; operati
         <p role="status" class="busy">
           {sent && now - sent.at < 5000 && `Sent: ${sent.title}`}
         </p>
-        {isOpen(state) && <Controls operation={operation} interrupted={view.interrupted} act={act} />}
+        {isOpen(state) && maySteer && <Controls operation={operation} interrupted={view.interrupted} act={act} />}
       </header>
       <Alert problems={[...refusal, ...view.problems, ...operation.problems]} />
       {parkingsOf(steps).map((parking) => (

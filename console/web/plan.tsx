@@ -45,13 +45,20 @@ function Changes({ title, note, changes, first }: { title: string; note: string;
   );
 }
 
-export function PlanView({ plan }: { plan: Plan }) {
+export function PlanView({ plan, title = 'Plan' }: { plan: Plan; title?: string }) {
   const parts = [
     ...plan.hosts
       .filter(({ action }) => action !== 'none')
-      .map(({ name, address, action, note, drain, changes }) => ({
+      .map(({ name, address, action, note, drain, dropsMember, changes }) => ({
         title: name ?? address,
-        note: [action !== 'change' && action, note, drain && 'drained first'].filter(Boolean).join(', '),
+        note: [
+          action !== 'change' && action,
+          note,
+          drain && 'drained first',
+          dropsMember && 'DROPS its former etcd member',
+        ]
+          .filter(Boolean)
+          .join(', '),
         changes,
       })),
     ...(plan.changes.length > 0 ? [{ title: 'the cluster', note: '', changes: plan.changes }] : []),
@@ -59,8 +66,8 @@ export function PlanView({ plan }: { plan: Plan }) {
   const first = parts.find(({ changes }) => changes.length > 0);
   const { shown, more } = usePage(parts);
   return (
-    <section class="card plan" aria-label="Plan">
-      <h2>Plan</h2>
+    <section class="card plan" aria-label={title}>
+      <h2>{title}</h2>
       {plan.create && <p>Create the cluster at {plan.from}.</p>}
       {plan.upgrades.length > 0 && <p>Upgrade {[plan.from, ...plan.upgrades].join(' → ')}.</p>}
       <div>

@@ -1,12 +1,25 @@
 // The page's requests. All go to the origin that served it.
+import { createContext } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import type { OperationRecord } from '../../cluster/audit.ts';
 import { Failure, type Problem } from '../../cluster/problem.ts';
-import type { ClusterView, HistoryPage, Refusal, Steering } from '../api.ts';
+import type {
+  ClusterView,
+  FleetSteering,
+  FleetView,
+  HistoryPage,
+  Me,
+  Proposed,
+  Refusal,
+  Start,
+  Steering,
+} from '../api.ts';
 
 interface Answers {
   clusters: ClusterView[];
   cluster: ClusterView;
+  me: Me;
+  fleet: FleetView;
   history: HistoryPage;
   record: { record: OperationRecord; damage: Problem[] };
 }
@@ -16,6 +29,8 @@ type Query = Record<string, string>;
 const POLL_MS = 1000;
 const STALE_MS = 10_000;
 const PATIENCE_MS = 60_000;
+/** A plan reads every host. */
+const PLAN_PATIENCE_MS = 30 * 60_000;
 const OFFLINE: Problem = {
   name: 'Offline',
   reason: 'The console does not answer, so what is shown may be out of date.',
@@ -27,22 +42,36 @@ export const problemsIn = (error: unknown) => (error instanceof Failure ? error.
 /** The server is built from the same source, so the shape of its answers is not checked again. */
 const bodyOf = <T>(response: Response) => response.json() as Promise<T>;
 
-async function request(name: string, query: Query, init: RequestInit): Promise<Response> {
+async function request(name: string, query: Query, init: RequestInit, patience = PATIENCE_MS): Promise<Response> {
   // A relative address would inherit a password typed into the address bar, which fetch refuses.
   const url = `${location.origin}/api/${name}?${new URLSearchParams(query).toString()}`;
-  const response = await fetch(url, { ...init, signal: AbortSignal.timeout(PATIENCE_MS) });
+  const response = await fetch(url, { ...init, signal: AbortSignal.timeout(patience) });
   if (response.ok || response.status === 304) return response;
   if (response.status === 401) {
-    const reason = 'The console has another password now.';
+    const reason = 'You are no longer signed in.';
     throw new Failure('refused', { name: 'SignIn', reason, remedy: 'Reload the page, and sign in again.' });
   }
   throw new Failure('refused', ...(await bodyOf<Refusal>(response)).problems);
 }
 
-export async function steer(cluster: string, steering: Steering): Promise<void> {
+async function post(name: string, query: Query, body: object, patience?: number): Promise<void> {
   const headers = { 'content-type': 'application/json' };
-  await request('steer', { cluster }, { method: 'POST', headers, body: JSON.stringify(steering) });
+  await request(name, query, { method: 'POST', headers, body: JSON.stringify(body) }, patience);
 }
+
+export type Subject = { cluster: string } | { fleet: string };
+
+export const steer = (cluster: string, steering: Steering) => post('steer', { cluster }, steering);
+export const steerFleet = (fleet: string, steering: FleetSteering) => post('steer-fleet', { fleet }, steering);
+export const start = (subject: Subject, what: Start) => post('start', subject, what, PLAN_PATIENCE_MS);
+export const signOut = () => post('sign-out', {}, {});
+
+export async function planOf(subject: Subject): Promise<Proposed> {
+  return bodyOf<Proposed>(await request('plan', subject, {}, PLAN_PATIENCE_MS));
+}
+
+/** Until the console has said who is looking, nothing may be done. */
+export const Rights = createContext<Pick<Me, 'maySteer' | 'mayStart'>>({ maySteer: false, mayStart: false });
 
 export interface Live<T> {
   /** The last good answer. */

@@ -1,12 +1,19 @@
 // How states, times and amounts are put on the page.
 import type { Outcome, RecordKind } from '../../cluster/audit.ts';
+import type { ClusterTurn, WaveProgress } from '../../cluster/fleet.ts';
 import { some } from '../../cluster/lists.ts';
 import type { OperationState, Step } from '../../cluster/operation.ts';
 import type { Health } from '../../inspect/overview.ts';
 
 type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'idle';
 
-export const TONES: Record<Health | OperationState | Outcome | Step['state'] | 'interrupted', Tone> = {
+export const TONES: Record<
+  Health | OperationState | Outcome | Step['state'] | ClusterTurn['state'] | WaveProgress['state'] | 'interrupted',
+  Tone
+> = {
+  pending: 'idle',
+  unchanged: 'idle',
+  soaking: 'warn',
   healthy: 'good',
   degraded: 'warn',
   down: 'bad',

@@ -2,6 +2,7 @@
 import { cureFor } from '../../cluster/cures.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import { listOf } from '../../cluster/words.ts';
+import { backupSigns } from './backups.ts';
 import { certificateSigns } from './certificates.ts';
 import { awaitsQuorum, componentSigns } from './components.ts';
 import { diskSigns } from './disks.ts';
@@ -66,6 +67,7 @@ const RULES: Rule[] = [
   whenRunning(workloadSigns),
   operationSigns,
   policySigns,
+  whenRunning(backupSigns),
 ];
 
 function clockSigns({ clock }: ExaminedHost): Symptom[] {

@@ -4,6 +4,7 @@ import type { Disk, Facts } from '../../cluster/facts.ts';
 import type { Progress } from '../../cluster/operation.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import type { Component, Role } from '../../cluster/spec.ts';
+import type { Timetable } from '../../cluster/upkeep.ts';
 
 export type Part = 'runtime' | 'kubelet' | Component | 'network' | 'haproxy' | 'keepalived';
 
@@ -60,6 +61,8 @@ export interface ClusterState {
   apiAnswers: boolean;
   etcd?: Membership;
   unenforcedPolicies?: string[];
+  /** If they are scheduled. */
+  backups?: { timetable: Timetable; last?: number };
   workloads?: Workload[] | Error;
   /** The open one. */
   operation?: Progress;

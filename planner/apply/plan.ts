@@ -24,7 +24,7 @@ import { rolloutStages } from './rollout.ts';
 const AFTER_A_MOVE: Phase[] = ['files', 'prepare', 'mark-control-plane', 'addon/network'];
 
 export async function makePlan(
-  { read, cluster: file, addonsUnchanged }: Omit<Planning, 'survey'>,
+  { read, cluster: file, addonsUnchanged }: Omit<Planning, 'survey' | 'cache'>,
   survey: Survey,
   options: PlanOptions,
   adoptees: string[] = [],

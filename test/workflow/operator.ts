@@ -52,7 +52,7 @@ export interface File {
   timeouts?: Fields;
 }
 
-function textOf({ hosts, version = OLD, entries, cluster, configuration, kubelet, timeouts }: File): string {
+export function textOf({ hosts, version = OLD, entries, cluster, configuration, kubelet, timeouts }: File): string {
   const kubeadm = 'kubeadm.k8s.io/v1beta4';
   const documents = [
     {

@@ -1,11 +1,12 @@
 // Work that starts from an intent: on a schedule, from a parent workflow, after an approval, or detached.
 import { ScheduleClient } from '@temporalio/client';
 import { randomUUID } from 'node:crypto';
-import { copyFile, readdir, writeFile } from 'node:fs/promises';
+import { copyFile, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
-import { LAUNCH } from '../../activities/maintenance/host-scripts.ts';
 import { newBackupKey } from '../../access/crypto/age.ts';
+import { LAUNCH } from '../../activities/maintenance/host-scripts.ts';
 import { EVERYTHING } from '../../cluster/intent.ts';
 import { STEER } from '../../cluster/operation.ts';
 import { AWAITING, scheduledIdOf } from '../../cluster/request.ts';
@@ -175,32 +176,21 @@ describe.concurrent('a request', () => {
 });
 
 describe.concurrent('a worker', () => {
-  test('reports drift, takes a backup, and restores it', async () => {
-    const { world, ada, worker, start } = await served('kept', ONE);
-    const run = async (workflow, more = {}) => {
-      const input = { format: 1, workflow, cluster: 'kept', authority: { schedule: true }, ...more };
-      return (await start(input, scheduledIdOf('kept', randomUUID()))).result();
-    };
-    expect(await run('drift')).toEqual({ state: 'same' });
+  test('restores the latest backup of its store', async () => {
     const { identity, recipient } = await newBackupKey();
-    const { state, path } = await run('backup', { folder: worker.folder, recipient, actor: actor('robot') });
-    expect([state, await readdir(worker.folder)]).toEqual([
-      'done',
-      expect.arrayContaining([expect.stringMatching(/^kept-.*\.backup$/)]),
-    ]);
-
-    world.machine('cp1').disk.write('/var/lib/kubelet/config.yaml', 'edited: true', 0o644);
-    expect(await run('drift')).toMatchObject({ state: 'drifted', plan: { hosts: [{ action: 'change' }] } });
-    expect(world.machine('cp1').disk.text('/var/lib/kubelet/config.yaml')).toBe('edited: true');
+    const store = await mkdtemp(join(tmpdir(), 'slipway-store-'));
+    const file = { ...ONE, cluster: { backups: { to: store, recipients: [recipient] } } };
+    const { world, ada, start } = await served('kept', file);
+    const input = { format: 1, workflow: 'backup', cluster: 'kept', authority: { schedule: true } };
+    expect(await (await start(input, scheduledIdOf('kept', randomUUID()))).result()).toMatchObject({ state: 'done' });
 
     world.machine('cp1').wipe();
-    const keyFile = join(worker.folder, 'backup.key');
-    await writeFile(keyFile, identity, { mode: 0o600 });
-    await (
-      await (await ada.open(ONE)).propose({ command: 'restore', options: { path, keyFile } }, { detach: true })
-    ).start();
-    expect(await ada.wait(ONE)).toMatchObject({ kind: 'restore', state: 'done' });
+    const options = { path: 'latest', keyFile: join(store, 'backup.key') };
+    await writeFile(options.keyFile, identity, { mode: 0o600 });
+    await (await (await ada.open(file)).propose({ command: 'restore', options }, { detach: true })).start();
+    expect(await ada.wait(file)).toMatchObject({ kind: 'restore', state: 'done' });
     expectRunning(world, ONE.hosts, OLD);
+    await rm(store, { recursive: true });
   });
 
   test('runs every other operation too, with addons and managed files from its own copies', async () => {

@@ -9,9 +9,9 @@ export const digest = (...parts: string[]) =>
 
 const WORKERS_PREFIX = 'slipway-workers-';
 
-/** The queue of the long-lived workers. It holds nothing of a machine, so all who have the key and the code find it. */
-export function workersQueue(cluster: string, keyId: string, bundle: WorkflowBundle): string {
-  return WORKERS_PREFIX + digest(keyId, manifest.version, bundle.hash, cluster);
+/** The queue of the long-lived workers of a cluster or a fleet. It holds nothing of a machine, so all who have the key and the code find it. */
+export function workersQueue(queueKey: string, keyId: string, bundle: WorkflowBundle): string {
+  return WORKERS_PREFIX + digest(keyId, manifest.version, bundle.hash, queueKey);
 }
 
 /** Whether long-lived workers run it. Commands then only steer and watch. */

@@ -37,6 +37,11 @@ export class ServedFile {
     this.#stamp = stamp;
   }
 
+  /** The last good content. */
+  get cluster(): Cluster {
+    return this.#cluster;
+  }
+
   get name(): string {
     return this.#cluster.name;
   }

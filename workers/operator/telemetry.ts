@@ -10,6 +10,8 @@ import { hostPort } from '../../cluster/net.ts';
 import type { OperationState } from '../../cluster/operation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import manifest from '../../package.json' with { type: 'json' };
+import { clusterOfCall } from './group-activities.ts';
+import type { Vitals } from './vitals.ts';
 
 export type Log = (level: 'info' | 'warn' | 'error', message: string, fields?: object) => void;
 
@@ -27,6 +29,28 @@ function outcomeOf(error: unknown): string {
   return (error instanceof ApplicationFailure && error.type?.toLowerCase()) || 'error';
 }
 
+const secondsSince = (time: number | undefined) => time && Math.round((Date.now() - time) / 1000);
+
+/** Each with its label beside `cluster`, and its values with that label's. */
+const VITALS: [string, string, string[], (vitals: Vitals) => [number | boolean | undefined, string?][]][] = [
+  ['cluster_health', "1 for the cluster's health.", ['health'], ({ health }) => [[1, health]]],
+  [
+    'cluster_checked_age_seconds',
+    'Since the cluster was last looked at.',
+    [],
+    ({ checkedAt }) => [[secondsSince(checkedAt)]],
+  ],
+  [
+    'certificate_expiry_timestamp_seconds',
+    'When the first CA, and the first other certificate, expires.',
+    ['kind'],
+    ({ expiries }) => Object.entries(expiries).map(([kind, time]) => [time / 1000, kind]),
+  ],
+  ['backup_age_seconds', 'Since the last backup.', [], ({ lastBackup }) => [[secondsSince(lastBackup)]]],
+  ['backup_overdue', '1 if a scheduled backup was missed.', [], ({ backupOverdue }) => [[backupOverdue]]],
+  ['drift', '1 if the last check found the cluster to differ from its file.', [], ({ drifted }) => [[drifted]]],
+];
+
 export class Telemetry {
   /** Why the worker cannot take work. Undefined while it can. */
   complaint: string | undefined = 'It is starting.';
@@ -37,6 +61,9 @@ export class Telemetry {
   readonly #seconds;
   readonly #states;
   readonly #healthy;
+  readonly #rollouts;
+  /** By cluster. */
+  readonly vitals = new Map<string, Vitals>();
 
   constructor(log: Log) {
     this.#log = log;
@@ -48,6 +75,20 @@ export class Telemetry {
     this.#healthy = new Gauge(metric('worker_healthy', '1 while /healthz answers 200.'));
     this.#running = new Gauge(metric('activities_running', 'Attempts under way in this worker.', 'cluster'));
     this.#states = new Gauge(metric('operation_state', "1 for the latest operation's state.", 'cluster', 'state'));
+    this.#rollouts = new Gauge(metric('rollout_state', "1 for the latest rollout's state.", 'fleet', 'state'));
+    const { vitals } = this;
+    for (const [name, help, label, read] of VITALS) {
+      new Gauge({
+        ...metric(name, help, 'cluster', ...label),
+        collect() {
+          this.reset();
+          for (const [cluster, each] of vitals)
+            for (const [value, kind] of read(each))
+              if (value !== undefined)
+                this.set({ cluster, ...Object.fromEntries(label.map((key) => [key, kind])) }, Number(value));
+        },
+      });
+    }
     this.#attempts = new Counter(
       metric('activity_attempts_total', 'Ended attempts.', 'cluster', 'activity', 'outcome'),
     );
@@ -58,16 +99,22 @@ export class Telemetry {
   }
 
   /** Replaces all that was known. */
-  operationsAre(states: { cluster: string; state: OperationState }[]): void {
+  operationsAre(
+    states: { cluster: string; state: OperationState }[],
+    rollouts: { fleet: string; state: OperationState }[],
+  ): void {
     this.#states.reset();
+    this.#rollouts.reset();
+    for (const rollout of rollouts) this.#rollouts.set(rollout, 1);
     for (const { cluster, state } of states) this.#states.set({ cluster, state }, 1);
   }
 
-  observerFor(cluster: string): ActivityInterceptorsFactory {
-    this.#running.inc({ cluster }, 0);
-    return ({ info: { activityType: activity } }) => ({
+  observerFor(clusters: string[]): ActivityInterceptorsFactory {
+    for (const cluster of clusters) this.#running.inc({ cluster }, 0);
+    return ({ info: { activityType: activity, workflowExecution } }) => ({
       inbound: {
         execute: async (input, next) => {
+          const cluster = clusterOfCall(workflowExecution?.workflowId ?? '', input.args[0]);
           const first = call.safeParse(input.args[0]).data;
           const fields = { cluster, operation: first?.operation, host: first?.contact.address, activity };
           const timer = this.#seconds.startTimer({ cluster, activity });

@@ -1,7 +1,6 @@
 // The activities of `request`, `backup` and `drift`, with the worker's own file and logins.
 import { Context } from '@temporalio/activity';
-import { join } from 'node:path';
-import { takeBackup } from '../../activities/backup/take.ts';
+import { storeBackup } from '../../activities/backup/stored.ts';
 import type { Read } from '../../activities/runtime/contract.ts';
 import type { ActivityDeps } from '../../activities/runtime/run.ts';
 import { recordIssue } from '../../audit/history.ts';
@@ -9,7 +8,15 @@ import { newRecordId, sourceOf } from '../../audit/origin.ts';
 import type { Env } from '../../cluster/env.ts';
 import { heldBy } from '../../cluster/gates/ownership.ts';
 import { Failure, refusal } from '../../cluster/problem.ts';
-import type { NotStarted, Planned, UnattendedActivities } from '../../cluster/request.ts';
+import {
+  type NotStarted,
+  type Planned,
+  type RequestInput,
+  SCHEDULER,
+  type UnattendedActivities,
+} from '../../cluster/request.ts';
+import { HEALTH_TITLES } from '../../inspect/overview.ts';
+import { statusOf } from '../../inspect/status.ts';
 import manifest from '../../package.json' with { type: 'json' };
 import { planIntent } from '../../planner/index.ts';
 import { paramsOf, purposeOf } from '../../planner/start.ts';
@@ -18,6 +25,13 @@ import type { ServedFile } from './served-file.ts';
 
 const HEARTBEAT_MS = 2000;
 
+const pinned =
+  (read: Read, hostKeys: RequestInput['hostKeys']): Read =>
+  (contact, ...call) => {
+    const hostKey = hostKeys?.[contact.address] ?? contact.ssh.hostKey;
+    return read({ ...contact, ssh: { ...contact.ssh, hostKey } }, ...call);
+  };
+
 export function unattendedActivities(
   file: ServedFile,
   deps: ActivityDeps,
@@ -25,14 +39,17 @@ export function unattendedActivities(
   server: () => Promise<string>,
 ): UnattendedActivities {
   /** A Failure is an answer, and not a reason to try again. */
-  async function reading<T>(name: string, work: (read: Read) => Promise<T>): Promise<T | NotStarted> {
+  async function reading<T>(
+    { cluster: name, hostKeys }: Pick<RequestInput, 'cluster' | 'hostKeys'>,
+    work: (read: Read) => Promise<T>,
+  ): Promise<T | NotStarted> {
     const context = Context.current();
     const pulse = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
     const hosts = hostReader(deps, file.name, env);
     try {
       if (name !== file.name)
         throw refusal('OtherCluster', `This queue serves ${file.name}, not ${name}.`, 'Use its own.');
-      return await work(hosts.read);
+      return await work(pinned(hosts.read, hostKeys));
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       const state = error.kind === 'held' ? 'busy' : error.kind === 'refused' ? 'refused' : 'failed';
@@ -43,54 +60,65 @@ export function unattendedActivities(
     }
   }
 
-  return {
-    planRequest: ({ cluster: name, intent, terms, command }) =>
-      reading(name, async (unpinned): Promise<Planned | NotStarted> => {
-        const cluster = command?.file ?? (await file.current());
-        const read: Read = (contact, ...call) => {
-          const hostKey = command?.hostKeys[contact.address] ?? contact.ssh.hostKey;
-          return unpinned({ ...contact, ssh: { ...contact.ssh, hostKey } }, ...call);
-        };
-        // A command has settled with whoever holds the cluster. Work that no person started gives way to any.
-        const draft = await planIntent(
-          { cluster, read, addonsUnchanged: command?.addonsUnchanged },
-          intent,
-          ({ claim }) => {
-            if (claim && !command) throw heldBy(claim);
-          },
-        );
-        const { kind, digest, empty, warnings } = draft;
-        if (empty && !command) return { state: 'empty', problems: [] };
-        const { id = newRecordId(Date.now()), takeOver = false } = command ?? {};
-        const params = paramsOf(
-          cluster,
-          draft,
-          command ? terms : { source: await sourceOf(file.path, file.layers), ...terms },
-        );
-        const input = {
-          ...params,
-          format: 1,
-          id,
-          kind,
-          actor: terms.actor.name,
-          server: await server(),
-          takeOver,
-        } as const;
-        return { state: 'planned', digest, intent: purposeOf(cluster, draft).portableIntent, input, warnings };
-      }),
+  async function plan(read: Read, { intent, terms, command }: Parameters<UnattendedActivities['planRequest']>[0]) {
+    const { backups, notify } = file.cluster;
+    const cluster = command ? { ...command.file, backups, notify } : await file.current();
+    const planning = { cluster, read, cache: deps.cache, addonsUnchanged: command?.addonsUnchanged };
+    // A command has settled with whoever holds the cluster. Work that no person started gives way to any.
+    const draft = await planIntent(planning, intent, ({ claim }) => {
+      if (claim && !command && claim.operation !== terms.displaces) throw heldBy(claim);
+    });
+    const { kind, digest, empty, warnings } = draft;
+    if (empty && !command) return { state: 'empty', problems: [] } satisfies NotStarted;
+    const { id = newRecordId(Date.now()), takeOver = false } = command ?? {};
+    const params = paramsOf(
+      cluster,
+      draft,
+      command ? terms : { ...terms, source: await sourceOf(file.path, file.layers) },
+    );
+    const input = {
+      ...params,
+      format: 1,
+      id,
+      kind,
+      actor: terms.actor.name,
+      server: await server(),
+      takeOver,
+    } as const;
+    return {
+      state: 'planned',
+      digest,
+      intent: purposeOf(cluster, draft).portableIntent,
+      input,
+      warnings,
+    } satisfies Planned;
+  }
 
-    backUp: ({ cluster: name, folder, recipient, actor }) =>
-      reading(name, async (read) => {
+  return {
+    planRequest: (input) => reading(input, (read) => plan(read, input)),
+    backUp: (input) =>
+      reading(input, async (read) => {
         const reader = { cluster: await file.current(), read };
-        const origin = { actor, release: manifest.version, source: await sourceOf(file.path, file.layers) };
-        const { path, sha256, warnings } = await takeBackup(
+        const origin = { actor: SCHEDULER, release: manifest.version, source: await sourceOf(file.path, file.layers) };
+        const { path, warnings } = await storeBackup(
           {
             ...reader,
             recordIssue: (kind, details, _, found) => recordIssue(reader, found, { ...origin, kind, details }),
           },
-          { path: join(folder, `${name}-${newRecordId(Date.now())}.backup`), key: { recipient } },
+          deps.cache,
         );
-        return { state: 'done', path, sha256, warnings } as const;
+        return { state: 'done', path, warnings } as const;
       }),
+    async healthProblems(input) {
+      const found = await reading(input, (read) =>
+        statusOf({ cluster: file.cluster, read, current: () => Promise.resolve(undefined) }),
+      );
+      if ('problems' in found) return found.problems;
+      if (found.health === 'healthy') return [];
+      const errors = found.findings.filter(({ severity }) => severity === 'error');
+      const reason = `Its health is: ${HEALTH_TITLES[found.health]}.`;
+      return errors.length > 0 ? errors : [{ name: 'Health', reason, remedy: '`slipway status` says why.' }];
+    },
+    webhooksOf: () => Promise.resolve(file.cluster.notify ?? []),
   };
 }

@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Host } from '../../access/host.ts';
 import { type HostPool, hostPool } from '../../access/pool.ts';
-import { createActivities } from '../../activities/index.ts';
+import type { ActivityDeps } from '../../activities/runtime/run.ts';
 import { login } from '../../audit/origin.ts';
 import type { Env } from '../../cluster/env.ts';
-import { workflowIdOf } from '../../cluster/operation.ts';
-import type { Needs } from '../../cluster/probe.ts';
+import { rolloutIdOf } from '../../cluster/fleet.ts';
+import { type OperationState, workflowIdOf } from '../../cluster/operation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import type { Contact } from '../../cluster/site.ts';
 import manifest from '../../package.json' with { type: 'json' };
@@ -20,20 +20,26 @@ import { describe, outcome } from '../server/workflow-run.ts';
 import { workflowBundle } from './bundle.ts';
 import type { WorkflowBundle } from './bundler.ts';
 import { type Executor, startExecutor } from './executor.ts';
+import { groupActivities } from './group-activities.ts';
 import { workersQueue } from './queues.ts';
 import { ServedFile } from './served-file.ts';
+import { assertDistinct, ServedGroup } from './served-group.ts';
 import { type Log, Telemetry } from './telemetry.ts';
-import { unattendedActivities } from './unattended.ts';
+import { keepUp, type Kept } from './upkeep.ts';
 
 const LOOK_EVERY_MS = 2000;
+/** For a large fleet. */
+const LOOK_MS_PER_CLUSTER = 100;
 
 export interface WorkerOptions {
   env: Env;
   /** Hosts to use in place of SSH, and the pace to match them. */
   hosts?: (contact: Contact) => Host;
   pollMs?: number;
+  /** Of clusters and of fleets. */
   files: string[];
-  listen: { host: string; port: number };
+  /** Absent inside a command, which only lends a hand: it serves no metrics, and keeps no Schedule. */
+  listen?: { host: string; port: number };
   /** How long running steps get to finish when it stops. */
   graceMs: number;
   log: Log;
@@ -41,15 +47,11 @@ export interface WorkerOptions {
   signal: AbortSignal;
 }
 
-async function openFiles(paths: string[]): Promise<ServedFile[]> {
-  const files = await Promise.all([...new Set(paths)].map((path) => ServedFile.open(path)));
-  for (const file of files) {
-    const twin = files.find((other) => other !== file && other.name === file.name);
-    if (!twin) continue;
-    const reason = `${file.path} and ${twin.path} both describe cluster ${file.name}.`;
-    throw new Failure('refused', { name: 'SameCluster', reason, remedy: 'Give only one of them.' });
-  }
-  return files;
+async function openGroups({ files, log }: WorkerOptions): Promise<ServedGroup[]> {
+  const groups = await Promise.all([...new Set(files)].map((path) => ServedGroup.open(path)));
+  for (const group of groups) if (group.fleet) await group.reload(log);
+  assertDistinct(groups.flatMap((group) => group.files));
+  return groups;
 }
 
 class OperatorWorker {
@@ -57,11 +59,15 @@ class OperatorWorker {
   readonly #pool: HostPool;
   /** By task queue. */
   readonly #executors = new Map<string, Executor>();
+  /** By run: how a closed one ended. */
+  #endings = new Map<string, OperationState>();
+  /** As of the last look. A cluster in two fleets is the first one's. */
+  kept: Kept[] = [];
   readonly #stopping = new Set<Promise<void>>();
 
   constructor(
     readonly options: WorkerOptions,
-    readonly files: ServedFile[],
+    readonly groups: ServedGroup[],
     readonly bundle: WorkflowBundle,
     readonly telemetry: Telemetry,
     public link: TemporalConnection,
@@ -70,25 +76,42 @@ class OperatorWorker {
     this.#pool = hostPool({ home: this.#home });
   }
 
-  /** For each cluster it polls the queue of the sealing key, and that of an operation still open under an older key. */
+  /** For each group it polls the queue of the sealing key, and those of work that is still open under an older key. */
   async look(): Promise<void> {
     await this.#reloadKeys();
     const { link, bundle } = this;
-    const wanted = new Set<string>();
-    const states = [];
-    for (const file of this.files) {
-      await this.#reload(file);
-      const cluster = file.name;
-      const run = await describe(link, workflowIdOf(cluster));
-      const keyIds = [link.keyring[0].id];
-      if (run?.progress) {
-        states.push({ cluster, state: (run.open ? run.progress : await outcome(link, run, run.progress)).state });
-        if (run.open && run.taskQueue === workersQueue(cluster, run.keyId, bundle)) keyIds.push(run.keyId);
+    const [wanted, endings, kept] = [new Set<string>(), new Map<string, OperationState>(), new Map<string, Kept>()];
+    const [states, rollouts] = [[], []] as Parameters<Telemetry['operationsAre']>;
+    for (const group of this.groups) {
+      await group.reload(this.options.log);
+      const { key: queueKey, fleet } = group;
+      const taskQueue = await this.#serve(group, link.keyring[0].id);
+      wanted.add(taskQueue);
+      const stateOf = async (workflowId: string) => {
+        const run = await describe(link, workflowId);
+        if (!run?.progress) return undefined;
+        if (run.open && run.taskQueue === workersQueue(queueKey, run.keyId, bundle))
+          wanted.add(await this.#serve(group, run.keyId));
+        if (run.open) return { state: run.progress.state };
+        const state =
+          this.#endings.get(run.runId) ??
+          (await outcome(link, run, { ...run.progress, steps: [], problems: [] })).state;
+        endings.set(run.runId, state);
+        return { state, ended: run.runId };
+      };
+      const rollout = fleet && (await stateOf(rolloutIdOf(fleet.name)));
+      if (rollout) rollouts.push({ fleet: fleet.name, state: rollout.state });
+      for (const file of group.files) {
+        const found = await stateOf(workflowIdOf(file.name));
+        if (kept.has(file.name)) continue;
+        if (found) states.push({ cluster: file.name, state: found.state });
+        const lastOperation = found?.ended ?? this.kept.find((each) => each.file === file)?.lastOperation;
+        kept.set(file.name, { file, queueKey, taskQueue, lastOperation });
       }
-      for (const keyId of keyIds) wanted.add(await this.#serve(file, keyId));
     }
     for (const taskQueue of this.#executors.keys()) if (!wanted.has(taskQueue)) this.#retire(taskQueue);
-    this.telemetry.operationsAre(states);
+    [this.#endings, this.kept] = [endings, [...kept.values()]];
+    this.telemetry.operationsAre(states, rollouts);
   }
 
   /** No executor starts after this. */
@@ -110,23 +133,14 @@ class OperatorWorker {
     await link.close();
   }
 
-  async #reload(file: ServedFile): Promise<void> {
-    const fields = { cluster: file.name, file: file.path };
-    try {
-      if (await file.reload()) this.options.log('info', 'file changed', fields);
-    } catch (error) {
-      this.options.log('error', 'file ignored', { ...fields, reason: messageOf(error) });
-    }
-  }
-
-  async #serve(file: ServedFile, keyId: string): Promise<string> {
+  async #serve(group: ServedGroup, keyId: string): Promise<string> {
     const { link, bundle } = this;
-    const { log, graceMs, signal } = this.options;
-    const taskQueue = workersQueue(file.name, keyId, bundle);
+    const { env, log, graceMs, signal } = this.options;
+    const taskQueue = workersQueue(group.key, keyId, bundle);
     const failure = this.#executors.get(taskQueue)?.failure();
     if (failure) {
       this.#retire(taskQueue);
-      throw new Error(`The executor for cluster ${file.name} failed: ${messageOf(failure)}`);
+      throw new Error(`The executor for ${group.key} failed: ${messageOf(failure)}`);
     }
     if (this.#executors.has(taskQueue) || signal.aborted) return taskQueue;
     const executor = await startExecutor({
@@ -135,30 +149,33 @@ class OperatorWorker {
       identity: `${login()}:${process.pid}`,
       dataConverter: sealingConverter(sealingWith(link.keyring, keyId)),
       bundle,
-      activities: this.#activitiesFor(file),
-      observer: this.telemetry.observerFor(file.name),
+      activities: groupActivities(group, {
+        env,
+        depsFor: this.depsFor,
+        server: () => this.link.serverId(),
+        reload: () => group.reload(log),
+      }),
+      observer: this.telemetry.observerFor(group.files.map(({ name }) => name)),
       log,
       graceMs,
     });
     this.#executors.set(taskQueue, executor);
     // Nothing has been polled for yet, and `stop` may have come and gone.
     if (this.options.signal.aborted) this.#retire(taskQueue);
-    else log('info', 'serving', { cluster: file.name, key: keyId, taskQueue });
+    else
+      log('info', 'serving', {
+        ...(group.fleet ? { fleet: group.fleet.name } : { cluster: group.key }),
+        key: keyId,
+        taskQueue,
+      });
     return taskQueue;
   }
 
-  #activitiesFor(file: ServedFile): object {
+  readonly depsFor = (file: ServedFile): ActivityDeps => {
     const { hosts = (contact: Contact) => this.#pool.host(contact), pollMs = 300 } = this.options;
-    const cache = join(this.#home, 'downloads');
     const host = (contact: Contact) => hosts(file.contactFor(contact));
-    const checkNeeds = async (needs: Needs) => {
-      await this.#reload(file);
-      return file.lacks(needs, cache);
-    };
-    const deps = { host, cache, pollMs, locate: file.locate, locateAddon: file.locateAddon };
-    const unattended = unattendedActivities(file, deps, this.options.env, () => this.link.serverId());
-    return { ...createActivities(deps), ...unattended, checkNeeds };
-  }
+    return { host, cache: join(this.#home, 'downloads'), pollMs, locate: file.locate, locateAddon: file.locateAddon };
+  };
 
   #retire(taskQueue: string): void {
     const stopped = this.#executors.get(taskQueue)?.stop();
@@ -185,39 +202,45 @@ async function keepLooking(worker: OperatorWorker): Promise<void> {
     if (complaint === undefined && telemetry.complaint !== undefined) log('info', 'healthy');
     if (complaint !== undefined && complaint !== telemetry.complaint) log('error', 'unhealthy', { reason: complaint });
     telemetry.complaint = complaint;
-    await sleep(LOOK_EVERY_MS, undefined, { signal }).catch(() => undefined);
+    await sleep(Math.max(LOOK_EVERY_MS, worker.kept.length * LOOK_MS_PER_CLUSTER), undefined, { signal }).catch(
+      () => undefined,
+    );
   }
 }
 
 /** Resolves once it has been told to stop and has done so. */
 export async function runWorker(options: WorkerOptions): Promise<void> {
   const { env, log, signal, listen } = options;
-  const files = await openFiles(options.files);
+  const groups = await openGroups(options);
   const [keyring, bundle] = await Promise.all([existingKeyring(homeOf(env)), workflowBundle()]);
   const telemetry = new Telemetry(log);
-  const endpoint = await telemetry.listen(listen.host, listen.port);
+  const endpoint = listen && (await telemetry.listen(listen.host, listen.port));
   try {
     const server = await useServer(env);
     if (server.warning) log('warn', server.warning.reason, { remedy: server.warning.remedy });
     const worker = new OperatorWorker(
       options,
-      files,
+      groups,
       bundle,
       telemetry,
       new TemporalConnection(server, keyring, login()),
     );
     const temporal = { address: server.connection.address, namespace: server.namespace };
-    log('info', 'started', { version: manifest.version, build: bundle.hash, url: endpoint.url, temporal });
+    log('info', 'started', { version: manifest.version, build: bundle.hash, url: endpoint?.url, temporal });
+    const over = new AbortController();
     try {
       const told = new Promise((resolve) => signal.addEventListener('abort', resolve));
-      await Promise.race([keepLooking(worker), told]);
+      const { vitals } = telemetry;
+      const setup = { env, log, vitals, depsFor: worker.depsFor, clusters: () => worker.kept, link: () => worker.link };
+      await Promise.race([keepLooking(worker), told, ...(listen ? [keepUp({ ...setup, signal: over.signal })] : [])]);
       log('info', 'stopping', { graceSeconds: options.graceMs / 1000 });
     } finally {
+      over.abort();
       telemetry.complaint = 'It is stopping.';
       await worker.stop().finally(() => server.release());
     }
     log('info', 'stopped');
   } finally {
-    endpoint.close();
+    endpoint?.close();
   }
 }

@@ -1,5 +1,5 @@
 // A connection to Temporal on which every call ends, with an answer or with a Failure.
-import { Connection, isGrpcServiceError, WorkflowClient } from '@temporalio/client';
+import { Connection, isGrpcServiceError, ScheduleClient, WorkflowClient } from '@temporalio/client';
 import type { PayloadCodec } from '@temporalio/common';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Failure, messageOf } from '../../cluster/problem.ts';
@@ -83,6 +83,17 @@ export class TemporalConnection {
       // A terminated workflow would answer with the state in which it was cut off.
       queryRejectCondition: 'NOT_OPEN',
     });
+  }
+
+  /** The one with which this process logs in. */
+  get certificate(): Uint8Array | undefined {
+    const { tls } = this.server.connection;
+    return typeof tls === 'object' ? tls?.clientCertPair?.crt : undefined;
+  }
+
+  get schedules(): ScheduleClient {
+    const { namespace, dataConverter, identity } = this.workflows.options;
+    return new ScheduleClient({ connection: this.#connection, namespace, dataConverter, identity });
   }
 
   /** Not the address: teammates reach one server by several, and every tunnel is at 127.0.0.1. */

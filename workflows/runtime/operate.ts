@@ -3,6 +3,7 @@ import type { Input, OperationParams } from '../../cluster/inputs.ts';
 import { FAILED, firstProgress, type OperationState, type Progress } from '../../cluster/operation.ts';
 import { Failure, type Problem, unforeseen } from '../../cluster/problem.ts';
 import { windUp } from '../steps/hand-over.ts';
+import { Announcer } from './announcer.ts';
 import { AuditRecorder } from './audit-recorder.ts';
 import { releaseCluster } from './claim.ts';
 import { inherit } from './inherit.ts';
@@ -32,6 +33,7 @@ export async function operate<R extends OperationParams>(
   status.open();
   const recorder = new AuditRecorder(op);
   await recorder.start();
+  const announcer = new Announcer(op);
   let state: OperationState;
   try {
     if (input.kind !== kind || 'batch' in input)
@@ -44,6 +46,7 @@ export async function operate<R extends OperationParams>(
   }
   await releaseCluster(op);
   await recorder.end(state);
+  await announcer.end(state);
   const last = status.finish(state);
   if (!FAILED.states.includes(state)) return last;
   throw ApplicationFailure.nonRetryable(`The operation has ended as ${state}.`, FAILED.type, last);

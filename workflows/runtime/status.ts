@@ -63,6 +63,8 @@ export class OperationStatus {
   turns = 0;
   /** A command exits when the operation comes to rest, so it counts as running until the trail says why it rests. */
   recording = () => false;
+  /** And until its alert is out. */
+  announcing = () => false;
   /** The open ones, by workflow id. */
   readonly batches = new Map<string, Batch>();
   batchCount = 0;
@@ -183,17 +185,17 @@ export class OperationStatus {
 
   #state(): OperationState {
     if (this.#ended) return this.progress.state;
-    return this.recording() ? 'running' : this.standing();
+    return this.recording() || this.announcing() ? 'running' : this.standing();
   }
 
   /** The state of the work itself. */
   standing(): OperationState {
     if (!this.isIdle()) return 'running';
     if (this.#open.size > 0) return 'parked';
-    return this.#waiting() ? 'waiting' : 'running';
+    return this.waiting() ? 'waiting' : 'running';
   }
 
-  #waiting(): Progress['waiting'] {
+  waiting(): Progress['waiting'] {
     if (this.paused) return { for: 'resume', reason: 'The operation is paused.' };
     return this.progress.waiting ?? [...this.batches.values()].find(({ waiting }) => waiting)?.waiting;
   }
@@ -205,7 +207,7 @@ export class OperationStatus {
     const progress = {
       ...this.progress,
       state,
-      waiting: this.#waiting(),
+      waiting: this.waiting(),
       left: [...this.progress.left, ...(state === 'running' ? [] : this.leaves())],
       ...(working.length > 0 && { batches: working.map(([id]) => id) }),
     };
@@ -216,7 +218,7 @@ export class OperationStatus {
   async #publish(): Promise<void> {
     const summary = () => {
       const state = this.#state();
-      return `${state} ${this.#waiting()?.reason} ${state === 'parked' ? this.#open.size : 0}`;
+      return `${state} ${this.waiting()?.reason} ${state === 'parked' ? this.#open.size : 0}`;
     };
     for (let published = summary(); ; published = summary()) {
       await condition(() => !this.#ended && summary() !== published);

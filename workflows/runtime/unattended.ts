@@ -1,9 +1,17 @@
 // What the workflows of a long-lived worker share.
-import { ApplicationFailure, proxyActivities, workflowInfo } from '@temporalio/workflow';
-import { scheduledIdOf, type UnattendedActivities, type UnattendedInput } from '../../cluster/request.ts';
+import { ApplicationFailure, isCancellation, proxyActivities, rootCause, workflowInfo } from '@temporalio/workflow';
+import type { Alert } from '../../cluster/alerts.ts';
+import { messageOf } from '../../cluster/problem.ts';
+import {
+  type NotStarted,
+  scheduledIdOf,
+  type UnattendedActivities,
+  type UnattendedInput,
+} from '../../cluster/request.ts';
+import { raise } from './alerts.ts';
 
 /** Planning only reads, and a backup has a new name each time, so another worker may take either over. */
-export const { planRequest, backUp } = proxyActivities<UnattendedActivities>({
+export const { planRequest, backUp, healthProblems, webhooksOf } = proxyActivities<UnattendedActivities>({
   startToCloseTimeout: '6h',
   heartbeatTimeout: '15s',
   retry: { maximumAttempts: 5 },
@@ -17,4 +25,16 @@ export function assertAuthority({ workflow, cluster, authority }: UnattendedInpu
     (!('parent' in authority) || authority.parent === parent?.runId) &&
     (!('schedule' in authority) || workflowId.startsWith(scheduledIdOf(cluster, '')));
   if (!fits) throw ApplicationFailure.nonRetryable('It was not started as its input says.', 'NotAdmitted');
+}
+
+/** To the webhooks in the worker's file of that cluster. */
+export async function raiseFor(news: Omit<Alert, 'id' | 'at'>): Promise<void> {
+  await raise(await webhooksOf({ cluster: news.cluster }).catch(() => []), news);
+}
+
+/** An activity that no worker could finish is an answer too, so that somebody hears of it. */
+export function unfinished(error: unknown): NotStarted {
+  if (isCancellation(error)) throw error;
+  const reason = `No worker could finish it: ${rootCause(error) ?? messageOf(error)}`;
+  return { state: 'failed', problems: [{ name: 'Worker', reason, remedy: "Read the worker's log." }] };
 }

@@ -7,11 +7,14 @@ import {
   defineQuery,
   defineSignal,
   setHandler,
+  sleep,
   startChild,
   upsertSearchAttributes,
   workflowInfo,
 } from '@temporalio/workflow';
+import { causeAmong } from '../../cluster/alerts.ts';
 import { heldBy } from '../../cluster/gates/ownership.ts';
+import { windowAt } from '../../cluster/gates/window.ts';
 import {
   FAILED,
   firstProgress,
@@ -32,6 +35,7 @@ import {
   type RequestSignal,
   type StartTerms,
 } from '../../cluster/request.ts';
+import { raiseFor } from '../runtime/unattended.ts';
 
 export const STALE: Problem = {
   name: 'StalePlan',
@@ -112,4 +116,23 @@ export async function runOperation(
     const reason = `Operation ${input.id} was cut off, or another took its place.`;
     return { state: 'failed', problems: [{ name: 'Workflow', reason, remedy: '`slipway status` shows the latest.' }] };
   }
+}
+
+/** Scheduled work waits here, and not as an open operation, where it would be in everybody's way. */
+export async function awaitedWindow({ authority }: RequestInput, { input }: Planned): Promise<boolean> {
+  const window = windowAt('schedule' in authority ? input.cluster.rollout.windows : [], Date.now());
+  if (!window.open) await sleep(window.opensAt - Date.now());
+  return !window.open;
+}
+
+/** An operation that has started raises its own alerts. */
+export async function alertIfNotStarted(
+  { authority, cluster, intent }: RequestInput,
+  result: RequestResult,
+): Promise<void> {
+  if (!('schedule' in authority) || (result.state !== 'refused' && result.state !== 'failed')) return;
+  const { problems } = result;
+  const next = `${problems[0]?.remedy ?? ''} \`slipway status\` shows how the cluster stands.`.trim();
+  const title = `the scheduled ${intent.command} could not start`;
+  await raiseFor({ cluster, event: 'failed', title, host: problems[0]?.host, cause: causeAmong(problems), next });
 }
