@@ -12,8 +12,7 @@ import { listOf } from '../cluster/words.ts';
 import { loadFile } from '../config/load.ts';
 import { confirm } from './confirm.ts';
 import { EXIT, EXIT_OF_STATE, exitOfHealth, Interrupted } from './exit.ts';
-import type { Invocation } from './invocation.ts';
-import type { ProposalFlags } from './operate.ts';
+import type { Invocation, ProposalFlags } from './invocation.ts';
 import { periodOf } from './period.ts';
 import {
   failureLines,

@@ -108,3 +108,11 @@ export class Invocation {
     await finished();
   }
 }
+
+export interface ProposalFlags {
+  yes?: boolean;
+  takeOver?: boolean;
+  waitForWindow?: boolean;
+  detach?: boolean;
+  reason?: string;
+}

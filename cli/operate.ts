@@ -8,17 +8,9 @@ import type { Progress } from '../cluster/operation.ts';
 import { valueOption } from './command.ts';
 import { confirm, type Question } from './confirm.ts';
 import { EXIT, EXIT_OF_STATE, Interrupted } from './exit.ts';
-import type { Invocation } from './invocation.ts';
+import type { Invocation, ProposalFlags } from './invocation.ts';
 import { displayOf } from './progress.ts';
 import { outcomeLines } from './views/outcome.ts';
-
-export interface ProposalFlags {
-  yes?: boolean;
-  takeOver?: boolean;
-  waitForWindow?: boolean;
-  detach?: boolean;
-  reason?: string;
-}
 
 export function reasonOption(): Option {
   const option = valueOption('--reason <text>', 'why, for the audit trail');

@@ -17,12 +17,12 @@ import type {
   Verification,
 } from '../cluster/audit.ts';
 import type { Env } from '../cluster/env.ts';
+import type { StartTerms } from '../cluster/inputs.ts';
 import type { Intent, PlanOptions } from '../cluster/intent.ts';
 import type { Progress } from '../cluster/operation.ts';
 import type { Plan } from '../cluster/plan.ts';
 import type { Problem } from '../cluster/problem.ts';
 import type { Claim } from '../cluster/records.ts';
-import type { StartTerms } from '../cluster/request.ts';
 import { type Contact, isControlPlane, type Site } from '../cluster/site.ts';
 import type { Cluster } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';

@@ -71,3 +71,5 @@ export async function givenClusters(paths: string[]): Promise<KnownCluster[]> {
 export async function knownClusters(env: Env, given: KnownCluster[] = []): Promise<KnownCluster[]> {
   return given.reduce(withCluster, await readList(homeOf(env)));
 }
+
+export { isFleetFile } from '../config/load.ts';

@@ -1,8 +1,8 @@
 // A fleet of clusters, and the rollout that takes a change through its waves.
 import type { Note } from './audit.ts';
+import type { StartTerms } from './inputs.ts';
 import type { Command, Progress } from './operation.ts';
 import type { Problem } from './problem.ts';
-import type { StartTerms } from './request.ts';
 
 export interface WavePolicy {
   name: string;

@@ -1,12 +1,11 @@
 // The argument of each operation's workflow: what its plan found, and so good for one start only.
-import type { AuditRequest } from './audit.ts';
+import type { Actor, AuditRequest, Confirmation, Source } from './audit.ts';
 import type { HandOver } from './hand-over.ts';
 import type { StoredRequest } from './intent.ts';
 import type { OperationInput } from './operation.ts';
 import type { Phase } from './phases.ts';
 import type { HostPlan, PlanBasis, Removals } from './plan.ts';
 import type { ClusterRecord } from './records.ts';
-import type { StartTerms } from './request.ts';
 import type { RotatedKey } from './rotation.ts';
 import type { Cluster, HostSpec } from './spec.ts';
 
@@ -101,3 +100,17 @@ export interface BackupRef {
 }
 
 export type Input<R extends OperationParams> = OperationInput & R;
+
+/** Who starts an operation, and how. */
+export interface StartTerms {
+  actor: Actor;
+  reason?: string;
+  confirmation?: Confirmation;
+  source?: Source;
+  /** The id of a resting operation on another Temporal server, whose claim this one may take. */
+  displaces?: string;
+  /** The fleet's rollout that it is part of, and that workflow's run. */
+  rollout?: { fleet: string; id: string; run: string; approver?: string };
+  backoffMs?: number;
+  batchSize?: number;
+}

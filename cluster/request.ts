@@ -1,7 +1,7 @@
 // The workflows that a long-lived worker runs from an intent: `request`, `backup` and `drift`.
 import type { Webhook } from './alerts.ts';
-import type { Actor, Confirmation, Note, Source } from './audit.ts';
-import type { Input, OperationParams } from './inputs.ts';
+import type { Actor, Note } from './audit.ts';
+import type { Input, OperationParams, StartTerms } from './inputs.ts';
 import type { Intent } from './intent.ts';
 import type { Progress } from './operation.ts';
 import type { Problem } from './problem.ts';
@@ -24,20 +24,6 @@ export interface UnattendedInput {
   /** The cluster's name. */
   cluster: string;
   authority: Authority;
-}
-
-/** Who starts an operation, and how. */
-export interface StartTerms {
-  actor: Actor;
-  reason?: string;
-  confirmation?: Confirmation;
-  source?: Source;
-  /** The id of a resting operation on another Temporal server, whose claim this one may take. */
-  displaces?: string;
-  /** The fleet's rollout that it is part of, and that workflow's run. */
-  rollout?: { fleet: string; id: string; run: string; approver?: string };
-  backoffMs?: number;
-  batchSize?: number;
 }
 
 export interface RequestInput extends UnattendedInput {

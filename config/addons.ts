@@ -4,9 +4,8 @@ import { isObject } from '../cluster/json.ts';
 import type { Cluster } from '../cluster/spec.ts';
 import { type Entry, URL_LIKE } from './addon-fields.ts';
 import type { ClusterDocument } from './cluster-document.ts';
-import { resolvePath, type FileContext } from './context.ts';
-import type { Place } from './diagnostic.ts';
-import type { Located } from './documents.ts';
+import { type FileContext, resolvePath } from './context.ts';
+import type { Located, Place } from './diagnostic.ts';
 import { LIMITS } from './limits.ts';
 import type { Manifest } from './manifests.ts';
 

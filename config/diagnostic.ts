@@ -125,3 +125,8 @@ export class Place {
     return { ...this.position, file: this.file, field, message: what, fix: how };
   }
 }
+
+export interface Located<T> {
+  value: T;
+  place: Place;
+}

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { type ClusterDocument, clusterDocument, fleetDocument } from './cluster-document.ts';
 import { kubeletDocument, kubeProxyDocument } from './component-documents.ts';
 import { conform, inputOf } from './conform.ts';
-import { Place, quoted } from './diagnostic.ts';
+import { type Located, Place, quoted } from './diagnostic.ts';
 import { FIELD_RULES } from './fields.ts';
 import { v1beta3, v1beta4 } from './kubeadm-documents.ts';
 import { LIMITS } from './limits.ts';
@@ -23,11 +23,6 @@ export const SCHEMAS = {
 };
 
 export const FLEET_SCHEMAS = { Fleet: { 'slipway/v1': fleetDocument } };
-
-export interface Located<T> {
-  value: T;
-  place: Place;
-}
 
 /** Every path of a schema, parents included, without list indexes. */
 export function pathsOf(schema: z.core.$ZodType): string[] {

@@ -1,8 +1,7 @@
 // The IP families of the subnets, against each other and against the hosts' addresses.
 import { addressesOf, familyOf, isIp, isUnicast, subnetsOf } from '../cluster/net.ts';
 import type { ClusterConfiguration, HostSpec, Settings } from '../cluster/spec.ts';
-import type { Place } from './diagnostic.ts';
-import type { Located } from './documents.ts';
+import type { Located, Place } from './diagnostic.ts';
 
 export function checkMaskFlag({ networking, controllerManager }: ClusterConfiguration, place: Place): void {
   if (subnetsOf(networking.podSubnet).length < 2) return;

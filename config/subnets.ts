@@ -11,8 +11,7 @@ import {
   subnetsOf,
 } from '../cluster/net.ts';
 import type { ClusterConfiguration, HostSpec, Settings } from '../cluster/spec.ts';
-import type { Place } from './diagnostic.ts';
-import type { Located } from './documents.ts';
+import type { Located, Place } from './diagnostic.ts';
 import { checkBuiltinFamilies, checkMaskFlag, checkSecondAddresses } from './ip-families.ts';
 import { checkVirtualIp } from './virtual-ip.ts';
 

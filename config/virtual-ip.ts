@@ -1,8 +1,8 @@
 // The managed endpoint, against controlPlaneEndpoint and against the hosts.
 import { addressesOf, canonicalIp, hostPort, isIp, isUnicast, splitHostPort } from '../cluster/net.ts';
 import type { ClusterConfiguration, HostSpec, Settings } from '../cluster/spec.ts';
-import type { Place } from './diagnostic.ts';
-import type { Documents, Located } from './documents.ts';
+import type { Located, Place } from './diagnostic.ts';
+import type { Documents } from './documents.ts';
 
 const SUGGESTED_PORT = 8443;
 

@@ -5,10 +5,9 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import { json } from 'node:stream/consumers';
 import { z } from 'zod';
 import type { ClientOptions } from '../client/cluster.ts';
-import { givenClusters } from '../client/known.ts';
+import { givenClusters, isFleetFile } from '../client/known.ts';
 import { problemsOf } from '../client/problems.ts';
 import { Failure, messageOf, refusal, withoutOutput } from '../cluster/problem.ts';
-import { isFleetFile } from '../config/load.ts';
 import type { Refusal } from './api.ts';
 import { consoleAssets, ICON, PAGE } from './assets.ts';
 import { FleetWatcher } from './fleet-watcher.ts';

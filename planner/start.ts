@@ -2,8 +2,7 @@
 import { planToKeep } from '../audit/origin.ts';
 import { withEncryptionDefault } from '../cluster/encryption.ts';
 import type { HandOver } from '../cluster/hand-over.ts';
-import type { OperationParams } from '../cluster/inputs.ts';
-import type { StartTerms } from '../cluster/request.ts';
+import type { OperationParams, StartTerms } from '../cluster/inputs.ts';
 import type { Cluster } from '../cluster/spec.ts';
 import manifest from '../package.json' with { type: 'json' };
 import { digestOf, type Draft } from './draft.ts';

@@ -13,6 +13,8 @@ export async function s3Store({
   region,
   credentials,
 }: S3Store): Promise<Store> {
+  // The notice is about later releases of the SDK than the one that package.json pins.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
   const [s3, { Upload }] = await Promise.all([import('@aws-sdk/client-s3'), import('@aws-sdk/lib-storage')]);
   const client = new s3.S3Client({
     endpoint,
@@ -44,7 +46,9 @@ export async function s3Store({
       if (Body instanceof Readable) return Body;
       throw new Error(`${name} has no content.`);
     },
-    remove: async (name) => void (await client.send(new s3.DeleteObjectCommand(placeOf(name)))),
+    async remove(name) {
+      await client.send(new s3.DeleteObjectCommand(placeOf(name)));
+    },
     close: () => client.destroy(),
   };
 }

@@ -7,8 +7,8 @@ import { hasWork, isPartial, type Plan, RefusedPlan } from '../../cluster/plan.t
 import { Failure, refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
-import type { Invocation } from '../invocation.ts';
-import { carryOut, follow, leave, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
+import type { Invocation, ProposalFlags } from '../invocation.ts';
+import { carryOut, follow, leave, proposalOptions, windowOption } from '../operate.ts';
 import { documentText } from '../output.ts';
 import { save, STANDARD_OUTPUT } from '../save.ts';
 import { planMarkdown } from '../views/markdown.ts';

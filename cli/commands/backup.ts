@@ -6,8 +6,8 @@ import { Failure, refusal } from '../../cluster/problem.ts';
 import { listOf, moment } from '../../cluster/words.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
-import type { Invocation } from '../invocation.ts';
-import { operate, type ProposalFlags, proposalOptions, reasonOption } from '../operate.ts';
+import type { Invocation, ProposalFlags } from '../invocation.ts';
+import { operate, proposalOptions, reasonOption } from '../operate.ts';
 import { piped, save, STANDARD_OUTPUT } from '../save.ts';
 import { columns } from '../views/text.ts';
 

@@ -4,8 +4,8 @@ import { Failure } from '../../cluster/problem.ts';
 import { rotationTarget } from '../../cluster/rotation.ts';
 import { type Commands, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
-import type { Invocation } from '../invocation.ts';
-import { operate, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
+import type { Invocation, ProposalFlags } from '../invocation.ts';
+import { operate, proposalOptions, windowOption } from '../operate.ts';
 import { certificateLines } from '../views/certificates.ts';
 import { kubeconfigCommands } from './kubeconfig.ts';
 

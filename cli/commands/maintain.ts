@@ -2,7 +2,8 @@ import { Option } from 'commander';
 import { parseDuration } from '../../cluster/duration.ts';
 import { refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
-import { operate, type ProposalFlags, proposalOptions, windowOption } from '../operate.ts';
+import type { ProposalFlags } from '../invocation.ts';
+import { operate, proposalOptions, windowOption } from '../operate.ts';
 
 interface Flags extends ProposalFlags {
   pool?: string[];

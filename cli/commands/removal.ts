@@ -1,5 +1,6 @@
 import type { Commands } from '../command.ts';
-import { operate, type ProposalFlags, proposalOptions } from '../operate.ts';
+import type { ProposalFlags } from '../invocation.ts';
+import { operate, proposalOptions } from '../operate.ts';
 
 export function removalCommands(commands: Commands): void {
   commands.heading('Take hosts out');

@@ -31,7 +31,9 @@ export async function openFleet(file: string, { env = process.env }: OpenOptions
     name: client.name,
     status: () => client.status(),
     plan: (limit) => client.plan(limit),
-    start: async (plan, options = {}) => void (await (await client.rollouts()).start(plan, options)),
+    async start(plan, options = {}) {
+      await (await client.rollouts()).start(plan, options);
+    },
     current: () => client.current(),
     steer: async ({ clusters = [], ...command }) => (await client.rollouts()).steer({ ...command, clusters }),
     follow: async (onProgress = () => undefined, options) => (await client.rollouts()).follow(onProgress, options),

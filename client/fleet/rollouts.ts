@@ -158,7 +158,9 @@ export class Rollouts {
     const first = await this.#run();
     const over = new AbortController();
     const lent = first?.open && !onlyWatch ? this.#lendAHand(first, over.signal) : undefined;
-    const failed = new Promise<never>((_, reject) => void lent?.catch(reject));
+    const failed = new Promise<never>((_, reject) => {
+      lent?.catch(reject);
+    });
     failed.catch(() => undefined);
     try {
       for (; ; await Promise.race([failed, sleep(LOOK_EVERY_MS)])) {

@@ -1,25 +1,17 @@
 // The activities of a task queue. Each runs with the file and logins of the one cluster that it is for.
 import { Context } from '@temporalio/activity';
 import { ApplicationFailure } from '@temporalio/common';
-import { z } from 'zod';
 import { createActivities } from '../../activities/index.ts';
 import { type ActivityDeps, NAMES } from '../../activities/runtime/run.ts';
 import type { Env } from '../../cluster/env.ts';
 import type { Needs } from '../../cluster/probe.ts';
 import { alertActivities } from './alerts.ts';
+import { clusterOfCall } from './cluster-of-call.ts';
 import { ServedFile } from './served-file.ts';
 import { ServedGroup } from './served-group.ts';
 import { unattendedActivities } from './unattended.ts';
 
 type Activities = Record<string, (...args: unknown[]) => unknown>;
-
-const named = z.object({ cluster: z.string() });
-
-/** A call is sealed to its workflow's id, which names the cluster. Only a rollout's calls name it themselves. */
-export function clusterOfCall(workflowId: string, first: unknown): string {
-  const [kind, name = ''] = workflowId.split('/');
-  return kind === 'slipway-fleet' ? (named.safeParse(first).data?.cluster ?? '') : name;
-}
 
 export interface ClusterServices {
   env: Env;

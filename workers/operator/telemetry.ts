@@ -10,7 +10,7 @@ import { hostPort } from '../../cluster/net.ts';
 import type { OperationState } from '../../cluster/operation.ts';
 import { Failure, messageOf } from '../../cluster/problem.ts';
 import manifest from '../../package.json' with { type: 'json' };
-import { clusterOfCall } from './group-activities.ts';
+import { clusterOfCall } from './cluster-of-call.ts';
 import type { Vitals } from './vitals.ts';
 
 export type Log = (level: 'info' | 'warn' | 'error', message: string, fields?: object) => void;

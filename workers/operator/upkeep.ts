@@ -26,7 +26,7 @@ export interface UpkeepSetup {
   log: Log;
   signal: AbortSignal;
   vitals: Map<string, Vitals>;
-  clusters(): Kept[];
+  clusters: () => Kept[];
   link(): TemporalConnection;
   depsFor(file: ServedFile): ActivityDeps;
 }

@@ -15,6 +15,7 @@ import {
 import { causeAmong } from '../../cluster/alerts.ts';
 import { heldBy } from '../../cluster/gates/ownership.ts';
 import { windowAt } from '../../cluster/gates/window.ts';
+import type { StartTerms } from '../../cluster/inputs.ts';
 import {
   FAILED,
   firstProgress,
@@ -33,7 +34,6 @@ import {
   type RequestInput,
   type RequestResult,
   type RequestSignal,
-  type StartTerms,
 } from '../../cluster/request.ts';
 import { raiseFor } from '../runtime/unattended.ts';
 

@@ -48,9 +48,10 @@ export async function awaitApproval(fleet: RolloutStatus, wave: Wave): Promise<v
     cause: reason,
     next,
   });
+  const given = () => fleet.approver;
   fleet.approver = null;
-  await fleet.waitFor({ for: 'approval', reason }, () => fleet.approver !== null || !hasWork(wave));
-  wave.approver = fleet.approver ?? undefined;
+  await fleet.waitFor({ for: 'approval', reason }, () => given() !== null || !hasWork(wave));
+  wave.approver = given() ?? undefined;
   fleet.approver = undefined;
 }
 
