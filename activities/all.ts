@@ -30,7 +30,7 @@ export { compactEtcd, defragmentEtcd, disarmEtcd } from './etcd/space.ts';
 export { etcd, etcdMembersBefore, foundEtcd, holdsEtcdData, retireMember, startMember } from './etcd/member.ts';
 export { absentFlagFiles, readFlagFiles, restoreFlagFiles } from './backup/flag-files.ts';
 export { oweHook, runHook } from './node/hook.ts';
-export { inspectHost, inspectNewcomer, inspectNode, inspectObjects, removedApis } from './inspect.ts';
+export { alphaGates, inspectHost, inspectNewcomer, inspectNode, inspectObjects, removedApis } from './inspect.ts';
 export {
   installKubeletCertificate,
   requestKubeletCertificate,

@@ -141,3 +141,11 @@ export async function inspectObjects(at: Attempt, site: Site, skip: Phase[]): Pr
 export async function removedApis(at: Attempt, site: Site): Promise<Problem[]> {
   return removedApisInUse(await apiOf(at, site), site.settings.version);
 }
+
+/** The feature gates that are alpha in the running release, whether they are on or not. */
+export async function alphaGates(at: Attempt, site: Site): Promise<string[]> {
+  const metrics = await (await apiOf(at, site)).text('/metrics');
+  return [...metrics.matchAll(/^kubernetes_feature_enabled\{name="(\w+)",stage="ALPHA"\}/gm)].map(
+    ([, name = '']) => name,
+  );
+}

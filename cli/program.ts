@@ -1,24 +1,25 @@
 import { Command, CommanderError } from 'commander';
-import manifest from '../package.json' with { type: 'json' };
+import { WAY_BACK } from '../cluster/gates/skew.ts';
 import { refusal } from '../cluster/problem.ts';
+import manifest from '../package.json' with { type: 'json' };
 import { Commands } from './command.ts';
+import { adoptCommands } from './commands/adopt.ts';
 import { applyCommands } from './commands/apply.ts';
+import { artifactCommands } from './commands/artifacts.ts';
 import { backupCommands } from './commands/backup.ts';
 import { checkCommands } from './commands/check.ts';
+import { completionCommands } from './commands/completion.ts';
 import { consoleCommands } from './commands/console.ts';
 import { credentialCommands } from './commands/credentials.ts';
+import { describeCommands } from './commands/describe.ts';
 import { fileCommands } from './commands/file.ts';
 import { historyCommands } from './commands/history.ts';
 import { hostWorkerCommands } from './commands/host-worker.ts';
+import { maintainCommands } from './commands/maintain.ts';
 import { removalCommands } from './commands/removal.ts';
 import { steeringCommands } from './commands/steering.ts';
 import { teamCommands } from './commands/team.ts';
-import { describeCommands } from './commands/describe.ts';
 import { tokenCommands } from './commands/token.ts';
-import { artifactCommands } from './commands/artifacts.ts';
-import { maintainCommands } from './commands/maintain.ts';
-import { adoptCommands } from './commands/adopt.ts';
-import { completionCommands } from './commands/completion.ts';
 import { EXIT } from './exit.ts';
 import { Output } from './output.ts';
 
@@ -46,10 +47,7 @@ const GROUPS = [
 /** Words that people bring from other tools, each with what does that here. */
 const ELSEWHERE: [names: string[], remedy: string][] = [
   [['upgrade', 'update'], 'Raise kubernetesVersion in the cluster file, then run `slipway apply`.'],
-  [
-    ['rollback', 'downgrade'],
-    'To take a change of settings back, undo it in the cluster file and run `slipway apply`. The way back from a new minor is `slipway backup --before-upgrade`, then `slipway restore`.',
-  ],
+  [['downgrade'], `\`slipway rollback\` ends a trial of a new minor. ${WAY_BACK}`],
   [['diff'], '`slipway plan` shows what differs between the cluster and its file.'],
   [['create', 'join', 'add', 'scale'], 'List the hosts in the cluster file, then run `slipway apply`.'],
   [['drain', 'reboot', 'patch'], '`slipway maintain` drains each host in turn, runs a script on it and reboots it.'],

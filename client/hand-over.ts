@@ -61,7 +61,7 @@ export async function handOver(client: Proposer, claim: Claim, given: Steering):
   const { id, steps, waiting } = progress;
   const steering = addressed(given, steps);
   const problems =
-    steering.command === 'resume' && waiting?.for === 'window' ? [] : steeringProblems(steering, progress, true);
+    steering.command === 'resume' && waiting?.until !== undefined ? [] : steeringProblems(steering, progress, true);
   if (problems.length > 0) throw new Failure('refused', ...problems);
   if (steering.command === 'pause')
     throw refusal(

@@ -54,6 +54,7 @@ export async function overviewOf(client: ClusterClient, file: string): Promise<O
     elsewhere: status.elsewhere && operation,
     version,
     upgradingTo: upgrade?.to,
+    trial: status.trial,
     hosts: status.hosts.map((host) => ({
       address: host.address,
       name: host.name,

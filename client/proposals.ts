@@ -109,7 +109,7 @@ export function proposalOf(
     const replacing = confirmation === 'prompt' ? replaced?.id : undefined;
     if (handOver && holder?.operation !== handOver.operation) throw heldBy(holder);
     const same = other?.kind === kind && holder?.request?.file === fileDigestOf(cluster);
-    if (other?.state === 'waiting' && !handOver && !same && other.id !== replacing)
+    if (other?.state === 'waiting' && !other.waiting?.trial && !handOver && !same && other.id !== replacing)
       throw heldWaiting(cluster.name, other);
 
     const terms = { ...(await client.termsOf(given, operations)), confirmation, displaces: other?.id };

@@ -52,6 +52,7 @@ export type Intent =
   | { command: 'rotate'; options: RotationOptions }
   /** With `whenDue`, only if a certificate expires soon, and by the change windows. */
   | { command: 'renew'; whenDue?: true }
+  | { command: 'rollback' }
   | { command: 'reset' };
 
 export const EVERYTHING: PlanOptions = { limit: [], phases: [], skipPhases: [], ignorePreflightErrors: [] };

@@ -11,6 +11,7 @@ export const OPERATIONS = {
   maintain: 'maintain',
   adopt: 'apply',
   restore: 'restore',
+  rollback: 'rollback',
 } as const;
 
 export type OperationKind = keyof typeof OPERATIONS;
@@ -64,7 +65,8 @@ export interface Progress {
   steps: Step[];
   /** The workflow ids of the batches at work, which the client asks for their latest steps. */
   batches?: string[];
-  waiting?: { for: 'approval' | 'window' | 'resume'; reason: string; until?: number };
+  /** With `until`, the wait ends by itself. A trial is in the record, so any operation may replace one that waits for it. */
+  waiting?: { for: 'approval' | 'window' | 'resume'; reason: string; until?: number; trial?: true };
   /** Why it ended as it did. */
   problems: Problem[];
   warnings: Problem[];

@@ -3,7 +3,7 @@ import type { Move } from './move.ts';
 import type { OperationKind } from './operation.ts';
 import type { Phase } from './phases.ts';
 import { Failure, type Problem } from './problem.ts';
-import type { Claim, Member, Revision } from './records.ts';
+import type { Claim, Member, Revision, Trial } from './records.ts';
 import type { ChangeWindow, Node, Role, Rollout } from './spec.ts';
 
 export interface Change {
@@ -64,6 +64,8 @@ export interface Plan {
   from: string;
   /** Consecutive upgrades. Each one's point of no return is its first change to the control plane. */
   upgrades: string[];
+  /** Each new minor among them is tried first, for so many seconds or until it is approved. `begun` is the one that is on. */
+  trial?: { lasts: number | 'approve'; begun?: Trial };
   hosts: HostPlan[];
   /** To API objects and to Slipway's own record. */
   changes: Change[];

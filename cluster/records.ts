@@ -28,6 +28,7 @@ export interface ClusterRecord {
   /** The version of the latest upgrade that has passed its point of no return. */
   started: string;
   upgrade?: Upgrade;
+  trial?: Trial;
   /** How much restores have added to etcd's revision, in all. */
   etcdOffset?: number;
   /** The host of `controlPlaneEndpoint` before it last changed. */
@@ -54,6 +55,16 @@ export interface Upgrade {
   to: string;
   startedAt: number;
   snapshot: Snapshot;
+}
+
+/** From before the first host gets the next minor's binaries, until the upgrade commits or all have lost them. */
+export interface Trial {
+  to: string;
+  /** Since when every control-plane host runs them. */
+  since?: number;
+  /** Absent while it waits for `approve`. */
+  until?: number;
+  rollingBack?: true;
 }
 
 export interface Snapshot {

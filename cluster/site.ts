@@ -3,6 +3,7 @@ import { endpointOf } from './net.ts';
 import type { ClusterRecord } from './records.ts';
 import type { Rotation } from './rotation.ts';
 import type { Cluster, HostSpec, Rollout, Settings } from './spec.ts';
+import { minorOf } from './versions.ts';
 
 /** What an activity needs to know of the cluster around its host. Its size does not grow with the workers. */
 export interface Site {
@@ -51,7 +52,9 @@ export function trustOf(record: ClusterRecord | undefined): Pick<Site, 'ca' | 'r
 
 /** The site of a cluster that may have a record already. */
 export function recordedSite(cluster: Cluster, record: ClusterRecord | undefined, settings = cluster.settings): Site {
-  const site = siteOf(cluster, settings);
+  const trial = record?.trial;
+  const emulating = trial && !trial.rollingBack && minorOf(settings.version) < minorOf(trial.to);
+  const site = siteOf(cluster, emulating ? { ...settings, trial: trial.to } : settings);
   const applied = record?.stage === 'running' ? siteOf(cluster, record.applied).endpoint.host : site.endpoint.host;
   return {
     ...site,

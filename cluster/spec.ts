@@ -39,6 +39,8 @@ export interface Cluster {
 export interface Settings extends Supply {
   /** Exact and without `v`: `1.34.3`. During an upgrade of several minors, the version of the present hop. */
   version: string;
+  /** The release of the control plane's binaries, which emulate the minor of `version`. Never stored. */
+  trial?: string;
   network: 'builtin' | 'none';
   /** The builtin network enforces none. Without this, the API refuses them. */
   networkPolicies?: 'ignore';
@@ -143,6 +145,8 @@ export interface Rollout {
   hooks: { before?: Hook; after?: Hook };
   /** Empty: any time. */
   windows: ChangeWindow[];
+  /** How many seconds a new minor is tried before the upgrade commits, or until `approve`. */
+  trial?: number | 'approve';
 }
 
 export interface DrainPolicy {

@@ -91,15 +91,15 @@ export function restoreImageOf(settings: Settings): string {
 
 export function imagesOf(settings: Settings) {
   const { imageRepository, etcd, dns } = settings.kubeadm;
-  const kubernetes = (name: string) => `${imageRepository}/${name}:v${settings.version}`;
+  const kubernetes = (name: string, version = settings.version) => `${imageRepository}/${name}:v${version}`;
   // Only the upstream registry keeps CoreDNS in a folder of its own.
   const dnsRepository = dns.imageRepository ?? imageRepository;
   const dnsFolder = dnsRepository === DEFAULT_IMAGE_REPOSITORY ? `${dnsRepository}/coredns` : dnsRepository;
   return {
     etcd: `${etcd.local.imageRepository ?? imageRepository}/etcd:${etcdVersionOf(settings)}`,
-    'kube-apiserver': kubernetes('kube-apiserver'),
-    'kube-controller-manager': kubernetes('kube-controller-manager'),
-    'kube-scheduler': kubernetes('kube-scheduler'),
+    'kube-apiserver': kubernetes('kube-apiserver', settings.trial),
+    'kube-controller-manager': kubernetes('kube-controller-manager', settings.trial),
+    'kube-scheduler': kubernetes('kube-scheduler', settings.trial),
     'kube-proxy': kubernetes('kube-proxy'),
     coredns: `${dnsFolder}/coredns:${corednsVersionOf(settings)}`,
     pause: `${imageRepository}/pause:${releaseOf(settings.version).pause}`,

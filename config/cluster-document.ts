@@ -8,7 +8,7 @@ import { encryptionFields, supplyFields, virtualIpFields } from './cluster-field
 import { kubeletDocument } from './component-documents.ts';
 import * as is from './formats.ts';
 import { managedFiles } from './managed-files.ts';
-import { rollout } from './rollout.ts';
+import { clusterRollout, rollout } from './rollout.ts';
 import { booleanOf } from './scalars.ts';
 import { hostSsh, ssh } from './ssh.ts';
 import { upkeepFields } from './upkeep.ts';
@@ -99,7 +99,7 @@ export const clusterDocument = z.strictObject({
       pool,
     )
     .optional(),
-  rollout: rollout.optional(),
+  rollout: clusterRollout.optional(),
   upgradePath: z
     .array(exactVersion)
     .default([])

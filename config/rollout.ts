@@ -1,5 +1,6 @@
 // `rollout:` as people write it, and its defaults.
 import { z } from 'zod';
+import { parseDuration } from '../cluster/duration.ts';
 import type { ChangeWindow, Hook, Rollout } from '../cluster/spec.ts';
 import * as is from './formats.ts';
 
@@ -76,8 +77,19 @@ export const rollout = is.section({
   windows: z.array(window).describe('When changes may start. Default: at any time.'),
 });
 
+const trial = is.format('a duration, or approve', 'Write it as 24h, or as approve.', (text) => {
+  const seconds = parseDuration(text) ?? 0;
+  return text.toLowerCase() === 'approve' ? ('approve' as const) : seconds >= 1 ? seconds : undefined;
+});
+
+/** A pool has no control-plane host, and so no trial. */
+export const clusterRollout = is.section({
+  ...rollout.shape,
+  trial: trial.describe('How long a new minor is tried, during which `rollback` works. Default: no trial.'),
+});
+
 /** Each setting that is given replaces the base's; a list of windows replaces the whole list. */
-export function mergeRollout(base: Rollout, given: z.output<typeof rollout> = {}): Rollout {
+export function mergeRollout(base: Rollout, given: z.output<typeof clusterRollout> = {}): Rollout {
   const { timeout = base.drain.timeoutSeconds, ...drain } = given.drain ?? {};
   const hooks = { ...base.hooks, ...given.hooks };
   return { ...base, ...given, drain: { ...base.drain, ...drain, timeoutSeconds: timeout }, hooks };

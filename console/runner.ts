@@ -73,7 +73,7 @@ export class Runner {
   async completed(progress: Progress): Promise<Progress> {
     const key = restOf(progress);
     if (this.#rest?.key === key) return this.#rest.whole;
-    if (this.busy || progress.state === 'running' || progress.waiting?.for === 'window') return progress;
+    if (this.busy || progress.state === 'running' || progress.waiting?.until !== undefined) return progress;
     const rest = (this.#rest = { key, whole: progress });
     await this.#turn(async (client) => {
       const answered = new AbortController();

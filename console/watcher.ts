@@ -106,7 +106,7 @@ export class ClusterWatcher {
     if (!isOwn && (await claimOnHosts(client))?.operation !== operation)
       throw refusal('NoOperation', `Operation ${operation} is no longer open.`, 'Look at the cluster again.');
     // Nobody can tell a change window to open: all that such an operation needs is to be run.
-    const awaitsWindow = isOwn && command.command === 'resume' && open.waiting?.for === 'window';
+    const awaitsWindow = isOwn && command.command === 'resume' && open.waiting?.until !== undefined;
     if (!isOwn || !(await (await client.connect()).steersOpen()))
       await this.#runner.begin((own) => own.steer({ ...command, actor }));
     else {
@@ -186,7 +186,7 @@ function withDone(progress: Progress, earlier?: Progress): Progress {
 
 /** A change window opens only for an operation that something runs. */
 function hasWork({ state, waiting }: Progress): boolean {
-  return state === 'running' || (state === 'waiting' && waiting?.for === 'window');
+  return state === 'running' || (state === 'waiting' && waiting?.until !== undefined);
 }
 
 export function stalePlan(): Failure {

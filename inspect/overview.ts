@@ -1,6 +1,7 @@
 // A cluster at a glance, as `status --all` and the console show it.
 import type { Progress } from '../cluster/operation.ts';
 import type { Problem } from '../cluster/problem.ts';
+import type { Trial } from '../cluster/records.ts';
 import type { Role } from '../cluster/spec.ts';
 import type { ScheduleStanding } from '../cluster/upkeep.ts';
 import type { EtcdState } from './diagnosis/etcd.ts';
@@ -44,6 +45,7 @@ export interface Overview {
   version?: string;
   /** The target of an upgrade that is past its point of no return. */
   upgradingTo?: string;
+  trial?: Trial;
   hosts: HostOverview[];
   etcd?: { voters: number; healthy: number; state: EtcdState };
   /** The first to expire. `complete` is false if some certificate could not be read. */

@@ -7,7 +7,7 @@ import { hostProblems } from '../cluster/gates/ownership.ts';
 import { membersOf } from '../cluster/members.ts';
 import { isOpen, type Progress } from '../cluster/operation.ts';
 import { Failure, messageOf, type Problem } from '../cluster/problem.ts';
-import type { Canary, Claim, ClusterRecord, Upgrade } from '../cluster/records.ts';
+import type { Canary, Claim, ClusterRecord, Trial, Upgrade } from '../cluster/records.ts';
 import type { Rotation } from '../cluster/rotation.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import type { Node, Role } from '../cluster/spec.ts';
@@ -47,6 +47,7 @@ export interface Status {
   /** What the file asks for. */
   wanted: string;
   upgrade?: Upgrade;
+  trial?: Trial;
   /** One that has not finished. */
   rotation?: Pick<Rotation, 'keys' | 'stage' | 'startedAt'>;
   apiAnswers: boolean;
@@ -126,6 +127,7 @@ export async function statusOf(client: Client, found = surveyHosts(client.read, 
     version: record?.applied.version,
     wanted: cluster.settings.version,
     upgrade: record?.upgrade,
+    trial: record?.trial,
     rotation: record?.rotation && briefly(record.rotation),
     apiAnswers,
     api: apiAnswers ? 'answers' : allAsked || state === 'no-quorum' ? 'down' : 'unknown',

@@ -10,6 +10,7 @@ import { draftRemoval } from './remove.ts';
 import { draftRenewal } from './renew.ts';
 import { draftReset } from './reset.ts';
 import { draftRestore } from './restore.ts';
+import { draftRollback } from './rollback.ts';
 import { draftRotation } from './rotate.ts';
 
 async function draftOf(planning: Planning, intent: Intent): Promise<Draft> {
@@ -20,6 +21,8 @@ async function draftOf(planning: Planning, intent: Intent): Promise<Draft> {
       return draftRemoval(planning, await planning.survey(), intent.host);
     case 'reset':
       return draftReset(planning.cluster, await planning.survey());
+    case 'rollback':
+      return draftRollback(planning);
     case 'renew':
       return draftRenewal(planning, intent.whenDue);
     case 'rotate':

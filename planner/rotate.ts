@@ -21,6 +21,7 @@ import {
   titlesOf,
 } from '../cluster/rotation.ts';
 import { isControlPlane } from '../cluster/site.ts';
+import { trialSentence } from '../cluster/trial.ts';
 import { basisOf, runningSite } from '../inspect/survey.ts';
 import { hashOfCa } from '../render/pki/x509.ts';
 import { type Draft, type Planning, refuseIfAny, settledRecord } from './draft.ts';
@@ -95,6 +96,12 @@ export async function draftRotation(planning: Planning, options: RotationOptions
   const expired = lapsed.some((name) => name !== 'front-proxy-ca');
   if (expired && !keys.includes('ca') && !rotation)
     throw refusal('Rotation', 'A CA has expired.', 'Replace it first, with `slipway certs rotate ca`.');
+  if (record.trial && !expired && !rotation)
+    throw refusal(
+      'Rotation',
+      trialSentence(record.started, record.trial),
+      'Finish the upgrade, or run `slipway rollback`, first.',
+    );
   if (record.upgrade && !expired && !rotation)
     throw refusal('Rotation', `The upgrade to ${record.upgrade.to} has not finished.`, 'Run `slipway apply` first.');
   const absent = record.members.filter(

@@ -6,7 +6,7 @@ import { hostPort } from '../cluster/net.ts';
 import { MANIFESTS } from '../cluster/paths.ts';
 import { refusal } from '../cluster/problem.ts';
 import type { Component, Node, Settings } from '../cluster/spec.ts';
-import { atLeast, imagesOf } from '../cluster/versions.ts';
+import { atLeast, imagesOf, minorOf } from '../cluster/versions.ts';
 import { type ComponentPod, reachable } from './component.ts';
 import {
   apiServer,
@@ -51,7 +51,10 @@ export function filesReadBy(component: Component, settings: Settings): string[] 
 }
 
 /** With the host's patches applied. Without `start`, etcd is a cluster of this node alone, as after `kubeadm init`. */
-export function staticPod(component: Component, settings: Settings, node: Node, start?: EtcdStart): JsonObject {
+export function staticPod(component: Component, cluster: Settings, node: Node, start?: EtcdStart): JsonObject {
+  const trial = component === 'etcd' ? undefined : cluster.trial;
+  const settings = trial === undefined ? cluster : { ...cluster, version: trial };
+  const emulation = trial === undefined ? [] : [`--emulated-version=1.${minorOf(cluster.version)}`];
   const part = PARTS[component].describe(settings, node, start);
   const pod = {
     apiVersion: 'v1',
@@ -65,7 +68,7 @@ export function staticPod(component: Component, settings: Settings, node: Node, 
       ...(!atLeast(settings.version, '1.34') && { creationTimestamp: null }),
     },
     spec: {
-      containers: [containerOf(component, settings, part)],
+      containers: [containerOf(component, settings, part, emulation)],
       hostNetwork: true,
       priority: 2000001000,
       priorityClassName: 'system-node-critical',
@@ -89,14 +92,14 @@ export function staticPod(component: Component, settings: Settings, node: Node, 
   return patched(own, component, [{ target: component, type: 'strategic', patch }], podShape);
 }
 
-function containerOf(component: Component, settings: Settings, part: ComponentPod): JsonObject {
+function containerOf(component: Component, settings: Settings, part: ComponentPod, lastFlags: string[]): JsonObject {
   const proxy = Object.entries((component !== 'etcd' && settings.proxy?.variables) || {});
   const env = environmentOf([...proxy.map(([name, value]) => ({ name, value })), ...part.extraEnvs]);
   return {
     name: component,
     image: imagesOf(settings)[component],
     imagePullPolicy: 'IfNotPresent',
-    command: [component, ...commandLine(settings.version, part.flags, part.extraArgs)],
+    command: [component, ...commandLine(settings.version, part.flags, part.extraArgs), ...lastFlags],
     ...(env.length > 0 && { env }),
     resources: { requests: part.requests },
     volumeMounts: part.mounts.map(({ name, mountPath, readOnly }) => ({

@@ -39,6 +39,7 @@ async function changeCluster(op: Applying, work: Work, joining: Joining): Promis
   await repair(op, work);
   if (isEtcdFull(op)) await freeEtcdSpace(op, work);
   await joining.controlPlane();
+  if (work.workersJoinFirst) await joining.workersNow();
   for (const version of op.input.upgrades) await upgrade(op, work, version);
   if (op.input.upgrades.length === 0 && wasRunning) await reconfigure(op, work);
 }

@@ -10,6 +10,7 @@ export { request } from './request.ts';
 export { reset } from './reset.ts';
 export { restore } from './restore.ts';
 export { rollout } from './rollout.ts';
+export { rollback } from './rollback.ts';
 export { rotateKeys } from './rotate-keys.ts';
 export { batch } from './runtime/batch.ts';
 export { probe } from './runtime/probe.ts';

@@ -58,6 +58,14 @@ export const clusterRecordSchema: z.ZodType<ClusterRecord> = z.looseObject({
       snapshot: z.object({ host: text, path: text, sha256: text }),
     })
     .optional(),
+  trial: z
+    .looseObject({
+      to: text,
+      since: z.number().optional(),
+      until: z.number().optional(),
+      rollingBack: z.literal(true).optional(),
+    })
+    .optional(),
   unwiped: z.array(member).optional(),
   members: z.array(member),
 });

@@ -8,7 +8,7 @@ import { Failure, refusal } from '../../cluster/problem.ts';
 import { type Commands, listOption, valueOption } from '../command.ts';
 import { EXIT } from '../exit.ts';
 import type { Invocation, ProposalFlags } from '../invocation.ts';
-import { carryOut, follow, leave, proposalOptions, windowOption } from '../operate.ts';
+import { carryOut, follow, leave, operate, proposalOptions, windowOption } from '../operate.ts';
 import { documentText } from '../output.ts';
 import { save, STANDARD_OUTPUT } from '../save.ts';
 import { planMarkdown } from '../views/markdown.ts';
@@ -167,5 +167,13 @@ export function applyCommands(commands: Commands): void {
     ],
     fleet: { run: 'apply', flags: ['yes', 'takeOver', 'detach', 'reason', 'waitForWindow', 'limit'] },
     run: apply,
+  });
+  commands.add<ProposalFlags>({
+    usage: 'rollback',
+    summary: 'End the trial of a new minor, and go back',
+    example: 'slipway rollback --reason "the operator pods crash"',
+    options: proposalOptions(),
+    run: (call, flags) =>
+      operate(call, { command: 'rollback' }, flags, (name) => ({ text: `Roll cluster ${name} back?` })),
   });
 }

@@ -22,8 +22,8 @@ async function steer(call: Invocation, command: Steering, waitForWindow?: boolea
   const client = await call.open();
   const since = Date.now();
   call.beginOperating();
-  // Nobody can tell a change window to open: all that such an operation needs is a command that runs it.
-  const awaitsWindow = command.command === 'resume' && (await client.current())?.waiting?.for === 'window';
+  // Nobody can tell a change window to open, or a trial's time to pass: all that such an operation needs is a command that runs it.
+  const awaitsWindow = command.command === 'resume' && (await client.current())?.waiting?.until !== undefined;
   if (!awaitsWindow) await client.steer(command);
   return follow(call, client, { since, waitForWindow });
 }

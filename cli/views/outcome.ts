@@ -87,11 +87,14 @@ function nextCommands({ kind, state, steps, waiting }: Progress, spell: Spell): 
     }
     if (kind === 'apply') next.push([spell('apply'), 'if the fix is a change to the cluster file']);
   }
-  if (waiting?.for === 'approval')
+  if (waiting?.trial)
+    next.push([spell('approve'), 'commit the upgrade now: the point of no return'], [spell('rollback'), 'go back']);
+  else if (waiting?.for === 'approval')
     next.push([spell('approve'), kind === 'rotateKeys' ? 'go on' : 'go on to the other hosts']);
   if (waiting?.for === 'resume') next.push([spell('resume'), 'go on']);
-  if (waiting?.for === 'window') next.push([spell('resume', '--wait-for-window'), 'stay, and go on when it opens']);
-  if (state === 'parked' || state === 'waiting') next.push(cancel);
+  if (waiting?.until !== undefined)
+    next.push([spell('resume', '--wait-for-window'), `stay, and go on when it ${waiting.trial ? 'ends' : 'opens'}`]);
+  if ((state === 'parked' || state === 'waiting') && !waiting?.trial) next.push(cancel);
   if (kind === 'apply' && state === 'done')
     next.push([spell('kubeconfig', '--out', 'admin.conf'), 'get credentials for kubectl']);
   if (kind === 'apply' && ['incomplete', 'cancelled', 'failed'].includes(state))

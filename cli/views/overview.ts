@@ -20,12 +20,12 @@ export function overviewLines(clusters: Overview[], now: number): Line[] {
 }
 
 function cellsOf(overview: Overview, now: number): string[] {
-  const { cluster, version, upgradingTo, health, hosts, certificates, lastBackup, operation, file } = overview;
+  const { cluster, version, upgradingTo, trial, health, hosts, certificates, lastBackup, operation, file } = overview;
   const left = certificates && certificates.expiresAt - now;
   const expiry = left === undefined ? '-' : left > 0 ? `${span(left)} left` : 'EXPIRED';
   return [
     cluster,
-    (version ?? '-') + (upgradingTo ? ` -> ${upgradingTo}` : ''),
+    (version ?? '-') + (upgradingTo ? ` -> ${upgradingTo}` : '') + (trial ? `, trial of ${trial.to}` : ''),
     HEALTH_TITLES[health],
     hosts.length > 0 ? `${hosts.filter(({ ready }) => ready).length}/${hosts.length}` : '-',
     expiry + (certificates?.complete === false ? ', some unread' : ''),

@@ -1,9 +1,11 @@
 import { count, groupedBy, some } from '../../cluster/lists.ts';
 import { OPERATIONS } from '../../cluster/operation.ts';
 import { type Change, hasWork, type HostPlan, type Plan } from '../../cluster/plan.ts';
+import { isTried } from '../../cluster/trial.ts';
 import { minorOf } from '../../cluster/versions.ts';
+import { moment } from '../../cluster/words.ts';
 import { rolloutLines } from './rollout.ts';
-import { hostTitle, indented, type Line, paragraphs, type Tone, toned } from './text.ts';
+import { hostTitle, indented, type Line, paragraphs, span, type Tone, toned } from './text.ts';
 
 const ACTIONS: Record<HostPlan['action'], { mark: string; tone?: Tone; told: string; tally: string }> = {
   refused: { mark: '!', tone: 'bad', told: 'refused, for the reason below', tally: 'refused' },
@@ -50,11 +52,12 @@ function likenessOf(host: HostPlan, many: boolean): string {
 }
 
 /** The same for the plans of clusters that differ only in their names, and in their hosts' names and addresses. */
-export function likenessOfPlan({ create, from, upgrades, changes, hosts, unfinished, unlisted }: Plan): string {
+export function likenessOfPlan({ create, from, upgrades, trial, changes, hosts, unfinished, unlisted }: Plan): string {
   return JSON.stringify([
     create,
     from,
     upgrades,
+    trial,
     changes,
     unfinished,
     unlisted,
@@ -167,8 +170,21 @@ function diffLines(diff = ''): Line[] {
   return lines.slice(firstHunk).map((line) => toned(DIFF_TONES[line.charAt(0)], line));
 }
 
-function upgradeLines({ hosts }: Plan, from: string, to: string, pools: string[]): Line[] {
-  const taking = hosts.filter(({ action }) => action !== 'hold' && action !== 'excluded');
+function trialSteps({ trial }: Plan, from: string, to: string): string[] {
+  if (!trial || !isTried(trial.lasts, from, to)) return [];
+  const { lasts, begun } = trial;
+  const end = lasts === 'approve' ? 'until `slipway approve`' : `for ${span(lasts * 1000)}`;
+  return [
+    begun?.to === to && begun.since !== undefined && !begun.rollingBack
+      ? `Go on with the trial, which began at ${moment(begun.since)}`
+      : `Trial: the API servers, controller managers and schedulers of ${to} emulate 1.${minorOf(from)}, one host at a time`,
+    `Wait ${end}, during which \`slipway rollback\` loses no write; then check that the cluster is healthy`,
+  ];
+}
+
+function upgradeLines(plan: Plan, from: string, to: string, pools: string[]): Line[] {
+  const trial = trialSteps(plan, from, to);
+  const taking = plan.hosts.filter(({ action }) => action !== 'hold' && action !== 'excluded');
   const controlPlane = taking
     .filter(({ role }) => role === 'control-plane')
     .map(nameOf)
@@ -176,12 +192,15 @@ function upgradeLines({ hosts }: Plan, from: string, to: string, pools: string[]
   const drained = (group: HostPlan[]) =>
     minorOf(from) !== minorOf(to) && group.some(({ drain }) => drain) ? ', each drained first' : '';
   const workers = [undefined, ...pools].flatMap((name) => {
-    const group = taking.filter(({ role, pool, action }) => role === 'worker' && pool === name && action !== 'join');
+    const group = taking.filter(
+      ({ role, pool, action }) => role === 'worker' && pool === name && (action !== 'join' || trial.length > 0),
+    );
     const title = name === undefined ? 'workers' : `pool ${name}`;
     return group.length > 0 ? `Kubelets of ${title}${drained(group)}: ${some(group.map(nameOf), 8)}` : [];
   });
   const before = [
     `Stage the binaries and images of ${to}; nothing stops`,
+    ...trial,
     'Check etcd and version skew, then take a verified etcd snapshot',
   ];
   const after = [

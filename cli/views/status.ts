@@ -1,6 +1,7 @@
 import { firstLines, some } from '../../cluster/lists.ts';
 import { isOpen, type Progress } from '../../cluster/operation.ts';
 import { commandFor, titlesOf } from '../../cluster/rotation.ts';
+import { trialSentence } from '../../cluster/trial.ts';
 import { moment } from '../../cluster/words.ts';
 import { HEALTH_TITLES } from '../../inspect/overview.ts';
 import type { Status } from '../../inspect/status.ts';
@@ -66,7 +67,7 @@ function etcdLine(etcd: Status['etcd']): Line {
 }
 
 function headLines(
-  { cluster, stage, health, version, wanted, upgrade, rotation, api, etcd, lastBackup }: Status,
+  { cluster, stage, health, version, wanted, upgrade, trial, operation, rotation, api, etcd, lastBackup }: Status,
   now: number,
 ): Line[] {
   const standing = stage === 'running' ? `Kubernetes ${version}, ${HEALTH_TITLES[health]}` : STAGES[stage];
@@ -81,12 +82,17 @@ function headLines(
       `Its etcd snapshot is ${snapshot.path} on ${snapshot.host}.`,
     );
   }
+  if (trial && version) {
+    const isAwaited = operation?.kind === 'apply' && isOpen(operation.state);
+    const ways = `${isAwaited || trial.rollingBack ? '' : '`slipway apply` goes on with it, and '}\`slipway rollback\` brings ${version} back.`;
+    lines.push(toned('notice', trialSentence(version, trial)), ways);
+  }
   if (rotation) {
     const { keys, startedAt } = rotation;
     const begun = `The rotation of ${titlesOf(keys)} began at ${moment(startedAt)}, and is at its stage ${rotation.stage}.`;
     lines.push(toned('notice', `${begun} \`${commandFor(rotation)}\` goes on with it.`));
   }
-  if (version && wanted !== (upgrade?.to ?? version)) lines.push(`The file asks for ${wanted}.`);
+  if (version && wanted !== (upgrade?.to ?? trial?.to ?? version)) lines.push(`The file asks for ${wanted}.`);
   if (stage === 'running') {
     lines.push(toned(api === 'answers' ? undefined : 'bad', `API: ${API[api]}`), etcdLine(etcd));
     if (lastBackup !== undefined) lines.push(`Last backup: ${span(now - lastBackup)} ago, at ${moment(lastBackup)}`);

@@ -49,7 +49,7 @@ export interface Runner {
 
 /** An ended state does not count until the workflow has closed, or the next operation would find this one open. */
 export function needsOperator({ state, waiting }: Progress, { waitForWindow }: FollowOptions): boolean {
-  if (state === 'waiting' && waiting?.for === 'window') return !waitForWindow;
+  if (state === 'waiting' && waiting?.until !== undefined) return !waitForWindow && waiting.until > Date.now();
   return isOpen(state) && state !== 'running';
 }
 

@@ -325,7 +325,7 @@ export class Operations {
     if (takeOver) return;
     const { progress, attended } = await this.#observe(run);
     if (attended && progress.state === 'running') throw heldBy(this.#cluster, progress);
-    if (progress.state === 'waiting' && progress.kind !== kind && progress.id !== replacing)
+    if (progress.state === 'waiting' && !progress.waiting?.trial && progress.kind !== kind && progress.id !== replacing)
       throw heldWaiting(this.#cluster, progress);
   }
 

@@ -142,7 +142,7 @@ export function whyNotChange(survey: Survey, record: ClusterRecord, wanted: Sett
     ...fixed,
     ...(wanted.encryptSecrets && !record.applied.encryptSecrets ? whyNotEncrypt(survey, record) : []),
     ...(dataLost && fixed.length === 0 ? [lost] : []),
-    ...[record.started, ...running]
+    ...[record.started, ...(record.trial ? [] : running)]
       .flatMap((version) => objection(neverBackwards(version, wanted.version)))
       .slice(0, 1),
   ];

@@ -9,6 +9,9 @@ const KUBELET_LAG = 3;
 /** By etcd minor, the release that etcd's upgrade guide wants every member to run beforehand. */
 const ETCD_MINIMUMS: Record<string, string> = { '3.6': '3.5.32', '3.7': '3.6.11' };
 
+export const WAY_BACK =
+  'Past the point of no return, the way back loses every later write: pack the snapshot with `slipway backup --before-upgrade`, put the former version in the file, and `slipway restore` that backup.';
+
 function refuse(problem: Problem): Verdict {
   return { verdict: 'refuse', ...problem };
 }
@@ -36,7 +39,7 @@ export function neverBackwards(highestStarted: string | undefined, wanted: strin
   return refuse({
     name: 'Downgrade',
     reason: `The file asks for Kubernetes ${wanted}, but ${highestStarted} has already been started on this cluster.`,
-    remedy: `Set kubernetesVersion to v${highestStarted} or later. The way back is \`slipway restore\` from a backup.`,
+    remedy: `Set kubernetesVersion to v${highestStarted} or later. ${WAY_BACK}`,
   });
 }
 

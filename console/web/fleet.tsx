@@ -108,6 +108,7 @@ function Row({ view: { name, overview }, turn, now }: { view: ClusterView; turn?
       <td>
         {overview?.version ?? '–'}
         {overview?.upgradingTo && ` → ${overview.upgradingTo}`}
+        {overview?.trial && `, trial of ${overview.trial.to}`}
       </td>
       <td>{turn ? <Badge state={turn.state} /> : '–'}</td>
       <td class={drift.tone}>{drift.text}</td>

@@ -69,7 +69,12 @@ export function PlanView({ plan, title = 'Plan' }: { plan: Plan; title?: string 
     <section class="card plan" aria-label={title}>
       <h2>{title}</h2>
       {plan.create && <p>Create the cluster at {plan.from}.</p>}
-      {plan.upgrades.length > 0 && <p>Upgrade {[plan.from, ...plan.upgrades].join(' → ')}.</p>}
+      {plan.upgrades.length > 0 && (
+        <p>
+          Upgrade {[plan.from, ...plan.upgrades].join(' → ')}
+          {plan.trial && ', with a trial before the point of no return'}.
+        </p>
+      )}
       <div>
         {shown.map((part) => (
           <Changes {...part} first={part === first} />

@@ -1,3 +1,4 @@
+import { trialSentence } from '../../cluster/trial.ts';
 import { EXPIRES_SOON_MS, hasDrifted, HEALTH_TITLES, type Overview } from '../../inspect/overview.ts';
 import { Badge, Fact } from './parts.tsx';
 import { span } from './words.ts';
@@ -51,7 +52,7 @@ export function nextRunsOf(overview: Overview | undefined, now: number): string 
 }
 
 export function Vitals({ overview, now }: { overview?: Overview; now: number }) {
-  const { version, upgradingTo, hosts = [], etcd, certificates, health, schedules } = overview ?? {};
+  const { version, upgradingTo, trial, hosts = [], etcd, certificates, health, schedules } = overview ?? {};
   const [backup, drift] = [backupOf(overview, now), driftOf(overview)];
   const ready = hosts.filter((host) => host.ready).length;
   const known = health === 'healthy' || health === 'degraded';
@@ -61,6 +62,11 @@ export function Vitals({ overview, now }: { overview?: Overview; now: number }) 
         {version ?? '–'}
         {upgradingTo && ` → ${upgradingTo}`}
       </Fact>
+      {trial && version && (
+        <Fact name="Trial" tone="warn">
+          {trialSentence(version, trial)}
+        </Fact>
+      )}
       <Fact name="Nodes ready" tone={known && ready < hosts.length ? 'warn' : undefined}>
         {known ? `${ready} of ${hosts.length}` : '–'}
       </Fact>

@@ -46,6 +46,7 @@ export const KINDS: Record<RecordKind, string> = {
   maintain: 'Maintenance',
   adopt: 'Adopt',
   restore: 'Restore',
+  rollback: 'Rollback',
   kubeconfig: 'Kubeconfig',
   backup: 'Backup',
   token: 'Token',

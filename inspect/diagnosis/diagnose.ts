@@ -124,7 +124,7 @@ function operationSigns({ operation }: ClusterState): Symptom[] {
       },
     ];
   }
-  if (state !== 'waiting' || !waiting) return [];
+  if (state !== 'waiting' || !waiting || waiting.trial) return [];
   const remedy = `Run \`slipway ${waiting.for === 'approval' ? 'approve' : 'resume'}\`, or \`slipway cancel\`.`;
   return [{ name: 'OperationWaiting', reason: `Operation ${id} is waiting. ${waiting.reason}`, remedy, warning: true }];
 }

@@ -15,6 +15,7 @@ import type { ClusterRecord, Member } from '../../cluster/records.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import type { Cluster, Node } from '../../cluster/spec.ts';
 import { etcdMemberAt, type HostObservation, identified, type Survey } from '../../cluster/survey.ts';
+import { whyNotTry } from '../../cluster/trial.ts';
 import { minorOf } from '../../cluster/versions.ts';
 
 export interface AssessedHost extends HostObservation {
@@ -160,6 +161,7 @@ export function assess(cluster: Cluster, survey: Survey, options: PlanOptions): 
 
   errors.push(
     ...whyNotChange(survey, record, settings),
+    ...whyNotTry(record, cluster),
     ...whyNotMove(survey, record, settings),
     ...whyNotUnderAlarm(
       survey.etcd,

@@ -13,9 +13,12 @@ import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
 import { atVersion, isControlPlane, movesEndpoint, recordedSite, rolloutOf, type Site } from '../../cluster/site.ts';
 import type { Cluster, HostSpec, Node } from '../../cluster/spec.ts';
 import type { Survey } from '../../cluster/survey.ts';
+import { EMULATORS, isTried, whyNotEmulate } from '../../cluster/trial.ts';
 import { minorOf } from '../../cluster/versions.ts';
 import { strayWords } from '../../config/managed-files.ts';
 import { firewalledOf, hostRangesOf } from '../../inspect/survey.ts';
+import { flagsOf } from '../../render/pod-flags.ts';
+import { staticPod } from '../../render/static-pods.ts';
 import type { AssessedHost, Assessment } from './assess.ts';
 
 export class CloserLook {
@@ -40,6 +43,11 @@ export class CloserLook {
       firewalled: firewalledOf(survey),
     };
     this.server = cluster.hosts.find(({ address }) => address === survey.server);
+  }
+
+  /** Workers join at the old minor, rather than wait for a trial to end. */
+  get joinsFirst(): boolean {
+    return isTried(this.cluster.rollout.trial, this.found.present, this.found.upgrades[0]);
   }
 
   note({ errors, warnings }: { errors: Problem[]; warnings: Problem[] }): void {
@@ -90,7 +98,8 @@ export class CloserLook {
     if (seen && !seen.record?.joined) this.note(await read(node, 'runChecks', site, spec, seen, this.ignore));
     if (node.prepare ?? site.settings.virtualIp ?? site.settings.files)
       plan.changes = await read(node, 'inspectNewcomer', this.#showing(node), node, found.skip);
-    const versions = isControlPlane(node) ? [found.present, ...found.upgrades] : [site.settings.version];
+    const versions =
+      isControlPlane(node) || this.joinsFirst ? [found.present, ...found.upgrades] : [site.settings.version];
     for (const version of versions) await read(node, 'rehearse', atVersion(site, version), node);
   }
 
@@ -188,6 +197,17 @@ export class CloserLook {
     const reason = `Its API server could not be asked which removed APIs are in use: ${messageOf(error)}`;
     this.found.warnings.push({ name: 'RemovedAPIs', host, reason, remedy: 'Plan again once it answers.' });
     return [];
+  }
+
+  async emulation(): Promise<void> {
+    const { read, site, server, found } = this;
+    if (!server || !isTried(this.cluster.rollout.trial, found.present, found.upgrades.at(-1))) return;
+    const alpha = await read(server, 'alphaGates', site);
+    const nodes = found.hosts.flatMap(({ known }) => (known && isControlPlane(known.node) ? known.node : []));
+    for (const component of EMULATORS) {
+      const flags = nodes.flatMap((node) => flagsOf(staticPod(component, site.settings, node)));
+      found.errors.push(...whyNotEmulate(component, flags, alpha));
+    }
   }
 
   async podCreation(): Promise<void> {

@@ -8,6 +8,7 @@ import { isVital, type Phase } from '../../cluster/phases.ts';
 import { type Change, type Plan, RefusedPlan, removalsIn } from '../../cluster/plan.ts';
 import { isControlPlane } from '../../cluster/site.ts';
 import type { Survey } from '../../cluster/survey.ts';
+import { isTried } from '../../cluster/trial.ts';
 import { checkComponents } from '../../config/components/check.ts';
 import { basisOf, eachHost } from '../../inspect/survey.ts';
 import { digestOf, distinct, type Planning, refuseIfAny } from '../draft.ts';
@@ -50,6 +51,7 @@ export async function makePlan(
     eachHost(found.hosts, (host) => closer.look(host)),
     closer.removedApis(),
     closer.podCreation(),
+    closer.emulation(),
     closer.foreignEndpoint(),
   ]);
   const faulty = new Set(found.errors.map(({ host }) => host));
@@ -69,7 +71,20 @@ export async function makePlan(
   const changes = [...(found.etcdStopovers ?? []), ...objects, ...(whole ? recordChanges(cluster, record, owned) : [])];
   const create = record?.stage !== 'running';
   const from = create ? found.present : record.applied.version;
-  const body = { cluster: cluster.name, options, create, from, upgrades, hosts, changes, unlisted, adopts };
+  const lasts = cluster.rollout.trial;
+  const trial = lasts && isTried(lasts, found.present, upgrades.at(-1)) ? { lasts, begun: record?.trial } : undefined;
+  const body = {
+    cluster: cluster.name,
+    options,
+    create,
+    from,
+    upgrades,
+    ...(trial && { trial }),
+    hosts,
+    changes,
+    unlisted,
+    adopts,
+  };
   const unknown = unknownChecks(
     options.ignorePreflightErrors.filter((name) => !/^(RemovedAPIs|ComponentSettings)$/i.test(name)),
   ).map((name) => ({
@@ -77,7 +92,7 @@ export async function makePlan(
     reason: `--ignore-preflight-errors names ${name}, which is no check of Slipway's.`,
     remedy: 'Use the name that a failed check prints.',
   }));
-  const rollout = create ? [] : rolloutStages(cluster, hosts, upgrades.length, record.unapproved);
+  const rollout = create ? [] : rolloutStages(cluster, hosts, upgrades.length, record.unapproved, closer.joinsFirst);
   const drained = cluster.hosts.flatMap((spec, index) =>
     hosts[index]?.drain ? [{ ...spec, name: hosts[index].name }] : [],
   );

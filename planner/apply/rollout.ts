@@ -12,13 +12,14 @@ export function rolloutStages(
   plans: HostPlan[],
   hops: number,
   unapproved: Canary[] = [],
+  workersJoinFirst = false,
 ): RolloutStage[] {
   const planOf = new Map(plans.map((plan) => [plan.address, plan]));
   const due = (scope: 'control-plane' | 'node') =>
     cluster.hosts.filter((host) => {
       const { action, changes = [] } = planOf.get(host.address) ?? {};
       if (action === 'unreachable') return true;
-      if (action === 'join') return hops > 0 && isControlPlane(host);
+      if (action === 'join') return hops > 0 && (workersJoinFirst || isControlPlane(host));
       const phases: Phase[] = phasesIn(scope);
       return action === 'change' && (hops > 1 || changes.some(({ phase }) => phases.includes(phase)));
     });

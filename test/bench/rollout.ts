@@ -48,7 +48,9 @@ async function measure(size: number) {
     await fleet.write({ version: NEW });
     await fleet.worker();
     let state;
+    const before = process.cpuUsage();
     const seconds = await timed(async () => ({ state } = await fleet.apply({ detach: true })));
+    const { user, system } = process.cpuUsage(before);
     const upgraded = fleet.versions().filter((version) => version === NEW).length;
     const violations = Object.values(fleet.worlds).flatMap((world) => world.violations);
     const status = printed(fleetStatusLines(await fleet.client.status(), (...words) => words.join(' '), Date.now()));
@@ -58,6 +60,7 @@ async function measure(size: number) {
     return {
       clusters: size,
       seconds: Math.round(seconds),
+      processorSeconds: Math.round((user + system) / 1e6),
       rssMiB: Math.round(process.resourceUsage().maxRSS / 1024),
       statusLines: status.split('\n').length,
     };

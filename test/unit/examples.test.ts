@@ -31,7 +31,7 @@ const { add } = Commands.prototype;
 function recordingRuns() {
   const ran = vi.fn(async () => 0);
   vi.spyOn(Commands.prototype, 'add').mockImplementation(function (definition) {
-    add.call(this, { ...definition, run: ran });
+    return add.call(this, { ...definition, run: ran });
   });
   return ran;
 }

@@ -17,6 +17,8 @@ import { Store } from '../fakes/store.ts';
 import { World } from '../fakes/world.ts';
 
 const ca = await createAuthority('kubernetes', 'ECDSA-P256', 3600);
+const leaf = await issue(kubeletIdentity('any'), 'ECDSA-P256', ca, 3600);
+const LEAF = CA.replace('ca.crt', 'apiserver.crt');
 const token = { epoch: 1, attempt: 1 };
 
 function runKubelet(machine, version) {
@@ -28,6 +30,7 @@ async function addNode(world, name) {
   const machine = world.add(name);
   const { cert, key } = await issue(kubeletIdentity(name), 'ECDSA-P256', ca, 3600);
   machine.disk.write(CA, ca.cert);
+  machine.disk.write(LEAF, leaf.cert);
   machine.disk.write(KUBELET_CLIENT_CERTIFICATE, cert + key);
   machine.disk.write(unitPath(KUBELET_UNIT), '');
   runKubelet(machine, '1.33.4');
@@ -47,6 +50,7 @@ function writeEtcd(machine, peers, more = {}) {
     name: machine.name,
     'data-dir': '/var/lib/etcd',
     'trusted-ca-file': CA,
+    'cert-file': LEAF,
     'initial-advertise-peer-urls': peerUrl(machine.address),
     'initial-cluster': peers.map(({ name, address }) => `${name}=${peerUrl(address)}`).join(),
     'initial-cluster-state': peers.length === 1 ? 'new' : 'existing',
@@ -54,7 +58,7 @@ function writeEtcd(machine, peers, more = {}) {
   });
 }
 
-const etcdAt = (machine) => hostOf(machine).etcd(machine.address, { ca: ca.cert });
+const etcdAt = (machine) => hostOf(machine).etcd(machine.address, { ca: ca.cert, ...leaf });
 
 async function etcdCluster(size) {
   const world = new World();

@@ -159,7 +159,7 @@ describe("kubeadm's tables", () => {
     const read = (name) => files.find(({ path }) => path === `/etc/kubernetes/${name}`).content;
     const options = { validAt: Date.now(), algorithm: 'ECDSA-P256' };
     expect(new Set(files.map(({ path }) => path)).size).toBe(27);
-    expect(files.map(({ path }) => path)).toEqual(expect.arrayContaining(authorityPaths(settings)));
+    expect(files.map(({ path }) => path)).toEqual(expect.arrayContaining(authorityPaths({ settings })));
     expect(files.filter(({ path, mode }) => mode !== (path.endsWith('.crt') ? 0o644 : 0o600))).toEqual([]);
     for (const { name, ca, identity } of leavesOf(settings, node, endpoint)) {
       const leaf = { cert: read(`pki/${name}.crt`), key: read(`pki/${name}.key`) };

@@ -185,6 +185,10 @@ export class Operator {
     return this.#carryOut(await (await this.open(file)).propose({ command: 'reset' }));
   }
 
+  async rollBack(file: File, options = {}) {
+    return this.#carryOut(await (await this.open(file)).propose({ command: 'rollback' }, options));
+  }
+
   async renew(file: File) {
     return this.#carryOut(await (await this.open(file)).propose({ command: 'renew' }));
   }

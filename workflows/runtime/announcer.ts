@@ -31,7 +31,7 @@ function newsOf(
       next,
     };
   }
-  if (state === 'waiting' && waiting?.for === 'approval')
+  if (state === 'waiting' && waiting?.for === 'approval' && waiting.until === undefined)
     return {
       event: 'waiting',
       title: `${command} waits for approval`,

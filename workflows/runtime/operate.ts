@@ -2,6 +2,7 @@ import { ApplicationFailure, isCancellation, workflowInfo } from '@temporalio/wo
 import type { Input, OperationParams } from '../../cluster/inputs.ts';
 import { FAILED, firstProgress, type OperationState, type Progress } from '../../cluster/operation.ts';
 import { Failure, type Problem, unforeseen } from '../../cluster/problem.ts';
+import { trialSentence } from '../../cluster/trial.ts';
 import { windUp } from '../steps/hand-over.ts';
 import { Announcer } from './announcer.ts';
 import { AuditRecorder } from './audit-recorder.ts';
@@ -44,6 +45,11 @@ export async function operate<R extends OperationParams>(
   } catch (error) {
     [state, status.progress.problems] = outcomeOf(error, status.progress);
   }
+  const { trial, started = '' } = op.stored ?? {};
+  if (trial && !trial.rollingBack && kind !== 'reset')
+    status.progress.left.push(
+      `${trialSentence(started, trial)} It commits only once \`slipway apply\` takes it up again.`,
+    );
   await releaseCluster(op);
   await recorder.end(state);
   await announcer.end(state);

@@ -95,6 +95,10 @@ export class RolloutStatus {
     await this.until(ready, waiting.until).finally(() => (this.#waiting = undefined));
   }
 
+  commit({ name }: Turn): void {
+    this.#obey({ command: 'approve', clusters: [name], reason: 'The time of the trial is over.' });
+  }
+
   finish(): RolloutProgress {
     this.#ended = true;
     const skipped = clustersIn(this.progress).some(({ state }) => state === 'skipped');

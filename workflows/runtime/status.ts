@@ -141,11 +141,14 @@ export class OperationStatus {
     return this.until(() => !this.paused);
   }
 
-  async waitFor(waiting: NonNullable<Progress['waiting']>, ready: () => boolean): Promise<void> {
+  async waitFor(waiting: NonNullable<Progress['waiting']>, ready: () => boolean, timed = true): Promise<void> {
     this.progress.waiting = waiting;
     if (!ready()) this.note({ type: 'waiting', at: Date.now(), for: waiting.for, reason: waiting.reason });
     try {
-      await this.until(ready, waiting.until === undefined ? undefined : Math.max(1, waiting.until - Date.now()));
+      await this.until(
+        ready,
+        waiting.until === undefined || !timed ? undefined : Math.max(1, waiting.until - Date.now()),
+      );
     } finally {
       this.progress.waiting = undefined;
       this.resumptions++;

@@ -71,7 +71,7 @@ async function finish(op: Applying, work: Work): Promise<void> {
       hosts.map(({ member }) => member),
     ),
   }));
-  await installAddons(op, work, working);
+  if (!op.record.trial) await installAddons(op, work, working);
   const names = working.filter(({ address }) => work.done.has(address)).map(({ name }) => name);
   await op.anywhere(undefined, 'verify').verify(site, names);
 }

@@ -40,7 +40,13 @@ export class Joining {
   /** A new worker must not be newer than the control plane, and needs to write. Only for that does it await the `change`. */
   async workers(change: Promise<void>): Promise<void> {
     const [op, work] = [this.#op, this.#work];
+    if (work.workersJoinFirst) return;
     if (op.input.upgrades.length > 0 || isEtcdFull(op) || work.movers.length > 0) await change;
+    await this.workersNow();
+  }
+
+  async workersNow(): Promise<void> {
+    const [op, work] = [this.#op, this.#work];
     const workers = work.newcomers.filter((host) => !isControlPlane(host));
     const [batched, single] = [
       workers.filter((host) => isBatched(op, host)),

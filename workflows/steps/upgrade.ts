@@ -2,6 +2,8 @@
 import { kubeletSkew } from '../../cluster/gates/skew.ts';
 import { Failure } from '../../cluster/problem.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
+import type { HostSpec } from '../../cluster/spec.ts';
+import { isTried } from '../../cluster/trial.ts';
 import { atLeast, minorOf } from '../../cluster/versions.ts';
 import { spread } from '../runtime/batching.ts';
 import { saveRecord } from '../runtime/claim.ts';
@@ -12,6 +14,7 @@ import { identify } from './change-host.ts';
 import { passEtcdStopover } from './etcd-stopover.ts';
 import { rollClusterWide, rollControlPlane, rollWorkers } from './reconfigure.ts';
 import { applyObjects } from './shared.ts';
+import { assertTrialPassed, awaitEndOfTrial, beginTrial, isOnTrial } from './trial.ts';
 import type { Applying, Work } from './work.ts';
 
 const stage = defineHostTask('stage', async (op, host, { site, due }: { site: Site; due: boolean }) => {
@@ -21,13 +24,17 @@ const stage = defineHostTask('stage', async (op, host, { site, due }: { site: Si
 
 export async function upgrade(op: Applying, work: Work, version: string): Promise<void> {
   const site = op.site({ ...op.input.cluster.settings, version });
-  const hosts = [...work.members, ...work.newcomers.filter(isControlPlane)];
-
-  const staging = stage((host) => ({ site, due: work.needs(host, 'kubelet-start') }));
-  await spread(op, hosts, staging);
-  assertNoneSkipped(op);
-  await mayDisrupt(op, op.input.cluster.rollout.windows);
-  await check(op, site);
+  const hosts = [...work.members, ...work.newcomers.filter((host) => isControlPlane(host) || work.workersJoinFirst)];
+  if (isTried(op.input.cluster.rollout.trial, op.record.started, version)) {
+    if (!isOnTrial(op, version)) {
+      await getReady(op, work, site, hosts);
+      await beginTrial(op, version, hosts);
+      assertNoneSkipped(op);
+    }
+    await awaitEndOfTrial(op, version);
+    await assertTrialPassed(op, hosts);
+  }
+  await getReady(op, work, site, hosts);
   await passEtcdStopover(op, work, site, hosts);
   assertNoneSkipped(op);
   // An adopted cluster lacks the binding that the API server's new certificate needs to reach kubelets.
@@ -38,6 +45,15 @@ export async function upgrade(op: Applying, work: Work, version: string): Promis
   assertNoneSkipped(op);
   await rollClusterWide(op, work, site, hosts);
   await rollWorkers(op, work, site, hosts);
+}
+
+/** Nothing stops for it. */
+async function getReady(op: Applying, work: Work, site: Site, hosts: HostSpec[]): Promise<void> {
+  const staging = stage((host) => ({ site, due: work.needs(host, 'kubelet-start') }));
+  await spread(op, hosts, staging);
+  assertNoneSkipped(op);
+  await mayDisrupt(op, op.input.cluster.rollout.windows);
+  await check(op, site);
 }
 
 /** No kubelet may get ahead of an API server, so an upgrade cannot go on without a control-plane host. */
@@ -75,6 +91,7 @@ async function passPointOfNoReturn(op: Applying, site: Site): Promise<void> {
   await op.status.safePoint();
   await saveRecord(op, () => ({
     started: to,
+    trial: undefined,
     upgrade: resumed ? { ...begun, to } : { from, to, startedAt: Date.now(), snapshot },
   }));
 }

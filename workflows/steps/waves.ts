@@ -131,15 +131,51 @@ async function change(fleet: RolloutStatus, wave: Wave, turn: Turn): Promise<voi
   }
 }
 
+const trialEndOf = ({ progress: { state, waiting } }: Turn) =>
+  state === 'waiting' && waiting?.trial ? waiting.until : undefined;
+
+async function commitTrials(
+  fleet: RolloutStatus,
+  wave: Wave,
+  turns: Turn[],
+  rests: (turn: Turn) => Promise<void>,
+): Promise<void> {
+  await Promise.all(turns.map(rests));
+  const until = Math.max(0, ...turns.map((turn) => trialEndOf(turn) ?? 0));
+  const reason = `The wave ${wave.name} is on trial until ${moment(until)}.`;
+  await fleet.waitFor({ for: 'window', reason, until }, () => turns.some((turn) => trialEndOf(turn) === undefined));
+  // One that was rolled back, or has failed, holds the others until a person has dealt with it.
+  await Promise.all(turns.map(rests));
+  if (Date.now() < until) return;
+  await inLanes(turns, wave.parallel, async (turn) => {
+    await fleet.until(() => !fleet.paused);
+    if ((trialEndOf(turn) ?? Infinity) <= until) fleet.commit(turn);
+    await rests(turn);
+  });
+}
+
 export async function changeClusters(fleet: RolloutStatus, wave: Wave): Promise<void> {
   await fleet.until(() => !fleet.paused);
   wave.changed = hasWork(wave);
   if (wave.changed) wave.progress.state = 'running';
-  await inLanes(
-    wave.turns.filter(({ plan }) => plan),
-    wave.parallel,
-    (turn) => change(fleet, wave, turn),
-  );
+  const due = wave.turns.filter(({ plan }) => plan);
+  const changes: Promise<void>[] = [];
+  const open = new Set<Turn>();
+  const rests = (turn: Turn) => fleet.until(() => !open.has(turn) || trialEndOf(turn) !== undefined);
+  try {
+    // A cluster on trial frees its lane, so the whole wave is on trial before the first of it commits.
+    await inLanes(due, wave.parallel, (turn) => {
+      open.add(turn);
+      const changed = change(fleet, wave, turn).finally(() => open.delete(turn));
+      changed.catch(() => undefined);
+      changes.push(changed);
+      return rests(turn);
+    });
+    while (open.size > 0) await commitTrials(fleet, wave, [...open], rests);
+  } finally {
+    await Promise.allSettled(changes);
+  }
+  await Promise.all(changes);
   if (wave.changed || wave.owesSoak) wave.progress.state = 'soaking';
 }
 

@@ -1,6 +1,7 @@
 import type { ApplyParams } from '../../cluster/inputs.ts';
 import type { Phase } from '../../cluster/phases.ts';
 import type { HostSpec } from '../../cluster/spec.ts';
+import { isTried } from '../../cluster/trial.ts';
 import { listOf } from '../../cluster/words.ts';
 import type { Operation } from '../runtime/operation.ts';
 
@@ -18,6 +19,8 @@ export class Work {
   readonly registered = new Set<string>();
   /** Those of the hosts that have a route to every newcomer. */
   readonly routed = new Set<string>();
+  /** At the old minor, rather than wait for a trial to end. */
+  readonly workersJoinFirst: boolean;
   readonly #op: Applying;
   readonly #plans: Map<string, ApplyParams['hosts'][number]>;
 
@@ -29,6 +32,7 @@ export class Work {
       op.input.cluster.hosts.filter((host) => actions.includes(this.planOf(host)?.action ?? ''));
     const silent = planned('unreachable');
     this.newcomers = [...planned('join'), ...silent.filter(({ address }) => !joined.has(address))];
+    this.workersJoinFirst = isTried(op.input.cluster.rollout.trial, op.record.started, op.input.upgrades[0]);
     this.movers = planned('move');
     this.members = [...planned('change', 'move', 'none'), ...silent.filter(({ address }) => joined.has(address))];
     op.status.leaves = () => this.#leaves();
@@ -69,6 +73,8 @@ export class Work {
         .map(({ address }) => hosts.get(address)?.node.name ?? address);
       return names.length > 0 ? [`${title}: ${listOf(names)}.`] : [];
     });
+    if (record.trial)
+      return [`Until the upgrade commits, \`slipway rollback\` brings ${record.started} back and loses no write.`];
     if (!record.upgrade) return lines;
     const { from, to, snapshot } = record.upgrade;
     return [

@@ -42,7 +42,7 @@ it.each([
 
 it("shares no file that is an external etcd's, and spares those in a wipe", () => {
   const settings = settingsOf(external());
-  expect(authorityPaths(settings).filter((path) => path.includes('etcd'))).toEqual([]);
+  expect(authorityPaths({ settings }).filter((path) => path.includes('etcd'))).toEqual([]);
   expect(externalEtcdPaths(settings)).toEqual(['/e/ca', '/etc/kubernetes/pki/etcd']);
   expect(externalEtcdPaths(settingsOf())).toEqual([]);
 });
