@@ -1,6 +1,6 @@
-// Rolls an upgrade out to fleets of simulated clusters, with one worker on a real Temporal server.
+// Rolls an upgrade out to fleets of simulated clusters of ten hosts, with one worker on a real Temporal server.
 //
-//   npx tsx test/bench/rollout.ts [--clusters 10 100] [--hosts 10] [--parallel 5]
+//   npx tsx test/bench/rollout.ts [--clusters 10 100] [--parallel 5]
 //
 // Each size gets a process and a server of its own. That process is the command, the worker and the simulated hosts.
 import { fork } from 'node:child_process';
@@ -22,7 +22,6 @@ const TARGETS = { timeForTenfold: 12, rssMiB: 1536 };
 
 const options = new Command()
   .option('--clusters <count...>', 'the sizes, of which the first is the base of the ratio', ['10', '100'])
-  .option('--hosts <count>', 'of each cluster', '10')
   .option('--parallel <count>', 'in each of the two waves', '5')
   .parse()
   .opts();
@@ -36,7 +35,7 @@ async function measure(size: number) {
     clusters,
     parallel: Number(options.parallel),
   }));
-  const hosts = ['cp1', ...Array.from({ length: options.hosts - 1 }, (_, index) => `n${index}`)];
+  const hosts = ['cp1', ...Array.from({ length: 9 }, (_, index) => `w${index}`)];
   const fleet = await newFleet(folder, env, 'all', waves, { hosts });
   try {
     // Creating each would take as long again, and is not what is measured.
