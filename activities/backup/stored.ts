@@ -31,7 +31,14 @@ const receiptSchema = z.object({
   sha256: z.string(),
 });
 
-export type StoredBackup = Omit<z.output<typeof receiptSchema>, 'format'> & { name: string };
+export interface StoredBackup {
+  name: string;
+  clusterId: string;
+  writtenAt: number;
+  version: string;
+  bytes: number;
+  sha256: string;
+}
 
 const receiptOf = (name: string) => `${name}.json`;
 const isBackupOf = (cluster: string, name: string) =>

@@ -140,7 +140,7 @@ test('an operation that fails is Failed in Temporal, with its cluster, kind and 
 test('an unforeseen error in a workflow keeps its stack', async () => {
   const { operator } = await running(FILE);
   const client = await operator.open(FILE);
-  const draft = draftRenewal(client.cluster, await client.survey());
+  const draft = await draftRenewal({ cluster: client.cluster, survey: () => client.survey() });
   // It lacks the list of hosts that this kind of operation has.
   await proposalOf(client, { ...draft, kind: 'maintain' }).start();
   const [problem] = expectState(await operator.follow(), 'failed').problems;

@@ -100,7 +100,7 @@ test('any one control-plane host signs a personal kubeconfig, which replaces no 
   const cert = new X509Certificate(pair.cert);
   expect([server, cert.subject, statSync(path).mode & 0o777]).toEqual([
     'https://192.0.2.1:6443',
-    'O=kubeadm:cluster-admins\nCN=ada',
+    expect.stringMatching(/^O=slipway:kubeconfig:\w{8}\nCN=ada$/),
     0o600,
   ]);
   expect(cert.verify(new X509Certificate(world.machine('cp3').disk.text(CA)).publicKey)).toBe(true);

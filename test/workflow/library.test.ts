@@ -49,7 +49,7 @@ test('the package exports these values, and types that need no other package', a
   const list = "console.log(Object.keys(await import('slipway')).join())";
   const { stdout } = await run(process.execPath, ['--input-type=module', '-e', list]);
   expect(stdout).toBe(
-    'Failure,InvalidFile,adopt,forgetCluster,generateToken,init,installTemporal,mergedConfig,newBackupKey,openCluster,render,runWorker,sealingKeys,statusOfAll,validate,verifyExport\n',
+    'Failure,InvalidFile,adopt,forgetCluster,generateToken,init,installTemporal,mergedConfig,newBackupKey,openCluster,openFleet,render,runWorker,sealingKeys,statusOfAll,validate,verifyExport\n',
   );
   const code = (await readFile(join(installed, 'dist/index.d.ts'), 'utf8')).replace(/\/\*.*?\*\//gs, '');
   expect(code).not.toMatch(/\b(any|import(?!")|reference|ClusterClient|Site|Survey)\b/);

@@ -85,8 +85,7 @@ class OperatorWorker {
     for (const group of this.groups) {
       await group.reload(this.options.log);
       const { key: queueKey, fleet } = group;
-      const taskQueue = await this.#serve(group, link.keyring[0].id);
-      wanted.add(taskQueue);
+      const taskQueue = workersQueue(queueKey, link.keyring[0].id, bundle);
       const stateOf = async (workflowId: string) => {
         const run = await describe(link, workflowId);
         if (!run?.progress) return undefined;
@@ -108,6 +107,8 @@ class OperatorWorker {
         const lastOperation = found?.ended ?? this.kept.find((each) => each.file === file)?.lastOperation;
         kept.set(file.name, { file, queueKey, taskQueue, lastOperation });
       }
+      // Last, since only the client's calls say which setting a server turns away.
+      wanted.add(await this.#serve(group, link.keyring[0].id));
     }
     for (const taskQueue of this.#executors.keys()) if (!wanted.has(taskQueue)) this.#retire(taskQueue);
     [this.#endings, this.kept] = [endings, [...kept.values()]];
