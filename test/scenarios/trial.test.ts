@@ -3,7 +3,6 @@ import { expect } from 'vitest';
 import { chain } from '../harness/chain.ts';
 import { eventually } from '../harness/eventually.ts';
 import { assertConverged } from '../harness/health.ts';
-import { onEach } from '../harness/hosts.ts';
 import { assertDataAndQuorum, lostWrites, monitored } from '../harness/monitor.ts';
 import { deployWeb } from '../harness/workload.ts';
 
@@ -14,7 +13,7 @@ const versionOn = async (host) => {
   const { gitVersion, emulationMinor } = JSON.parse(await host.sh('curl -sk https://127.0.0.1:6443/version'));
   return `${gitVersion.replace(/^v([\d.]+).*/, '$1')} as 1.${emulationMinor}`;
 };
-const versions = (trial) => onEach(trial.hosts.slice(0, 3), versionOn);
+const versions = (trial) => Promise.all(trial.controlPlane.map(versionOn));
 
 async function underLoad(trial, work) {
   const report = await monitored(trial, work);
