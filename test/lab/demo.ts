@@ -13,12 +13,14 @@ const LAB = `npm run lab -- --name ${NAME}`;
 
 const heading = (text: string) => console.log(`\n== ${text}`);
 
+const show = (program: string, ...args: string[]) => showExiting(0, program, ...args);
+
 /** Runs a wrapper on this terminal. */
-function show(program: string, ...args: string[]): void {
+function showExiting(code: number, program: string, ...args: string[]): void {
   const line = [basename(program), ...args].map(quoted).join(' ');
   console.log(`\n$ ${line}`);
   const { status, signal } = spawnSync(program, args, { stdio: 'inherit' });
-  if (status !== 0) throw new Error(`\`${line}\` ended with ${status ?? signal}.`);
+  if (status !== code) throw new Error(`\`${line}\` ended with ${status ?? signal}.`);
 }
 
 const advice = (lab: Lab) => `
@@ -32,6 +34,7 @@ Try an upgrade. Interrupt it whenever you like, even with kill -9, and run it ag
 
   ./slipway plan -f upgrade.yaml
   ./slipway apply -f upgrade.yaml
+  ./slipway approve -f upgrade.yaml
 
 From the repository:
 
@@ -51,10 +54,21 @@ try {
   const { slipway, kubectl } = await writeWrappers(lab, programs);
   const hosts = { controlPlane: lab.hosts.slice(0, 3), workers: lab.hosts.slice(3) };
   await lab.clusterFile({ ...hosts, version: '1.33.4' });
-  await lab.clusterFile({ ...hosts, version: '1.34.3', path: 'upgrade.yaml' });
+  await lab.clusterFile({
+    ...hosts,
+    version: '1.34.3',
+    path: 'upgrade.yaml',
+    cluster: { rollout: { trial: 'approve' } },
+  });
 
-  heading('Creating a cluster of three control-plane hosts and two workers');
-  show(slipway, 'apply', '--yes');
+  heading('Creating a cluster of three control-plane hosts and two workers, of which one is switched off');
+  const last = hosts.workers[1];
+  await last.kill();
+  showExiting(3, slipway, 'apply', '--yes');
+
+  heading('Switching it on, and retrying its join');
+  await last.boot();
+  show(slipway, 'retry');
   show(slipway, 'kubeconfig', '--ttl', '168h', '--out', basename(kubeconfigOf(lab)));
   show(kubectl, 'get', 'nodes');
 
@@ -63,6 +77,11 @@ try {
   show(kubectl, 'get', 'pods', '--output=wide');
   const { answer } = await callWebFrom(lab, 'n1');
   console.log(`\nA pod on n1 called http://web.default.svc.cluster.local, and ${answer} answered.`);
+
+  heading('Trying Kubernetes 1.34, and taking it back');
+  showExiting(6, slipway, 'apply', '-f', 'upgrade.yaml', '--yes');
+  show(slipway, 'rollback', '--yes');
+  show(slipway, 'status');
 } catch (error) {
   console.error(`\n${error instanceof Error ? error.message : error}`);
   process.exitCode = 1;
