@@ -1,6 +1,8 @@
 // A fleet whose workers are in child workflows. With batches of two, w1 and w2 are one and w3 and w4 the other.
 import { WorkflowClient } from '@temporalio/client';
 import { expect, test, vi } from 'vitest';
+import { takeBackup } from '../../activities/backup/take.ts';
+import { forgiveTheStop, keyFile, newPath, wipe } from './backups.ts';
 import { CLUSTER } from './operator.ts';
 import { at, expectNoWork, expectState, nodesIn, office, OLD, parkedIn, running, setting } from './rig.ts';
 
@@ -119,4 +121,15 @@ test('an operation that is superseded takes its batches with it', async () => {
   expectState(await operator.apply(edited({}, '3')), 'done');
   await vi.waitUntil(async () => (await statusOf(batchOf(parked, 1))) === 'TERMINATED', PATIENCE);
   expect(restarted(world)).toEqual(WORKERS);
+});
+
+test('a restore reconnects and rejoins its workers in batches', async () => {
+  const { world, operator } = await batched();
+  const { path } = await takeBackup(await operator.open(file), { path: newPath(), key: { keyFile } });
+  wipe(world, 'cp1', 'w2', 'w3');
+  const { steps } = expectState(await operator.restore(file, { path, keyFile }), 'done');
+  forgiveTheStop(world);
+  expect(new Set(steps.filter(({ name, batched }) => WORKERS.includes(name) && !batched))).toEqual(new Set());
+  expect(nodesIn(world)).toEqual(at(OLD, file.hosts));
+  await expectNoWork(operator, file);
 });

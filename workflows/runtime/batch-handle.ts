@@ -27,13 +27,14 @@ export interface BatchWork {
   windows: ChangeWindow[];
 }
 
-/** What a request says of each host, it says in `hosts`. A batch gets that of its own. */
+/** What a request says of each host, it says in `hosts`. A batch gets that of its own, and no restore's lists. */
 function narrowed<R extends OperationParams>(
   params: R & { hosts?: (string | { address: string })[] },
   own: Set<string>,
 ): R {
   return {
     ...params,
+    ...{ record: undefined, fresh: undefined, withFiles: undefined },
     hosts: params.hosts?.filter((each) => own.has(typeof each === 'string' ? each : each.address)),
   };
 }

@@ -1,11 +1,13 @@
 // The steps of a restore.
-import type { RestoreParams } from '../../cluster/inputs.ts';
+import type { BackupRef, RestoreParams } from '../../cluster/inputs.ts';
 import { type Phase, phasesIn, skippedPhases } from '../../cluster/phases.ts';
-import { withMember } from '../../cluster/records.ts';
+import { type ClusterRecord, withMember } from '../../cluster/records.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { restoreImageOf } from '../../cluster/versions.ts';
+import { spread } from '../runtime/batching.ts';
 import { saveRecord } from '../runtime/claim.ts';
+import { defineHostTask } from '../runtime/host-task.ts';
 import type { Operation } from '../runtime/operation.ts';
 import { Skipped } from '../runtime/status.ts';
 import { endpoint } from './endpoint.ts';
@@ -31,14 +33,15 @@ export async function onAll(op: Restoring, nodes: Node[], work: (node: Node) => 
   throw new Skipped();
 }
 
-async function preflight(op: Restoring, site: Site, node: Node): Promise<void> {
-  const { record, fresh, ignorePreflightErrors: ignore } = op.input;
-  if (!fresh.includes(node.address)) return;
-  const expected = {
-    cluster: { id: record.id, name: record.name },
-    member: op.hosts.get(node.address)?.member,
-    ignore,
-  };
+/** For a host that holds nothing of the cluster. */
+async function preflight(
+  op: Operation,
+  site: Site,
+  node: Node,
+  { id, name }: ClusterRecord,
+  ignore: string[],
+): Promise<void> {
+  const expected = { cluster: { id, name }, member: op.hosts.get(node.address)?.member, ignore };
   const { firewalled } = op.input.basis;
   await op.on(node, 'preflight').preflight({ ...site, firewalled }, node, expected);
 }
@@ -50,7 +53,8 @@ export async function restoreTrail(op: Restoring, node: Node): Promise<void> {
 
 /** All that can fail while the present control plane is still untouched. */
 export async function prepare(op: Restoring, site: Site, node: Node): Promise<void> {
-  await preflight(op, site, node);
+  const { fresh, record, ignorePreflightErrors } = op.input;
+  if (fresh.includes(node.address)) await preflight(op, site, node, record, ignorePreflightErrors);
   await sendFiles(op, site, node, op.input.backup);
   await prepareHost(op, site, node);
   await op.on(node, 'stage').stage(site, node, [restoreImageOf(site.settings)]);
@@ -105,20 +109,53 @@ export function applyClusterObjects(op: Restoring, site: Site): Promise<void> {
   return applyObjects(op, site, phases);
 }
 
+const OTHER_KUBELET = 'KubeletVersion';
+
+/** Rejoins a worker that was wiped, and reconnects any other, unless its kubelet is left for `apply`. */
+const catchUp = defineHostTask(
+  'catch-up',
+  async (op, host, { site, backup, ignore }: { site: Site; backup: BackupRef; ignore?: string[] }) => {
+    const known = op.hosts.get(host.address);
+    if (!known) return;
+    const {
+      node,
+      member: { joined },
+    } = known;
+    if (ignore) await preflight(op, site, node, op.record, ignore);
+    await (joined ? firstFiles(op, site, node, backup) : enlist(op, site, node, true, backup));
+    await kubeletCertificate(op, site, node);
+    if (!joined) await startKubelet(op, site, node);
+    else if (!(await op.on(node, 'restart/kubelet').reconnectKubelet(site, node))) {
+      op.status.progress.warnings.push({
+        name: OTHER_KUBELET,
+        host: node.address,
+        reason: `The kubelet on ${node.name} is not ${site.settings.version}, the version of the restored control plane.`,
+        remedy: "Run `slipway apply` next: it brings both to the file's version, with a drain where that needs one.",
+      });
+      return;
+    }
+    await finishJoin(op, site, node);
+  },
+);
+
 /** Gives the names of the nodes that work again. */
 export async function rejoinHosts(op: Restoring, site: Site): Promise<string[]> {
   const working: Node[] = [];
+  const { backup, fresh, ignorePreflightErrors } = op.input;
   const workers = op.nodes.filter((node) => !isControlPlane(node));
+  const caughtUp = new Set<string>();
+  const catchingUp = catchUp(
+    ({ address }) => ({ site, backup, ignore: fresh.includes(address) ? ignorePreflightErrors : undefined }),
+    ({ address }) => caughtUp.add(address),
+  );
   const controlPlane = op.everywhere(op.nodes.filter(isControlPlane), async (node) => {
     if (node.address !== op.input.record.seed) await joinControlPlane(op, site, node);
     working.push(await finishJoin(op, site, node));
   });
-  await op.together([
-    controlPlane.then(() => recordRunning(op)),
-    op.everywhere(workers, async (node) => working.push(...(await catchUp(op, site, node)))),
-  ]);
+  await op.together([controlPlane.then(() => recordRunning(op)), spread(op, workers, catchingUp)]);
   await recordRunning(op);
-  return working.map(({ name }) => name);
+  for (const { name, host = '' } of op.status.progress.warnings) if (name === OTHER_KUBELET) caughtUp.delete(host);
+  return [...working, ...workers.filter(({ address }) => caughtUp.has(address))].map(({ name }) => name);
 }
 
 async function joinControlPlane(op: Restoring, site: Site, node: Node): Promise<void> {
@@ -131,29 +168,10 @@ async function joinControlPlane(op: Restoring, site: Site, node: Node): Promise<
   await startControlPlane(op, site, node);
 }
 
-async function finishJoin(op: Restoring, site: Site, node: Node): Promise<Node> {
+async function finishJoin(op: Operation, site: Site, node: Node): Promise<Node> {
   await arrive(op, site, node, allows(site, 'mark-control-plane'));
   await markJoined(op, site, node);
   return node;
-}
-
-/** Rejoins a worker that was wiped, and reconnects any other. Gives the worker, unless it is left for `apply`. */
-async function catchUp(op: Restoring, site: Site, node: Node): Promise<Node[]> {
-  const joined = op.hosts.get(node.address)?.member.joined;
-  if (!joined) await preflight(op, site, node).then(() => enlist(op, site, node, true, op.input.backup));
-  else await firstFiles(op, site, node, op.input.backup);
-  await kubeletCertificate(op, site, node);
-  if (!joined) await startKubelet(op, site, node);
-  else if (!(await op.on(node, 'restart/kubelet').reconnectKubelet(site, node))) {
-    op.status.progress.warnings.push({
-      name: 'KubeletVersion',
-      host: node.address,
-      reason: `The kubelet on ${node.name} is not ${site.settings.version}, the version of the restored control plane.`,
-      remedy: "Run `slipway apply` next: it brings both to the file's version, with a drain where that needs one.",
-    });
-    return [];
-  }
-  return [await finishJoin(op, site, node)];
 }
 
 /** From here on `apply` can do what is left, so a worker that is parked holds up no repair. */
