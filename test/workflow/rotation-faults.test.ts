@@ -63,7 +63,8 @@ test.each(STAGES)(
     expectState(await operator.apply(grown, { takeOver: true, limit: ['cp4', 'w3'] }), 'done');
     expectState(await operator.renew(grown), 'done');
     expect((await checkCertificates(await operator.open(grown))).ok).toBe(true);
-    expectState((await operator.apply(grown)) ?? { state: 'done' }, 'done');
+    const rest = await operator.apply(grown);
+    if (rest) expectState(rest, 'done');
     await expectNoWork(operator, grown);
 
     operator.line.after = () => undefined;

@@ -113,13 +113,25 @@ test('what a trial cannot carry is refused', async () => {
 test("a wave's clusters are all on trial before the first commits, and commit one at a time", async () => {
   const fleet = await fleetOf('tried', [{ name: 'dev', clusters: ['a', 'b'] }]);
   expectRollout(await fleet.apply(), 'done');
-  await fleet.write({ version: NEW, cluster: { rollout: { trial: '5s' } } });
+  await fleet.write({ version: NEW, cluster: { rollout: { trial: '24h' } } });
   const waiting = expectRollout(await fleet.apply(), 'waiting');
   expect([turnsIn(waiting), waiting.waiting.reason]).toEqual([
     ['a waiting', 'b waiting'],
     expect.stringContaining('dev is on trial'),
   ]);
   expect([binariesOn(fleet.worlds.a, 'cp1'), binariesOn(fleet.worlds.b, 'cp1')]).toEqual([EMULATING, EMULATING]);
-  expectRollout(await fleet.follow({ waitForWindow: true }), 'done');
+  const seen = new Set();
+  const count = (progress) => seen.add(turnsIn(progress).join());
+  await fleet.rollouts.steer({ command: 'approve', clusters: [] });
+  expectRollout(await fleet.rollouts.follow(count, { waitForWindow: true }), 'done');
   expect([fleet.versions(), fleet.alerts]).toEqual([[NEW, NEW], []]);
+  expect([...seen].filter((turns) => turns.includes('running'))).toEqual(['a running,b waiting', 'a done,b running']);
+});
+
+test("a wave's trial ends by itself", async () => {
+  const fleet = await fleetOf('timed', [{ name: 'dev', clusters: ['a'] }]);
+  expectRollout(await fleet.apply(), 'done');
+  await fleet.write({ version: NEW, cluster: { rollout: { trial: '1s' } } });
+  expectRollout(await fleet.apply({ waitForWindow: true }), 'done');
+  expect(fleet.versions()).toEqual([NEW]);
 });

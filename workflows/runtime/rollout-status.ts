@@ -34,6 +34,8 @@ export interface Turn extends ConfirmedCluster {
   /** What was said of this one cluster, or of all. Its operation is told as soon as there is one. */
   paused?: RolloutCommand;
   cancelled?: RolloutCommand;
+  /** Said of the whole fleet during its trial, and passed on when its lane is free. */
+  approved?: RolloutCommand;
 }
 
 export interface Wave extends Omit<ConfirmedWave, 'clusters'> {
@@ -42,6 +44,12 @@ export interface Wave extends Omit<ConfirmedWave, 'clusters'> {
   approver?: Note;
   /** It had work when its turn came. */
   changed?: boolean;
+}
+
+/** Undefined unless the cluster waits for the time of a trial to pass. */
+export function trialEndOf({ progress: { state, waiting }, approved }: Turn): number | undefined {
+  if (state !== 'waiting' || !waiting?.trial || waiting.until === undefined) return undefined;
+  return approved ? 0 : waiting.until;
 }
 
 export class RolloutStatus {
@@ -95,8 +103,10 @@ export class RolloutStatus {
     await this.until(ready, waiting.until).finally(() => (this.#waiting = undefined));
   }
 
-  commit({ name }: Turn): void {
-    this.#obey({ command: 'approve', clusters: [name], reason: 'The time of the trial is over.' });
+  commit(turn: Turn): void {
+    const said = turn.approved ?? { command: 'approve', reason: 'The time of the trial is over.' };
+    turn.approved = undefined;
+    this.#obey({ ...said, clusters: [turn.name] });
   }
 
   finish(): RolloutProgress {
@@ -119,6 +129,10 @@ export class RolloutStatus {
       const turn = this.#turns.get(name);
       if (!turn) continue;
       const { progress } = turn;
+      if (command === 'approve' && clusters.length === 0 && trialEndOf(turn) !== undefined) {
+        turn.approved = said;
+        continue;
+      }
       if (command === 'pause' || command === 'resume') turn.paused = command === 'pause' ? said : undefined;
       if (command === 'cancel' || command === 'skip') turn.cancelled = said;
       // An operation that is told anything says again how it stands.

@@ -5,7 +5,7 @@ import { EVERYTHING } from '../../cluster/intent.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import type { RequestInput, RequestResult } from '../../cluster/request.ts';
 import { listOf, moment } from '../../cluster/words.ts';
-import type { RolloutStatus, Turn, Wave } from '../runtime/rollout-status.ts';
+import { type RolloutStatus, trialEndOf, type Turn, type Wave } from '../runtime/rollout-status.ts';
 import { Cancelled } from '../runtime/status.ts';
 import { healthProblems, raiseFor, unfinished } from '../runtime/unattended.ts';
 
@@ -131,9 +131,6 @@ async function change(fleet: RolloutStatus, wave: Wave, turn: Turn): Promise<voi
   }
 }
 
-const trialEndOf = ({ progress: { state, waiting } }: Turn) =>
-  state === 'waiting' && waiting?.trial ? waiting.until : undefined;
-
 async function commitTrials(
   fleet: RolloutStatus,
   wave: Wave,
@@ -141,9 +138,12 @@ async function commitTrials(
   rests: (turn: Turn) => Promise<void>,
 ): Promise<void> {
   await Promise.all(turns.map(rests));
-  const until = Math.max(0, ...turns.map((turn) => trialEndOf(turn) ?? 0));
+  const ends = turns.map(trialEndOf);
+  const until = Math.max(0, ...ends.map((end) => end ?? 0));
   const reason = `The wave ${wave.name} is on trial until ${moment(until)}.`;
-  await fleet.waitFor({ for: 'window', reason, until }, () => turns.some((turn) => trialEndOf(turn) === undefined));
+  await fleet.waitFor({ for: 'window', reason, until }, () =>
+    turns.some((turn, index) => trialEndOf(turn) !== ends[index] || ends[index] === undefined),
+  );
   // One that was rolled back, or has failed, holds the others until a person has dealt with it.
   await Promise.all(turns.map(rests));
   if (Date.now() < until) return;
