@@ -76,6 +76,8 @@ export class OperationStatus {
   readonly #open = new Set<Step>();
   readonly #awaited = new Set<() => boolean>();
   #ended = false;
+  /** A wait that is over is cleared only some awaits later, and must not be reported meanwhile. */
+  #waitIsOver = () => false;
 
   constructor(progress: Progress) {
     this.progress = progress;
@@ -142,7 +144,7 @@ export class OperationStatus {
   }
 
   async waitFor(waiting: NonNullable<Progress['waiting']>, ready: () => boolean, timed = true): Promise<void> {
-    this.progress.waiting = waiting;
+    [this.progress.waiting, this.#waitIsOver] = [waiting, ready];
     if (!ready()) this.note({ type: 'waiting', at: Date.now(), for: waiting.for, reason: waiting.reason });
     try {
       await this.until(
@@ -150,7 +152,7 @@ export class OperationStatus {
         waiting.until === undefined || !timed ? undefined : Math.max(1, waiting.until - Date.now()),
       );
     } finally {
-      this.progress.waiting = undefined;
+      [this.progress.waiting, this.#waitIsOver] = [undefined, () => false];
       this.resumptions++;
     }
   }
@@ -200,7 +202,8 @@ export class OperationStatus {
 
   waiting(): Progress['waiting'] {
     if (this.paused) return { for: 'resume', reason: 'The operation is paused.' };
-    return this.progress.waiting ?? [...this.batches.values()].find(({ waiting }) => waiting)?.waiting;
+    const own = this.#waitIsOver() ? undefined : this.progress.waiting;
+    return own ?? [...this.batches.values()].find(({ waiting }) => waiting)?.waiting;
   }
 
   #report(): Progress {
