@@ -1,6 +1,5 @@
 // What `rollback` would do.
 import { WAY_BACK } from '../cluster/gates/skew.ts';
-import type { OperationParams } from '../cluster/inputs.ts';
 import { membersOf } from '../cluster/members.ts';
 import { refusal } from '../cluster/problem.ts';
 import { isControlPlane } from '../cluster/site.ts';
@@ -8,7 +7,7 @@ import { listOf } from '../cluster/words.ts';
 import { basisOf, runningSite } from '../inspect/survey.ts';
 import { type Draft, type Planning, settledRecord } from './draft.ts';
 
-export async function draftRollback(planning: Planning): Promise<Draft<OperationParams>> {
+export async function draftRollback(planning: Planning): Promise<Draft> {
   const { cluster, read } = planning;
   const survey = await planning.survey();
   const { trial, started, members } = settledRecord(cluster, survey);

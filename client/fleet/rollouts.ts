@@ -163,7 +163,7 @@ export class Rollouts {
     });
     failed.catch(() => undefined);
     try {
-      for (; ; await Promise.race([failed, sleep(LOOK_EVERY_MS)])) {
+      for (;;) {
         const progress = await this.current();
         if (!progress)
           throw refusal(
@@ -179,6 +179,7 @@ export class Rollouts {
           state === 'waiting' &&
           (waitForWindow === true || (waiting.until ?? 0) <= Date.now());
         if (signal?.aborted || !isOpen(state) || (obeyed && state !== 'running' && !goesOn)) return progress;
+        await Promise.race([failed, sleep(LOOK_EVERY_MS)]);
       }
     } finally {
       over.abort();

@@ -49,7 +49,8 @@ afterAll(() => console.log(`${total} faults in all.`));
 
 describe.each(SEEDS)('seed %s', (seed) => {
   test.each(Object.keys(OPERATIONS))('%s', async (name) => {
-    let { world, operator } = await running(file);
+    const { world, operator: first } = await running(file);
+    let operator = first;
     deploy(world, 'web', 2, 1);
     const written = ['first'];
     note(world, 'first');
