@@ -128,9 +128,16 @@ test("a wave's clusters are all on trial before the first commits, and commit on
   expect([...seen].filter((turns) => turns.includes('running'))).toEqual(['a running,b waiting', 'a done,b running']);
 });
 
-test("a wave's trial ends by itself", async () => {
+test("a rollback parks its cluster's turn, and a wave's trial ends by itself", async () => {
   const fleet = await fleetOf('timed', [{ name: 'dev', clusters: ['a'] }]);
   expectRollout(await fleet.apply(), 'done');
+  await fleet.write({ version: NEW, cluster: { rollout: { trial: '24h' } } });
+  expectRollout(await fleet.apply(), 'waiting');
+  const cluster = await fleet.open('a');
+  await (await cluster.propose({ command: 'rollback' })).start();
+  expectState(await cluster.follow(() => undefined), 'done');
+  expectRollout(await fleet.follow({ waitForWindow: true }), 'parked');
+  expect(binariesOn(fleet.worlds.a, 'cp1')).toBe(OLD);
   await fleet.write({ version: NEW, cluster: { rollout: { trial: '1s' } } });
   expectRollout(await fleet.apply({ waitForWindow: true }), 'done');
   expect(fleet.versions()).toEqual([NEW]);
