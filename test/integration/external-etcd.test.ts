@@ -11,6 +11,7 @@ import { etcdBin } from '../lab/tools.ts';
 import { freePort, makePki, newPeerUrl, startEtcd } from './control-plane.ts';
 
 const at = { host: hostOver(localTransport()) };
+const pem = (name) => `-----BEGIN CERTIFICATE-----\n${name}\n-----END CERTIFICATE-----\n`;
 let pki, one, other, dead;
 
 beforeAll(async () => {
@@ -19,17 +20,17 @@ beforeAll(async () => {
   dead = `https://127.0.0.1:${await freePort()}`;
   const tls = [`--endpoints=${one.url}`, `--cacert=${pki.ca}`, `--cert=${pki.cert}`, `--key=${pki.key}`];
   const key = '/taken/configmaps/kube-system/kube-root-ca.crt';
-  await command(join(await etcdBin(), 'etcdctl'), [...tls, 'put', key, 'k8s our CA']);
+  await command(join(await etcdBin(), 'etcdctl'), [...tls, 'put', key, `k8s ${pem('our CA')}`]);
 });
 afterAll(async () => {
   await Promise.all([at.host.close(), one.stop(), other.stop()]);
   await pki.remove();
 });
 
-function siteWith(fields = {}, prefix = '/registry', ca = 'our CA\n') {
+function siteWith(fields = {}, prefix = '/registry', ca = 'our CA') {
   const external = { endpoints: [one.url], caFile: pki.ca, certFile: pki.cert, keyFile: pki.key, ...fields };
   const apiServer = { extraArgs: [{ name: 'etcd-prefix', value: prefix }] };
-  return { settings: settingsWith('1.34.3', { etcd: { external }, apiServer }), ca };
+  return { settings: settingsWith('1.34.3', { etcd: { external }, apiServer }), ca: pem(ca) };
 }
 
 const verdict = (site, holding) =>

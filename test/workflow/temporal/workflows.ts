@@ -20,7 +20,7 @@ export async function apply(input) {
   if (input.fail) throw workflow.ApplicationFailure.nonRetryable(input.note);
   if (input.bug) throw new TypeError(input.note);
   if (input.window) {
-    progress.waiting = { for: 'window', reason: 'closed' };
+    progress.waiting = { for: 'window', reason: 'closed', until: Date.now() + 3_600_000 };
     enter('waiting');
     await workflow.condition(() => command === 'pause');
     delete progress.waiting;
