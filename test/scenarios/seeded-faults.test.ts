@@ -22,13 +22,17 @@ const OPERATIONS = {
     const former = secretsIn(world);
     return {
       command: (operator, how) => operator.rotate(file, 'all', how),
-      isOver: () => ['cp1', 'cp2', 'cp3'].some((host) => recordIn(world, host).rotatedAt && !recordIn(world, host).rotation),
+      isOver: () =>
+        ['cp1', 'cp2', 'cp3'].some((host) => recordIn(world, host).rotatedAt && !recordIn(world, host).rotation),
       check: () => expectRetired(world, file, former),
     };
   },
   async rollback(world, operator) {
     expectState(await operator.apply(tried), 'waiting');
-    return { command: (operator, how) => operator.rollBack(tried, how), isOver: () => ['cp1', 'cp2', 'cp3'].some((host) => !recordIn(world, host).trial) };
+    return {
+      command: (operator, how) => operator.rollBack(tried, how),
+      isOver: () => ['cp1', 'cp2', 'cp3'].some((host) => !recordIn(world, host).trial),
+    };
   },
   async restore(world, operator) {
     const { path } = await backUp(operator);
