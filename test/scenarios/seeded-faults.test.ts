@@ -1,6 +1,7 @@
 // On fake hosts: each operation meets seeded faults, and the same command is run again until it ends. SEEDS="7 8" picks others.
 import { createHash } from 'node:crypto';
 import { afterAll, describe, expect, test } from 'vitest';
+import { REBOOT } from '../../activities/maintenance/host-scripts.ts';
 import { transient } from '../fakes/etcd.ts';
 import { backUp, file, forgiveTheStop, keyFile, note, notesIn, wipe } from '../workflow/backups.ts';
 import { deploy, expectNoWork, expectState, NEW, office, running } from '../workflow/rig.ts';
@@ -41,7 +42,7 @@ const OPERATIONS = {
   },
   maintain: () => ({
     async command(operator, how) {
-      const options = { script: { title: 'patch', text: 'patch', timeoutSeconds: 60 } };
+      const options = { reboot: true };
       await (await (await operator.open(file)).propose({ command: 'maintain', options }, how)).start();
       return operator.follow();
     },
@@ -77,11 +78,14 @@ describe.each(SEEDS)('seed %s', (seed) => {
       };
       line.after = (change) => {
         const fault = fates.get(change);
+        const machine = world.machine(change.host);
+        const reboots = change.args[0] === REBOOT && change.args[1].LEAVES_BOOT === machine.bootId;
+        if (reboots) machine.reboot();
         if (fault?.startsWith('kill') && !line.cut) {
           losesHome = fault !== 'kill';
           armed.kill();
         }
-        return fault !== undefined;
+        return reboots || fault !== undefined;
       };
       return line;
     }
