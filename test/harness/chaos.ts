@@ -1,4 +1,4 @@
-// An upgrade or a control-plane join under faults, finished by `apply` and `retry` alone.
+// An operation under faults, finished by the same command, `retry` and `approve` alone.
 //
 // The seed fixes the kinds of fault, their order and the step at which each is due. What the cluster is doing at that
 // instant still varies from run to run.
@@ -6,9 +6,11 @@
 // Two etcd members down at once must be Slipway's doing, never the test's. So a reboot or a partition hits either a
 // worker, or the one control-plane host that is being changed, and that only while every other member is up. Slipway
 // has more to do on that host before it may touch the next, so it cannot have judged the quorum for the next before
-// the fault. Any sample with two members down therefore fails the run, with no allowance for faults.
+// the fault. Any sample with two members down therefore fails the run, with no allowance for faults. A restore stops
+// every member by design, so there a fault hits any host.
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { EXIT } from '../../cli/exit.ts';
 import type { LabHost } from '../lab/index.ts';
 import type { Command } from './command.ts';
 import { eventually } from './eventually.ts';
@@ -17,13 +19,20 @@ import { assertConverged } from './health.ts';
 import { assertDataAndQuorum, type Monitor, monitored, type Report } from './monitor.ts';
 import type { Trial } from './trial.ts';
 
-/** A few less than each operation has on three control-plane hosts and two workers, so that every fault comes due. */
-const STEPS = { upgrade: 40, join: 12 };
-/** The phases that restart a control-plane host's components. */
-const CHANGING = ['control-plane', 'kubelet-start'];
 /** How often a command may stop short after one fault. */
 const STOPS_PER_FAULT = 2;
-const PARKED = 3;
+
+export interface Drill {
+  /** The command, which is given `--yes`. */
+  args: string[];
+  /** A few less than it has on three control-plane hosts and two workers, so that every fault comes due. */
+  steps: number;
+  /** The phases in which a control-plane host is being changed. */
+  changing?: RegExp;
+  joining?: LabHost;
+  /** The exit code that ends the drill. */
+  until?: number;
+}
 
 export interface ChaosOptions {
   seed: string;
@@ -38,28 +47,29 @@ export interface ChaosReport extends Report {
 }
 
 class ChaosRun {
-  readonly injected: FaultKind[] = [];
+  readonly #injected: FaultKind[] = [];
   readonly #commands: Command[] = [];
   #command: Command;
   #stopsLeft = 0;
 
   constructor(
     private readonly trial: Trial,
-    private readonly monitor: Monitor,
-    private readonly joining?: LabHost,
+    private readonly drill: Drill,
+    private readonly monitor?: Monitor,
   ) {
-    this.#command = this.#start('apply');
+    this.#command = this.#start();
   }
 
-  async finish(faults: Fault[], whenHalfUpgraded?: () => Promise<void>): Promise<void> {
-    const pending = [...faults];
+  async finish({ seed, faults, whenHalfUpgraded }: ChaosOptions): Promise<FaultKind[]> {
+    this.trial.log.say(`${this.#command.title}, under ${faults} faults, seed ${seed}.`);
+    const pending = schedule(seed, faults, this.drill.steps);
     let interlude = whenHalfUpgraded;
     for (;;) {
       const events = this.#commands.flatMap((command) => command.events);
       const begun = new Set(events.map(({ who, phase }) => `${who} ${phase}`)).size;
       const [fault] = pending;
       if (!this.#command.running) {
-        if ((await this.#command.ended) === 0) break;
+        if ((await this.#command.ended) === (this.drill.until ?? EXIT.done)) break;
         await this.#goOn();
       } else if (this.#command.events.length === 0) {
         await sleep(50);
@@ -72,13 +82,12 @@ class ChaosRun {
       } else await sleep(50);
     }
     assert(!interlude, 'The cluster was never seen half-upgraded.');
+    return this.#injected;
   }
 
-  #start(verb: 'apply' | 'retry'): Command {
-    const { operator } = this.trial;
-    const flags =
-      verb === 'retry' ? [] : ['--yes', ...(this.injected.includes('delete the home') ? ['--take-over'] : [])];
-    const command = operator.start(verb, ...flags);
+  #start(steering?: string): Command {
+    const takeOver = this.#injected.includes('delete the home') ? ['--take-over'] : [];
+    const command = this.trial.operator.start(...(steering ? [steering] : [...this.drill.args, '--yes', ...takeOver]));
     this.#commands.push(command);
     return command;
   }
@@ -86,8 +95,8 @@ class ChaosRun {
   async #goOn(): Promise<void> {
     const code = await this.#command.ended;
     // With no fault left to blame, this throws with the command's output.
-    if (this.#stopsLeft-- === 0) await this.#command.exits(0);
-    this.#command = this.#start(code === PARKED ? 'retry' : 'apply');
+    if (code !== EXIT.waiting && this.#stopsLeft-- === 0) await this.#command.exits(0);
+    this.#command = this.#start({ [EXIT.parked]: 'retry', [EXIT.waiting]: 'approve' }[code]);
   }
 
   /** False if no step is under way, as while the operation ends. */
@@ -97,49 +106,47 @@ class ChaosRun {
     const during = open.map(({ who, phase }) => `${who} ${phase}`).join(', ');
     this.trial.log.write(`Injecting: ${kind}`);
     const hit = await FAULTS[kind](this.trial, this.#victim(luck), luck);
-    this.injected.push(kind);
+    this.#injected.push(kind);
     this.#stopsLeft = STOPS_PER_FAULT + (this.#command.running ? 0 : 1);
-    this.trial.log.say(`Fault ${this.injected.length}: ${kind} (${hit}) during ${during}`);
+    this.trial.log.say(`Fault ${this.#injected.length}: ${kind} (${hit}) during ${during}`);
     return true;
   }
 
   #victim(luck: number): LabHost {
-    const { controlPlane, workers } = this.trial;
+    const { controlPlane, workers, hosts } = this.trial;
     const open = this.#command.openSteps();
-    const busy = (host: LabHost, phases?: string[]) =>
-      open.some(({ who, phase }) => who === host.name && (phases?.includes(phase) ?? true));
-    const changing = this.joining ?? controlPlane.find((host) => busy(host, CHANGING));
-    if (changing && this.monitor.down().every((address) => address === changing.address)) return changing;
-    const worker = workers.find((host) => busy(host)) ?? workers[Math.floor(luck * workers.length)];
-    assert(worker, 'A chaos run needs a worker.');
-    return worker;
+    const busy = (host: LabHost, phases = /./) =>
+      open.some(({ who, phase }) => who === host.name && phases.test(phase));
+    const among = (some: LabHost[]) => some.find((host) => busy(host)) ?? some[Math.floor(luck * some.length)];
+    const down = this.monitor?.down();
+    if (!down) return among(hosts);
+    const { joining, changing = /^$/ } = this.drill;
+    const host = joining ?? controlPlane.find((each) => down.includes(each.address) || busy(each, changing));
+    return host && down.every((address) => address === host.address) ? host : among(workers);
   }
 }
 
-async function underFaults(trial: Trial, options: ChaosOptions, joining?: LabHost): Promise<ChaosReport> {
-  const faults = schedule(options.seed, options.faults, joining ? STEPS.join : STEPS.upgrade);
-  let injected: FaultKind[] = [];
-  await trial.writeFile();
-  const work = async (monitor: Monitor) => {
-    const run = new ChaosRun(trial, monitor, joining);
-    await run.finish(faults, options.whenHalfUpgraded);
-    injected = run.injected;
-  };
-  const report = await monitored(trial, work, joining);
+/** With nothing watching, for an operation that stops the cluster. Gives the faults that came while it was open. */
+export function underFaults(trial: Trial, drill: Drill, options: ChaosOptions): Promise<FaultKind[]> {
+  return new ChaosRun(trial, drill).finish(options);
+}
+
+export async function underFaultsAndLoad(trial: Trial, drill: Drill, options: ChaosOptions): Promise<ChaosReport> {
+  let faults: FaultKind[] = [];
+  const work = async (monitor: Monitor) => (faults = await new ChaosRun(trial, drill, monitor).finish(options));
+  const report = await monitored(trial, work, drill.joining);
   assertDataAndQuorum(report);
-  // A host that was rebooted after its last step may still be coming up.
-  await eventually(() => assertConverged(trial), { seconds: 60 });
-  return { ...report, faults: injected };
+  return { ...report, faults };
 }
 
-export function chaoticUpgrade(trial: Trial, version: string, options: ChaosOptions): Promise<ChaosReport> {
-  trial.log.say(`Upgrading to ${version} under ${options.faults} faults, seed ${options.seed}.`);
+/** A host that was rebooted after its last step may still be coming up. */
+export const assertConverges = (trial: Trial) => eventually(() => assertConverged(trial), { seconds: 90 });
+
+export async function chaoticUpgrade(trial: Trial, version: string, options: ChaosOptions): Promise<ChaosReport> {
   trial.version = version;
-  return underFaults(trial, options);
-}
-
-export function chaoticJoin(trial: Trial, host: LabHost, options: ChaosOptions): Promise<ChaosReport> {
-  trial.log.say(`Joining ${host.name} to the control plane under ${options.faults} faults, seed ${options.seed}.`);
-  trial.controlPlane = [...trial.controlPlane, host];
-  return underFaults(trial, options, host);
+  await trial.writeFile();
+  const drill = { args: ['apply'], steps: 40, changing: /^(control-plane|kubelet-start)$/ };
+  const report = await underFaultsAndLoad(trial, drill, options);
+  await assertConverges(trial);
+  return report;
 }

@@ -21,14 +21,16 @@ const COUNT_BOOTS = `set -e
     '[Install]' WantedBy=multi-user.target >/etc/systemd/system/count-boots.service
   systemctl daemon-reload; systemctl enable -q count-boots; : >/root/events`;
 
+export const countBoots = (hosts: LabHost[]) => onEach(hosts, (host) => host.sh(COUNT_BOOTS));
+
 /** A lab host that reboots only stops. While `work` runs, this starts it again, as firmware would. */
-async function withFirmware(hosts: LabHost[], work: () => Promise<unknown>): Promise<void> {
+export async function withFirmware<T>(hosts: LabHost[], work: () => Promise<T>): Promise<T> {
   const over = new AbortController();
   const firmware = hosts.map(async (host) => {
     while (!over.signal.aborted) await host.boot().then(() => sleep(1000));
   });
   try {
-    await Promise.race([work(), ...firmware]);
+    return await Promise.race([work(), ...firmware]);
   } finally {
     over.abort();
     await Promise.allSettled(firmware);
@@ -48,7 +50,7 @@ export async function assertOneRebootEach(trial: Trial): Promise<void> {
   const { operator, hosts, lab, log } = trial;
   const script = join(lab.dir, 'patch.sh');
   await writeFile(script, '#!/bin/bash\necho "script on $SLIPWAY_NODE" >>/root/events\nsleep 3\n');
-  await Promise.all([deployWeb(lab), onEach(hosts, (host) => host.sh(COUNT_BOOTS))]);
+  await Promise.all([deployWeb(lab), countBoots(hosts)]);
   const maintain = (...more: string[]) => operator.start('maintain', '--run', script, '--reboot', '--yes', ...more);
 
   async function interrupted(): Promise<void> {

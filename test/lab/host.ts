@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import pLimit from 'p-limit';
 import type { Parts } from './build.ts';
 import { removeTree } from './cache.ts';
 import { Container } from './container.ts';
@@ -25,6 +26,8 @@ export async function makeSshKey(file: string): Promise<void> {
 export class LabHost {
   readonly name: string;
   private readonly container: Container;
+  /** A test may cut the power while another part of it boots the host. */
+  private readonly inTurn = pLimit(1);
 
   constructor(
     private readonly number: number,
@@ -54,15 +57,23 @@ export class LabHost {
   }
 
   /** Cuts the power. The cable goes first, so peers hear nothing, not even a reset. */
-  async kill(): Promise<void> {
+  kill(): Promise<void> {
+    return this.inTurn(() => this.powerOff());
+  }
+
+  private async powerOff(): Promise<void> {
     await this.hub.unplug(this.number);
     await this.container.kill();
   }
 
   /** Returns once systemd has started everything. Does nothing to a running host. */
-  async boot(): Promise<void> {
+  boot(): Promise<void> {
+    return this.inTurn(() => this.powerOn());
+  }
+
+  private async powerOn(): Promise<void> {
     if (await this.container.running()) return;
-    await this.kill();
+    await this.powerOff();
     const hardware = {
       hostname: this.name,
       productUuid: await readFile(join(this.dir, 'product-uuid'), 'utf8'),
