@@ -1,6 +1,7 @@
 // An instance is up when it stays up and does its job. One that is not is put back, and no other host is touched.
 import { X509Certificate } from 'node:crypto';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
+import * as attempt from '../../activities/runtime/attempt.ts';
 import { KUBELET_BINARY, KUBELET_DIR, PREVIOUS } from '../../cluster/paths.ts';
 import { manifestPath } from '../../render/static-pods.ts';
 import { at, CONTROL_PLANE, expectNoWork, expectState, NEW, nodesIn, OLD, parkedIn, problemsOf } from './rig.ts';
@@ -101,6 +102,19 @@ describe('a kubelet', () => {
     expect(world.machine(host).kubelet).toBeUndefined();
     await operator.leave();
     await expectPutBack(office.operator(world), wanted, `${host} ${phase}`, { takeOver: true });
+  });
+
+  test('is watched for longer with new settings, but not when a release only moves them', async () => {
+    const { operator } = await running({ hosts: ['cp1', 'w1'] });
+    const soaks = vi.spyOn(attempt, 'soak');
+    const pollsOf = async (wanted) => {
+      soaks.mockClear();
+      expectState(await operator.apply({ hosts: ['cp1', 'w1'], version: NEW, ...wanted }), 'done');
+      return soaks.mock.calls.filter(([, , what]) => what === 'the kubelet').map(([, polls]) => polls);
+    };
+    expect(await pollsOf({ entries: { w1: { kubeletArgs: { 'max-pods': '50' } } } })).toEqual([10, 40]);
+    expect(await pollsOf({})).toEqual([40]);
+    soaks.mockRestore();
   });
 
   test('changes its CPU policy with a drain, and without its checkpoint', async () => {
