@@ -16,7 +16,7 @@ export type Peers = { name: string; peerUrl: string }[];
 
 interface FirstStart {
   peers?: Peers;
-  state?: 'new';
+  state?: 'new' | 'existing';
 }
 
 function peersIn(manifest: Manifest | undefined): Peers | undefined {
@@ -35,6 +35,7 @@ function peersIn(manifest: Manifest | undefined): Peers | undefined {
 export function wantedEtcd(site: Site, node: Node, first?: FirstStart): WantedPod {
   return {
     component: 'etcd',
+    unused: first !== undefined,
     podFor: (found) =>
       staticPod('etcd', site.settings, node, {
         initialCluster: first?.peers ?? peersIn(found) ?? [{ name: node.name, peerUrl: peerUrl(node.address) }],
@@ -63,8 +64,8 @@ export async function foundEtcd(at: Attempt, site: Site, node: Node): Promise<vo
     await converge(at, etcdPod(at, site, node, { state: 'new' }));
 }
 
-export function etcd(at: Attempt, site: Site, node: Node): Promise<void> {
-  return converge(at, etcdPod(at, site, node));
+export function etcd(at: Attempt, site: Site, node: Node, first?: FirstStart): Promise<void> {
+  return converge(at, etcdPod(at, site, node, first));
 }
 
 /** Starts a member that has been added to the cluster, or waits for it if an earlier attempt did. */

@@ -19,6 +19,8 @@ export interface WantedPod {
   component: Component;
   /** Its managed files stay as they are on the host. */
   asFound?: true;
+  /** It has served nobody yet, so there is nothing to put back. */
+  unused?: boolean;
   podFor(found: Manifest | undefined): JsonObject;
 }
 
@@ -64,7 +66,7 @@ export function runningPods(at: Attempt, site: Site, node: Node, wanted: WantedP
     const to = pod.podFor(found);
     const manifest = newRevision(component, to, digest);
     const healthy = instance?.complaint === undefined;
-    if (!found || (!healthy && canonical(found.pod) === canonical(to)))
+    if (!found || pod.unused || (!healthy && canonical(found.pod) === canonical(to)))
       return [{ component, found, due, kept: [], manifest }];
     const duty =
       healthy && (await owesDuty(at, site, node, component, { from: found.pod, to, newFiles: due.length > 0 }));

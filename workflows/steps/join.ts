@@ -158,7 +158,7 @@ export class Joining {
     return this.#op.step(node, 'etcd/local', async (run) => {
       await run.on(node, 'foundEtcd', site, node);
       this.#founding = true;
-      await run.on(node, 'etcd', site, node);
+      await run.on(node, 'etcd', site, node, { state: 'existing' });
     });
   }
 }
