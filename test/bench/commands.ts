@@ -32,13 +32,14 @@ async function resumption(trial: Trial): Promise<number> {
   return seconds;
 }
 
+export const emptyPlan = ({ operator }: Trial) => usually(() => operator.run('plan', '--exit-code'));
+
 export async function commandFigures(trial: Trial): Promise<[string, number][]> {
   const { operator, lab } = trial;
   const node = await usually(() => lab.run(process.execPath, ['-e', '']));
   return [
     ['--help, beyond node', (await usually(() => operator.run('--help'))) - node],
     ['validate, beyond node', (await usually(() => operator.run('validate'))) - node],
-    ['empty plan', await usually(() => operator.run('plan', '--exit-code'))],
     ['resume', await resumption(trial)],
   ];
 }

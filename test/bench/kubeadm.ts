@@ -9,7 +9,7 @@ import { Kubeadm } from '../harness/kubeadm.ts';
 import { Trial } from '../harness/trial.ts';
 import type { LabHost } from '../lab/index.ts';
 import { busySeconds, criticalPath, median, timed } from './figures.ts';
-import { commandFigures } from './commands.ts';
+import { commandFigures, emptyPlan } from './commands.ts';
 
 const [FROM, TO] = ['1.33.4', '1.34.3'];
 
@@ -20,6 +20,10 @@ interface Tool {
   upgrade(): Promise<unknown>;
   join(host: LabHost): Promise<unknown>;
 }
+
+const ROUND_TRIP_MS = 50;
+/** Slipway again, with that round trip to every host. It creates and plans. */
+const DISTANT = 'distant';
 
 const TOOLS: Record<string, (trial: Trial) => Tool> = {
   kubeadm(trial) {
@@ -63,17 +67,17 @@ async function assertSettled(trial: Trial): Promise<void> {
 const { values } = parseArgs({
   options: {
     rounds: { type: 'string', default: '3' },
-    tools: { type: 'string', default: Object.keys(TOOLS).join() },
+    tools: { type: 'string', default: [...Object.keys(TOOLS), DISTANT].join() },
     tasks: { type: 'string', default: 'create,upgrade,join,commands' },
   },
 });
-const tasks = values.tasks.split(',');
 const samples: Record<string, Record<string, number[]>> = {};
 const note = (task: string, name: string, seconds: number) => ((samples[task] ??= {})[name] ??= []).push(seconds);
 
 async function round(name: string): Promise<void> {
   const trial = await Trial.start(`bench-${name}`, { version: FROM, controlPlane: 3, workers: 2 });
-  const tool = TOOLS[name](trial);
+  const tool = (TOOLS[name] ?? TOOLS.slipway)(trial);
+  const tasks = name === DISTANT ? [] : values.tasks.split(',');
   async function measure(task: string, work: () => Promise<unknown>) {
     const busy = busySeconds();
     const seconds = await timed(() =>
@@ -82,12 +86,14 @@ async function round(name: string): Promise<void> {
     note(task, name, seconds);
     note(`${task}, processor time`, name, busySeconds() - busy);
     console.log(`${name} ${task}: ${seconds.toFixed(1)} s`);
-    if (name === 'slipway') console.log(criticalPath(trial.operator.commands.at(-1)?.events ?? []));
+    if (name !== 'kubeadm') console.log(criticalPath(trial.operator.commands.at(-1)?.events ?? []));
   }
   let failed = true;
   try {
     await tool.install(trial.hosts);
+    if (name === DISTANT) await trial.lab.delaySsh(ROUND_TRIP_MS);
     await measure('create', tool.create);
+    if (name !== 'kubeadm') note('empty plan', name, await emptyPlan(trial));
     if (name === 'slipway' && tasks.includes('commands'))
       for (const [task, seconds] of await commandFigures(trial)) note(task, name, seconds);
     if (tasks.includes('upgrade')) {
@@ -113,10 +119,15 @@ console.log(
 );
 const cell = (all?: number[]) => all && `${median(all).toFixed(1)} (${all.map((each) => each.toFixed(1)).join(', ')})`;
 console.table(
-  Object.entries(samples).map(([task, { kubeadm, slipway }]) => ({
+  Object.entries(samples).map(([task, { kubeadm, slipway, distant }]) => ({
     task,
     kubeadm: cell(kubeadm),
     slipway: cell(slipway),
     ratio: kubeadm && slipway && (median(slipway) / median(kubeadm)).toFixed(2),
+    [`at ${ROUND_TRIP_MS} ms`]: cell(distant),
+    'round trips waited for':
+      distant && slipway && !task.includes(',')
+        ? Math.round(((median(distant) - median(slipway)) * 1000) / ROUND_TRIP_MS)
+        : undefined,
   })),
 );

@@ -5,9 +5,11 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { attempt, command } from './process.ts';
+import { aptInstall } from './tools.ts';
 
 export const maxHosts = 32;
 const gateway = '10.77.0.1';
+const farEnd = '10.77.0.2';
 export const endpoint = `${gateway}:6443`;
 export const addressOf = (number: number) => `10.77.0.${10 + number}`;
 
@@ -84,6 +86,25 @@ export class Hub {
 
   async setConnected(number: number, connected: boolean): Promise<void> {
     await this.ip(`link set n${number} ${connected ? 'master br0' : 'nomaster'}`);
+  }
+
+  /** From now on, what is started in the hub reaches the hosts' sshd over a wire with this round trip. */
+  async delaySsh(roundTripMs: number): Promise<void> {
+    await aptInstall('vde-wirefilter', 'vdeplug');
+    // The bridge must not answer for the far end's address.
+    await command('nsenter', this.enter('sysctl', '-q', 'net.ipv4.conf.all.arp_ignore=1'));
+    await this.ip(
+      'tuntap add near mode tap',
+      'tuntap add far mode tap',
+      'link set near txqueuelen 10000 master br0 up',
+      'link set far txqueuelen 10000 up',
+      `address add ${farEnd}/32 dev far`,
+      `route add 10.77.0.0/24 dev far src ${farEnd} table 22`,
+      'rule add ipproto tcp dport 22 table 22',
+    );
+    const wire = `vde_plug tap://far = wirefilter -d ${roundTripMs / 2} = vde_plug tap://near`;
+    // dpipe cannot lead a session.
+    spawn('nsenter', this.enter('sh', '-c', `dpipe ${wire}; exit`), { detached: true, stdio: 'ignore' }).unref();
   }
 
   /** Removes the host's cable, if it has one. */

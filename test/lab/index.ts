@@ -66,6 +66,10 @@ class Lab {
     return stdoutOf(`kubectl ${args.join(' ')}`, await this.run(kubectl, args, { env }));
   }
 
+  delaySsh(roundTripMs: number): Promise<void> {
+    return this.hub.delaySsh(roundTripMs);
+  }
+
   /** Writes a cluster file that works in the lab, and returns its path. */
   async clusterFile(options: ClusterFileOptions): Promise<string> {
     const path = resolve(this.dir, options.path ?? `${options.name ?? 'cluster'}.yaml`);
