@@ -6,7 +6,7 @@ export const CHECK_IMAGE = 'docker.io/library/busybox:1.37';
 /** Every pod calls every other, so the work grows with the square of this. */
 export const MOST_NODES = 12;
 
-export const TRIALS = {
+export const TESTS = {
   pods: 'A pod starts on each node',
   logs: 'Its log can be read',
   exec: 'A command runs in it',
@@ -15,10 +15,10 @@ export const TRIALS = {
   dns: "A Service's name resolves",
   aggregation: 'Aggregated APIs answer',
 };
-export type TrialName = keyof typeof TRIALS;
+export type TestName = keyof typeof TESTS;
 
-export interface TrialResult {
-  name: TrialName;
+export interface TestResult {
+  name: TestName;
   /** Of nodes, or of aggregated APIs. What an earlier failure kept from being tried is not counted. */
   tried: number;
   problems: Problem[];

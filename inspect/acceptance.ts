@@ -1,7 +1,7 @@
 // A short acceptance test of a live cluster.
 import { randomBytes } from 'node:crypto';
 import type { ClusterReader } from '../activities/runtime/contract.ts';
-import { CHECK_IMAGE, MOST_NODES, sampleOf, type TrialResult } from '../cluster/acceptance.ts';
+import { CHECK_IMAGE, MOST_NODES, sampleOf, type TestResult } from '../cluster/acceptance.ts';
 import { some } from '../cluster/lists.ts';
 import { Failure, type Problem, refusal } from '../cluster/problem.ts';
 import type { LiveNode } from '../cluster/survey.ts';
@@ -11,7 +11,7 @@ export interface Acceptance {
   ok: boolean;
   /** The names of those that were tried. */
   nodes: string[];
-  trials: TrialResult[];
+  tests: TestResult[];
   warnings: Problem[];
 }
 
@@ -51,7 +51,7 @@ export async function checkCluster(
       if (!(error instanceof Failure)) throw error;
       warnings.push(...error.problems);
     });
-  const trials = await stopped(client.read(server, 'runAcceptance', site, { namespace, image, nodes })).finally(end);
-  const ok = trials.every(({ problems }) => problems.length === 0);
-  return { ok, nodes: nodes.map(({ name }) => name), trials, warnings };
+  const tests = await stopped(client.read(server, 'runAcceptance', site, { namespace, image, nodes })).finally(end);
+  const ok = tests.every(({ problems }) => problems.length === 0);
+  return { ok, nodes: nodes.map(({ name }) => name), tests, warnings };
 }

@@ -15,8 +15,8 @@ const USERS_RULE = "ufw allow 10256/tcp comment 'monitor'";
 async function check(trial) {
   const command = trial.operator.start('check', '-o', 'json');
   const code = await command.ended;
-  const { trials } = JSON.parse(/^{[^]*^}/m.exec(command.output)[0]);
-  return { code, trials, problems: trials.flatMap(({ problems }) => problems) };
+  const { tests } = JSON.parse(/^{[^]*^}/m.exec(command.output)[0]);
+  return { code, tests, problems: tests.flatMap(({ problems }) => problems) };
 }
 
 test('a cluster is created with firewalld on its control plane and ufw on a worker', async (trial) => {
@@ -33,10 +33,10 @@ test('a cluster is created with firewalld on its control plane and ufw on a work
 });
 
 test('check passes, and leaves no pod', async (trial) => {
-  const { code, trials, problems } = await check(trial);
+  const { code, tests, problems } = await check(trial);
   expect({ code, problems }).toEqual({ code: 0, problems: [] });
   expect(await trial.operator.run('check', '--node', 'N2')).toMatch(/^Nodes: n2\npassed/);
-  expect(trials.map(({ tried }) => tried)).toEqual([3, 3, 3, 3, 3, 3, 0]);
+  expect(tests.map(({ tried }) => tried)).toEqual([3, 3, 3, 3, 3, 3, 0]);
   expect(await trial.kubectl('get', 'pods', '-A', '-l', 'slipway.io/check', '-o', 'name')).toBe('');
 });
 

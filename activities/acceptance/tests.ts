@@ -1,4 +1,4 @@
-// What a check tries with a running pod. Each trial throws its finding.
+// What a check tries with a running pod. Each test throws its finding.
 import { z } from 'zod';
 import type { Kubernetes } from '../../access/host.ts';
 import { hostPort } from '../../cluster/net.ts';
