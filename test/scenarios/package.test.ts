@@ -43,7 +43,7 @@ test.each(CASES)('it installs from the %s on Node %i', async (source, major) => 
 
   const modules = join(place.cwd, 'node_modules');
   const shipped = readdirSync(join(modules, 'slipway')).filter((name) => name !== 'node_modules');
-  expect(shipped).toEqual(['LICENSE', 'README.md', 'dist', 'docs', 'package.json', 'schema']);
+  expect(shipped).toEqual('CHANGELOG.md LICENSE README.md deploy dist docs examples package.json schema'.split(' '));
   expect(readdirSync(join(modules, 'slipway/dist'))).toEqual(
     expect.arrayContaining(['workflows.js', 'host-worker.cjs', 'index.d.ts', 'NOTICES']),
   );
