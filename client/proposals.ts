@@ -18,7 +18,7 @@ import { planIntent } from '../planner/index.ts';
 import { changesAddons, needsOf } from '../planner/portable.ts';
 import { fileDigestOf, paramsOf, purposeOf } from '../planner/start.ts';
 import type { Operations } from './operations/operations.ts';
-import { heldWaiting } from './operations/steering.ts';
+import { heldWaiting, losesItsWait } from './operations/steering.ts';
 
 export interface ProposalOptions {
   /** Displaces an operation that holds the cluster through another Temporal server. */
@@ -109,7 +109,7 @@ export function proposalOf(
     const replacing = confirmation === 'prompt' ? replaced?.id : undefined;
     if (handOver && holder?.operation !== handOver.operation) throw heldBy(holder);
     const same = other?.kind === kind && holder?.request?.file === fileDigestOf(cluster);
-    if (other?.state === 'waiting' && !other.waiting?.trial && !handOver && !same && other.id !== replacing)
+    if (other && losesItsWait(other) && !handOver && !same && other.id !== replacing)
       throw heldWaiting(cluster.name, other);
 
     const terms = { ...(await client.termsOf(given, operations)), confirmation, displaces: other?.id };

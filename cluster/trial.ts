@@ -1,4 +1,5 @@
 // A trial of the next minor: its control-plane binaries run with --emulated-version, so nothing new is stored.
+import { isOff, itemsOf } from './flag-values.ts';
 import type { Problem } from './problem.ts';
 import { type ClusterRecord, sameSettings, type Trial } from './records.ts';
 import type { Argument, Cluster, Component, Settings } from './spec.ts';
@@ -43,9 +44,9 @@ export function whyNotEmulate(component: Component, flags: Argument[], alphaGate
   const switchedOn = (flag: string) =>
     flags
       .filter(({ name }) => name.replaceAll('_', '-') === flag)
-      .flatMap(({ value }) => value.split(','))
+      .flatMap(({ value }) => itemsOf(value))
       .map((item) => item.split('=').map((part) => part.trim()))
-      .flatMap(([name = '', value = 'true']) => (/^(0|f|false)$/i.test(value) ? [] : name.replace(/^kube:/, '')));
+      .flatMap(([name = '', value]) => (isOff(value) ? [] : name.replace(/^kube:/, '')));
   return [
     ...switchedOn('feature-gates')
       .filter((gate) => gate === 'AllAlpha' || alphaGates.includes(gate))

@@ -43,7 +43,16 @@ import { assertServed, runRequest } from './detached.ts';
 import { Executors, type ExecutorSetup, ownRunner } from './executors.ts';
 import { type FollowOptions, needsOperator, type Runner, watch } from './follow.ts';
 import { reclaim } from './reclaim.ts';
-import { heldBy, heldUnreadably, heldWaiting, nothingOpen, notOurs, steeringProblems, unattended } from './steering.ts';
+import {
+  heldBy,
+  heldUnreadably,
+  heldWaiting,
+  losesItsWait,
+  nothingOpen,
+  notOurs,
+  steeringProblems,
+  unattended,
+} from './steering.ts';
 
 /** Long enough for an executor that has just started an operation to bring up its worker. */
 const LIVENESS_PATIENCE_MS = 5000;
@@ -325,7 +334,7 @@ export class Operations {
     if (takeOver) return;
     const { progress, attended } = await this.#observe(run);
     if (attended && progress.state === 'running') throw heldBy(this.#cluster, progress);
-    if (progress.state === 'waiting' && !progress.waiting?.trial && progress.kind !== kind && progress.id !== replacing)
+    if (losesItsWait(progress) && progress.kind !== kind && progress.id !== replacing)
       throw heldWaiting(this.#cluster, progress);
   }
 

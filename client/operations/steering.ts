@@ -86,6 +86,9 @@ export function heldUnreadably(cluster: string, actor: string): Failure {
   });
 }
 
+/** A trial is in the cluster's record, so nothing is lost with the operation that waits for its end. */
+export const losesItsWait = ({ state, waiting }: Progress) => state === 'waiting' && !waiting?.trial;
+
 export function heldWaiting(cluster: string, { id, kind, actor, waiting }: Progress): Failure {
   return new Failure('held', {
     name: 'Held',

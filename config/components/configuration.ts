@@ -1,9 +1,10 @@
 // Settings of the kubelet and kube-proxy that are well formed, and that their own validation rejects or they ignore.
 import { parseDuration } from '../../cluster/duration.ts';
+import { isOff, itemsOf } from '../../cluster/flag-values.ts';
 import { type Json, type JsonObject, mapIn } from '../../cluster/json.ts';
 import { isCidr } from '../../cluster/net.ts';
 import type { Argument } from '../../cluster/spec.ts';
-import { gateObjections, isOff, itemsOf, objectIf, type Objection } from './flags.ts';
+import { gateObjections, objectIf, type Objection } from './flags.ts';
 
 /** The first minor that reads each field. An older kubelet logs it, and goes on. */
 export const KUBELET_FIELDS_SINCE: Record<string, number> = {

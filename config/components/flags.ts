@@ -1,5 +1,6 @@
 // Flags that a component would exit over, or ignore.
 import { parseDuration } from '../../cluster/duration.ts';
+import { isOff, itemsOf } from '../../cluster/flag-values.ts';
 import type { Argument, Component } from '../../cluster/spec.ts';
 import { nearest } from '../suggest.ts';
 import { acceptedBy, goneFrom, newestAsked, type Table } from './accepted.ts';
@@ -11,8 +12,6 @@ export type Objection = [found: string, remedy: string];
 export const objectIf = (holds: unknown, ...objection: Objection): Objection[] => (holds ? [objection] : []);
 
 const BOOLEAN = /^(1|0|t|f|T|F|true|false|TRUE|FALSE|True|False)$/;
-export const isOff = (value: string | undefined) => /^(0|f|false)$/i.test(value ?? '');
-export const itemsOf = (value = '') => value.split(',').flatMap((item) => item.trim() || []);
 
 const TYPES: Record<string, [takes: (value: string) => boolean, wanted: string] | undefined> = {
   bool: [(value) => BOOLEAN.test(value), 'true or false'],
