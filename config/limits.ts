@@ -9,14 +9,15 @@ export const LIMITS = {
   managedFiles: 100,
   managedFileBytes: 256 * 1024,
   managedBytes: 512 * 1024,
-  hosts: 2000,
+  hosts: 5000,
   aliases: 5000,
   /** Values in a file once its aliases are expanded. */
   values: 200_000,
   depth: 64,
   patchFiles: 100,
-  /** The parsed cluster travels in one Temporal payload, which holds 2 MiB. */
-  specBytes: 1.5 * 1024 * 1024,
+  /** The parsed cluster travels twice in one Temporal payload, which holds 2 MiB once deflated. */
+  specBytes: 12 * 1024 * 1024,
+  deflatedSpecBytes: 768 * 1024,
   /** For the files of one addon together. */
   addonBytes: 32 * 1024 * 1024,
   addonFiles: 5000,

@@ -1,4 +1,5 @@
 // From the text of a cluster file, or of a plain kubeadm file, to a spec.
+import { deflateRawSync } from 'node:zlib';
 import type { Cluster, HostSpec, Settings } from '../cluster/spec.ts';
 import { readAddons } from './addons.ts';
 import type { ClusterDocument } from './cluster-document.ts';
@@ -137,18 +138,20 @@ function readCluster(
   checkFileHosts(cluster, place.at('files'));
   if (isTooLarge(cluster)) {
     place.error(
-      `With defaults and patches copied to each host, the cluster takes more than ${LIMITS.specBytes / 2 ** 20} MiB.`,
+      `With defaults and patches copied to each host, the cluster takes more than ${LIMITS.specBytes / 2 ** 20} MiB, or ${LIMITS.deflatedSpecBytes / 1024} KiB deflated.`,
       'Move settings that all hosts share from patches to KubeletConfiguration.',
     );
   }
   return cluster;
 }
 
-/** Host by host, so that a large patch is never copied for all of them. */
-function isTooLarge({ hosts, pools, ...rest }: Cluster): boolean {
+/** Host by host at first, so that a large patch is never copied for all of them. */
+function isTooLarge(cluster: Cluster): boolean {
+  const { hosts, pools, ...rest } = cluster;
   let bytes = 0;
-  return [rest, ...pools, ...hosts].some(
-    (part) => (bytes += Buffer.byteLength(JSON.stringify(part))) > LIMITS.specBytes,
+  return (
+    [rest, ...pools, ...hosts].some((part) => (bytes += Buffer.byteLength(JSON.stringify(part))) > LIMITS.specBytes) ||
+    deflateRawSync(JSON.stringify(cluster), { level: 1 }).length > LIMITS.deflatedSpecBytes
   );
 }
 

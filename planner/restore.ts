@@ -15,6 +15,7 @@ import type { Problem } from '../cluster/problem.ts';
 import { isControlPlane, type Site, siteOf, trustOf } from '../cluster/site.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
 import type { Survey } from '../cluster/survey.ts';
+import { listOf } from '../cluster/words.ts';
 import { basisOf, eachHost, firewalledOf } from '../inspect/survey.ts';
 import { type Draft, type Planning, refuseIfAny } from './draft.ts';
 import { restoredAccess } from './restored-access.ts';
@@ -94,7 +95,7 @@ function summaryOf(backup: Backup, { settings }: Site, { hosts, replaced }: Rest
       'delete the Nodes of the replaced control-plane hosts',
       replaced.map((name) => ({ name })),
     ),
-    ...line('rejoin the wiped workers', wiped),
+    ...(wiped.length > 0 ? [`  rejoin the wiped workers ${listOf(wiped.map(({ name }) => name))}`] : []),
     ...(workers.length > wiped.length ? ['  restart the kubelet and kube-proxy on the workers'] : []),
   ];
 }

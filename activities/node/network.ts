@@ -6,7 +6,7 @@ import { NETWORK_UNIT, ROUTE_PROTOCOL } from '../../cluster/paths.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import type { LiveNode } from '../../cluster/survey.ts';
-import { CONFLIST, NETWORK_INPUTS, networkFiles } from '../../render/network.ts';
+import { CONFLIST, NETWORK_INPUTS, networkFiles, type Route } from '../../render/network.ts';
 import { stampDropIn } from '../../render/stamp.ts';
 import { hasten, systemPods } from '../addons/system-pods.ts';
 import { converge, type Resource } from '../resources/converge.ts';
@@ -24,14 +24,14 @@ export type PodRange = Pick<LiveNode, 'name' | 'addresses' | 'podCidrs'>;
 export function networkResources(at: Attempt, site: Site, node: Node, ranges: PodRange[]): Resource[] {
   const own = ranges.find(({ name }) => name === node.name);
   if (!own || own.podCidrs.length === 0) return [];
-  const routes = ranges
-    .filter((range) => range !== own)
-    .flatMap(({ addresses, podCidrs }) =>
-      podCidrs.flatMap((to) => {
-        const via = addresses.find((address) => familyOf(address) === familyOf(to)) ?? addresses[0];
-        return via === undefined ? [] : [{ to, via }];
-      }),
-    );
+  const routes: Route[] = [];
+  // A fleet's hosts each go through all its nodes, and loops do that several times as fast as flatMap.
+  for (const { name, addresses, podCidrs } of ranges) {
+    for (const to of name === node.name ? [] : podCidrs) {
+      const via = addresses.find((address) => familyOf(address) === familyOf(to)) ?? addresses[0];
+      if (via !== undefined) routes.push({ to, via });
+    }
+  }
   const restart = () => at.change.service(NETWORK_UNIT, 'restart');
   const inKernel: Resource = {
     async check(pending) {

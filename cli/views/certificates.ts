@@ -6,6 +6,9 @@ import type { Spell } from './outcome.ts';
 import { problemLines } from './problem.ts';
 import { columns, type Line, paragraphs, span, type Tone, toned } from './text.ts';
 
+/** A longer list gives way to the most urgent few. */
+const [MOST_ROWS, URGENT_ROWS] = [100, 20];
+
 function standingOf({ expiresAt, type, fault = 'unreadable' }: Expiry, now: number): [string, Tone | undefined] {
   if (expiresAt === undefined) return [fault.toUpperCase(), 'bad'];
   if (expiresAt <= now) return [`EXPIRED ${span(now - expiresAt)} ago`, 'bad'];
@@ -19,9 +22,11 @@ export function certificateLines({ hosts, checkedAt }: CertificateReport, spell:
       return { ...certificate, host: name ?? address, left, tone };
     }),
   );
+  const byUrgency = rows.toSorted((a, b) => (a.expiresAt ?? 0) - (b.expiresAt ?? 0));
+  const shown = rows.length > MOST_ROWS ? byUrgency.slice(0, URGENT_ROWS) : rows;
   const table = columns([
     ['HOST', 'CERTIFICATE', 'TYPE', 'EXPIRES', 'LEFT'],
-    ...rows.map(({ host, name, type, expiresAt, left }) => [
+    ...shown.map(({ host, name, type, expiresAt, left }) => [
       host,
       name,
       type,
@@ -32,8 +37,9 @@ export function certificateLines({ hosts, checkedAt }: CertificateReport, spell:
   const unread = hosts.filter(({ problems }) => problems.length > 0);
   const unfit = rows.filter(({ tone }) => tone === 'bad');
   const due = rows.filter(({ tone, fault }) => tone && !fault);
-  const [first] = rows.toSorted((a, b) => (a.expiresAt ?? 0) - (b.expiresAt ?? 0));
+  const [first] = byUrgency;
   const verdict = [
+    shown !== rows && `The other ${rows.length - shown.length} expire no sooner. -o json lists all.`,
     unfit.length > 0 &&
       toned('bad', `Expired, missing or unreadable: ${unfit.length} of ${count(rows.length, 'certificate')}.`),
     unfit.length === 0 &&
@@ -45,7 +51,7 @@ export function certificateLines({ hosts, checkedAt }: CertificateReport, spell:
     rows.some(({ fault }) => fault) && `\`${spell('apply')}\` replaces what is missing or unreadable.`,
   ];
   return paragraphs(
-    rows.length > 0 ? table.map((text, index) => toned(index === 0 ? 'strong' : rows[index - 1]?.tone, text)) : [],
+    rows.length > 0 ? table.map((text, index) => toned(index === 0 ? 'strong' : shown[index - 1]?.tone, text)) : [],
     problemLines(
       'error',
       unread.flatMap(({ problems }) => problems),

@@ -1,7 +1,7 @@
 // From a survey and a backup's record: which hosts a restore takes, and the record that it gives them, or why it may not.
 import type { PlanBasis } from '../plan.ts';
 import { type Problem, refusal } from '../problem.ts';
-import { type ClusterRecord, type Member, withMember } from '../records.ts';
+import { type ClusterRecord, type Member, withMembers } from '../records.ts';
 import { isControlPlane } from '../site.ts';
 import type { Cluster, Settings } from '../spec.ts';
 import { identified, type HostObservation, type Survey } from '../survey.ts';
@@ -82,7 +82,7 @@ export function assessRestore(cluster: Cluster, survey: Survey, backup: ClusterR
   const errors = changedFixedSettings(backup.applied, cluster.settings);
   const warnings: Problem[] = [];
   // What the surviving hosts know of keys and names is newer than the backup.
-  const recorded = (survey.record?.id === backup.id ? survey.record.members : []).reduce(withMember, backup.members);
+  const recorded = withMembers(backup.members, survey.record?.id === backup.id ? survey.record.members : []);
 
   const hosts = survey.hosts.flatMap((observed) => {
     const { spec, seen } = observed;
@@ -103,12 +103,10 @@ export function assessRestore(cluster: Cluster, survey: Survey, backup: ClusterR
   });
 
   const listed = new Set(cluster.hosts.filter(isControlPlane).map(({ address }) => address));
-  const members = hosts
-    .map(({ member }) => member)
-    .reduce(
-      withMember,
-      recorded.filter((member) => !isControlPlane(member)),
-    );
+  const members = withMembers(
+    recorded.filter((member) => !isControlPlane(member)),
+    hosts.map(({ member }) => member),
+  );
   errors.push(...duplicateIdentities(members));
   const names = new Set(members.map(({ name }) => name));
   return {

@@ -1,9 +1,16 @@
 // One size of the scale benchmark. It fails unless the fleet ends as it should.
 import assert from 'node:assert/strict';
-import type { Route } from '../../access/host.ts';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { newBackupKey } from '../../access/crypto/age.ts';
+import { takeBackup } from '../../activities/backup/take.ts';
+import { certificateLines } from '../../cli/views/certificates.ts';
 import { Journal } from '../../cli/views/journal.ts';
+import { statusLines } from '../../cli/views/status.ts';
 import { printed } from '../../cli/views/text.ts';
 import { hasWork } from '../../cluster/plan.ts';
+import { checkCertificates } from '../../inspect/certificates.ts';
+import { statusOf } from '../../inspect/status.ts';
 import { World } from '../fakes/world.ts';
 import { addressOf, NEW, OLD, openOffice } from '../workflow/operator.ts';
 
@@ -19,6 +26,7 @@ export interface Figures {
   /** Seconds, from the survey to the end. */
   create: number;
   upgrade: number;
+  restore: number;
   rssMiB: number;
   events: number;
   historyKiB: number;
@@ -43,29 +51,30 @@ const fileAt = (version: string) => ({
   hosts,
   version,
   cluster: { network, rollout: { maxUnavailable: Number(maxUnavailable) || maxUnavailable, maxFailures: retried } },
-  configuration: { networking: { podSubnet: '10.128.0.0/12' } },
+  configuration: { networking: { podSubnet: '10.128.0.0/10' } },
 });
 
-/** The simulation forgets each call, and holds each route once, so that it adds little to the memory that is measured. */
-const allRoutes = new Map<string, Route>();
-operator.line.after = ({ host, call }) => {
-  operator.line.changes.length = 0;
-  const machine = call === 'fenced.service' ? world.machines.get(addressOf(host)) : undefined;
-  for (const [index, route] of machine?.routes.entries() ?? []) {
-    const key = `${route.to} ${route.via}`;
-    if (!allRoutes.has(key)) allRoutes.set(key, structuredClone(route));
-    machine.routes[index] = allRoutes.get(key);
-  }
-};
+/** The simulation forgets each call, so that it adds less to the memory that is measured. */
+operator.line.after = () => void (operator.line.changes.length = 0);
+
+function secondsSince(start: number): number {
+  const seconds = (performance.now() - start) / 1000;
+  console.error(`That took ${seconds.toFixed(1)} s. Peak memory: ${process.resourceUsage().maxRSS >> 10} MiB.`);
+  return seconds;
+}
+
+function reporter(title: string) {
+  const journal = new Journal(0);
+  return (progress) => {
+    const news = printed(journal.news(progress, Date.now()), false).split('\n');
+    for (const text of news) if (text.includes(' so far: ')) console.error(`${size} hosts, ${title}: ${text}`);
+  };
+}
 
 /** The failing hosts drop the connection at each restart of their kubelet, until they have parked. */
 async function timed(version: string): Promise<number> {
   const { line } = operator;
-  const journal = new Journal(0);
-  const onProgress = (progress) => {
-    const news = printed(journal.news(progress, Date.now()), false).split('\n');
-    for (const text of news) if (text.includes(' so far: ')) console.error(`${size} hosts, ${version}: ${text}`);
-  };
+  const onProgress = reporter(version);
   line.before = ({ host, call }) => {
     if (call === 'fenced.service' && failing.includes(host)) throw new Error('The connection was reset.');
   };
@@ -78,10 +87,42 @@ async function timed(version: string): Promise<number> {
   line.before = () => undefined;
   await operator.signal('retry');
   const ended = await operator.follow({ onProgress });
-  const seconds = (performance.now() - start) / 1000;
+  const seconds = secondsSince(start);
   assert.equal(ended?.state, 'done', JSON.stringify(ended?.steps.filter(({ state }) => state !== 'done')));
   await verify(version);
   return seconds;
+}
+
+/** After the loss of the whole control plane, and of the workers that failed before. */
+async function timedRestore(): Promise<number> {
+  const [path, keyFile] = ['fleet.backup', 'backup.key'].map((name) => join(office.folder, name));
+  await writeFile(keyFile, (await newBackupKey()).identity);
+  await takeBackup(await operator.open(fileAt(NEW)), { path, key: { keyFile } });
+  for (const host of ['cp1', 'cp2', 'cp3', ...failing]) world.machine(host).wipe();
+  const start = performance.now();
+  const options = { path, keyFile, ignorePreflightErrors: ['OneLink'], onProgress: reporter('restore') };
+  const ended = await operator.restore(fileAt(NEW), options);
+  const seconds = secondsSince(start);
+  assert.equal(
+    ended?.state,
+    'done',
+    JSON.stringify([ended?.problems, ended?.steps.filter(({ state }) => state !== 'done')]),
+  );
+  await verify(NEW);
+  return seconds;
+}
+
+/** What an operator reads of the fleet while some hosts are off must fit two screens. */
+async function showReports(): Promise<void> {
+  for (const host of failing) world.machine(host).powerOff();
+  const client = await operator.open(fileAt(NEW));
+  const spell = (...words: string[]) => ['slipway', ...words].join(' ');
+  const status = statusLines(await statusOf(client), spell, Date.now());
+  for (const lines of [status, certificateLines(await checkCertificates(client), spell)]) {
+    const text = printed(lines, false);
+    console.error(text);
+    assert.ok(text.split('\n').length <= 100 && text.length <= 12_000, 'That report is too long to read.');
+  }
 }
 
 async function verify(version: string): Promise<void> {
@@ -123,8 +164,10 @@ async function largestHistory() {
 try {
   const [create, upgrade] = [await timed(OLD), await timed(NEW)];
   assert.deepEqual(new Set(world.drains), new Set(hosts));
+  const restore = await timedRestore();
+  await showReports();
   const rssMiB = Math.round(process.resourceUsage().maxRSS / 1024);
-  const figures: Figures = { hosts: size, retried, create, upgrade, rssMiB, ...(await largestHistory()) };
+  const figures: Figures = { hosts: size, retried, create, upgrade, restore, rssMiB, ...(await largestHistory()) };
   if (process.send) process.send(figures);
   else console.log(figures);
 } finally {

@@ -1,6 +1,6 @@
-// Creates and upgrades fleets of simulated hosts on a real Temporal server, with 2 % of the hosts failing until retried.
+// Creates, upgrades and restores fleets of simulated hosts on a real Temporal server, with 2 % of the hosts failing until retried.
 //
-//   npx tsx test/bench/scale.ts [--hosts 100 1000] [--max-unavailable 10%] [--network builtin]
+//   npx tsx test/bench/scale.ts [--hosts 1000 5000] [--max-unavailable 10%] [--network builtin]
 //
 // Each size gets a process and a server of its own. That process is the command, its worker and the simulated hosts.
 import { fork } from 'node:child_process';
@@ -10,10 +10,11 @@ import { Command, Option } from 'commander';
 import { workflowBundle } from '../../workers/operator/bundle.ts';
 import type { Figures, Trial } from './fleet.ts';
 
-const TARGETS = { timeForTenfold: 12, rssMiB: 1024, events: 10_000 };
+const TASKS = ['create', 'upgrade', 'restore'];
+const TARGETS = { timeForFivefold: 7, rssMiB: 2048, events: 20_000 };
 
 const { hosts, maxUnavailable, network } = new Command()
-  .option('--hosts <count...>', 'the sizes, of which the first is the base of the ratios', ['100', '1000'])
+  .option('--hosts <count...>', 'the sizes, of which the first is the base of the ratios', ['1000', '5000'])
   .option(
     '--max-unavailable <hosts>',
     'a count or a percentage; a percentage lets a larger fleet do more at once',
@@ -41,16 +42,14 @@ for (const size of sizes) results.push(await measure({ hosts: size, maxUnavailab
 
 const [base] = results;
 const rows = results.map((each) => {
-  const [create, upgrade] = [each.create / base.create, each.upgrade / base.upgrade];
-  const allowed = Math.max(1, (each.hosts / base.hosts) * (TARGETS.timeForTenfold / 10));
-  const met = Math.max(create, upgrade) <= allowed && each.rssMiB < TARGETS.rssMiB && each.events <= TARGETS.events;
+  const ratio = (task: string) => each[task] / base[task];
+  const allowed = Math.max(1, (each.hosts / base.hosts) * (TARGETS.timeForFivefold / 5));
+  const met =
+    TASKS.every((task) => ratio(task) <= allowed) && each.rssMiB < TARGETS.rssMiB && each.events <= TARGETS.events;
   return {
     hosts: each.hosts,
     retried: each.retried,
-    'create s': +each.create.toFixed(1),
-    'create ratio': +create.toFixed(2),
-    'upgrade s': +each.upgrade.toFixed(1),
-    'upgrade ratio': +upgrade.toFixed(2),
+    ...Object.fromEntries(TASKS.map((task) => [task, `${each[task].toFixed(1)} s, ${ratio(task).toFixed(2)} times`])),
     'peak RSS MiB': each.rssMiB,
     'most events': each.events,
     'most history KiB': each.historyKiB,

@@ -80,7 +80,7 @@ export function changesOn(machine: Machine, token: FencingToken): Changes {
         machine.units.delete(unit);
       }
       for (const pod of machine.pods.byName.values()) machine.pods.remove(pod);
-      machine.routes = [];
+      machine.routed = undefined;
       const kept = [...disk.entries].filter(([path]) => keep.some((each) => `${path}/`.startsWith(`${each}/`)));
       for (const path of [...files, ...folders]) disk.remove(path);
       for (const [path, entry] of kept) disk.put(path, entry);

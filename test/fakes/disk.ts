@@ -1,7 +1,15 @@
 // A file system in memory.
 import { posix } from 'node:path';
+import { deflateRawSync, inflateRawSync } from 'node:zlib';
 
-type Entry = { bytes: Buffer; mode: number } | { target: string } | { folder: true };
+/** A fleet's routes would fill the memory, so what is this large is held deflated. */
+const LARGE = 16 * 1024;
+
+export type Entry =
+  { bytes: Buffer; mode: number } | { deflated: Buffer; mode: number } | { target: string } | { folder: true };
+
+export const contentOf = (entry) =>
+  'deflated' in entry ? { bytes: inflateRawSync(entry.deflated), mode: entry.mode } : entry;
 
 export class Disk {
   readonly entries = new Map<string, Entry>();
@@ -10,7 +18,7 @@ export class Disk {
   file(path: string): { bytes: Buffer; mode: number } | undefined {
     const entry = this.entries.get(path);
     if (entry && 'folder' in entry) throw new Error(`${path}: Is a directory`);
-    return entry && 'target' in entry ? this.file(entry.target) : entry;
+    return entry && ('target' in entry ? this.file(entry.target) : contentOf(entry));
   }
 
   text(path: string): string | undefined {
@@ -35,7 +43,8 @@ export class Disk {
   }
 
   write(path: string, content: string | Buffer, mode = 0o644): void {
-    this.put(path, { bytes: Buffer.from(content), mode });
+    const deflated = content.length > LARGE && Buffer.from(deflateRawSync(content, { level: 1 }));
+    this.put(path, deflated ? { deflated, mode } : { bytes: Buffer.from(content), mode });
   }
 
   put(path: string, entry: Entry): void {

@@ -57,7 +57,7 @@ export function hostOf(machine: Machine): Host {
   const trusts = (clientCas: string | undefined, serving: string | undefined, { ca, cert }: Credentials) =>
     signedBy(cert, clientCas) && signedBy(serving, ca);
   const found = (paths: string[]) =>
-    paths.flatMap((path) => (machine.disk.file(path) ? [{ path, ...machine.disk.existing(path) }] : []));
+    paths.map((path) => ({ path, ...machine.disk.file(path) })).filter(({ bytes }) => bytes);
 
   function answer(target: Machine, url: URL) {
     const port = Number(url.port);
@@ -99,7 +99,7 @@ export function hostOf(machine: Machine): Host {
       return { exists: machine.disk.file(unitPath(unit)) !== undefined, active, enabled, restarts };
     },
     journal: async (_unit, lines) => machine.journal.slice(-lines),
-    routes: async () => structuredClone(machine.routes),
+    routes: async () => machine.routes,
     masquerades: async () => machine.units.get(NETWORK_UNIT)?.active ?? false,
     neighbour: async () => undefined,
     async probe(address, port) {

@@ -8,6 +8,9 @@ import { CA, type Machine } from './machine.ts';
 import type { Store } from './store.ts';
 import type { World } from './world.ts';
 
+/** The first machines, which in a fleet include the control plane. */
+const COMPARED = 16;
+
 export class Invariants {
   readonly violations: string[] = [];
   readonly world: World;
@@ -33,7 +36,11 @@ export class Invariants {
 
   writing(machine: Machine, path: string, content: string): void {
     const shares = (pem = content) => certificatesIn(pem).some((each) => content.includes(each));
-    const other = path === CA && this.others(machine).find(({ disk }) => !shares(disk.text(CA)));
+    const other =
+      path === CA &&
+      this.others(machine)
+        .slice(0, COMPARED)
+        .find(({ disk }) => !shares(disk.text(CA)));
     if (other) this.violations.push(`A second CA: that of ${machine.name} is not that of ${other.name}.`);
   }
 

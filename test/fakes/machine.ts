@@ -7,7 +7,7 @@ import { NETWORK_FILES } from '../../render/network.ts';
 import { stampDropInPath, stampPath } from '../../render/stamp.ts';
 import { unitPath } from '../../render/systemd.ts';
 import { healthyFacts, networkAt } from '../fixtures/facts.ts';
-import { Disk } from './disk.ts';
+import { contentOf, Disk, type Entry } from './disk.ts';
 import { expired, StaticPods } from './static-pods.ts';
 import { signedBy } from './trust.ts';
 import type { World } from './world.ts';
@@ -58,7 +58,8 @@ export class Machine {
   readonly images = new Set<string>();
   disk = new Disk();
   freeBytes = 2 ** 36;
-  routes: Route[] = [];
+  /** The network's script, as it was when it last ran. */
+  routed?: Entry;
   journal: string[] = [];
   kubelet?: Kubelet;
   up = true;
@@ -165,9 +166,13 @@ export class Machine {
   }
 
   runNetwork(): boolean {
-    const script = this.disk.text(NETWORK_FILES[0] ?? '') ?? '';
-    this.routes = [...script.matchAll(/^ (\S+) via (\S+)/gm)].map(([, to = '', via = '']) => ({ to, via }));
+    this.routed = this.disk.entries.get(NETWORK_FILES[0] ?? '');
     return true;
+  }
+
+  get routes(): Route[] {
+    const script = this.routed && contentOf(this.routed)?.bytes.toString();
+    return Array.from(script?.matchAll(/^ (\S+) via (\S+)/gm) ?? [], (match) => ({ to: match[1], via: match[2] }));
   }
 
   runKubelet(): boolean {
@@ -209,7 +214,7 @@ export class Machine {
     this.up = false;
     for (const name of this.units.keys()) this.stop(name);
     this.pods.halt();
-    this.routes = [];
+    this.routed = undefined;
     this.disk.remove('/run');
   }
 

@@ -19,8 +19,8 @@ function unpack(machine: Machine, command: string[]): string | undefined {
   const cluster = new EtcdCluster(world);
   const [full, ...objects] = JSON.parse(snapshot.subarray(0, -32).toString());
   cluster.full = full;
-  for (const [key, object] of objects) {
-    cluster.store.objects.set(key, object);
+  for (const [, object] of objects) {
+    cluster.store.put(object);
     cluster.store.revision = Math.max(cluster.store.revision, Number(object.metadata.resourceVersion));
   }
   cluster.store.revision += Number(flag('bump-revision'));

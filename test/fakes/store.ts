@@ -23,16 +23,21 @@ function dropped(earlier: JsonObject, later: JsonObject): JsonObject {
 }
 
 /** `a=b,c`, where a key alone asks only that it is there. */
-function selects(selector: string | undefined, valueOf: (key: string) => unknown): boolean {
-  return (selector?.split(',') ?? []).every((term) => {
+function termsOf(selector: string | undefined, pathOf: (key: string) => string[]) {
+  return (selector?.split(',') ?? []).map((term) => {
     const [key = '', value] = term.split('=');
-    return value === undefined ? valueOf(key) !== undefined : valueOf(key) === value;
+    const path = pathOf(key);
+    return (object: ApiObject) => {
+      const found = path.reduce((inner, name) => inner?.[name], object);
+      return value === undefined ? found !== undefined : found === value;
+    };
   });
 }
 
 export class Store {
   /** An object is replaced, never changed in place. */
   readonly objects = new Map<string, ApiObject>();
+  readonly byKind = new Map<string, Map<string, ApiObject>>();
   readonly lastApplied = new Map<string, ApiObject>();
   revision = 0;
 
@@ -41,13 +46,18 @@ export class Store {
   }
 
   list(kind: string, only: { namespace?: string; labels?: string; fields?: string } = {}): ApiObject[] {
-    return [...this.objects.values()].filter(
-      (object) =>
-        object.kind === kind &&
-        (only.namespace === undefined || object.metadata.namespace === only.namespace) &&
-        selects(only.labels, (key) => object.metadata.labels?.[key]) &&
-        selects(only.fields, (path) => path.split('.').reduce((value, key) => value?.[key], object)),
-    );
+    const terms = [
+      ...termsOf(only.fields, (key) => key.split('.')),
+      ...termsOf(only.labels, (key) => ['metadata', 'labels', key]),
+      ...termsOf(only.namespace && `namespace=${only.namespace}`, (key) => ['metadata', key]),
+    ];
+    return [...(this.byKind.get(kind)?.values() ?? [])].filter((object) => terms.every((holds) => holds(object)));
+  }
+
+  put(object: ApiObject): void {
+    const key = keyOf(refOf(object));
+    this.objects.set(key, object);
+    this.byKind.set(object.kind, (this.byKind.get(object.kind) ?? new Map()).set(key, object));
   }
 
   apply(object: ApiObject): void {
@@ -67,11 +77,12 @@ export class Store {
     const newSpec = canonical(after.spec) !== canonical(before?.spec);
     const generation = Number(before?.metadata.generation ?? 0) + (newSpec ? 1 : 0);
     const resourceVersion = String(++this.revision);
-    this.objects.set(keyOf(ref), { ...after, metadata: { ...after.metadata, generation, resourceVersion } });
+    this.put({ ...after, metadata: { ...after.metadata, generation, resourceVersion } });
   }
 
   delete(ref: ObjectRef): void {
     this.objects.delete(keyOf(ref));
+    this.byKind.get(ref.kind)?.delete(keyOf(ref));
     this.lastApplied.delete(keyOf(ref));
   }
 

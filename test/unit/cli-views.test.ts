@@ -5,6 +5,7 @@ import { EXIT_OF_STATE, exitOfError, Interrupted } from '../../cli/exit.ts';
 import { Invocation } from '../../cli/invocation.ts';
 import { assertFresh } from '../../cli/saved-plan.ts';
 import { boardLines } from '../../cli/views/board.ts';
+import { certificateLines } from '../../cli/views/certificates.ts';
 import { Journal } from '../../cli/views/journal.ts';
 import { outcomeLines } from '../../cli/views/outcome.ts';
 import { planLines } from '../../cli/views/plan.ts';
@@ -210,4 +211,15 @@ test('each outcome has its documented exit code', () => {
   expect([...failures, new InvalidFile([]), new Error(), new Interrupted()].map(exitOfError)).toEqual([
     2, 5, 1, 1, 2, 1, 130,
   ]);
+});
+
+test("of a fleet's certificates, the most urgent are shown", () => {
+  const hosts = Array.from({ length: 5000 }, (_, n) => {
+    const standing = n === 4321 ? { fault: 'missing' } : { expiresAt: NOON + (9000 - n) * 3_600_000 };
+    return { name: `n${n}`, problems: [], certificates: [{ name: 'kubelet-client', type: 'kubelet', ...standing }] };
+  });
+  const lines = printed(certificateLines({ hosts, checkedAt: NOON }, spellFor(undefined))).split('\n');
+  expect(lines.slice(1, 4).map((line) => line.split(' ')[0])).toEqual(['n4321', 'n4999', 'n4998']);
+  expect(lines).toContain('The other 4980 expire no sooner. -o json lists all.');
+  expect(lines.length).toBeLessThan(30);
 });

@@ -201,7 +201,7 @@ export class Operator {
   }
 
   async restore(file: File, options) {
-    return this.#carryOut(await (await this.open(file)).propose({ command: 'restore', options }, options));
+    return this.#carryOut(await (await this.open(file)).propose({ command: 'restore', options }, options), options);
   }
 
   /** Sends the command, as from a second terminal. */

@@ -1,7 +1,7 @@
 // The steps of a restore.
 import type { BackupRef, RestoreParams } from '../../cluster/inputs.ts';
 import { type Phase, phasesIn, skippedPhases } from '../../cluster/phases.ts';
-import { type ClusterRecord, withMember } from '../../cluster/records.ts';
+import { type ClusterRecord, withMembers } from '../../cluster/records.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { restoreImageOf } from '../../cluster/versions.ts';
@@ -177,6 +177,6 @@ async function finishJoin(op: Operation, site: Site, node: Node): Promise<Node> 
 /** From here on `apply` can do what is left, so a worker that is parked holds up no repair. */
 async function recordRunning(op: Restoring): Promise<void> {
   const members = [...op.hosts.values()].map(({ member }) => member);
-  await saveRecord(op, (record) => ({ stage: 'running', members: members.reduce(withMember, record.members) }));
+  await saveRecord(op, (record) => ({ stage: 'running', members: withMembers(record.members, members) }));
   op.status.leaves = () => ['The control plane is restored. `slipway apply` finishes the hosts that are left.'];
 }

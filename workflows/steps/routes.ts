@@ -26,8 +26,11 @@ function podRanges(op: Operation, run: Run, site: Site, suffices: (ranges: PodRa
 export function network(op: Operation, site: Site, node: Node, alone = false): Promise<void> {
   const isOwn = ({ name, podCidrs }: PodRange) => name === node.name && podCidrs.length > 0;
   return op.step(node, 'addon/network', async (run) => {
-    const ranges = await podRanges(op, run, site, (known) => alone && run.attempt === 1 && known.some(isOwn));
-    await run.on(node, 'network', site, node, alone ? ranges.filter(isOwn) : ranges);
+    // A batch begins after the nodes that it must know have joined, and a fleet's listing is large.
+    const ranges = alone
+      ? [(await run.anywhere('lookUpNode', site, node.name)) ?? []].flat()
+      : await podRanges(op, run, site, (known) => op.isBatch && run.attempt === 1 && known.some(isOwn));
+    await run.on(node, 'network', site, node, ranges);
   });
 }
 

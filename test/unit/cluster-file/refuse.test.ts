@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import fc from 'fast-check';
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
@@ -120,7 +121,7 @@ describe('a faulty file gets exactly one error, with its cause and fix', () => {
     ['too many aliases', `a: &a x\nb: [${'*a, '.repeat(5001)}]`, /more than 5000 YAML aliases/],
     ['deep nesting', `a: ${'['.repeat(100)}${']'.repeat(100)}`, /64 levels/],
     ['lists nested without end', `a: ${'['.repeat(50_000)}`, /nested more than \d+ levels/],
-    ['too many hosts', file({ hosts: Array(2001).fill(CP) }), /2001 hosts, and the limit is 2000/],
+    ['too many hosts', file({ hosts: Array(5001).fill(CP) }), /5001 hosts, and the limit is 5000/],
   ])('%s', (_name, text, expected) => {
     expect(errorsOf(text)).toEqual([expect.stringMatching(expected)]);
   });
@@ -156,10 +157,13 @@ it('reports every error at once, each at its own line, even after a faulty list 
   ]);
 });
 
-it('refuses a cluster that its patches make too large for Temporal', () => {
+it.each([
+  ['copied', 'x'.repeat(70_000)],
+  ['deflated', createHash('shake256', { outputLength: 20_000 }).digest('hex')],
+])('refuses a cluster that its patches make too large for Temporal, once %s', (_name, value) => {
   const hosts = [CP, ...Array.from({ length: 200 }, (_, i) => worker('pool: a', i + 20))];
-  const pools = `pools: {a: {patches: [{target: kubeletconfiguration, patch: {a: ${'x'.repeat(10_000)}}}]}}`;
-  expect(errorsOf(file({ hosts, cluster: pools }))).toEqual([expect.stringContaining('more than 1.5 MiB')]);
+  const pools = `pools: {a: {patches: [{target: kubeletconfiguration, patch: {a: x${value}}}]}}`;
+  expect(errorsOf(file({ hosts, cluster: pools }))).toEqual([expect.stringContaining('more than 12 MiB, or 768 KiB')]);
 });
 
 it.each([
