@@ -65,8 +65,3 @@ async function assertAbsent(trial: Trial, ...objects: string[]): Promise<void> {
   const found = await trial.kubectl('--namespace=demo', 'get', '--ignore-not-found', '--output=name', ...objects);
   assert.equal(found.trim(), '');
 }
-
-/** All three, on a cluster that runs. It leaves the cluster and its file without addons. */
-export async function checkAddons(trial: Trial, extra: Extra = {}): Promise<void> {
-  for (const check of [installAddons, changeAddons, removeAddons]) await check(trial, extra);
-}

@@ -8,7 +8,8 @@ import { join } from 'node:path';
 import { removeTree } from '../lab/cache.ts';
 import { command } from '../lab/process.ts';
 import { debianRoot } from '../lab/tools.ts';
-import { daemon, freePort } from './control-plane.ts';
+import { daemon } from './control-plane.ts';
+import { freePort } from './sandbox.ts';
 
 /** Serves one image, busybox, under the repositories `pause` and `busybox`. */
 async function startRegistry(dir: string, debian: string) {

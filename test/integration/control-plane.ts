@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
-import { connect, createServer } from 'node:net';
+import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Duplex } from 'node:stream';
@@ -14,6 +14,7 @@ import type { Dial } from '../../access/transport.ts';
 import { kubeconfigText } from '../../render/pki/kubeconfigs.ts';
 import { command } from '../lab/process.ts';
 import { etcdBin, kubernetesBin } from '../lab/tools.ts';
+import { freePort } from './sandbox.ts';
 
 /** Dials a loopback port or a Unix socket. Like an SSH channel, what it gives is not a net.Socket. */
 export function dialTo(target: number | string): Dial {
@@ -29,14 +30,6 @@ export function dialTo(target: number | string): Dial {
     socket.on('error', () => undefined).on('close', () => stream.push(null));
     return stream;
   };
-}
-
-export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as { port: number };
-  await once(server.close(), 'close');
-  return port;
 }
 
 /** Starts a program that dies with this process. */

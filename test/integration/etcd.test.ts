@@ -12,7 +12,8 @@ import type { Dial } from '../../access/transport.ts';
 import { etcdContract } from '../contract/etcd.ts';
 import { command } from '../lab/process.ts';
 import { etcdBin } from '../lab/tools.ts';
-import { dialTo, freePort, makePki, newPeerUrl, type Pki, startEtcd } from './control-plane.ts';
+import { dialTo, makePki, newPeerUrl, type Pki, startEtcd } from './control-plane.ts';
+import { freePort } from './sandbox.ts';
 import { unreliable } from './unreliable.ts';
 
 type Member = Awaited<ReturnType<typeof startEtcd>>;

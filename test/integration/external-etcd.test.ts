@@ -8,7 +8,8 @@ import { checkExternalEtcd } from '../../activities/external-etcd/check.ts';
 import { settingsWith } from '../fixtures/render.ts';
 import { command } from '../lab/process.ts';
 import { etcdBin } from '../lab/tools.ts';
-import { freePort, makePki, newPeerUrl, startEtcd } from './control-plane.ts';
+import { makePki, newPeerUrl, startEtcd } from './control-plane.ts';
+import { freePort } from './sandbox.ts';
 
 const at = { host: hostOver(localTransport()) };
 const pem = (name) => `-----BEGIN CERTIFICATE-----\n${name}\n-----END CERTIFICATE-----\n`;

@@ -13,7 +13,8 @@ import { kubernetesOver } from '../../access/kubernetes/api.ts';
 import type { Dial } from '../../access/transport.ts';
 import { Failure } from '../../cluster/problem.ts';
 import { command } from '../lab/process.ts';
-import { type ControlPlane, dialTo, freePort, startControlPlane } from './control-plane.ts';
+import { type ControlPlane, dialTo, startControlPlane } from './control-plane.ts';
+import { freePort } from './sandbox.ts';
 import { unreliable } from './unreliable.ts';
 
 let plane: ControlPlane;

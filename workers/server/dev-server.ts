@@ -93,12 +93,6 @@ async function listener(preferred = 0): Promise<{ server: Server; port: number }
 /** Node has no public way to pass a listening socket to a program that is not Node's own child. */
 const descriptorOf = (server: Server) => z.object({ _handle: z.object({ fd: z.int() }) }).parse(server)._handle.fd;
 
-export async function freePort(preferred = 0): Promise<number> {
-  const { server, port } = await listener(preferred);
-  await once(server.close(), 'close');
-  return port;
-}
-
 /** Returns as soon as the process exists. It has a session of its own, out of reach of the terminal's Ctrl-C. */
 export async function launch(program: string, folder: string, env: Env, preferredPort?: number): Promise<DevServer> {
   const isolated = await isolation();
