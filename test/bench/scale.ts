@@ -38,7 +38,8 @@ if (!sizes.every((size) => Number.isInteger(size) && size >= 5)) throw new Error
 // A release has this prebuilt, so it must cost the runs neither time nor memory.
 await workflowBundle();
 const results: Figures[] = [];
-for (const size of sizes) results.push(await measure({ hosts: size, maxUnavailable, network }));
+// The largest first, since it is the likeliest to fail.
+for (const size of sizes.toReversed()) results.unshift(await measure({ hosts: size, maxUnavailable, network }));
 
 const [base] = results;
 const rows = results.map((each) => {

@@ -46,7 +46,9 @@ async function chaos(trial: Trial): Promise<void> {
     console.log(
       `Seed ${seed}, ${name}: finished under ${injected().length} faults of ${new Set(injected()).size} kinds.`,
       `Writes acknowledged so far: ${acknowledged.length}, all kept.`,
-      `Most etcd members down at once: ${Math.max(...runs.map(({ mostDown }) => mostDown.length))}.`,
+      name === 'restore'
+        ? ''
+        : `Most etcd members down at once: ${Math.max(...runs.map(({ mostDown }) => mostDown.length))}.`,
     );
   }
 }

@@ -1,11 +1,10 @@
 // The console with sign-in through OIDC, in Chromium.
-import { once } from 'node:events';
-import { createServer } from 'node:net';
 import { afterAll, expect, test } from 'vitest';
 import { startConsole } from '../../console/server.ts';
 import { oidcOptionsOf } from '../../console/oidc-options.ts';
 import { launchBrowser, picture } from '../harness/browser.ts';
 import { CLIENT, startSignInIssuer } from '../harness/sign-in-issuer.ts';
+import { freePort } from '../integration/sandbox.ts';
 import { expectRollout, fleetOf } from './fleet-rig.ts';
 
 const browser = await launchBrowser();
@@ -34,14 +33,6 @@ const ask = (page, path, body?) =>
     },
     [path, body],
   );
-
-async function freePort() {
-  const server = createServer();
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
 
 test('a viewer changes nothing, an operator starts a plan and approves a wave, and a stale plan is refused', async ({
   onTestFinished,
