@@ -5,6 +5,7 @@ import { KUBELET_UNIT } from '../cluster/paths.ts';
 import { type Phase, PHASE_OF_COMPONENT, phasesIn } from '../cluster/phases.ts';
 import type { Change } from '../cluster/plan.ts';
 import type { Problem } from '../cluster/problem.ts';
+import type { RouteTable } from '../cluster/route-table.ts';
 import { isControlPlane, type Site } from '../cluster/site.ts';
 import { componentsOf, type Node } from '../cluster/spec.ts';
 import { keepsFoundKubelet } from './adoption/kubelet.ts';
@@ -13,7 +14,7 @@ import { encryptionCheck } from './encryption/resources.ts';
 import { endpointResources } from './endpoint/resources.ts';
 import { owedHook } from './node/hook.ts';
 import { kubeletResources } from './node/kubelet.ts';
-import { networkResources, type PodRange } from './node/network.ts';
+import { networkResources } from './node/network.ts';
 import { marks } from './node/nodes.ts';
 import { OBJECT_PHASES } from './object-phases.ts';
 import { missingAuthorities } from './pki/authorities.ts';
@@ -88,7 +89,7 @@ export async function inspectHost(
   site: Site,
   node: Node,
   scope: {
-    ranges: PodRange[];
+    routes: RouteTable;
     renewBefore: number;
     skip: Phase[];
     afterHook: boolean;
@@ -109,7 +110,7 @@ export async function inspectHost(
           ...kubeletResources(at, site, node),
         ]
   ).map((resource): Check => ['kubelet-start', resource]);
-  const network = site.settings.network === 'builtin' ? networkResources(at, site, node, scope.ranges) : [];
+  const network = site.settings.network === 'builtin' ? networkResources(at, site, node, scope.routes) : [];
   // Under the first phase of the host's own change, so that no other host goes ahead of it.
   const hook: Check = [isControlPlane(node) ? 'certs' : 'mark-control-plane', { check: () => owedHook(at) }];
   const chains = [

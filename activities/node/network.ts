@@ -3,35 +3,34 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isReady } from '../../access/kubernetes/objects.ts';
 import { familyOf, nthAddress, subnetsOf } from '../../cluster/net.ts';
 import { NETWORK_UNIT, ROUTE_PROTOCOL } from '../../cluster/paths.ts';
+import { type RouteTable, routeTableOf, rowsOf } from '../../cluster/route-table.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import type { LiveNode } from '../../cluster/survey.ts';
-import { CONFLIST, NETWORK_INPUTS, networkFiles, type Route } from '../../render/network.ts';
+import { CONFLIST, NETWORK_INPUTS, networkFiles } from '../../render/network.ts';
 import { stampDropIn } from '../../render/stamp.ts';
 import { hasten, systemPods } from '../addons/system-pods.ts';
 import { converge, type Resource } from '../resources/converge.ts';
 import { files } from '../resources/files.ts';
 import { runningService } from '../resources/service.ts';
 import { type Attempt, pauseAfter, readFile } from '../runtime/attempt.ts';
-import { apiToChange } from '../runtime/clients.ts';
+import { apiOf, apiToChange } from '../runtime/clients.ts';
+import { findNode, listNodes } from './nodes.ts';
 
 /** About 20 s. */
 const SERVICE_PROBES = 48;
 const ROUNDS_TO_HASTEN = 5;
 
-export type PodRange = Pick<LiveNode, 'name' | 'addresses' | 'podCidrs'>;
+/** Of one node, if it is named. */
+export async function routeTable(at: Attempt, site: Site, name?: string): Promise<RouteTable> {
+  const nodes = name === undefined ? await listNodes(at, site) : await findNode(await apiOf(at, site), name);
+  return routeTableOf([nodes ?? []].flat());
+}
 
-export function networkResources(at: Attempt, site: Site, node: Node, ranges: PodRange[]): Resource[] {
-  const own = ranges.find(({ name }) => name === node.name);
-  if (!own || own.podCidrs.length === 0) return [];
-  const routes: Route[] = [];
-  // A fleet's hosts each go through all its nodes, and loops do that several times as fast as flatMap.
-  for (const { name, addresses, podCidrs } of ranges) {
-    for (const to of name === node.name ? [] : podCidrs) {
-      const via = addresses.find((address) => familyOf(address) === familyOf(to)) ?? addresses[0];
-      if (via !== undefined) routes.push({ to, via });
-    }
-  }
+export function networkResources(at: Attempt, site: Site, node: Node, table: RouteTable): Resource[] {
+  const rows = rowsOf(table);
+  const own = rows.filter(({ name }) => name === node.name).map(({ to }) => to);
+  if (own.length === 0) return [];
+  const routes = rows.filter(({ name, via }) => name !== node.name && via !== '');
   const restart = () => at.change.service(NETWORK_UNIT, 'restart');
   const inKernel: Resource = {
     async check(pending) {
@@ -41,17 +40,15 @@ export function networkResources(at: Attempt, site: Site, node: Node, ranges: Po
         at.host.routes(ROUTE_PROTOCOL),
         ...subnets.map((subnet) => at.host.masquerades(familyOf(subnet))),
       ]);
-      const present = new Set(found.map(({ to, via }) => `${to} ${via}`));
+      const present = new Map(found.map(({ to, via }) => [to, via]));
       return [
-        ...routes
-          .filter(({ to, via }) => !present.has(`${to} ${via}`))
-          .map(({ to, via }) => `route to ${to} via ${via}`),
+        ...routes.filter(({ to, via }) => present.get(to) !== via).map(({ to, via }) => `route to ${to} via ${via}`),
         ...subnets.filter((_, index) => !masqueraded[index]).map((subnet) => `masquerading of ${subnet}`),
       ].map((what) => ({ what, reason: 'missing' }));
     },
     apply: restart,
   };
-  const rendered = networkFiles(site.settings, node, own.podCidrs, routes);
+  const rendered = networkFiles(site.settings, node, own, routes);
   const plugins = files(
     at,
     rendered.filter(({ path }) => path === CONFLIST),
@@ -94,6 +91,6 @@ async function awaitServices(at: Attempt, site: Site, node: Node): Promise<void>
   at.waiting(undefined);
 }
 
-export function network(at: Attempt, site: Site, node: Node, ranges: PodRange[]): Promise<void> {
-  return converge(at, ...networkResources(at, site, node, ranges));
+export function network(at: Attempt, site: Site, node: Node, table: RouteTable): Promise<void> {
+  return converge(at, ...networkResources(at, site, node, table));
 }

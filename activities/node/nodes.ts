@@ -36,10 +36,6 @@ export async function listNodes(at: Attempt, site: Site): Promise<LiveNode[]> {
   return (await (await apiOf(at, site)).list({ apiVersion: 'v1', kind: 'Node' })).map(liveNodeOf);
 }
 
-export async function lookUpNode(at: Attempt, site: Site, name: string): Promise<LiveNode | undefined> {
-  return findNode(await apiOf(at, site), name);
-}
-
 export async function findNode(api: Kubernetes, name: string): Promise<LiveNode | undefined> {
   const object = await api.get(nodeRef(name));
   return object && liveNodeOf(object);

@@ -10,6 +10,7 @@ import { isVital, phasesIn } from '../../cluster/phases.ts';
 import { type Change, UNCOMPARED } from '../../cluster/plan.ts';
 import { runtimeSettingsIn } from '../../cluster/preparation.ts';
 import { Failure, messageOf, type Problem } from '../../cluster/problem.ts';
+import { type RouteTable, routeTableOf } from '../../cluster/route-table.ts';
 import { atVersion, isControlPlane, movesEndpoint, recordedSite, rolloutOf, type Site } from '../../cluster/site.ts';
 import type { Cluster, HostSpec, Node } from '../../cluster/spec.ts';
 import type { Survey } from '../../cluster/survey.ts';
@@ -26,6 +27,7 @@ export class CloserLook {
   readonly ignore: string[];
   readonly site: Site;
   readonly server: HostSpec | undefined;
+  readonly #routes: RouteTable;
   #shown: Contents = {};
 
   constructor(
@@ -42,6 +44,7 @@ export class CloserLook {
       hostRanges: hostRangesOf(survey),
       firewalled: firewalledOf(survey),
     };
+    this.#routes = routeTableOf(survey.nodes ?? []);
     this.server = cluster.hosts.find(({ address }) => address === survey.server);
   }
 
@@ -111,7 +114,7 @@ export class CloserLook {
     const afterHook = rolloutOf(this.cluster, node).hooks.after !== undefined;
     const [changes, marks] = await Promise.all([
       read(node, 'inspectHost', this.#showing(node), node, {
-        ranges: survey.nodes ?? [],
+        routes: this.#routes,
         renewBefore,
         skip,
         afterHook,

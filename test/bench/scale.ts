@@ -25,7 +25,10 @@ const { hosts, maxUnavailable, network } = new Command()
   .opts();
 
 async function measure(trial: Trial): Promise<Figures> {
-  const child = fork(join(import.meta.dirname, 'fleet.ts'), [JSON.stringify(trial)]);
+  const child = fork(join(import.meta.dirname, 'fleet.ts'), [JSON.stringify(trial)], {
+    // As in a container of 2 GiB. With more to spare, Node puts its garbage collection off.
+    execArgv: [...process.execArgv, '--max-old-space-size=1024'],
+  });
   let figures: Figures | undefined;
   child.on('message', (message: Figures) => (figures = message));
   const [code] = await once(child, 'close');

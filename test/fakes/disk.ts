@@ -1,15 +1,24 @@
 // A file system in memory.
 import { posix } from 'node:path';
-import { deflateRawSync, inflateRawSync } from 'node:zlib';
 
-/** A fleet's routes would fill the memory, so what is this large is held deflated. */
+/** A fleet's routes would fill the memory, so a text this long is held in pieces that all disks share. */
 const LARGE = 16 * 1024;
+const PIECES = new Map<string, Buffer>();
+
+function shared(piece: string): Buffer {
+  const known = PIECES.get(piece);
+  if (known) return known;
+  // The key is a copy, since a piece would keep its whole text alive.
+  const bytes = Buffer.from(piece);
+  PIECES.set(bytes.toString(), bytes);
+  return bytes;
+}
 
 export type Entry =
-  { bytes: Buffer; mode: number } | { deflated: Buffer; mode: number } | { target: string } | { folder: true };
+  { bytes: Buffer; mode: number } | { pieces: Buffer[]; mode: number } | { target: string } | { folder: true };
 
 export const contentOf = (entry) =>
-  'deflated' in entry ? { bytes: inflateRawSync(entry.deflated), mode: entry.mode } : entry;
+  'pieces' in entry ? { bytes: Buffer.concat(entry.pieces), mode: entry.mode } : entry;
 
 export class Disk {
   readonly entries = new Map<string, Entry>();
@@ -43,8 +52,10 @@ export class Disk {
   }
 
   write(path: string, content: string | Buffer, mode = 0o644): void {
-    const deflated = content.length > LARGE && Buffer.from(deflateRawSync(content, { level: 1 }));
-    this.put(path, deflated ? { deflated, mode } : { bytes: Buffer.from(content), mode });
+    if (typeof content !== 'string' || content.length < LARGE)
+      return this.put(path, { bytes: Buffer.from(content), mode });
+    const pieces = content.split('00\n').map((piece, index) => shared(index === 0 ? piece : `00\n${piece}`));
+    this.put(path, { pieces, mode });
   }
 
   put(path: string, entry: Entry): void {

@@ -96,7 +96,7 @@ test.each([
     { kind: 'binary', name: 'kubelet', version: settings.version, arch: 'amd64', ...content },
   ]);
   settings.artifacts = { bundle };
-  await expect(run(activity, { ranges: [], renewBefore: 0, skip: [] })).rejects.toMatchObject({
+  await expect(run(activity, { routes: '', renewBefore: 0, skip: [] })).rejects.toMatchObject({
     kind: 'refused',
     problems: [{ name: 'Bundle', reason: expect.stringContaining(`lacks ${imagesOf(settings).pause}`) }],
   });

@@ -1,36 +1,32 @@
 // The builtin network: each host has a route to every other node.
-import type { PodRange } from '../../activities/node/network.ts';
+import { hasRange, type RouteTable } from '../../cluster/route-table.ts';
 import type { Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
 import { spread } from '../runtime/batching.ts';
 import { defineHostTask } from '../runtime/host-task.ts';
 import type { Operation, Run } from '../runtime/operation.ts';
 
-const listings = new WeakMap<Operation, { begun: number; last?: { number: number; ranges: PodRange[] } }>();
+const listings = new WeakMap<Operation, { begun: number; last?: { number: number; table: RouteTable } }>();
 
 /** Steps that ask at the same time share one listing. It began after they asked, unless an older one `suffices`. */
-function podRanges(op: Operation, run: Run, site: Site, suffices: (ranges: PodRange[]) => boolean) {
+function sharedTable(op: Operation, run: Run, site: Site, suffices: (table: RouteTable) => boolean) {
   const state = listings.get(op) ?? { begun: 0 };
   const asked = state.begun;
   listings.set(op, state);
   return op.locks.holding('ranges', async () => {
-    if (state.last && (state.last.number > asked || suffices(state.last.ranges))) return state.last.ranges;
-    const number = ++state.begun;
-    const nodes = await run.anywhere('listNodes', site);
-    state.last = { number, ranges: nodes.map(({ name, addresses, podCidrs }) => ({ name, addresses, podCidrs })) };
-    return state.last.ranges;
+    if (state.last && (state.last.number > asked || suffices(state.last.table))) return state.last.table;
+    state.last = { number: ++state.begun, table: await run.anywhere('routeTable', site) };
+    return state.last.table;
   });
 }
 
 /** `alone` gives the host its own range and no routes, for a new node that no other has a route to yet. */
 export function network(op: Operation, site: Site, node: Node, alone = false): Promise<void> {
-  const isOwn = ({ name, podCidrs }: PodRange) => name === node.name && podCidrs.length > 0;
   return op.step(node, 'addon/network', async (run) => {
-    // A batch begins after the nodes that it must know have joined, and a fleet's listing is large.
-    const ranges = alone
-      ? [(await run.anywhere('lookUpNode', site, node.name)) ?? []].flat()
-      : await podRanges(op, run, site, (known) => op.isBatch && run.attempt === 1 && known.some(isOwn));
-    await run.on(node, 'network', site, node, ranges);
+    // A batch begins after the nodes that it must know have joined.
+    const suffices = (table: RouteTable) => op.isBatch && run.attempt === 1 && hasRange(table, node.name);
+    const table = await (alone ? run.anywhere('routeTable', site, node.name) : sharedTable(op, run, site, suffices));
+    await run.on(node, 'network', site, node, table);
   });
 }
 
