@@ -124,7 +124,15 @@ export function proposalOf(
       }));
     const note = { actor: terms.actor, reason: terms.reason };
     const input = paramsOf(cluster, draft, terms, handOver);
-    const started = await operations.start({ ...purpose, note, input, request, takeOver, replacing });
+    const started = await operations.start({
+      ...purpose,
+      note,
+      input,
+      hosts: cluster.hosts.length,
+      request,
+      takeOver,
+      replacing,
+    });
     if (plan) await client.remember();
     return { ...started, superseded: started.superseded ?? other?.id };
   };

@@ -23,6 +23,12 @@ export const OPERATION_KINDS: OperationKind[] = Object.keys(OPERATIONS).filter(
 export const workflowIdOf = (cluster: string): string => `slipway/${cluster}`;
 
 /** Every operation's workflow has the name of its kind, takes one such argument and returns its last Progress. */
+/**
+ * A command that takes an operation up replays its history in one workflow task, and that grows with the fleet. It is
+ * also what a `kill -9` during a task costs, so it is Temporal's default where that does, and at most its limit.
+ */
+export const workflowTaskTimeoutMs = (hosts = 0) => Math.min(120_000, Math.max(10_000, hosts * 50));
+
 export interface OperationInput {
   format: 1;
   /** Sorts by time and is unique: `20261225-130501-3fa9`. */

@@ -14,6 +14,7 @@ import {
   type Signal,
   STEER,
   workflowIdOf,
+  workflowTaskTimeoutMs,
 } from '../../cluster/operation.ts';
 import type { Needs } from '../../cluster/probe.ts';
 import { Failure } from '../../cluster/problem.ts';
@@ -72,6 +73,8 @@ export interface Purpose {
 export interface StartOptions extends Purpose {
   /** The workflow gets this, with the fields of OperationInput added. */
   input: object;
+  /** How many the cluster has. */
+  hosts?: number;
   /** For a detached one: the worker plans it again from this, and starts it if the plan is the same. */
   request?: (id: string) => RequestInput;
   takeOver: boolean;
@@ -287,6 +290,7 @@ export class Operations {
     return startWorkflow(this.#temporal, kind, {
       workflowId: this.#workflowId,
       taskQueue,
+      workflowTaskTimeout: workflowTaskTimeoutMs(options.hosts),
       args: [{ ...input, ...fields }],
       memo: { [PROGRESS]: firstProgress(fields), [INTENT]: intentOf(options, options.detach) },
       typedSearchAttributes: attributes,

@@ -14,11 +14,14 @@ function shared(piece: string): Buffer {
   return bytes;
 }
 
+/** Small Buffers share their memory with garbage, and keep it alive, so a text stays a text. */
 export type Entry =
-  { bytes: Buffer; mode: number } | { pieces: Buffer[]; mode: number } | { target: string } | { folder: true };
+  { bytes: Buffer | string; mode: number } | { pieces: Buffer[]; mode: number } | { target: string } | { folder: true };
 
-export const contentOf = (entry) =>
-  'pieces' in entry ? { bytes: Buffer.concat(entry.pieces), mode: entry.mode } : entry;
+export const contentOf = ({ pieces, bytes, mode }) => ({
+  bytes: pieces ? Buffer.concat(pieces) : Buffer.from(bytes),
+  mode,
+});
 
 export class Disk {
   readonly entries = new Map<string, Entry>();
@@ -53,7 +56,7 @@ export class Disk {
 
   write(path: string, content: string | Buffer, mode = 0o644): void {
     if (typeof content !== 'string' || content.length < LARGE)
-      return this.put(path, { bytes: Buffer.from(content), mode });
+      return this.put(path, { bytes: typeof content === 'string' ? content : Buffer.from(content), mode });
     const pieces = content.split('00\n').map((piece, index) => shared(index === 0 ? piece : `00\n${piece}`));
     this.put(path, { pieces, mode });
   }

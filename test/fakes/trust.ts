@@ -1,11 +1,12 @@
 // Who accepts whose certificates and tokens. As in the real programs, some files are read at the start, and others each time.
+import { hash } from 'node:crypto';
 import { isSignedBy, publicKeyOf } from '../../render/pki/x509.ts';
 import type { World } from './world.ts';
 
 const verdicts = new Map<string, boolean>();
 
 export function signedBy(cert = '', bundle = ''): boolean {
-  const key = cert + bundle;
+  const key = hash('sha256', cert + bundle);
   return verdicts.get(key) ?? verdicts.set(key, isSignedBy(cert, bundle)).get(key) ?? false;
 }
 

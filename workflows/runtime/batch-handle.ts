@@ -2,7 +2,6 @@
 import { CancellationScope, ChildWorkflowFailure, setHandler, startChild, workflowInfo } from '@temporalio/workflow';
 import type { Steering } from '../../cluster/audit.ts';
 import type { Input, OperationParams } from '../../cluster/inputs.ts';
-import { canonical } from '../../cluster/json.ts';
 import type { Progress } from '../../cluster/operation.ts';
 import { Failure } from '../../cluster/problem.ts';
 import { isControlPlane } from '../../cluster/site.ts';
@@ -130,9 +129,10 @@ export class BatchHandle implements Turn, Batch {
     return { paused, stop: stopping !== undefined, allowance };
   }
 
+  /** It is asked of every open batch whenever anything happens. */
   #hasOrders(): boolean {
-    const { number, ...sent } = this.#sent;
-    return this.#commands.length > 0 || canonical(sent) !== canonical(this.#terms());
+    const [sent, { paused, stop, allowance }] = [this.#sent, this.#terms()];
+    return this.#commands.length > 0 || sent.paused !== paused || sent.stop !== stop || sent.allowance !== allowance;
   }
 
   /** Its size does not grow with the fleet. A host that shares a name with one of the batch comes along, to be refused. */

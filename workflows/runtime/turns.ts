@@ -40,6 +40,7 @@ export async function takeTurns(op: Operation, turns: Turn[], limits: Limits): P
   const { status } = op;
   const { slots, windows, gate } = limits;
   const active = new Set<Turn>();
+  const owners = new Map(turns.flatMap((turn) => turn.hosts.map(({ address }) => [address, turn])));
   const taken: Promise<void>[] = [];
 
   /** What the other turns leave to this one. A retry can make them fill every slot again. */
@@ -47,7 +48,9 @@ export async function takeTurns(op: Operation, turns: Turn[], limits: Limits): P
     const parked = status.parked();
     const others = [...active].filter((each) => each !== turn);
     if (others.filter((each) => each.isBusy(parked)).length >= slots) return -1;
-    const failures = others.flatMap(({ hosts }) => hosts).filter(({ address }) => parked.has(address)).length;
+    const failures = [...parked]
+      .map((address) => owners.get(address))
+      .filter((each) => each && each !== turn && active.has(each)).length;
     return Math.max(-1, Math.min(turn.hosts.length, limits.maxFailures() - failures));
   }
 

@@ -25,6 +25,7 @@ import {
   searchAttributesOf,
   STEER,
   workflowIdOf,
+  workflowTaskTimeoutMs,
 } from '../../cluster/operation.ts';
 import type { Problem } from '../../cluster/problem.ts';
 import {
@@ -94,6 +95,7 @@ export async function runOperation(
   try {
     const child = await startChild<(input: object) => Promise<Progress>>(input.kind, {
       workflowId: workflowIdOf(cluster),
+      workflowTaskTimeout: workflowTaskTimeoutMs(input.cluster.hosts.length),
       args: [input],
       memo: { [PROGRESS]: firstProgress(input), [INTENT]: intent },
       typedSearchAttributes,
