@@ -28,7 +28,7 @@ const entry = (at: number, text: string, tone?: Tone) => ({ at, line: toned(tone
 export class Journal {
   readonly #told = new Map<string, Told>();
   #waiting?: string;
-  #counted = { text: '', at: -Infinity };
+  #counted = { text: '', at: -Infinity, done: 0 };
 
   /** Steps that ended before `since` belong to an earlier command. */
   constructor(readonly since: number) {}
@@ -54,9 +54,12 @@ export class Journal {
     const inState = (wanted: Step['state']) => batched.filter(({ state }) => state === wanted);
     const open = (['parked', 'running'] as const).map((state) => `${inState(state).length} ${state}`);
     const hosts = count(new Set(batched.map(({ host }) => host)).size, 'worker');
-    const text = `${hosts} so far: ${open.join(', ')}, ${count(tally(inState('done')).steps, 'step')} done`;
+    const done = tally(inState('done')).steps;
+    // A batch that has just ended no longer answers, and its operation has yet to hear of it.
+    if (running && done < this.#counted.done) return [];
+    const text = `${hosts} so far: ${open.join(', ')}, ${count(done, 'step')} done`;
     if (batched.length === 0 || text === this.#counted.text) return [];
-    this.#counted = { text, at: now };
+    this.#counted = { text, at: now, done };
     return [entry(now, text)];
   }
 

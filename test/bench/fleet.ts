@@ -138,7 +138,6 @@ async function verify(version: string): Promise<void> {
     assert.equal(routes.length, network === 'builtin' ? size - 1 : 0, name);
   }
   assert.deepEqual(world.violations, []);
-  assert.equal(hasWork(await operator.plan(fileAt(version))), false);
 }
 
 async function largestHistory() {
@@ -165,6 +164,7 @@ try {
   const [create, upgrade] = [await timed(OLD), await timed(NEW)];
   assert.deepEqual(new Set(world.drains), new Set(hosts));
   const restore = await timedRestore();
+  assert.equal(hasWork(await operator.plan(fileAt(NEW))), false);
   await showReports();
   const rssMiB = Math.round(process.resourceUsage().maxRSS / 1024);
   const figures: Figures = { hosts: size, retried, create, upgrade, restore, rssMiB, ...(await largestHistory()) };

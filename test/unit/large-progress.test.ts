@@ -7,7 +7,7 @@ import { overviewLines } from '../../cli/views/overview.ts';
 import { problemLines } from '../../cli/views/problem.ts';
 import { statusLines } from '../../cli/views/status.ts';
 import { printed } from '../../cli/views/text.ts';
-import { tally } from '../../cluster/operation.ts';
+import { tally, workflowTaskTimeoutMs } from '../../cluster/operation.ts';
 import { flatten, unflatten } from '../../workers/codec/seal.ts';
 import { abridged } from '../../workflows/runtime/abridge.ts';
 import { progressWith, stepOn } from '../fixtures/progress.ts';
@@ -112,4 +112,19 @@ test('a large payload is stored small and comes back whole, up to a limit', () =
   expect(flat.length).toBeLessThan(data.length / 5);
   expect([data.equals(payload.data), payload.metadata, note]).toEqual([true, {}, 'here']);
   expect(() => unflatten(flatten({ data: Buffer.alloc(33 * 1024 * 1024) }, undefined))).toThrow(RangeError);
+});
+
+test("a log's count does not fall while a batch ends", () => {
+  const journal = new Journal(0);
+  const countsAt = (now, some) =>
+    linesOf(journal.news({ ...whole, state: 'running', steps: steps.slice(0, some) }, now)).filter(Boolean);
+  expect([countsAt(0, 8), countsAt(60_000, 4), countsAt(120_000, 12)]).toEqual([
+    [expect.stringContaining('8 steps done')],
+    [],
+    [expect.stringContaining('12 steps done')],
+  ]);
+});
+
+test('a fleet has longer to replay, up to the most that Temporal allows', () => {
+  expect([5, 200, 1000, 5000].map((hosts) => workflowTaskTimeoutMs(hosts) / 1000)).toEqual([10, 10, 50, 120]);
 });

@@ -108,6 +108,8 @@ export class BatchHandle implements Turn, Batch {
       workflowId,
       args: [this.#input()],
       parentClosePolicy: 'TERMINATE',
+      // After a retry, all the parked batches replay at once.
+      workflowTaskTimeout: workflowInfo().taskTimeoutMs,
     });
     // Sending fails only when the batch has ended, which its result tells.
     this.#pass((order) => child.signal(ORDER, order)).catch(() => undefined);
