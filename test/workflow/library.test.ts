@@ -1,4 +1,5 @@
 // The example in docs/library.md: against the built package, and against its source with fake hosts.
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { copyFile, mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
@@ -108,4 +109,16 @@ test('it does what the command line does: a file, a backup, tokens, maintenance 
   expect(await library.sealingKeys({ env: { SLIPWAY_HOME: path('home') } }).import(await keys.export())).toEqual(
     await keys.list(),
   );
+});
+
+test("an operation leaves no async context enabled, as each would slow the program's every later promise", async () => {
+  const [used, disabled] = (['run', 'disable'] as const).map((name) => vi.spyOn(AsyncLocalStorage.prototype, name));
+  onTestFinished(() => [used, disabled].forEach((spy) => spy.mockRestore()));
+  const { operator } = setting();
+  vi.mocked(hostPool).mockReturnValue({ host: operator.line.host, close: async () => undefined });
+  operator.line.after = () => operator.kill();
+  await operator.apply({ hosts: ['cp1'] });
+  const enabled = () => [...new Set(used.mock.contexts)].filter((each) => !disabled.mock.contexts.includes(each));
+  // The one for activities' contexts serves the whole process.
+  await expect.poll(() => enabled().length, { timeout: 30_000 }).toBe(1);
 });

@@ -7,6 +7,7 @@ import {
   NativeConnection,
   Worker,
 } from '@temporalio/worker';
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isShutdown, type Sections, sectionsOf } from '../../activities/runtime/uninterrupted.ts';
 import { callIdOf } from '../../cluster/calls.ts';
@@ -70,6 +71,12 @@ function refuseHostCalls({ info }: Context): ActivityInterceptors {
   return { inbound: { execute: () => Promise.reject(refusal) } };
 }
 
+/** The SDK leaves a closed connection's AsyncLocalStorage enabled, and on Node 20 each of those slows every later promise. */
+async function close(connection: NativeConnection): Promise<void> {
+  await connection.close();
+  for (const field of Object.values(connection)) if (field instanceof AsyncLocalStorage) field.disable();
+}
+
 export async function startExecutor(setup: ExecutorOptions): Promise<Executor> {
   return (await prepareExecutor(setup))();
 }
@@ -97,7 +104,7 @@ export async function prepareExecutor(setup: ExecutorOptions): Promise<() => Exe
     maxConcurrentActivityTaskExecutions: 128,
     shutdownGraceTime: graceMs,
   }).catch(async (error: unknown) => {
-    await connection.close();
+    await close(connection);
     throw error;
   });
 
@@ -108,7 +115,7 @@ function run(worker: Worker, connection: NativeConnection, graceMs: number, runn
   let failure: unknown;
   const ended = worker
     .run()
-    .finally(() => connection.close())
+    .finally(() => close(connection))
     .catch((error: unknown) => {
       failure = error;
     });
