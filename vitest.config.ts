@@ -24,7 +24,8 @@ export default defineConfig({
     // Tests on fake hosts mostly wait for Temporal, so more files run at once than there are cores.
     maxWorkers: 4,
     projects: [
-      project('unit', 1, 5),
+      // Loading the source anew for each file would take longer than these tests do.
+      project('unit', 1, 5, { isolate: false, restoreMocks: true }),
       project('integration', 5, 15),
       project('workflow', 5, 15, { globalSetup: 'test/workflow/setup.ts' }),
       project('e2e', 30, 30, alone(1)),
