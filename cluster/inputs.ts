@@ -26,7 +26,12 @@ export interface OperationParams {
 }
 
 export interface ApplyParams extends OperationParams {
-  hosts: (Pick<HostPlan, 'address' | 'action' | 'dropsMember'> & { phases: Phase[]; firewall?: true; files?: true })[];
+  hosts: (Pick<HostPlan, 'address' | 'action' | 'dropsMember'> & {
+    phases: Phase[];
+    firewall?: true;
+    files?: true;
+    learner?: true;
+  })[];
   upgrades: string[];
   /** The phases with changes to API objects. */
   objects: Phase[];

@@ -7,7 +7,7 @@ import type { PlanOptions } from '../../cluster/intent.ts';
 import { isVital, type Phase } from '../../cluster/phases.ts';
 import { type Change, type Plan, RefusedPlan, removalsIn } from '../../cluster/plan.ts';
 import { isControlPlane } from '../../cluster/site.ts';
-import type { Survey } from '../../cluster/survey.ts';
+import { etcdMemberAt, type Survey } from '../../cluster/survey.ts';
 import { isTried } from '../../cluster/trial.ts';
 import { checkComponents } from '../../config/components/check.ts';
 import { basisOf, eachHost } from '../../inspect/survey.ts';
@@ -114,6 +114,7 @@ export async function makePlan(
       address,
       action,
       dropsMember,
+      ...(etcdMemberAt(survey.etcd, address)?.learner && { learner: true as const }),
       phases: phasesOf(changes).filter((phase) => action !== 'move' || AFTER_A_MOVE.includes(phase)),
       ...(changes.some(({ what }) => what === 'firewalld' || what === 'ufw') && { firewall: true as const }),
       ...(changes.some(({ what }) => cluster.settings.files?.some(({ path }) => path === what)) && {

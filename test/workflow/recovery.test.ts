@@ -69,6 +69,20 @@ test('a host that was silent at first and died as a learner can be removed', asy
   expect(membersIn(world)).toEqual(['cp1']);
 });
 
+test("an earlier operation's learner joins etcd first, however late its host comes", async () => {
+  const { world, operator } = await running(one);
+  operator.line.after = ({ call }) => void (call === 'etcd.addLearner' && operator.kill());
+  await operator.apply({ hosts: ['cp1', 'cp3'] });
+  world.machine('cp3').powerOff();
+
+  const successor = office.operator(world);
+  const parked = expectState(await successor.apply({ hosts: ['cp1', 'cp2', 'cp3'] }, { takeOver: true }), 'parked');
+  expect(parkedIn(parked)).toEqual([`${addressOf('cp3')} preflight`]);
+  world.machine('cp3').reboot();
+  expectState(await successor.steer('retry'), 'done');
+  expect(membersIn(world)).toEqual(['cp1', 'cp2', 'cp3']);
+});
+
 test('an operation that was taken over while parked is over, and a retry changes nothing', async () => {
   const { world } = await running(one);
   const first = office.operator(world, { ownServer: true });

@@ -21,6 +21,8 @@ export class Joining {
   #founding = false;
   /** The addresses of the hosts whose preparation is behind them. */
   readonly #prepared = new Set<string>();
+  /** The address of an earlier operation's etcd learner. etcd admits no other until it votes, so it goes first. */
+  #learner?: string;
   readonly #op: Applying;
   readonly #work: Work;
 
@@ -28,6 +30,7 @@ export class Joining {
     this.#op = op;
     this.#work = work;
     this.#serving = op.record.stage === 'running';
+    this.#learner = work.newcomers.find((host) => work.planOf(host)?.learner)?.address;
   }
 
   /** Returns once the cluster runs. */
@@ -134,7 +137,7 @@ export class Joining {
     if (external) {
       if (founder) await checkExternalEtcd(op, node, 'none');
     } else if (founder) await this.#foundEtcd(site, node);
-    else await joinEtcd(op, site, node, { stale: this.#work.planOf(node)?.dropsMember, founded });
+    else await this.#joinEtcd(site, node, founded);
     const recorded = saveRecord(op, ({ stage, members }) => ({
       stage: founder ? 'founded' : stage,
       members: members.map((member) => (member.address === node.address ? { ...member, voter: true } : member)),
@@ -152,6 +155,13 @@ export class Joining {
     const peers = this.#op.nodes.filter(({ address }) => address !== node.address && opened(address));
     const ignore = [...ignorePreflightErrors, ...node.ignorePreflightErrors];
     if (peers.length > 0) await this.#op.on(node, 'preflight/reach').assertReachable(peers, ignore);
+  }
+
+  async #joinEtcd(site: Site, node: Node, founded: () => Promise<void>): Promise<void> {
+    const op = this.#op;
+    await op.status.until(() => !this.#learner || this.#learner === node.address || op.skipped.has(this.#learner));
+    await joinEtcd(op, site, node, { stale: this.#work.planOf(node)?.dropsMember, founded });
+    this.#learner = undefined;
   }
 
   #foundEtcd(site: Site, node: Node): Promise<void> {
