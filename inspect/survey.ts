@@ -48,7 +48,13 @@ export async function survey(read: Read, cluster: Cluster): Promise<Survey> {
     look(site.controlPlane).then((hosts) => consult(read, cluster, hosts)),
     look(cluster.hosts.filter((spec) => !isControlPlane(spec))),
   ]);
-  const observations = new Map([...found.hosts, ...workers].map((observed) => [observed.spec, observed]));
+  // A learner that has started since its host was read would seem to have lost its data.
+  const starters = found.hosts.filter(({ spec, seen }) => {
+    const member = etcdMemberAt(found.etcd, spec.address);
+    return seen?.etcdData === false && member?.learner && member.name;
+  });
+  const again = await look(starters.map(({ spec }) => spec));
+  const observations = new Map([...found.hosts, ...workers, ...again].map((observed) => [observed.spec, observed]));
   const whole = { ...found, hosts: cluster.hosts.flatMap((spec) => observations.get(spec) ?? []) };
   const moves = await Promise.all(
     newMoves(whole).map(async (move) => ((await isClone(read, whole, move)) ? [] : [move])),

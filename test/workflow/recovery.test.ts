@@ -1,6 +1,7 @@
 // What happens to the hosts while an operation stands still, or after it is gone.
 import { expect, test } from 'vitest';
 import { KUBELET_DIR, KUBERNETES } from '../../cluster/paths.ts';
+import { manifestPath } from '../../render/static-pods.ts';
 import {
   addressOf,
   at,
@@ -81,6 +82,18 @@ test("an earlier operation's learner joins etcd first, however late its host com
   world.machine('cp3').reboot();
   expectState(await successor.steer('retry'), 'done');
   expect(membersIn(world)).toEqual(['cp1', 'cp2', 'cp3']);
+});
+
+test('a learner that starts while the plan is made is kept', async () => {
+  const { world, operator } = await running(one);
+  const file = { hosts: ['cp1', 'cp2'] };
+  operator.line.after = (change) => void (writes(change, manifestPath('etcd')) && operator.kill());
+  await operator.apply(file);
+
+  const successor = office.operator(world);
+  expectState(await successor.apply(file, { takeOver: true }), 'done');
+  expect(successor.line.changes.map(({ call }) => call)).not.toContain('etcd.remove');
+  expect(membersIn(world)).toEqual(['cp1', 'cp2']);
 });
 
 test('an operation that was taken over while parked is over, and a retry changes nothing', async () => {
