@@ -123,7 +123,13 @@ export async function openOffice() {
   };
 }
 
-const planOptions = ({ limit = [], phases = [], skipPhases = [], ignorePreflightErrors = [], caFrom = undefined }) => ({
+export const planOptions = ({
+  limit = [],
+  phases = [],
+  skipPhases = [],
+  ignorePreflightErrors = [],
+  caFrom = undefined,
+}) => ({
   caFrom,
   limit,
   phases,

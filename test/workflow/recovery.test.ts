@@ -2,6 +2,7 @@
 import { expect, test } from 'vitest';
 import { KUBELET_DIR, KUBERNETES } from '../../cluster/paths.ts';
 import { manifestPath } from '../../render/static-pods.ts';
+import { planOptions } from './operator.ts';
 import {
   addressOf,
   at,
@@ -94,6 +95,20 @@ test('a learner that starts while the plan is made is kept', async () => {
   expectState(await successor.apply(file, { takeOver: true }), 'done');
   expect(successor.line.changes.map(({ call }) => call)).not.toContain('etcd.remove');
   expect(membersIn(world)).toEqual(['cp1', 'cp2']);
+});
+
+test('running the command again tries a step whose last attempt fails only after that', async () => {
+  const { world, operator } = await running(one);
+  const file = { hosts: ['cp1', 'w1'] };
+  let attempts = 0;
+  operator.line.before = async (change) => {
+    if (!writes(change, `${KUBERNETES}/kubelet.conf`) || ++attempts > 6) return;
+    if (attempts === 6) await (await operator.open(file)).resumeApply(planOptions({}));
+    throw new Error('The connection was reset.');
+  };
+  expectState(await operator.apply(file), 'done');
+  expect(attempts).toBe(7);
+  expect(nodesIn(world)).toEqual(at(OLD, file.hosts));
 });
 
 test('an operation that was taken over while parked is over, and a retry changes nothing', async () => {

@@ -55,6 +55,8 @@ export class OperationStatus {
   resumptions = 0;
   /** The running steps that may be cut short. */
   readonly interruptible = new Set<CancellationScope>();
+  /** The steps that were told to `retry` during an attempt. Its failure may be older than the repair, so it parks none. */
+  readonly retried = new WeakSet<Step>();
   /** Sentences on what would be left if the operation stopped now. */
   leaves: () => string[] = () => [];
   /** For the audit trail: what Progress forgets. */
@@ -239,7 +241,9 @@ export class OperationStatus {
     this.resumptions++;
     if (command.command === 'retry' || command.command === 'skip') {
       for (const step of this.#open) {
-        if (step.state !== 'parked' || !isNamed(step, command.hosts)) continue;
+        if (!isNamed(step, command.hosts)) continue;
+        if (command.command === 'retry') this.retried.add(step);
+        if (step.state !== 'parked') continue;
         if (command.command === 'retry') step.state = 'running';
         // Work on the cluster as a whole cannot be left out.
         else if (step.host !== undefined) step.state = 'skipped';

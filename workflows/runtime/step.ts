@@ -74,6 +74,10 @@ export async function runStep<T>(
     await status.until(() => step.state !== 'parked');
     if (isSkipped(step)) throw new Skipped();
   };
+  const attempt = () => {
+    status.retried.delete(step);
+    return body(step, index);
+  };
   const inherited = status.inherited.find((each) => each.host === step.host && each.phase === phase);
   status.inherited = status.inherited.filter((each) => each !== inherited);
   try {
@@ -86,7 +90,7 @@ export async function runStep<T>(
       const scope = new CancellationScope({ cancellable: interruptible });
       if (interruptible) status.interruptible.add(scope);
       try {
-        const result = await scope.run(() => tries(step, mode, backoffMs, () => body(step, index), note));
+        const result = await scope.run(() => tries(step, mode, backoffMs, attempt, note));
         status.end(step, 'done');
         return result;
       } catch (error) {
@@ -97,7 +101,7 @@ export async function runStep<T>(
       } finally {
         status.interruptible.delete(scope);
       }
-      await park();
+      if (!status.retried.has(step)) await park();
     }
   } catch (error) {
     status.end(step, error instanceof Skipped ? 'skipped' : 'stopped');
