@@ -84,7 +84,7 @@ async function* changesOf(
   while (run.open) {
     if (options.signal?.aborted) return;
     const askedAt = performance.now();
-    const answer = await ask(temporal, run, QUERY_PATIENCE_MS);
+    const answer = await ask(temporal, run, QUERY_PATIENCE_MS, options.signal);
     if (options.signal?.aborted) return;
     if (!answer || askedAt - describedAt >= DESCRIBE_EVERY_MS) {
       const now = await describe(temporal, run.workflowId, run.runId);
@@ -94,7 +94,10 @@ async function* changesOf(
 
     if (answer) {
       unanswered = 0;
-      const progress = await withBatches(temporal, withHeartbeats(answer, run), runner);
+      const progress = await withBatches(temporal, withHeartbeats(answer, run), {
+        owns: runner.owns,
+        signal: options.signal,
+      });
       if (!isDeepStrictEqual(progress, last)) yield (last = progress);
       if (needsOperator(progress, options)) return;
       const pause = Math.min(

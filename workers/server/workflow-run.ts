@@ -115,14 +115,26 @@ export async function describe(
   };
 }
 
-/** The full Progress, with every earlier signal taken into account. Undefined if no worker gives it in time. */
+/** The SDK leaves a listener on the signal of each call, so each has a signal of its own. */
+function unless<T>({ workflows }: TemporalConnection, signal: AbortSignal | undefined, request: () => Promise<T>) {
+  return signal ? workflows.withAbortSignal(AbortSignal.any([signal]), request) : request();
+}
+
+/**
+ * The full Progress, with every earlier signal taken into account. Undefined if no worker gives it in time.
+ *
+ * Whoever stops a worker withdraws its queries with `signal`. For a query that is left over, the next worker would
+ * replay a workflow task that the stopped one never completed, and go on from a state that the history does not give.
+ */
 export function ask(
   temporal: TemporalConnection,
   { workflowId, runId }: RunId,
   milliseconds: number,
+  signal?: AbortSignal,
 ): Promise<Progress | undefined> {
   const handle = temporal.workflows.getHandle(workflowId, runId);
-  return temporal.within(milliseconds, () => handle.query<Progress>(PROGRESS)).catch(() => undefined);
+  const query = () => temporal.within(milliseconds, () => handle.query<Progress>(PROGRESS));
+  return unless(temporal, signal, query).catch(() => undefined);
 }
 
 export function withHeartbeats(progress: Progress, { waitingFor }: WorkflowRun): Progress {
@@ -185,11 +197,7 @@ export function whenClosed(
   // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- the client does not export this enum
   const poll = () => workflows.workflowService.getWorkflowExecutionHistory(request);
   async function polls(): Promise<void> {
-    // The SDK leaves a listener on the signal of each call, so each has a signal of its own.
-    while (
-      !signal.aborted &&
-      !(await workflows.withAbortSignal(AbortSignal.any([signal]), poll)).history?.events?.length
-    );
+    while (!signal.aborted && !(await unless(temporal, signal, poll)).history?.events?.length);
     closed.abort();
   }
   polls().catch(() => undefined);

@@ -120,6 +120,18 @@ describe.concurrent('on one server', () => {
     expect(steps).toEqual(['finished']);
   });
 
+  test('a watch that is interrupted leaves no query for the next worker', async () => {
+    await parked('withdrawn');
+    const { workflowService: service, connection } = stranger;
+    const asked = { namespace: 'default', execution: { workflowId: 'slipway/withdrawn' } };
+    const { taskQueue: name } = (await service.describeWorkflowExecution(asked)).workflowExecutionInfo;
+    await service.resetStickyTaskQueue(asked);
+    await toEnd(await connect(env, 'withdrawn'), { onlyWatch: true, signal: AbortSignal.timeout(1000) });
+    await sleep(1000);
+    const poll = () => service.pollWorkflowTaskQueue({ namespace: 'default', taskQueue: { name, kind: 1 } });
+    expect((await connection.withDeadline(Date.now() + 5000, poll)).query).toBeNull();
+  });
+
   test('a parked operation is read without a worker, refuses what does not fit, and finishes on retry', async () => {
     const { id } = await parked('steered');
     const operations = await connect(env, 'steered');
