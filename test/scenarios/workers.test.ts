@@ -53,6 +53,23 @@ describe('a team', () => {
     expect(await bob.operator.steer('approve')).toMatchObject({ state: 'done' });
     expectRunning(team.world, file.hosts, NEW);
   });
+  test("takes back a teammate's trial with a detached rollback", async () => {
+    const team = await newTeam('tried');
+    const tried = { ...TWO, version: NEW, cluster: { rollout: { trial: '24h' } } };
+    const [ada, bob] = await Promise.all([team.machine('ada'), team.machine('bob'), team.worker('worker', TWO)]);
+    const apiServer = () => team.world.machine('cp1').pods.byName.get('kube-apiserver').version;
+    await ada.detach(TWO);
+    expect(await ada.wait(TWO)).toMatchObject({ state: 'done' });
+    await ada.detach(tried);
+    expect(await ada.wait(tried)).toMatchObject({ state: 'waiting' });
+    expect(apiServer()).toBe(NEW);
+
+    await (await (await bob.open(tried)).propose({ command: 'rollback' }, { detach: true })).start();
+    expect(await bob.wait(tried)).toMatchObject({ kind: 'rollback', state: 'done' });
+    expect(apiServer()).toBe(OLD);
+    expect(bob.operator.line.changes).toEqual([]);
+    expectRunning(team.world, TWO.hosts, OLD);
+  });
 
   test('is refused --detach when its only worker has just been killed', async () => {
     const team = await newTeam('bereft');
