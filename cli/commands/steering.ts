@@ -12,7 +12,7 @@ import { statusLines } from '../views/status.ts';
 const STEERING: { command: Command['command']; hosts?: string; summary: string; example?: string }[] = [
   { command: 'pause', summary: 'Stop at the next safe point, until resume' },
   { command: 'resume', summary: 'Go on after a pause or an interruption' },
-  { command: 'approve', summary: 'Go on after a canary, or retire the former keys of a rotation' },
+  { command: 'approve', summary: 'Go on after a canary, commit a trial, or retire the former keys' },
   { command: 'retry', hosts: '[host...]', summary: 'Try parked hosts again: those named, or all', example: 'worker-2' },
   { command: 'skip', hosts: '<host...>', summary: 'Go on without these parked hosts', example: 'worker-2 10.0.0.15' },
   { command: 'cancel', summary: 'End the operation at the next safe point' },
