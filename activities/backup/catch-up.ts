@@ -1,4 +1,5 @@
 // After a restore, the API's view of nodes and pods is as old as the backup, and theirs of the API is too new.
+import pLimit from 'p-limit';
 import { heartbeatOf } from '../../access/kubernetes/leases.ts';
 import { KUBELET_UNIT } from '../../cluster/paths.ts';
 import { GO } from '../../cluster/problem.ts';
@@ -14,6 +15,8 @@ import { converge } from '../resources/converge.ts';
 import { files } from '../resources/files.ts';
 import { type Attempt, until, wait } from '../runtime/attempt.ts';
 import { apiToChange } from '../runtime/clients.ts';
+
+const DELETIONS_AT_ONCE = 16;
 
 async function runsVersion(at: Attempt, site: Site, node: Node): Promise<boolean> {
   if (!(await adoptedState(at))?.kubelet) return hasKubelet(at, site, node);
@@ -34,9 +37,10 @@ export async function reconnectKubelet(at: Attempt, site: Site, node: Node): Pro
 export async function restartKubeProxy(at: Attempt, site: Site, names: string[]): Promise<void> {
   if (site.settings.kubeadm.proxy.disabled) return;
   const api = await apiToChange(at, site);
-  const pods = (await systemPods(api, 'kube-proxy')).filter(({ spec }) => names.includes(spec.nodeName ?? ''));
+  const working = new Set(names);
+  const pods = (await systemPods(api, 'kube-proxy')).filter(({ spec }) => working.has(spec.nodeName ?? ''));
   if (pods.length > 0) await assertPodsCanBeCreated(api);
-  for (const { metadata } of pods) await api.delete(systemPodRef(metadata.name));
+  await pLimit(DELETIONS_AT_ONCE).map(pods, ({ metadata }) => api.delete(systemPodRef(metadata.name)));
   if (pods.length > 0) at.did('restarted kube-proxy');
 }
 

@@ -1,4 +1,5 @@
 // The Kubernetes API over a store.
+import { setImmediate } from 'node:timers/promises';
 import type { ApiObject, Kubernetes, ObjectRef } from '../../access/host.ts';
 import { refOf } from '../../access/kubernetes/objects.ts';
 import { transient } from './etcd.ts';
@@ -73,10 +74,15 @@ export function apiClient(world: World, reach: () => Store): Kubernetes {
       if (cordoned !== before.spec?.unschedulable) world.note(ref.name, cordoned ? 'cordon' : 'uncordon');
     },
     async delete(ref) {
+      // A restore deletes a pod on every node, and heartbeats must get out meanwhile, as they do over a network.
+      await setImmediate();
       const store = reach();
-      const fields = ref.kind === 'Node' ? `spec.nodeName=${ref.name}` : `metadata.name=${ref.name}`;
-      const doomed = ['Node', 'Pod'].includes(ref.kind) ? store.list('Pod', { namespace: ref.namespace, fields }) : [];
-      world.invariants.podsDying(store, doomed);
+      const doomed =
+        ref.kind === 'Node' ? store.list('Pod', { fields: `spec.nodeName=${ref.name}` }) : [store.get(ref)];
+      world.invariants.podsDying(
+        store,
+        doomed.filter((each) => each?.kind === 'Pod'),
+      );
       store.delete(ref);
     },
     async evict({ namespace, name, uid }) {
