@@ -42,7 +42,7 @@ export { kubeletStart, reloadKubelet } from './node/kubelet.ts';
 export { observeEtcd } from './etcd/membership.ts';
 export { awaitNodeAddress, moveMember } from './node/move.ts';
 export { unenforcedPolicies } from './addons/network-policies.ts';
-export { network, routeTable } from './node/network.ts';
+export { hasRoutes, network, routesDigest, routeTable } from './node/network.ts';
 export { awaitNode, deleteNode, listNodes, markNode, uncordon } from './node/nodes.ts';
 export { openPorts } from './node/ports.ts';
 export { podCreationProblems } from './control-plane/pod-creation.ts';

@@ -1,7 +1,7 @@
 // The builtin network: each pod hangs on its host by a veth pair, and each host routes to the others' pod ranges.
 import { CNI_CONFIG_DIR } from '../cluster/facts.ts';
 import { BUILTIN_CNI_CONFIG } from '../cluster/gates/preflight-network.ts';
-import { canonicalIp, familyOf, isCidr, isIp, nthAddress, subnetsOf } from '../cluster/net.ts';
+import { addressesOf, canonicalIp, familyOf, isCidr, isIp, nthAddress, subnetsOf } from '../cluster/net.ts';
 import { KUBELET_UNIT, NETWORK_UNIT, ROUTE_PROTOCOL, RUN, STATE } from '../cluster/paths.ts';
 import { refusal } from '../cluster/problem.ts';
 import type { Node, Settings } from '../cluster/spec.ts';
@@ -160,5 +160,16 @@ export function networkFiles(settings: Settings, node: Node, podCidrs: string[],
     { path: SCRIPT, content: script(podSubnets, lines), mode: 0o755 },
     { path: UNIT, content: UNIT_TEXT, mode: 0o644 },
     { path: CONFLIST, content: conflist(podCidrs), mode: 0o644 },
+  ];
+}
+
+/** The routes in a host's files, with those that lead to the host itself. So they are the same on all that are in step. */
+export function routesIn(node: Node, contentOf: (path: string) => string | undefined): Route[] {
+  const others = (contentOf(SCRIPT) ?? '').matchAll(/^ (\S+) via (?:inet6 )?(\S+)$/gm);
+  const own = (contentOf(CONFLIST) ?? '').matchAll(/"subnet": "(.*)"/g);
+  const addressFor = (to: string) => addressesOf(node).find((each) => familyOf(each) === familyOf(to)) ?? node.address;
+  return [
+    ...Array.from(others, ([, to = '', via = '']) => ({ to, via })),
+    ...Array.from(own, ([, to = '']) => ({ to, via: addressFor(to) })),
   ];
 }

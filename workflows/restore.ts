@@ -5,7 +5,7 @@ import { isControlPlane, trustOf } from '../cluster/site.ts';
 import { claimCluster } from './runtime/claim.ts';
 import { operate } from './runtime/operate.ts';
 import * as steps from './steps/restore.ts';
-import { routes } from './steps/routes.ts';
+import { routes, routesDigest } from './steps/routes.ts';
 
 export function restore(input: Input<RestoreParams>): Promise<Progress> {
   return operate(input, async (op) => {
@@ -26,7 +26,7 @@ export function restore(input: Input<RestoreParams>): Promise<Progress> {
     await steps.applyClusterObjects(op, site);
     for (const name of replaced) await op.anywhere(undefined, 'delete-node').deleteNode(site, name);
     const names = await steps.rejoinHosts(op, site);
-    await routes(op, site, op.joinedNodes);
+    await routes(op, site, op.joinedNodes, await routesDigest(op, site));
     await op.anywhere(undefined, 'restart/kube-proxy').restartKubeProxy(site, names);
     await op.anywhere(undefined, 'restart/coredns').rescueDns(site, names);
     await op.anywhere(undefined, 'verify').verify(site, names);

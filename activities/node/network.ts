@@ -6,10 +6,10 @@ import { NETWORK_UNIT, ROUTE_PROTOCOL } from '../../cluster/paths.ts';
 import { type RouteTable, routeTableOf, rowsOf } from '../../cluster/route-table.ts';
 import { isControlPlane, type Site } from '../../cluster/site.ts';
 import type { Node } from '../../cluster/spec.ts';
-import { CONFLIST, NETWORK_INPUTS, networkFiles } from '../../render/network.ts';
+import { CONFLIST, NETWORK_FILES, NETWORK_INPUTS, networkFiles, type Route, routesIn } from '../../render/network.ts';
 import { stampDropIn } from '../../render/stamp.ts';
 import { hasten, systemPods } from '../addons/system-pods.ts';
-import { converge, type Resource } from '../resources/converge.ts';
+import { converge, type Resource, sha256 } from '../resources/converge.ts';
 import { files } from '../resources/files.ts';
 import { runningService } from '../resources/service.ts';
 import { type Attempt, pauseAfter, readFile } from '../runtime/attempt.ts';
@@ -24,6 +24,25 @@ const ROUNDS_TO_HASTEN = 5;
 export async function routeTable(at: Attempt, site: Site, name?: string): Promise<RouteTable> {
   const nodes = name === undefined ? await listNodes(at, site) : await findNode(await apiOf(at, site), name);
   return routeTableOf([nodes ?? []].flat());
+}
+
+const digestOf = (routes: Route[]) =>
+  sha256(
+    routes
+      .map(({ to, via }) => `${to} ${via}`)
+      .sort()
+      .join(),
+  );
+
+export async function routesDigest(at: Attempt, site: Site): Promise<string> {
+  return digestOf(rowsOf(await routeTable(at, site)));
+}
+
+/** Whether the host's files have the routes of that digest. Its unit keeps the kernel in step with them. */
+export async function hasRoutes(at: Attempt, node: Node, digest: string): Promise<boolean> {
+  const found = await at.host.read(NETWORK_FILES);
+  const whole = NETWORK_FILES.every((path) => found.has(path));
+  return whole && digestOf(routesIn(node, (path) => found.get(path)?.content)) === digest;
 }
 
 export function networkResources(at: Attempt, site: Site, node: Node, table: RouteTable): Resource[] {

@@ -18,6 +18,7 @@ export interface Trial {
   hosts: number;
   maxUnavailable: string;
   network: string;
+  upgrade: boolean;
 }
 
 export interface Figures {
@@ -25,14 +26,15 @@ export interface Figures {
   retried: number;
   /** Seconds, from the survey to the end. */
   create: number;
-  upgrade: number;
+  upgrade?: number;
   restore: number;
   rssMiB: number;
   events: number;
   historyKiB: number;
 }
 
-const { hosts: size, maxUnavailable, network }: Trial = JSON.parse(process.argv[2] ?? '');
+const { hosts: size, maxUnavailable, network, upgrade: upgrades }: Trial = JSON.parse(process.argv[2] ?? '');
+const last = upgrades ? NEW : OLD;
 const workers = Array.from({ length: size - 3 }, (_, index) => `n${index}`);
 const hosts = ['cp1', 'cp2', 'cp3', ...workers];
 const retried = Math.ceil(size / 50);
@@ -97,25 +99,25 @@ async function timed(version: string): Promise<number> {
 async function timedRestore(): Promise<number> {
   const [path, keyFile] = ['fleet.backup', 'backup.key'].map((name) => join(office.folder, name));
   await writeFile(keyFile, (await newBackupKey()).identity);
-  await takeBackup(await operator.open(fileAt(NEW)), { path, key: { keyFile } });
+  await takeBackup(await operator.open(fileAt(last)), { path, key: { keyFile } });
   for (const host of ['cp1', 'cp2', 'cp3', ...failing]) world.machine(host).wipe();
   const start = performance.now();
   const options = { path, keyFile, ignorePreflightErrors: ['OneLink'], onProgress: reporter('restore') };
-  const ended = await operator.restore(fileAt(NEW), options);
+  const ended = await operator.restore(fileAt(last), options);
   const seconds = secondsSince(start);
   assert.equal(
     ended?.state,
     'done',
     JSON.stringify([ended?.problems, ended?.steps.filter(({ state }) => state !== 'done')]),
   );
-  await verify(NEW);
+  await verify(last);
   return seconds;
 }
 
 /** What an operator reads of the fleet while some hosts are off must fit two screens. */
 async function showReports(): Promise<void> {
   for (const host of failing) world.machine(host).powerOff();
-  const client = await operator.open(fileAt(NEW));
+  const client = await operator.open(fileAt(last));
   const spell = (...words: string[]) => ['slipway', ...words].join(' ');
   const status = statusLines(await statusOf(client), spell, Date.now());
   for (const lines of [status, certificateLines(await checkCertificates(client), spell)]) {
@@ -161,10 +163,10 @@ async function largestHistory() {
 }
 
 try {
-  const [create, upgrade] = [await timed(OLD), await timed(NEW)];
-  assert.deepEqual(new Set(world.drains), new Set(hosts));
+  const [create, upgrade] = [await timed(OLD), upgrades ? await timed(NEW) : undefined];
+  assert.deepEqual(new Set(world.drains), new Set(upgrades ? hosts : []));
   const restore = await timedRestore();
-  assert.equal(hasWork(await operator.plan(fileAt(NEW))), false);
+  assert.equal(hasWork(await operator.plan(fileAt(last))), false);
   await showReports();
   const rssMiB = Math.round(process.resourceUsage().maxRSS / 1024);
   const figures: Figures = { hosts: size, retried, create, upgrade, restore, rssMiB, ...(await largestHistory()) };

@@ -1,6 +1,6 @@
 // Creates, upgrades and restores fleets of simulated hosts on a real Temporal server, with 2 % of the hosts failing until retried.
 //
-//   npx tsx test/bench/scale.ts [--hosts 1000 5000] [--max-unavailable 10%] [--network builtin]
+//   npx tsx test/bench/scale.ts [--hosts 1000 5000] [--max-unavailable 10%] [--network builtin] [--no-upgrade]
 //
 // Each size gets a process and a server of its own. That process is the command, its worker and the simulated hosts.
 import { fork } from 'node:child_process';
@@ -10,10 +10,9 @@ import { Command, Option } from 'commander';
 import { workflowBundle } from '../../workers/operator/bundle.ts';
 import type { Figures, Trial } from './fleet.ts';
 
-const TASKS = ['create', 'upgrade', 'restore'];
 const TARGETS = { timeForFivefold: 7, rssMiB: 2048, events: 20_000 };
 
-const { hosts, maxUnavailable, network } = new Command()
+const { hosts, maxUnavailable, network, upgrade } = new Command()
   .option('--hosts <count...>', 'the sizes, of which the first is the base of the ratios', ['1000', '5000'])
   .option(
     '--max-unavailable <hosts>',
@@ -21,8 +20,10 @@ const { hosts, maxUnavailable, network } = new Command()
     '10',
   )
   .addOption(new Option('--network <kind>').choices(['builtin', 'none']).default('builtin'))
+  .option('--no-upgrade', 'restore the fleet as it was created')
   .parse()
   .opts();
+const TASKS = ['create', ...(upgrade ? ['upgrade'] : []), 'restore'];
 
 async function measure(trial: Trial): Promise<Figures> {
   const child = fork(join(import.meta.dirname, 'fleet.ts'), [JSON.stringify(trial)], {
@@ -42,7 +43,8 @@ if (!sizes.every((size) => Number.isInteger(size) && size >= 5)) throw new Error
 await workflowBundle();
 const results: Figures[] = [];
 // The largest first, since it is the likeliest to fail.
-for (const size of sizes.toReversed()) results.unshift(await measure({ hosts: size, maxUnavailable, network }));
+for (const size of sizes.toReversed())
+  results.unshift(await measure({ hosts: size, maxUnavailable, network, upgrade }));
 
 const [base] = results;
 const rows = results.map((each) => {

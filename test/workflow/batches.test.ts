@@ -2,6 +2,7 @@
 import { WorkflowClient } from '@temporalio/client';
 import { expect, test, vi } from 'vitest';
 import { takeBackup } from '../../activities/backup/take.ts';
+import { NETWORK_INPUTS } from '../../render/network.ts';
 import { forgiveTheStop, keyFile, newPath, wipe } from './backups.ts';
 import { CLUSTER } from './operator.ts';
 import { at, expectNoWork, expectState, nodesIn, office, OLD, parkedIn, running, setting } from './rig.ts';
@@ -132,4 +133,22 @@ test('a restore reconnects and rejoins its workers in batches', async () => {
   expect(new Set(steps.filter(({ name, batched }) => WORKERS.includes(name) && !batched))).toEqual(new Set());
   expect(nodesIn(world)).toEqual(at(OLD, file.hosts));
   await expectNoWork(operator, file);
+});
+
+test("a restore mends the routes that differ from the backup's, and sends none to a worker that has them", async () => {
+  const { world, operator } = await batched();
+  const { path } = await takeBackup(await operator.open(file), { path: newPath(), key: { keyFile } });
+  const [script] = NETWORK_INPUTS;
+  const { disk } = world.machine('w3');
+  disk.write(script, disk.text(script).replace(/^ \S+ via .*\n/m, ''), 0o755);
+  wipe(world, 'cp1');
+  const { id } = expectState(await operator.restore(file, { path, keyFile }), 'done');
+  forgiveTheStop(world);
+  await expectNoWork(operator, file);
+  const sent = async (number) =>
+    (await batchOf({ id }, number).fetchHistory()).events.some(
+      (event) => event.activityTaskScheduledEventAttributes?.activityType.name === 'network',
+    );
+  // Each batch comes twice: to catch up, and for the routes.
+  expect(await Promise.all([1, 2, 3, 4].map(sent))).toEqual([false, true, false, false]);
 });

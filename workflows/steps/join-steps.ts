@@ -33,20 +33,20 @@ export function startKubelet(op: Operation, site: Site, node: Node): Promise<voi
   return op.on(node, 'kubelet-start').kubeletStart(site, node);
 }
 
-/** From a kubelet that runs to a Node that is Ready. `marked` gives it its labels and taints. */
+/** From a kubelet that runs to a Node that is Ready. `marked` gives it its labels and taints, and `digest` is for `network`. */
 export async function arrive(
   op: Operation,
   site: Site,
   node: Node,
   marked: boolean,
-  registered?: () => void,
+  { registered, digest }: { registered?: () => void; digest?: string } = {},
 ): Promise<void> {
   const mark = (run: Pick<Run, 'anywhere'>) => run.anywhere('markNode', site, node);
   await awaitNode(op, site, node, 'registered', 'safe', marked ? mark : undefined);
   registered?.();
   // The routes of a large fleet are written once, when all have joined.
   const alone = op.isBatch && !op.record.members.some(({ address, joined }) => address === node.address && joined);
-  if (site.settings.network === 'builtin') await network(op, site, node, alone);
+  if (site.settings.network === 'builtin') await network(op, site, node, { alone, digest });
   // An interrupted `remove` may have left it cordoned.
   await awaitNode(op, site, node, 'ready', 'safe', (run) => run.anywhere('uncordon', site, node.name));
 }

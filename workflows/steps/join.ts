@@ -80,9 +80,9 @@ export class Joining {
     });
 
     const site = op.site();
-    await arrive(op, site, node, this.#work.allows('mark-control-plane'), () =>
-      this.#work.registered.add(node.address),
-    );
+    await arrive(op, site, node, this.#work.allows('mark-control-plane'), {
+      registered: () => this.#work.registered.add(node.address),
+    });
     await op.status.until(() => op.record.stage === 'running');
     await markJoined(op, site, node);
     this.#work.done.add(node.address);

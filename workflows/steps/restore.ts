@@ -15,6 +15,7 @@ import { firstFiles, sendFiles } from './files.ts';
 import { dropLearner, joinEtcd, startControlPlane } from './join-control-plane.ts';
 import { arrive, credentials, enlist, markJoined, startKubelet } from './join-steps.ts';
 import { prepare as prepareHost } from './prepare.ts';
+import { routesDigest } from './routes.ts';
 import { applyObjects, kubeletCertificate } from './shared.ts';
 
 type Restoring = Operation<RestoreParams>;
@@ -111,32 +112,38 @@ export function applyClusterObjects(op: Restoring, site: Site): Promise<void> {
 
 const OTHER_KUBELET = 'KubeletVersion';
 
+interface CatchUp {
+  site: Site;
+  backup: BackupRef;
+  /** Only for a host that needs the preflight checks. */
+  ignore?: string[];
+  /** Of the restored cluster's routes. */
+  digest?: string;
+}
+
 /** Rejoins a worker that was wiped, and reconnects any other, unless its kubelet is left for `apply`. */
-const catchUp = defineHostTask(
-  'catch-up',
-  async (op, host, { site, backup, ignore }: { site: Site; backup: BackupRef; ignore?: string[] }) => {
-    const known = op.hosts.get(host.address);
-    if (!known) return;
-    const {
-      node,
-      member: { joined },
-    } = known;
-    if (ignore) await preflight(op, site, node, op.record, ignore);
-    await (joined ? firstFiles(op, site, node, backup) : enlist(op, site, node, true, backup));
-    await kubeletCertificate(op, site, node);
-    if (!joined) await startKubelet(op, site, node);
-    else if (!(await op.on(node, 'restart/kubelet').reconnectKubelet(site, node))) {
-      op.status.progress.warnings.push({
-        name: OTHER_KUBELET,
-        host: node.address,
-        reason: `The kubelet on ${node.name} is not ${site.settings.version}, the version of the restored control plane.`,
-        remedy: "Run `slipway apply` next: it brings both to the file's version, with a drain where that needs one.",
-      });
-      return;
-    }
-    await finishJoin(op, site, node);
-  },
-);
+const catchUp = defineHostTask('catch-up', async (op, host, { site, backup, ignore, digest }: CatchUp) => {
+  const known = op.hosts.get(host.address);
+  if (!known) return;
+  const {
+    node,
+    member: { joined },
+  } = known;
+  if (ignore) await preflight(op, site, node, op.record, ignore);
+  await (joined ? firstFiles(op, site, node, backup) : enlist(op, site, node, true, backup));
+  await kubeletCertificate(op, site, node);
+  if (!joined) await startKubelet(op, site, node);
+  else if (!(await op.on(node, 'restart/kubelet').reconnectKubelet(site, node))) {
+    op.status.progress.warnings.push({
+      name: OTHER_KUBELET,
+      host: node.address,
+      reason: `The kubelet on ${node.name} is not ${site.settings.version}, the version of the restored control plane.`,
+      remedy: "Run `slipway apply` next: it brings both to the file's version, with a drain where that needs one.",
+    });
+    return;
+  }
+  await finishJoin(op, site, node, digest);
+});
 
 /** Gives the names of the nodes that work again. */
 export async function rejoinHosts(op: Restoring, site: Site): Promise<string[]> {
@@ -144,8 +151,9 @@ export async function rejoinHosts(op: Restoring, site: Site): Promise<string[]> 
   const { backup, fresh, ignorePreflightErrors } = op.input;
   const workers = op.nodes.filter((node) => !isControlPlane(node));
   const caughtUp = new Set<string>();
+  const digest = await routesDigest(op, site);
   const catchingUp = catchUp(
-    ({ address }) => ({ site, backup, ignore: fresh.includes(address) ? ignorePreflightErrors : undefined }),
+    ({ address }) => ({ site, backup, digest, ignore: fresh.includes(address) ? ignorePreflightErrors : undefined }),
     ({ address }) => caughtUp.add(address),
   );
   const controlPlane = op.everywhere(op.nodes.filter(isControlPlane), async (node) => {
@@ -168,8 +176,8 @@ async function joinControlPlane(op: Restoring, site: Site, node: Node): Promise<
   await startControlPlane(op, site, node);
 }
 
-async function finishJoin(op: Operation, site: Site, node: Node): Promise<Node> {
-  await arrive(op, site, node, allows(site, 'mark-control-plane'));
+async function finishJoin(op: Operation, site: Site, node: Node, digest?: string): Promise<Node> {
+  await arrive(op, site, node, allows(site, 'mark-control-plane'), { digest });
   await markJoined(op, site, node);
   return node;
 }
