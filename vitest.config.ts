@@ -5,9 +5,19 @@ const MINUTE = 60_000;
 /** They share the rigs of their folders, and run as scenarios so that CI keeps to its time. */
 const LONG = [
   'test/integration/compose.test.ts',
-  ...['audit', 'batches', 'console', 'console-team', 'etcd-space', 'interruptions', 'recovery', 'rotation-faults'].map(
-    (name) => `test/workflow/${name}.test.ts`,
-  ),
+  ...[
+    'audit',
+    'batches',
+    'console',
+    'console-team',
+    'console-truth',
+    'etcd-space',
+    'files',
+    'interruptions',
+    'put-back',
+    'recovery',
+    'rotation-faults',
+  ].map((name) => `test/workflow/${name}.test.ts`),
 ];
 
 /** Time limits only stop a test that hangs. Those of hooks leave room to install programs on first use. */
